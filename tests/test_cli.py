@@ -35,7 +35,7 @@ def test_help_loads_nothing_heavy():
 
 
 def test_the_command_and_the_function_have_the_same_options():
-    options = {parameter.name for parameter in cli.audit.params}
+    options = {parameter.name for parameter in cli.auditing.audit.params}
     assert options | {"processor"} == set(inspect.signature(modbias.audit).parameters)
 
 

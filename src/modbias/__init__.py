@@ -1,7 +1,9 @@
 """Does a vision-language model look, or does it only read?"""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from modbias import vqa as vqa
+from modbias.lazy import exports
 
 if TYPE_CHECKING:
     from modbias.commands.audit import audit as audit
@@ -17,28 +19,18 @@ if TYPE_CHECKING:
     from modbias.protocol.verdict import Verdict as Verdict
     from modbias.stats import Figure as Figure
 
-# Imported on first use, so that `modbias --help` need not wait for them.
-_EXPORTS = {
-    "audit": "commands.audit",
-    "AuditResult": "commands.result",
-    "compare": "commands.compare",
-    "ComparisonResult": "commands.result",
-    "Figure": "stats",
-    "InputError": "errors",
-    "Media": "data.media",
-    "ModelError": "errors",
-    "Prompt": "protocol.prompts",
-    "RequestFailed": "errors",
-    "Scorer": "protocol.scorer",
-    "Verdict": "protocol.verdict",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _EXPORTS:
-        raise AttributeError(f"module 'modbias' has no attribute {name!r}")
-    return getattr(import_module(f"modbias.{_EXPORTS[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return list(_EXPORTS)
+__getattr__, __dir__ = exports(
+    __name__,
+    audit="commands.audit",
+    AuditResult="commands.result",
+    compare="commands.compare",
+    ComparisonResult="commands.result",
+    Figure="stats",
+    InputError="errors",
+    Media="data.media",
+    ModelError="errors",
+    Prompt="protocol.prompts",
+    RequestFailed="errors",
+    Scorer="protocol.scorer",
+    Verdict="protocol.verdict",
+)

@@ -1,12 +1,13 @@
 """Intervals by a Bayesian bootstrap over independent sets of items."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import BaseModel
+from scipy.special import ndtri, stdtrit
 
 Floats = NDArray[np.float64]
 
@@ -95,6 +96,26 @@ def estimate(statistic: Statistic, sets: ArrayLike, alpha: float = ALPHA) -> Fig
     low, high = np.quantile(_combine(statistic, sums), [alpha / 2, 1 - alpha / 2])
     # The made-up sets keep every draw off the extremes, where the sample figure can lie.
     return Figure(value=value, low=min(low, value), high=max(high, value))
+
+
+def over_seeds(statistics: Sequence[Statistic], sets: ArrayLike, alpha: float = ALPHA) -> Figure | None:
+    """One statistic, from runs that differ in their seed. Its interval covers the choice of items and of seeds.
+
+    The bootstrap's is stretched by the variance between seeds, with Welch and Satterthwaite's degrees of freedom.
+    """
+    pooled = replace(statistics[0], columns=np.mean([each.columns for each in statistics], axis=0))
+    if (figure := estimate(pooled, sets)) is None:
+        return None
+    with np.errstate(divide="ignore", invalid="ignore"):
+        values = np.array([each.combine(each.weights @ each.columns / each.weights.sum()) for each in statistics])
+    values, usual = values[np.isfinite(values)], ndtri(1 - ALPHA / 2)
+    of_items = ((figure.high - figure.low) / (2 * usual)) ** 2
+    of_seeds = values.var(ddof=1) / len(values) if len(values) > 1 else 0.0
+    freedom = (len(values) - 1) * (1 + of_items / of_seeds) ** 2 if of_seeds > 1e-6 * of_items else 1e12
+    stretch = stdtrit(freedom, 1 - alpha / 2) / usual * np.sqrt(1 + of_seeds / of_items)
+    ends = figure.value + stretch * (np.array([figure.low, figure.high]) - figure.value)
+    low, high = ends.clip(*pooled.combine(pooled.extremes.T))
+    return Figure(value=figure.value, low=min(low, figure.value), high=max(high, figure.value))
 
 
 def _set_totals(statistic: Statistic, sets: NDArray[np.int64]) -> Floats:

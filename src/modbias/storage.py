@@ -3,10 +3,16 @@
 import hashlib
 import json
 import random
+import shutil
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock, Timeout
+
+from modbias.errors import InputError
 
 
 def key(*parts: object) -> str:
@@ -25,10 +31,32 @@ def seeded(*parts: object) -> random.Random:
     return random.Random(key(*parts))
 
 
-def write_atomically(path: Path, text: str) -> None:
+def write_atomically(path: Path, content: str | bytes) -> None:
     draft = path.with_name(f".writing-{path.name}")
-    draft.write_text(text, encoding="utf-8")
+    draft.write_bytes(content.encode() if isinstance(content, str) else content)
     draft.replace(path)
+
+
+@contextmanager
+def claim_folder(folder: Path, kind: str, is_ours: Callable[[], bool], has_work: Callable[[], bool]) -> Iterator[None]:
+    """Hold a new or empty folder, or an earlier one of this kind. A new one, refused before any work, is removed."""
+    lock, is_new = folder / f".modbias-{kind.lower().replace(' ', '-')}-lock", not folder.exists()
+    if not is_new and not (folder.is_dir() and (set(folder.iterdir()) <= {lock} or is_ours())):
+        raise InputError(f"{folder} exists and is not a {kind} folder of this version. Give --out a new or empty one.")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        held = FileLock(lock).acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"Another {kind} is writing to {folder}. Wait for it, or give --out another folder.") from None
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}. Give --out another folder.") from None
+    try:
+        with held:
+            yield
+    except InputError:
+        if is_new and not has_work():
+            shutil.rmtree(folder)
+        raise
 
 
 class Store:

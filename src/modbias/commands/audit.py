@@ -18,6 +18,7 @@ from modbias.data.items import Skipped
 from modbias.data.probes import draw_probes
 from modbias.data.sampling import draw_samples
 from modbias.errors import InputError
+from modbias.launch import process_count
 from modbias.protocol import defaults
 from modbias.protocol.scorer import Scorer
 from modbias.protocol.settings import Settings
@@ -72,7 +73,7 @@ def audit(
     """
     given = locals()
     settings = Settings.checked(**{name: given[name] for name in Settings.model_fields} | {"column": column or {}})
-    if not spread or int(os.environ.get("WORLD_SIZE") or 1) < 2:
+    if not spread or process_count() < 2:
         return _lead(data, model, processor, settings, out, Alone(), progress)
 
     from modbias.models.processes import Processes
@@ -103,8 +104,8 @@ def _lead(
     folder = Path(os.path.expanduser(out or f"runs/{_slug(data_name)}-{_slug(Path(choice.name).name)}"))
 
     with run_folder.claim(folder):
-        dataset = own_data or read_dataset(draw_probes(folder / "probes", settings.seed), settings.seed, {})
         with closing(Store(folder / run_folder.MEDIA)) as seen:
+            dataset = own_data or read_dataset(draw_probes(folder / "probes", settings.seed), settings.seed, {})
             trials, skipped = _plan(dataset, settings, seen, progress)
         announce(f"Loading {choice.name}", progress and choice.loads_weights)
         scorer = choice.load()
@@ -124,7 +125,7 @@ def _lead(
                     items=len(trials),
                     templated_captions=sum(trial.is_templated for trial in trials),
                     numbered_labels=all(item.has_coded_label for item in dataset.items),
-                    unreadable=len(skipped) - len(dataset.skipped),
+                    unreadable=len(skipped) - len(dataset.skipped) + dataset.unreachable,
                     fingerprint=fingerprint(trials),
                     options_fingerprint=options_fingerprint(trials),
                 ),

@@ -27,6 +27,7 @@ class Dataset:
     name: str
     items: list[Item] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
+    unreachable: int = 0  # of the skipped, those whose media is not on this machine
 
 
 def read_dataset(
@@ -60,6 +61,7 @@ def read_dataset(
             else:
                 dataset.items.append(_item(fields, folder, seed))
         except cells.Unreachable as error:
+            dataset.unreachable += 1
             dataset.skipped.append(Skipped(item=item_id, reason=f"{place}: {error}"))
         except ValueError as error:
             if not table.published:

@@ -39,6 +39,10 @@ def read_frames(file: MediaFile, count: int, max_side: int | None) -> tuple[list
     return [frame.resize(frames[0].size) for frame in frames], seconds
 
 
+def read_photo(file: MediaFile, max_side: int) -> Image.Image:
+    return read_frames(file, 1, max_side)[0][0]
+
+
 def shrink(image: Image.Image, max_side: int | None) -> Image.Image:
     if max_side is None or max(image.size) <= max_side:
         return image

@@ -62,12 +62,17 @@ def _draw_probe(folder: Path, name: str, colour: str, shape: str, random: Random
 
 
 def _draw_frame(shape: str, colour: str, background: str, centre: complex, radius: float) -> Image.Image:
+    frame = Image.new("RGB", (SIZE[0] * SUPERSAMPLING, SIZE[1] * SUPERSAMPLING), BACKGROUNDS[background])
+    ImageDraw.Draw(frame).polygon(corners(shape, centre, radius), fill=COLOURS[colour])
+    return frame.reduce(SUPERSAMPLING)
+
+
+def corners(shape: str, centre: complex, radius: float) -> list[tuple[float, float]]:
+    """On a supersampled picture."""
     reaches, first_angle = SHAPES[shape]
     angles = (math.radians(first_angle) + math.tau * index / len(reaches) for index in range(len(reaches)))
-    corners = [
+    points = [
         SUPERSAMPLING * (centre + radius * reach * complex(math.cos(angle), math.sin(angle)))
         for reach, angle in zip(reaches, angles, strict=True)
     ]
-    frame = Image.new("RGB", (SIZE[0] * SUPERSAMPLING, SIZE[1] * SUPERSAMPLING), BACKGROUNDS[background])
-    ImageDraw.Draw(frame).polygon([(corner.real, corner.imag) for corner in corners], fill=COLOURS[colour])
-    return frame.reduce(SUPERSAMPLING)
+    return [(point.real, point.imag) for point in points]

@@ -49,7 +49,7 @@ def check_row_count(path: Path, count: int) -> None:
 @contextmanager
 def open_text(path: Path) -> Iterator[TextIO]:
     if path.stat().st_size > MAX_TEXT_FILE:
-        raise InputError(f"{path} is over {MAX_TEXT_FILE // 2**30} GiB. Audit a sample of it, with media as paths.")
+        raise InputError(f"{path} is over {MAX_TEXT_FILE // 2**30} GiB. Use a sample of it, with media as paths.")
     try:
         with path.open(encoding="utf-8-sig") as file:
             yield file

@@ -72,7 +72,7 @@ class Checkpoint:
 def find_checkpoint(name: str, settings: Settings) -> Checkpoint:
     device, trusted = choose_device(settings.device), settings.trust_remote_code
     with quiet():
-        base, revision = _base_and_revision(name)
+        base, commit = _base_and_revision(name)
         try:
             loader = _loader(base, trusted)
             saved_beside = any(Path(name).glob("*processor_config.json"))
@@ -86,7 +86,7 @@ def find_checkpoint(name: str, settings: Settings) -> Checkpoint:
             ) from error
         chat = Chat(processor, settings.full_resolution, settings.layout)
     dtype = getattr(torch, settings.dtype or choose_dtype(device))
-    return Checkpoint(name, base, revision, loader, trusted, chat, device, dtype)
+    return Checkpoint(name, base, commit, loader, trusted, chat, device, dtype)
 
 
 def wrap_loaded(model: Any, processor: Any, settings: Settings) -> LocalScorer:
@@ -129,19 +129,19 @@ def _loader(name: str, trusted: bool) -> str:
 
 def _base_and_revision(name: str) -> tuple[str, str]:
     if (base := adapters.base_of(name)) is None:
-        return name, _revision(name, "config.json")
+        return name, revision(name, "config.json")
     try:
-        return base, f"{_revision(base, 'config.json')}+{_revision(name, adapters.CONFIG)}"
+        return base, f"{revision(base, 'config.json')}+{revision(name, adapters.CONFIG)}"
     except InputError as error:
         raise InputError(f"{name} is an adapter whose {adapters.CONFIG} names a missing base. {error}") from error
 
 
-def _revision(name: str, config: str) -> str:
+def revision(name: str, config: str, option: str = "--model") -> str:
     """A hub model's commit, or a digest of a folder's files. Sizes and times can stay the same when weights change."""
     folder = Path(name)
     if name and folder.is_dir():
         if not (folder / config).is_file():
-            raise InputError(f"{name} holds no {config}. Give --model a folder written by save_pretrained().")
+            raise InputError(f"{name} holds no {config}. Give {option} a folder written by save_pretrained().")
         files = sorted(path for path in folder.iterdir() if path.is_file() and path.suffix not in TRAINER_STATE)
         return key([(path.name, file_digest(path)) for path in files])
     try:

@@ -50,7 +50,7 @@ class Processes:
             try:
                 result = None if piece is None else work(piece)
             except Exception as error:
-                result = _portable(error)
+                result = portable(error)
             gather_object([result])
         if isinstance(piece.outcome, Exception):
             raise piece.outcome
@@ -58,7 +58,7 @@ class Processes:
 
     def end(self, outcome: Any) -> None:
         if self._in_step:  # otherwise a process has died, and the launcher stops the rest
-            self._scatter([_End(_portable(outcome) if isinstance(outcome, Exception) else outcome)] * self.size)
+            self._scatter([_End(portable(outcome) if isinstance(outcome, Exception) else outcome)] * self.size)
 
     def _scatter(self, pieces: list[Any] | None) -> Any:
         received = [None]
@@ -66,7 +66,7 @@ class Processes:
         return received[0]
 
 
-def _portable(error: Exception) -> Exception:
+def portable(error: Exception) -> Exception:
     """Not every exception can be sent to another process."""
     if isinstance(error, InputError | ModelError):
         return error

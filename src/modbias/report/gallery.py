@@ -5,6 +5,8 @@ import io
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from PIL import Image
+
 from modbias.data.decoding import UnreadableMedia, shrink
 from modbias.data.items import MediaFile
 from modbias.data.media import Viewer, grid
@@ -47,6 +49,10 @@ def _picture(file: MediaFile, viewer: Viewer) -> str | None:
         frames = [shrink(image, PICTURE_SIDE) for image in viewer.show(file).images]
     except UnreadableMedia:  # it was there for the model, and its loss must not cost the whole report
         return None
+    return data_url(shrink(grid(frames), PICTURE_SIDE))
+
+
+def data_url(picture: Image.Image) -> str:
     jpeg = io.BytesIO()
-    shrink(grid(frames), PICTURE_SIDE).save(jpeg, "JPEG", quality=PICTURE_QUALITY)
+    picture.save(jpeg, "JPEG", quality=PICTURE_QUALITY)
     return "data:image/jpeg;base64," + base64.b64encode(jpeg.getvalue()).decode()

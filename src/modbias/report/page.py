@@ -26,10 +26,15 @@ _templates = Environment(
 _templates.globals |= {"scales": scales, "words": words}
 
 
+def render(template: str, **values: object) -> str:
+    return _templates.get_template(template).render(**values)
+
+
 def report_page(run: RunRecord, summary: Summary, failures: dict[str, list[Failure]]) -> str:
     plain = summary.variants[PLAIN]
     commonest = sorted(plain.labels.items(), key=lambda entry: -entry[1].n)[:MAX_LABELS]
-    return _templates.get_template("report.html").render(
+    return render(
+        "report.html",
         run=run,
         summary=summary,
         plain=plain,
@@ -48,8 +53,8 @@ def comparison_page(runs: Sequence[ComparedRun]) -> str:
         for variant, findings in run.variants.items()
     }
     changes = {run.name: run.change for run in runs[1:]}
-    return _templates.get_template("comparison.html").render(runs=runs, entries=entries, changes=changes)
+    return render("comparison.html", runs=runs, entries=entries, changes=changes)
 
 
 def notebook_tables(digest: Digest) -> str:
-    return _templates.get_template("notebook.html").render(digest=digest)
+    return render("notebook.html", digest=digest)

@@ -14,11 +14,12 @@ class Scale:
     factor: float = 1
     digits: int = 1
     unit: str = ""
+    keeps_zero: bool = False  # whether 25.0 stays so, to line up in a column
 
     def number(self, value: float) -> str:
         rounded = round(value * self.factor, self.digits) + 0.0  # adding 0.0 clears the sign of a negative zero
         sign = "+" if self.low < 0 < rounded else ""
-        return f"{sign}{rounded:.{self.digits}f}".removesuffix(".0") + self.unit
+        return f"{sign}{rounded:.{self.digits}f}".removesuffix("" if self.keeps_zero else ".0") + self.unit
 
     def value(self, figure: Figure | None) -> str:
         return self.number(figure.value) if figure else UNDEFINED
@@ -45,3 +46,5 @@ SHARE_CHANGE = Scale(-1, 1, factor=100)
 POINTS = Scale(-100, 100)
 ABSOLUTE_POINTS = Scale(0, 100)
 INDEX = Scale(-1, 1, digits=2)
+ACCURACY = Scale(0, 100, keeps_zero=True)
+GAIN = Scale(-100, 100, keeps_zero=True)

@@ -14,15 +14,15 @@ from modbias.report.digest import Digest
 
 T = TypeVar("T")
 
-BAR = "{desc} {bar:20} {n_fmt}/{total_fmt} items, {remaining} left"
+BAR = "{desc} {bar:20} {n_fmt}/{total_fmt}, {remaining} left"
 
 
-def progress_bar(steps: Iterable[T], total: int, title: str, visible: bool) -> Iterable[T]:
+def progress_bar(steps: Iterable[T], total: int | None, title: str, visible: bool) -> Iterable[T]:
     # A log file gets a line now and then, and nothing for a short step.
     wait = 0.2 if sys.stderr.isatty() else 10
     return tqdm(
         steps,
-        title,
+        printable(title),
         total,
         bar_format=BAR,
         disable=not visible,

@@ -4,17 +4,17 @@ import filecmp
 import json
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from itertools import count
 from pathlib import Path
 
-from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from modbias.errors import InputError
 from modbias.protocol.predictions import Prediction
 from modbias.protocol.summary import Summary
 from modbias.runs.record import RunRecord
+from modbias.storage import claim_folder
 
 RUN = "run.json"
 PREDICTIONS = "predictions.jsonl"
@@ -23,31 +23,12 @@ REPORT = "report.html"
 ANSWERS = "answers.sqlite"
 MEDIA = "media.sqlite"
 EARLIER = "earlier"
-LOCK = ".modbias-lock"
 STAGE = ".writing"
 RESULTS = (PREDICTIONS, SUMMARY, REPORT, RUN)  # run.json comes last: where it exists, the others belong to it
 
 
-@contextmanager
-def claim(folder: Path) -> Iterator[None]:
-    """Hold a new or empty folder, or an earlier run's. A new one that is refused before any answer is removed."""
-    is_new = not folder.exists()
-    if not is_new and not (folder.is_dir() and _is_ours(folder)):
-        raise InputError(f"{folder} exists and is not a run folder of this version. Give --out a new or empty folder.")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder / LOCK).acquire(blocking=False)
-    except Timeout:
-        raise InputError(f"Another audit is writing to {folder}. Wait for it, or give --out another folder.") from None
-    except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror}. Give --out another folder.") from None
-    try:
-        with lock:
-            yield
-    except InputError:
-        if is_new and not (folder / ANSWERS).exists():
-            shutil.rmtree(folder)
-        raise
+def claim(folder: Path) -> AbstractContextManager[None]:
+    return claim_folder(folder, "run", lambda: _is_ours(folder), (folder / ANSWERS).exists)
 
 
 @contextmanager
@@ -92,8 +73,7 @@ def read_predictions(folder: Path) -> Iterator[Prediction]:
 
 def _is_ours(folder: Path) -> bool:
     if not (folder / RUN).exists():
-        names = {path.name for path in folder.iterdir()}
-        return not names or not names.isdisjoint({LOCK, ANSWERS})
+        return any((folder / name).exists() for name in (MEDIA, ANSWERS))
     try:
         record = json.loads((folder / RUN).read_bytes())
         return record["format"] == 1 and "modbias" in record["versions"]

@@ -15,6 +15,10 @@ from modbias.storage import key
 LIBRARIES = ("modbias", "torch", "transformers", "av", "pillow", "numpy")
 
 
+def library_versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES}
+
+
 class DataRecord(BaseModel, frozen=True):
     name: str
     manifest: str
@@ -36,9 +40,7 @@ class RunRecord(BaseModel, frozen=True):
     queries_asked: int
     seconds_asking: float
     processes: int
-    versions: dict[str, str] = Field(
-        default_factory=lambda: {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES}
-    )
+    versions: dict[str, str] = Field(default_factory=library_versions)
 
 
 def fingerprint(trials: Sequence[Trial]) -> str:

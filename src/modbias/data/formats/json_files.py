@@ -1,29 +1,34 @@
 """JSON lines, and JSON documents."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from modbias.data.table import Row, Rows, Table, column_name, open_text, read_lines
 from modbias.errors import InputError
 
+Reduce = Callable[[dict[str, Any]], Any]
+
 
 class NotOneDocument(InputError):
     """More follows the first JSON value."""
 
 
-def parse(text: str, keep: Collection[str] | None = None) -> Any:
+def parse(text: str, reduce: Reduce | None = None) -> Any:
     # Numbers stay as typed: the label 1.10 is not 1.1. NaN is how data frames write an empty cell.
-    trim = None if keep is None else lambda fields: {name: fields[name] for name in keep if name in fields}
-    return json.loads(text, parse_int=str, parse_float=str, parse_constant=lambda _: None, object_hook=trim)
+    return json.loads(text, parse_int=str, parse_float=str, parse_constant=lambda _: None, object_hook=reduce)
 
 
-def load(path: Path, keep: Collection[str] | None = None) -> Any:
-    """A whole document. `keep` names the only fields wanted, which spares gigabytes on COCO and VQA."""
+def only(*names: str) -> Reduce:
+    return lambda fields: {name: fields[name] for name in names if name in fields}
+
+
+def load(path: Path, reduce: Reduce | None = None) -> Any:
+    """A whole document. `reduce` shrinks each object as it is read, which spares gigabytes on COCO and VQA."""
     with open_text(path) as file:
         try:
-            return parse(file.read(), keep)
+            return parse(file.read(), reduce)
         except json.JSONDecodeError as error:
             kind = NotOneDocument if error.msg == "Extra data" else InputError
             raise kind(f"{path}, line {error.lineno} is not JSON ({_fault(error)}). Correct it there.") from None

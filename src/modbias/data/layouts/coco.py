@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from modbias.data.formats.json_files import load, records
+from modbias.data.formats.json_files import load, only, records
 from modbias.data.items import Skipped
 from modbias.data.layouts.files import finder
 from modbias.data.suffixes import PICTURES
@@ -28,9 +28,13 @@ def captioned_photos(path: Path, document: Any, media: Path) -> Iterator[Row | S
             yield Skipped(item=name, reason=f"it shows {len(kinds[name])} kinds of things, so it has no single label")
 
 
+def vqa_answers_name(questions: str) -> str:
+    """As VQA v2, VQA-CP and VQA-VS name the file."""
+    return questions.replace("OpenEnded_", "").replace("questions", "annotations").replace("Ques", "Ans")
+
+
 def vqa_answers_file(questions: Path) -> Path | None:
-    """As VQA v2, VQA-CP and VQA-VS name it."""
-    name = questions.name.replace("OpenEnded_", "").replace("questions", "annotations").replace("Ques", "Ans")
+    name = vqa_answers_name(questions.name)
     return questions.with_name(name) if name != questions.name and questions.with_name(name).is_file() else None
 
 
@@ -38,7 +42,7 @@ def vqa_questions(path: Path, document: Any, media: Path) -> Iterator[Row]:
     if not (answers_file := vqa_answers_file(path)):
         raise InputError(f"{path} has no answers beside it. Put VQA's annotations file there, under its own name.")
     fields = ("annotations", "question_id", "question_type", "answer_type", "multiple_choice_answer")
-    answers = {answer["question_id"]: answer for answer in records(load(answers_file, fields)) or []}
+    answers = {answer["question_id"]: answer for answer in records(load(answers_file, only(*fields))) or []}
     find = _photos(media)
     for asked in records(document) or []:
         answer = answers.get(asked["question_id"], {})
@@ -65,7 +69,7 @@ def _kinds_of_things(captions: Path) -> dict[str, set[str]]:
             f"{captions} has no labels, and data without labels serves only to train captioning. "
             "To audit it, put COCO's instances_*.json of the same split beside its captions_*.json."
         )
-    document = load(instances, ("annotations", "categories", "id", "image_id", "category_id", "supercategory"))
+    document = load(instances, only("annotations", "categories", "id", "image_id", "category_id", "supercategory"))
     names = {category["id"]: category["supercategory"] for category in document["categories"]}
     kinds = defaultdict(set)
     for annotation in document["annotations"]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from modbias.data.formats.json_files import load
+from modbias.data.formats.json_files import load, only
 from modbias.data.items import Skipped
 from modbias.data.layouts.files import walk
 from modbias.data.table import Row, Table
@@ -34,7 +34,7 @@ def clips(folder: Path, listing: Table | None = None) -> Iterator[Row | Skipped]
 
 def _clip(sidecar: Path) -> Row | Skipped:
     try:
-        about = load(sidecar, ("caption", "url", "yt_meta_dict", "info", "categories"))
+        about = load(sidecar, only("caption", "url", "yt_meta_dict", "info", "categories"))
     except InputError as error:  # an interrupted download leaves such files
         return Skipped(item=sidecar.stem, reason=str(error))
     categories = ((about.get("yt_meta_dict") or {}).get("info") or {}).get("categories") or [None]

@@ -1,20 +1,14 @@
-"""The command line: argument parsing and exit codes."""
+"""The options of modbias audit and modbias compare."""
 
-import os
-import sqlite3
 import sys
-from contextlib import suppress
-from typing import Any, NoReturn
+from typing import Any
 
 import click
 
 import modbias
-from modbias.errors import InputError, ModelError, printable
+from modbias.cli.shared import FAILED, GATE_FAILED, as_one, fail
 from modbias.protocol import defaults
 from modbias.protocol.variants import MITIGATIONS
-
-FAILED, WRONG_INPUT, GATE_FAILED, INTERRUPTED = 1, 2, 3, 130
-GO_ON = "The answers so far are kept: put that right, then run the same command."
 
 
 def _as_mapping(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
@@ -23,13 +17,7 @@ def _as_mapping(context: click.Context, option: click.Parameter, pairs: tuple[st
     return dict(pair.split("=", 1) for pair in pairs)
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 100})
-@click.version_option(package_name="modbias")
-def cli() -> None:
-    """Does a vision-language model look, or does it only read?"""
-
-
-@cli.command()
+@click.command()
 @click.argument("data", required=False)
 @click.option(
     "--model",
@@ -81,49 +69,17 @@ def audit(**options: Any) -> None:
     \b
       {"media": "dog.mp4", "label": "dog", "caption": "A dog runs."}
     """
-    if options["spread"] and os.environ.get("RANK", "0") != "0" and os.environ.get("WORLD_SIZE", "1") != "1":
-        # The main process speaks for all. A launcher would cut it short if another ended with an error first.
-        with suppress(InputError, ModelError):
-            modbias.audit(**options)
-        return
-    result = modbias.audit(**options)
+    result = as_one(lambda: modbias.audit(**options)) if options["spread"] else modbias.audit(**options)
     click.echo(result)
     if not result.plain.n:
-        _fail("No item was answered, so there are no figures. summary.json gives the reasons.", FAILED)
+        fail("No item was answered, so there are no figures. summary.json gives the reasons.", FAILED)
     if result.gate and not result.gate.passed:
         sys.exit(GATE_FAILED)
 
 
-@cli.command()
+@click.command()
 @click.argument("runs", nargs=-1, required=True, metavar="RUN...")
 @click.option("--out", metavar="DIR", default=defaults.COMPARISON, help="Where to write the page.")
 def compare(runs: tuple[str, ...], out: str) -> None:
     """Put runs on the same items side by side, and pair each with the first."""
     click.echo(modbias.compare(*runs, out=out))
-
-
-def main() -> None:
-    try:
-        cli.main(prog_name="modbias", standalone_mode=False)
-    except click.exceptions.NoArgsIsHelpError as error:
-        click.echo(error.format_message())
-    except click.UsageError as error:
-        _fail(
-            f"{error.format_message()} See '{error.ctx.command_path if error.ctx else 'modbias audit'} --help'.",
-            WRONG_INPUT,
-        )
-    except InputError as error:
-        _fail(str(error), WRONG_INPUT)
-    except ModelError as error:
-        _fail(f"{error} {GO_ON}", FAILED)
-    except click.Abort:
-        _fail("Interrupted. Run the same command to go on from the answers so far.", INTERRUPTED)
-    except (OSError, sqlite3.OperationalError) as error:
-        _fail(f"Could not read or write a file: {error}. {GO_ON}", FAILED)
-    except sqlite3.DatabaseError as error:
-        _fail(f"A .sqlite file in the run folder is damaged ({error}). Delete it, and run the same command.", FAILED)
-
-
-def _fail(message: str, code: int) -> NoReturn:
-    click.echo(f"modbias: {printable(message)}", err=True)
-    sys.exit(code)

@@ -1,0 +1,1 @@
+"""Classifier VQA: features, backbones, debiasing methods, and fitting them."""

@@ -1,0 +1,1 @@
+"""Region features: from published files, or from photos."""

@@ -1,0 +1,63 @@
+"""Features for people with only photos: SigLIP's patches, pooled to a grid of regions."""
+
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from math import isqrt
+from pathlib import Path
+from typing import Any, cast
+
+import torch
+from PIL import Image
+from transformers import AutoConfig, AutoImageProcessor, SiglipVisionModel
+
+from modbias.classifiers.features.regions import Singles
+from modbias.errors import InputError, first_line
+from modbias.models.loading import revision
+from modbias.models.quiet import quiet
+from modbias.models.tuning import contiguous_patches, keep_freed_memory
+
+
+class Siglip:
+    """The weights load on first use, which a full cache spares."""
+
+    def __init__(self, name: str, device: torch.device, side: int, trained_with: str | None) -> None:
+        is_folder = (folder := Path(os.path.expanduser(name))).is_dir()
+        self.name, self.device, self.side = str(folder.resolve()) if is_folder else name, device, side
+        with quiet():
+            present = revision(self.name, "config.json", "--vision")
+        if is_folder and trained_with not in (None, present):
+            raise InputError(f"{name} has changed since the model was trained. Restore it, or train again.")
+        self.revision = trained_with or present
+        self._commit = "main" if is_folder else self.revision
+
+    def encode(self, photos: Sequence[Image.Image]) -> Singles:
+        processor, model = self._loaded
+        pixels = processor(images=list(photos), return_tensors="pt").pixel_values.to(self.device)
+        with torch.inference_mode(), contiguous_patches(model):
+            patches = model(pixel_values=pixels).last_hidden_state
+        sheet = patches.mT.unflatten(2, (isqrt(patches.shape[1]), -1)).cpu()
+        return torch.nn.functional.adaptive_avg_pool2d(sheet, self.side).flatten(2).mT.numpy()
+
+    @cached_property
+    def _loaded(self) -> tuple[Any, Any]:
+        keep_freed_memory()
+        try:
+            with quiet():
+                config = AutoConfig.from_pretrained(self.name, revision=self._commit, trust_remote_code=False)
+                if config.model_type not in ("siglip", "siglip_vision_model"):
+                    raise ValueError("it is another kind of model")
+                model, report = cast(Any, SiglipVisionModel).from_pretrained(
+                    self.name,
+                    revision=self._commit,
+                    dtype=torch.float32,
+                    device_map=self.device,
+                    output_loading_info=True,
+                )
+                if report["missing_keys"]:
+                    raise ValueError(f"it lacks {min(report['missing_keys'])}")
+                return AutoImageProcessor.from_pretrained(
+                    self.name, revision=self._commit, trust_remote_code=False
+                ), model
+        except (OSError, ValueError) as error:
+            raise InputError(f"{self.name} did not load as SigLIP: {first_line(error)}. Check --vision.") from error

@@ -1,0 +1,114 @@
+"""A classifier for some data: building it, what the training loop needs of it, and its answers."""
+
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import torch
+from tokenizers import Tokenizer
+
+from modbias.classifiers import words
+from modbias.classifiers.backbones.backbone import Reader
+from modbias.classifiers.design import Design
+from modbias.classifiers.examples import Asked, Examples, answer_vocabulary
+from modbias.classifiers.features.regions import Singles
+from modbias.classifiers.materials import Materials
+from modbias.classifiers.network import Network
+from modbias.classifiers.settings import Recipe, Settings
+from modbias.classifiers.tensors import Inputs, Labels
+from modbias.questions.accuracy import METRICS
+from modbias.storage import seeded
+from modbias.training.loop import Indices, Schedule, loaded
+
+
+class Fitting:
+    """Words, answers, priors and the scale of the features all come from the training questions alone."""
+
+    def __init__(self, materials: Materials, settings: Settings, recipe: Recipe, device: torch.device) -> None:
+        self.materials, self.settings, self.recipe, self.device = materials, settings, recipe, device
+        corpus, regions = materials.corpus, materials.features.regions
+        torch.manual_seed(seeded(settings.seed, "weights").getrandbits(63))
+        self.model, self.tokenizer = _untrained(materials, settings, recipe)
+        self.answers = self.model.model.design.answers
+        self.examples = Examples(
+            corpus.train, Asked(corpus.train, self.tokenizer, regions), self.answers, materials.hints
+        )
+        self.validation = Asked(corpus.validation, self.tokenizer, regions)
+        if recipe.start_at_base_rates:
+            self.model.start_at(self.examples.base_rates)
+        self.model.to(device)
+
+    @property
+    def schedule(self) -> Schedule:
+        given = self.recipe.model_dump(include={"epochs", "batch_size", "learning_rate", "cosine", "max_gradient_norm"})
+        return Schedule(**given, keep_best=self.settings.select == "validation", seed=self.settings.seed)
+
+    def optimizer(self) -> torch.optim.Optimizer:
+        kind = {"Adamax": torch.optim.Adamax, "Adam": torch.optim.Adam}[self.recipe.optimizer]
+        return kind(self.model.parameters(), foreach=True)
+
+    def __len__(self) -> int:
+        return len(self.examples.asked)
+
+    def load(self, rows: Indices) -> tuple[Inputs, Labels]:
+        return self.examples.batch(rows)
+
+    def losses(self, batch: tuple[Inputs, Labels], done: float) -> Iterator[torch.Tensor]:
+        return self.model.losses(batch[0].to(self.device), Labels(*(each.to(self.device) for each in batch[1])), done)
+
+    def validate(self) -> float:
+        score, answered = (
+            METRICS[self.settings.metric],
+            zip(self.materials.corpus.validation, self.answer(self.validation), strict=True),
+        )
+        return 100 * fmean(score(answer, question.answers) for question, (answer, _) in answered)
+
+    def answer(self, asked: Asked) -> Iterator[tuple[str, Singles]]:
+        """Each question's answer and attention, in full precision."""
+        self.model.eval()
+        size = self.recipe.batch_size
+        for inputs in loaded(asked.inputs, np.split(np.arange(len(asked)), range(size, len(asked), size)), self.device):
+            with torch.no_grad():
+                scores, attention = self.model(inputs.to(self.device))
+            yield from zip(
+                [self.answers[top] for top in scores.argmax(1).tolist()], attention.cpu().numpy(), strict=True
+            )
+
+
+def _untrained(materials: Materials, settings: Settings, recipe: Recipe) -> tuple[Network, Tokenizer]:
+    train, features, is_lxmert = materials.corpus.train, materials.features, settings.backbone == "lxmert"
+    pretrained: Any = None
+    if recipe.lxmert:
+        from modbias.classifiers.backbones.lxmert import load_pretrained
+
+        pretrained, its_own = load_pretrained(recipe.lxmert, features.size)
+        tokenizer = words.to_length(its_own.backend_tokenizer, words.MAX_WORD_PIECES)
+    else:
+        tokenizer = words.word_tokenizer((question.text for question in train), with_start=is_lxmert)
+    glove = words.read_glove(settings.glove, tokenizer.get_vocab()) if settings.glove and not is_lxmert else {}
+    design = Design(
+        backbone=settings.backbone,
+        method=settings.method,
+        width=recipe.width,
+        word_size=len(next(iter(glove.values()))) if glove else recipe.word_size,
+        words=tokenizer.get_vocab_size(),
+        unknown_word=tokenizer.token_to_id(words.UNKNOWN),
+        feature_size=features.size,
+        answers=answer_vocabulary(train, recipe.fewest_answer_uses),
+        vision=features.vision,
+        vision_revision=features.vision_revision,
+        lxmert=pretrained and {name: value for name, value in pretrained.config.to_dict().items() if name[0] != "_"},
+    )
+    network = Network(design)
+    if pretrained:
+        network.model.backbone.get_submodule("lxmert").load_state_dict(pretrained.state_dict())
+    for reader in (module for module in network.modules() if isinstance(module, Reader) and glove):
+        _start_from(reader.embedding.weight.data, list(glove), list(glove.values()))
+    return network, tokenizer
+
+
+def _start_from(embeddings: torch.Tensor, tokens: list[int], vectors: Sequence[list[float]]) -> None:
+    known = torch.tensor(vectors)
+    embeddings *= known.std(correction=0)  # the other words start at the same scale
+    embeddings[tokens] = known

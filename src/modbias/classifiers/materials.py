@@ -1,0 +1,75 @@
+"""Everything that the runs on one DATA folder share: questions, features, hints and photos."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import torch
+
+from modbias.classifiers.features.bottom_up import Watch
+from modbias.classifiers.features.encoders import choose_encoder
+from modbias.classifiers.features.regions import Singles
+from modbias.classifiers.features.sources import Features, feature_files, from_files, from_photos
+from modbias.classifiers.settings import SIGLIP, Settings
+from modbias.errors import InputError
+from modbias.questions.corpus import Corpus
+from modbias.questions.hints import hints_from_files, hints_from_things
+from modbias.questions.photos import find_photos, find_things
+from modbias.questions.records import Question
+from modbias.storage import key
+
+EXAMPLES = 9
+
+
+@dataclass(frozen=True)
+class Materials:
+    corpus: Corpus
+    features: Features
+    photos: dict[str, list[Path]]
+    hints: dict[str, Singles]  # by question
+    hints_from: Literal["files", "boxes"] | None
+
+    @property
+    def hints_fingerprint(self) -> str:
+        return key({name: scores.tobytes() for name, scores in self.hints.items()})
+
+    def examples(self) -> list[Question]:
+        """The test questions that reports picture: the same for every run, and those with hints first."""
+        boxed = (each for each in self.corpus.test if self.features.regions[each.image].boxes.any())
+        pictured = [question for question in boxed if question.image in self.photos]
+        return sorted(pictured, key=lambda question: (question.id not in self.hints, key(question.id)))[:EXAMPLES]
+
+
+def check_sources(settings: Settings, backbones: set[str]) -> None:
+    if settings.lxmert and "lxmert" not in backbones:
+        raise InputError("--lxmert goes with --backbone lxmert. Add that, or leave it out.")
+    if settings.glove and backbones == {"lxmert"}:
+        raise InputError("LXMERT has word pieces of its own. Leave --glove out.")
+    for option, paths in {"features": settings.features, "hints": settings.hints, "glove": [settings.glove]}.items():
+        for path in paths:
+            if path and not (path.exists() if option == "features" else path.is_file()):
+                raise InputError(f"--{option} {path} is not a file. Check the path.")
+    if settings.media_dir and not settings.media_dir.is_dir():
+        raise InputError(f"--media-dir {settings.media_dir} is not a folder. Give the folder that holds the photos.")
+    if settings.features and settings.vision:
+        raise InputError("--features and --vision are two sources of the same thing. Give one.")
+    for path in settings.features:
+        if not feature_files([path]):
+            raise InputError(f"--features {path} holds no bottom-up features. Give .tsv, .h5 or .hdf5 files.")
+
+
+def gather_materials(corpus: Corpus, settings: Settings, device: torch.device, watch: Watch) -> Materials:
+    places = [settings.media_dir, *corpus.places] if settings.media_dir else corpus.places
+    photos, things = find_photos(places), {} if settings.hints else find_things(places)
+    images = list(dict.fromkeys(question.image for question in corpus.questions))
+    if files := feature_files(settings.features or ([] if settings.vision else corpus.places)):
+        features = from_files(files, images, watch)
+    else:
+        features = from_photos(
+            photos, images, choose_encoder(settings.vision or corpus.vision or SIGLIP, device), watch
+        )
+    boxes = {image: regions.boxes for image, regions in features.regions.items()}
+    if settings.hints:
+        return Materials(corpus, features, photos, hints_from_files(settings.hints, corpus.questions, boxes), "files")
+    hints = hints_from_things(things, corpus.questions, boxes)
+    return Materials(corpus, features, photos, hints, "boxes" if hints else None)

@@ -1,0 +1,1 @@
+"""The debiasing methods. Each amends the lesson that a batch teaches, and has an entry in the catalogue."""

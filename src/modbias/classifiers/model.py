@@ -1,0 +1,29 @@
+"""A backbone with its classifier."""
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from modbias.classifiers.backbones.backbone import Backbone
+from modbias.classifiers.design import Design
+from modbias.classifiers.layers import fc, linear
+from modbias.classifiers.tensors import Encoded, Inputs
+
+DROPOUT = 0.5
+
+
+class Model(nn.Module):
+    def __init__(self, design: Design, backbone: Backbone, cosine: bool) -> None:
+        super().__init__()
+        self.design, self.backbone, self.cosine = design, backbone, cosine
+        self.hidden = nn.Sequential(fc(backbone.joint_size, 2 * backbone.joint_size), nn.Dropout(DROPOUT))
+        self.output = linear(2 * backbone.joint_size, len(design.answers))
+
+    def forward(self, inputs: Inputs) -> tuple[Encoded, Tensor]:
+        encoded = self.backbone(inputs)
+        return encoded, self.classify(encoded.joint)
+
+    def classify(self, joint: Tensor) -> Tensor:
+        hidden = self.hidden(joint)
+        if self.cosine:
+            return functional.linear(functional.normalize(hidden), functional.normalize(self.output.weight)).float()
+        return self.output(hidden).float()

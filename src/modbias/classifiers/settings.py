@@ -1,0 +1,109 @@
+"""The settings of a training run, and the presets that fill in the rest."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, Field, field_validator
+
+from modbias.classifiers.catalogue import BACKBONES, METHODS, method_names
+from modbias.options import OneOrSeveral, Options, UserPath
+from modbias.questions.accuracy import Metric
+
+SIGLIP = "google/siglip-base-patch16-224"
+LXMERT, RANDOM = "unc-nlp/lxmert-base-uncased", "random"
+BOTTOM_UP_SIZE = 2048
+LXMERT_RATE = 1e-5
+SMALL_BELOW = 20_000  # training questions
+
+
+class Recipe(BaseModel, frozen=True):
+    """How a run trains, with nothing left to a default."""
+
+    preset: str
+    width: int
+    word_size: int
+    epochs: int
+    batch_size: int
+    optimizer: Literal["Adamax", "Adam"]
+    learning_rate: float
+    cosine: bool
+    fewest_answer_uses: int
+    start_at_base_rates: bool
+    max_gradient_norm: float = 0.25
+    lxmert: str | None = None  # the weights to start from
+
+
+PRESETS = {
+    "small": Recipe(
+        preset="small",
+        width=64,
+        word_size=64,
+        epochs=20,
+        batch_size=64,
+        optimizer="Adam",
+        learning_rate=4e-3,
+        cosine=True,
+        fewest_answer_uses=3,
+        start_at_base_rates=True,
+    ),
+    "paper": Recipe(
+        preset="paper",
+        width=1024,
+        word_size=300,
+        epochs=30,
+        batch_size=512,
+        optimizer="Adamax",
+        learning_rate=1e-3,
+        cosine=False,
+        fewest_answer_uses=9,
+        start_at_base_rates=False,
+    ),
+}
+
+
+class Settings(Options, frozen=True):
+    backbone: str = "updn"
+    method: str = "plain"
+    seed: int = 0
+    preset: Literal["small", "paper"] | None = None
+    epochs: int | None = Field(default=None, ge=1, le=10_000)
+    batch_size: int | None = Field(default=None, ge=2, le=65_536)
+    learning_rate: float | None = Field(default=None, gt=0, le=1)
+    width: int | None = Field(default=None, ge=8, le=4096)
+    select: Literal["last", "validation"] = "last"
+    metric: Metric = "official"
+    features: Annotated[tuple[UserPath, ...], OneOrSeveral] = ()
+    media_dir: UserPath | None = None
+    vision: str | None = None
+    hints: Annotated[tuple[UserPath, ...], OneOrSeveral] = ()
+    glove: UserPath | None = None
+    lxmert: str | None = None
+    device: str | None = None
+    dtype: Literal["float32", "bfloat16", "float16"] | None = None
+
+    @property
+    def needs_hints(self) -> bool:
+        return any(METHODS[name].needs_hints for name in method_names(self.method))
+
+    def recipe(self, questions: int, feature_size: int) -> Recipe:
+        recipe = PRESETS[self.preset or ("small" if questions < SMALL_BELOW else "paper")]
+        weights = self.lxmert or (LXMERT if feature_size == BOTTOM_UP_SIZE else RANDOM)
+        if self.backbone == "lxmert" and weights != RANDOM:
+            fine_tuning = {"lxmert": weights, "learning_rate": LXMERT_RATE, "optimizer": "Adam"}
+            recipe = recipe.model_copy(update=fine_tuning)
+        given = self.model_dump(include={"width", "epochs", "batch_size", "learning_rate"}, exclude_none=True)
+        return recipe.model_copy(update=given)
+
+    def trying(self, backbone: str, method: str, seed: int) -> Self:
+        return self.checked(**self.model_dump() | {"backbone": backbone, "method": method, "seed": seed})
+
+    @field_validator("backbone")
+    @classmethod
+    def _known_backbone(cls, name: str) -> str:
+        if name.lower() not in BACKBONES:
+            raise ValueError(f"--backbone cannot be {name!r:.60}. Choose from {', '.join(BACKBONES)}.")
+        return name.lower()
+
+    @field_validator("method")
+    @classmethod
+    def _one_spelling(cls, method: str) -> str:
+        return "+".join(method_names(method))

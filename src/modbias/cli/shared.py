@@ -1,0 +1,29 @@
+"""What the commands have in common: exit codes, and who speaks under a launcher."""
+
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NoReturn, TypeVar
+
+import click
+
+from modbias.errors import InputError, ModelError, printable
+from modbias.launch import is_main_process
+
+T = TypeVar("T")
+
+FAILED, WRONG_INPUT, GATE_FAILED, INTERRUPTED = 1, 2, 3, 130
+
+
+def fail(message: str, code: int) -> NoReturn:
+    click.echo(f"modbias: {printable(message)}", err=True)
+    sys.exit(code)
+
+
+def as_one(command: Callable[[], T]) -> T:
+    """The main process speaks for all. A launcher would cut it short if another ended with an error first."""
+    if is_main_process():
+        return command()
+    with suppress(InputError, ModelError):
+        command()
+    sys.exit(0)

@@ -1,0 +1,157 @@
+"""modbias vqa train, and modbias vqa study."""
+
+import json
+import os
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from modbias.classifiers import folder as run_folder
+from modbias.classifiers.catalogue import BACKBONES, METHODS
+from modbias.classifiers.figures import Findings, find
+from modbias.classifiers.folder import Run
+from modbias.classifiers.materials import Materials, check_sources, gather_materials
+from modbias.classifiers.running import complete_run, describe_data, plan_run
+from modbias.classifiers.settings import Settings
+from modbias.commands.vqa.result import TrainingResult
+from modbias.errors import InputError
+from modbias.models.tuning import keep_freed_memory
+from modbias.questions.corpus import Files
+from modbias.report.terminal import progress_bar
+from modbias.report.vqa.page import Example, vqa_page
+from modbias.report.vqa.tables import findings_digest
+from modbias.storage import claim_folder, write_atomically
+from modbias.training.crew import Crew
+
+STUDY = "study.json"
+MAX_RUNS = 1000
+
+Paths = str | Path | Sequence[str | Path]
+
+
+def train(
+    data: str | Path,
+    *,
+    out: str | Path | None = None,
+    backbone: str = "updn",
+    method: str = "plain",
+    seed: int = 0,
+    preset: str | None = None,
+    epochs: int | None = None,
+    batch_size: int | None = None,
+    learning_rate: float | None = None,
+    width: int | None = None,
+    select: str = "last",
+    metric: str = "official",
+    features: Paths = (),
+    media_dir: str | Path | None = None,
+    vision: str | None = None,
+    hints: Paths = (),
+    glove: str | Path | None = None,
+    lxmert: str | None = None,
+    device: str | None = None,
+    dtype: str | None = None,
+    progress: bool = True,
+) -> TrainingResult:
+    """Train a classifier, test it once, and write a run folder with the model and a report.
+
+    The options are those of `modbias vqa train --help`. The same call resumes a killed run, and reopens a finished one.
+    Wrong input raises `InputError`. Under a launcher, every process must make this call.
+    """
+    given = locals()
+    settings, files = Settings.checked(**{name: given[name] for name in Settings.model_fields}), Files(data)
+    folder = Path(os.path.expanduser(out or f"runs/{files.name}-{_folder_name(settings)}"))
+    return _carry_out(files, {folder: settings}, folder, run_folder.claim, progress)
+
+
+def study(
+    data: str | Path,
+    *,
+    out: str | Path | None = None,
+    backbone: str | Sequence[str] = ("updn",),
+    method: str | Sequence[str] = ("plain", "lmh+gge+cod"),
+    seed: int | Sequence[int] = (0, 1, 2),
+    progress: bool = True,
+    **options: Any,
+) -> TrainingResult:
+    """Train every method on every backbone with every seed, and write one table. Other options are `train`'s."""
+    shared, files = Settings.checked(**options), Files(data)
+    crossed = list(product(_listed(backbone, BACKBONES), _listed(method, METHODS), _listed(seed, ())))
+    if not 0 < len(crossed) <= MAX_RUNS:
+        raise InputError(f"A study takes 1 to {MAX_RUNS:,} runs, not {len(crossed):,}. Check the methods and seeds.")
+    folder = Path(os.path.expanduser(out or f"runs/{files.name}-study"))
+    runs = {folder / _folder_name(settings): settings for settings in (shared.trying(*each) for each in crossed)}
+    return _carry_out(files, runs, folder, _claim_study, progress)
+
+
+def _carry_out(
+    files: Files,
+    runs: dict[Path, Settings],
+    folder: Path,
+    claim: Callable[[Path], AbstractContextManager[None]],
+    progress: bool,
+) -> TrainingResult:
+    shared, is_study = next(iter(runs.values())), folder not in runs
+    check_sources(shared, {settings.backbone for settings in runs.values()})
+    crew = Crew(shared.device, shared.dtype)
+    watch = partial(progress_bar, visible=progress and crew.rank == 0)
+    keep_freed_memory()
+    with ExitStack() as held:
+        crew.on_main(lambda: held.enter_context(claim(folder)))
+        corpus = crew.on_main(files.corpus)
+        materials = crew.on_main(lambda: gather_materials(corpus, shared, crew.device, watch))
+        described = describe_data(materials, shared)
+        records = {place: plan_run(materials, described, settings, crew) for place, settings in runs.items()}
+        # So that a folder of another run is refused now, and not after hours.
+        crew.on_main(lambda: [run_folder.is_finished(*planned) for planned in records.items()])
+        if is_study:
+            plan = json.dumps({"format": 1, "runs": [place.name for place in runs]}, indent=1)
+            crew.on_main(lambda: write_atomically(folder / STUDY, plan))
+        for place, record in records.items():
+            with ExitStack() as own:
+                if is_study:
+                    crew.on_main(partial(own.enter_context, run_folder.claim(place)))
+                complete_run(place, record, materials, crew, watch)
+        return crew.on_main(lambda: _report(folder, runs, materials, is_study))
+
+
+def _report(folder: Path, places: Iterable[Path], materials: Materials, is_study: bool) -> TrainingResult:
+    entries: dict[tuple[str, str], list[Run]] = {}
+    for run in map(run_folder.read_run, places):
+        entries.setdefault((run.record.settings.backbone, run.record.settings.method), []).append(run)
+    findings = find(materials.corpus, entries)
+    examples = [
+        Example(question, materials.photos[question.image][0], materials.features.regions[question.image].boxes)
+        for question in materials.examples()
+    ]
+    write_atomically(folder / run_folder.REPORT, vqa_page(findings, materials.corpus, entries, examples))
+    summary = findings.model_dump(mode="json") if is_study else _run_summary(findings)
+    write_atomically(folder / run_folder.SUMMARY, json.dumps(summary, indent=1))
+    records = [run.record for runs in entries.values() for run in runs]
+    return TrainingResult(folder, findings, findings_digest(findings, records))
+
+
+def _run_summary(findings: Findings) -> dict[str, Any]:
+    (row,) = findings.rows
+    return row.values() | {
+        "controls": {control.method: control.values() for control in findings.controls},
+        "intervals": row.model_dump(include={"test", "validation", "ood", "grounding"}),
+        "hints_from": findings.data.hints_from,
+        "metric": findings.metric,
+    }
+
+
+def _claim_study(folder: Path) -> AbstractContextManager[None]:
+    return claim_folder(folder, "study", (folder / STUDY).is_file, (folder / STUDY).is_file)
+
+
+def _folder_name(settings: Settings) -> str:
+    return f"{settings.backbone}-{settings.method}-seed{settings.seed}"
+
+
+def _listed(given: Any, everything: Iterable[str]) -> list[Any]:
+    names = [given] if isinstance(given, str | int) else given
+    return [each for name in names for each in (everything if name == "all" else [name])]

@@ -1,0 +1,26 @@
+"""The base of every command's settings."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ValidationError
+
+from modbias.errors import InputError
+
+UserPath = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)))]
+OneOrSeveral = BeforeValidator(lambda given: (given,) if isinstance(given, str | int | Path) else given)
+
+
+class Options(BaseModel, frozen=True, extra="forbid"):
+    @classmethod
+    def checked(cls, **options: Any) -> Self:
+        """Build the settings, naming a wrong one as the command line spells it."""
+        try:
+            return cls(**options)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            if problem["type"] == "value_error":
+                raise InputError(str(problem["ctx"]["error"])) from None
+            option = str(problem["loc"][0]).replace("_", "-")
+            raise InputError(f"--{option} cannot be {problem['input']!r:.60}. {problem['msg']}.") from None

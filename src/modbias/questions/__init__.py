@@ -1,0 +1,1 @@
+"""VQA questions: reading, splitting and scoring them. Nothing here needs torch."""

@@ -1,0 +1,57 @@
+"""VQA's accuracy, with every quirk of the official evaluator."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Literal
+
+Metric = Literal["official", "vqa-vs"]
+
+PUNCTUATION = ';/[]"{}()=+\\_-><@`,?!'
+MOST_PERIODS = 32  # the evaluator passes a flag of this value where the count belongs
+NUMBERS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
+CONTRACTIONS = """
+    'ow's'at 'twas ain't aren't can't could've couldn't couldn't've didn't doesn't don't hadn't hadn't've hasn't haven't
+    he'd he'd've he's how'd how'll how's isn't it'd it'd've it'll ma'am might've mightn't mightn't've must've mustn't
+    needn't not've o'clock oughtn't shan't she'd've should've shouldn't shouldn't've somebody'd've somebody'll
+    somebody's someone'd someone'd've someone'll someone's something'd something'd've something'll that's there'd
+    there'd've there're there's they'd they'd've they'll they're they've wasn't we'd've we've weren't what'll what're
+    what's what've when's where'd where's where've who'd who'd've who'll who's who've why'll why're why's won't would've
+    wouldn't wouldn't've y'all y'all'd've y'all'll you'd you'd've you'll you're you've
+"""
+SPELLINGS = (
+    {word[:at] + word[at + 1 :]: word for word in CONTRACTIONS.split() for at, mark in enumerate(word) if mark == "'"}
+    | {word: str(value) for value, word in enumerate(NUMBERS)}
+    | {"none": "0", "somebody'd": "somebodyd"}
+)
+
+
+def official(prediction: str, answers: Sequence[str]) -> float:
+    """From 0 to 1: the mean, over leaving each person out, of a third for each of the others who agrees."""
+    prediction, answers = _trimmed(prediction), list(map(_trimmed, answers))
+    if len(set(answers)) > 1:
+        prediction, answers = normalised(prediction), list(map(normalised, answers))
+    matches = answers.count(prediction)
+    return (matches * min(3, matches - 1) + (len(answers) - matches) * min(3, matches)) / (3 * len(answers))
+
+
+def by_votes(prediction: str, answers: Sequence[str]) -> float:
+    """What VQA-VS's scorer computes. It is about a point kinder."""
+    return min(1, answers.count(prediction) / 3)
+
+
+METRICS: dict[str, Callable[[str, Sequence[str]], float]] = {"official": official, "vqa-vs": by_votes}
+
+
+@lru_cache(2**18)
+def normalised(answer: str) -> str:
+    text = answer = _trimmed(answer)
+    has_thousands = re.search("[0-9],[0-9]", answer)
+    for mark in PUNCTUATION:
+        text = text.replace(mark, "" if has_thousands or f"{mark} " in answer or f" {mark}" in answer else " ")
+    text = re.sub(r"\.(?![0-9])", "", text, count=MOST_PERIODS)
+    return " ".join(SPELLINGS.get(word, word) for word in text.lower().split() if word not in ("a", "an", "the"))
+
+
+def _trimmed(answer: str) -> str:
+    return answer.replace("\n", " ").replace("\t", " ").strip()

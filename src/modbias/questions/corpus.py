@@ -1,0 +1,180 @@
+"""A DATA folder: finding its question files, and telling training from validation from test."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from operator import attrgetter
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+
+from modbias.data.layouts.coco import vqa_answers_name
+from modbias.data.layouts.files import walk
+from modbias.errors import InputError
+from modbias.questions.records import OOD_FIELDS, Question, read_annotations, read_asked, read_questions
+from modbias.questions.splits import changing_prior, hold_out_validation
+from modbias.storage import key
+
+SPLIT = "modbias-split.json"
+PARTS = ("train", "validation", "test")
+PART_NAMES = {"train": "train(ing)?", "validation": "val(id|idation)?", "test": "test"}
+
+Shift = Literal["changing-prior", "shortcuts", "generated", "none"]
+
+
+class SplitRecord(BaseModel, frozen=True):
+    format: Literal[1] = 1
+    shift: Shift
+    seed: int
+    fingerprint: str
+    places: list[Path] = []  # of the photos, features and objects, where they are not beside the questions
+    vision: str | None = None
+
+
+@dataclass(frozen=True)
+class Corpus:
+    name: str
+    shift: Shift  # how the test differs from training
+    train: list[Question]
+    validation: list[Question]
+    test: list[Question]
+    places: list[Path]
+    ood: dict[str, list[str]] = field(default_factory=dict)
+    vision: str | None = None
+    split_here: bool = False
+
+    @property
+    def questions(self) -> list[Question]:
+        return [*self.train, *self.validation, *self.test]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        fields = attrgetter("id", "image", "text", "type", "answer_type", "answer", "answers")
+        return key([[key(fields(each)) for each in getattr(self, part)] for part in PARTS], self.ood)
+
+
+class Files:
+    """The annotated questions under a folder, or in one file."""
+
+    def __init__(self, data: str | Path) -> None:
+        path = Path(os.path.expanduser(data))
+        if not path.exists():
+            raise InputError(f"{path} does not exist. Give a folder with VQA's questions and annotations files.")
+        self.name = path.resolve().name
+        self.folder = (path if path.is_dir() else path.parent).resolve()
+        self.record = read_split(self.folder)
+        self.places = [self.folder, *(self.record.places if self.record else [])]
+        self.vision = self.record.vision if self.record else None
+        self.json_files = list(walk(self.folder, {".json"}))
+        self.pairs = self._pairs([self.folder / path.name] if path.is_file() else list(self._question_files()))
+        if self.record and path.is_dir() and tuple(self.pairs) != PARTS:
+            raise InputError(f"{path} is a split that lacks a part. Run the command that wrote it again.")
+
+    def parts(self) -> dict[str, list[Question]]:
+        """By the part that each file's name gives, in an order that the files' own does not change."""
+        parts: dict[str, list[Question]] = {}
+        source: dict[str, Path] = {}
+        for part, (questions, annotations) in self.pairs.items():
+            known_types = {question.type for question in parts.get("train", [])}
+            parts[part] = sorted(read_questions(questions, annotations, known_types), key=_by_id)
+            for question in parts[part]:
+                if (first := source.setdefault(question.id, questions)) != questions:
+                    raise InputError(f"Question {question.id} is in both {first} and {questions}. Keep it in one.")
+        return parts
+
+    def pooled(self) -> list[Question]:
+        return sorted((question for part in self.parts().values() for question in part), key=_by_id)
+
+    def corpus(self) -> Corpus:
+        if "train" not in self.pairs or len(self.pairs) == 1:
+            rest, test = changing_prior(self.pooled(), seed=0)
+            train, validation = hold_out_validation(rest, seed=0)
+            return Corpus(self.name, "changing-prior", train, validation, test, self.places, split_here=True)
+        parts = self.parts()
+        test = parts.pop("test" if "test" in parts else "validation")  # VQA v2's own test has no public answers
+        given = (parts["train"], parts["validation"]) if "validation" in parts else None
+        train, validation = given or hold_out_validation(parts["train"], seed=0)
+        ood = self._ood_sets(test)
+        is_cp = "vqacp" in self.pairs["train"][0].name.lower()
+        shift: Shift = (
+            "shortcuts" if ood else self.record.shift if self.record else "changing-prior" if is_cp else "none"
+        )
+        return Corpus(self.name, shift, train, validation, test, self.places, ood, self.vision)
+
+    def _question_files(self) -> Iterator[Path]:
+        """Those nearest the top, so that a split written inside the folder is not taken for part of it."""
+        named = [path for path in self.json_files if re.search(r"(questions|Ques)(?![a-z])", path.name)]
+        named = [path for path in named if not re.search("MultipleChoice|OOD-Test", path.name)]
+        top = min((len(path.parts) for path in named), default=0)
+        return (path for path in named if len(path.parts) == top)
+
+    def _pairs(self, files: list[Path]) -> dict[str, tuple[Path, Path]]:
+        found = defaultdict(list)
+        for questions in files:
+            if annotations := self._annotations(questions):
+                found[self._part(questions)].append((questions, annotations))
+            elif len(files) == 1 or not re.search(r"test(-dev)?20\d\d", questions.name):
+                raise InputError(
+                    f"{questions} has no annotations. Keep VQA's two files under their published names, "
+                    "or name them questions.json and annotations.json."
+                )
+        if not found:
+            raise InputError(f"{self.folder} holds no VQA questions, such as questions.json with annotations.json.")
+        everything = [pair for pairs in found.values() for pair in pairs]
+        for rivals in (*found.values(), everything if "" in found else []):
+            if rivals[1:]:
+                raise InputError(
+                    f"{rivals[0][0]} and {rivals[1][0]} are not two parts of one data set. Give a folder with one "
+                    "file each for train, val and test (links will do), or give one questions file."
+                )
+        return {part: found[part][0] for part in (*PARTS, "") if part in found}
+
+    def _part(self, questions: Path) -> str:
+        for name in reversed(questions.relative_to(self.folder).parts):
+            for part, pattern in PART_NAMES.items():
+                if re.search(f"(?<![a-z]){pattern}(?![a-z])", name.lower()):
+                    return part
+        return ""
+
+    def _annotations(self, questions: Path) -> Path | None:
+        for name in (vqa_answers_name(questions.name), "test_annotations.json" * ("IID-Test" in questions.name)):
+            named = [path for path in self.json_files if path.name == name != questions.name]
+            if questions.with_name(name or questions.name) in named:
+                return questions.with_name(name)
+            if len(named) == 1:
+                return named[0]
+        return None
+
+    def _ood_sets(self, test: list[Question]) -> dict[str, list[str]]:
+        if "test" not in self.pairs or (self.record and self.record.shift != "shortcuts"):
+            return {}
+        questions, annotations = self.pairs["test"]
+        if not self.record and "IID-Test" not in questions.name:
+            return {}
+        bundles = [annotations] if self.record else [p for p in self.json_files if p.name == "test_annotations.json"]
+        sets = read_annotations(bundles[0])[1] if bundles else {}
+        for path in self.json_files:
+            if named := re.fullmatch(r"OOD-Test-(.+)-Ques\.json", path.name):
+                sets[OOD_FIELDS.get(re.sub("[^A-Z]", "", named[1]) + "_qid", named[1])] = list(read_asked(path))
+        known = {question.id for question in test}
+        for name, ids in sets.items():
+            if not known.issuperset(ids):
+                raise InputError(f"The set {name} has questions that {questions} lacks. Use one release of VQA-VS.")
+        return {name: sets[name] for name in OOD_FIELDS.values() if name in sets}
+
+
+def read_split(folder: Path) -> SplitRecord | None:
+    if not (folder / SPLIT).is_file():
+        return None
+    try:
+        return SplitRecord.model_validate_json((folder / SPLIT).read_bytes())
+    except ValidationError:
+        raise InputError(f"{folder / SPLIT} is damaged, or from a later version. Split again, or upgrade.") from None
+
+
+def _by_id(question: Question) -> tuple[int, str]:
+    return len(question.id), question.id

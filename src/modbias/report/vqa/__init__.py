@@ -1,0 +1,1 @@
+"""The results of classifier VQA, for the terminal and as a page."""

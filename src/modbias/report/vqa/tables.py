@@ -1,0 +1,155 @@
+"""The sentences and tables of a split, a score, a run and a study."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from modbias.classifiers.figures import Findings, Row
+from modbias.classifiers.record import TrainingRecord
+from modbias.errors import printable
+from modbias.questions import priors
+from modbias.questions.corpus import Corpus
+from modbias.questions.records import ANSWER_TYPES, OOD_SETS
+from modbias.report.digest import Digest, Table
+from modbias.report.scales import ACCURACY, GAIN, SHARE
+from modbias.stats import Figure
+
+TYPES_SHOWN = 10
+FEW_QUESTIONS = 100
+SHIFTED = {
+    "changing-prior": "Shifted test",
+    "generated": "Shifted test",
+    "shortcuts": "Mean of the sets",
+    "none": "Test",
+}
+
+
+def split_digest(corpus: Corpus) -> Digest:
+    sizes = f"{len(corpus.train):,} training, {len(corpus.validation):,} validation and {len(corpus.test):,} test"
+    shifts = (SHARE.number(priors.prior_shift(corpus.train, part)) for part in (corpus.test, corpus.validation))
+    moved = "Answer priors moved by {} from training to the test, and by {} to validation, by chance alone.".format(
+        *shifts
+    )
+    before, after = priors.answers_by_type(corpus.train), priors.answers_by_type(corpus.test)
+    commonest = sorted(
+        before.keys() & after.keys(), key=lambda kind: (-before[kind].total() - after[kind].total(), kind)
+    )
+    rows = [
+        (
+            printable(kind),
+            _top(before[kind]),
+            _top(after[kind]),
+            SHARE.number(priors.distance(before[kind], after[kind])),
+        )
+        for kind in commonest[:TYPES_SHOWN]
+    ]
+    tables = [Table("The commonest answers", ("Question type", "Training", "Test", "Moved"), rows)]
+    if corpus.ood:
+        sets = [(name, f"{len(ids):,}") for name, ids in corpus.ood.items()]
+        tables.append(Table("Test questions on which a shortcut misleads", ("Set", "Questions"), sets))
+    return Digest([f"{sizes} questions.", moved], tables, list(_set_notes({n: len(i) for n, i in corpus.ood.items()})))
+
+
+def findings_digest(findings: Findings, records: Sequence[TrainingRecord]) -> Digest:
+    return Digest(list(sentences(findings)), list(_tables(findings)), list(notes(findings, records)))
+
+
+def name(row: Row, findings: Findings) -> str:
+    several = len({each.backbone for each in findings.rows}) > 1
+    return f"{row.backbone} {row.method}" if several and row.backbone else row.method
+
+
+def sentences(findings: Findings) -> Iterator[str]:
+    shifted, first = SHIFTED[findings.data.shift].lower(), findings.rows[0]
+    if len(findings.rows) == 1:
+        yield (
+            f"{first.method} on {first.backbone} scores {ACCURACY.text(first.shifted)} on the {shifted}, "
+            f"and {ACCURACY.text(first.in_distribution)} in distribution."
+        )
+        return
+    compared = [row for row in findings.rows if row.change]
+    yield f"{len(findings.rows)} models on {findings.data.name}, with {_seeds(first)} each."
+    if compared:
+        gains = [row for row in compared if _side(row.change["shifted"]) > 0]
+        yield (
+            f"Of {len(compared)} compared with {compared[0].baseline}, {len(gains)} measurably gain on the {shifted}, "
+            f"and {sum(_side(row.change['other']) > 0 for row in compared)} on its 'other' answers. "
+            f"{sum(_side(row.change['in_distribution']) < 0 for row in compared)} measurably lose in distribution."
+        )
+
+
+def notes(findings: Findings, records: Sequence[TrainingRecord]) -> Iterator[str]:
+    data = findings.data
+    yield (
+        "The controls see only a question's type: prior-only gives its commonest training answer, and inverted-prior "
+        "favours its rarer ones. A gain that inverted-prior matches needs no picture."
+    )
+    if data.split_here:
+        yield "The data had no split, so it was given the changing-prior split that 'modbias vqa split' makes."
+    if len(findings.rows[0].seeds) == 1:
+        yield "With one seed, intervals cover the choice of questions only. 'modbias vqa study' adds seeds."
+    if records[0].settings.select == "validation":
+        yield "Each model is from its best epoch on validation, so validation figures are a little high."
+    if findings.metric != "official":
+        yield "Accuracy is VQA-VS's min(1, votes / 3), which is about a point above the official one."
+    if data.hints_from == "boxes" and data.hinted_in_test:
+        yield (
+            f"Grounding is on {data.hinted_in_test:,} test questions, from the boxes of objects that the question or "
+            "answer names. These are not the published hints, so do not compare it with published figures."
+        )
+    for weights in {record.recipe.lxmert for record in records if record.settings.backbone == "lxmert"}:
+        yield (
+            "LXMERT's published weights were pre-trained on VQA v2, which may include these test questions."
+            if weights
+            else "LXMERT here is small and starts from random weights. Its figures say nothing of the pre-trained one."
+        )
+    yield from _set_notes(findings.ood_sizes)
+
+
+def _tables(findings: Findings) -> Iterator[Table]:
+    everyone, shifted = (
+        {name(row, findings): row for row in findings.rows + findings.controls},
+        SHIFTED[findings.data.shift],
+    )
+    yield Table(
+        "Accuracy",
+        ("", shifted, "In distribution"),
+        [(label, ACCURACY.text(row.shifted), ACCURACY.text(row.in_distribution)) for label, row in everyone.items()],
+    )
+    yield Table(
+        "The test, by type of answer",
+        ("", *ANSWER_TYPES),
+        [(label, *(ACCURACY.value(row.test[kind]) for kind in ANSWER_TYPES)) for label, row in everyone.items()],
+    )
+    if changes := [(label, *map(GAIN.text, row.change.values())) for label, row in everyone.items() if row.change]:
+        title = f"Change from {findings.rows[-1].baseline or 'plain'}, with {100 * findings.level:.4g}% intervals"
+        yield Table(title, ("", shifted, "Its other answers", "In distribution"), changes)
+    if sets := list(findings.ood_sizes):
+        rows = [(label, *(ACCURACY.value(row.ood[each]) for each in sets)) for label, row in everyone.items()]
+        yield Table("Out of distribution", ("", *sets), rows)
+    if grounded := [
+        (label, *map(ACCURACY.text, row.grounding.values())) for label, row in everyone.items() if row.grounding
+    ]:
+        source = "object boxes" if findings.data.hints_from == "boxes" else "hint files"
+        yield Table(f"Grounding, from {source}", ("", "CGR", "CGW", "CGD"), grounded)
+
+
+def _set_notes(sizes: dict[str, int]) -> Iterator[str]:
+    if sizes and (absent := [each for each in OOD_SETS if not sizes.get(each)]):
+        yield (
+            f"The mean leaves out {', '.join(absent)}, which have no questions. "
+            "Sets with KO need objects, from images.jsonl or COCO's instances files."
+        )
+    if small := [each for each, size in sizes.items() if 0 < size < FEW_QUESTIONS]:
+        yield f"Under {FEW_QUESTIONS} questions, and so rough: {', '.join(small)}."
+
+
+def _top(counts: Counter[str]) -> str:
+    return ", ".join(f"{printable(answer):.20} {count / counts.total():.0%}" for answer, count in counts.most_common(2))
+
+
+def _seeds(row: Row) -> str:
+    return f"{len(row.seeds)} seeds" if row.seeds[1:] else "one seed"
+
+
+def _side(figure: Figure | None) -> int:
+    return figure.side if figure else 0

@@ -1,0 +1,70 @@
+"""The processes that train together, and the device and precision of each."""
+
+from collections.abc import Callable, Sequence
+from typing import Literal, TypeVar, cast
+
+import torch
+from accelerate import Accelerator, InitProcessGroupKwargs
+from accelerate.state import AcceleratorState
+from accelerate.utils import broadcast_object_list
+
+from modbias.errors import InputError
+from modbias.launch import process_count
+from modbias.models.loading import choose_device, choose_dtype
+from modbias.models.processes import PATIENCE, portable
+from modbias.models.quiet import quiet
+
+T = TypeVar("T")
+
+Dtype = Literal["float32", "bfloat16", "float16"]
+MIXED_PRECISION = {"float32": "no", "bfloat16": "bf16", "float16": "fp16"}
+
+
+class Crew:
+    def __init__(self, device: str | None, dtype: Dtype | None) -> None:
+        wanted = choose_device(device)
+        self.dtype = dtype or (choose_dtype(wanted) if wanted.type == "cuda" else "float32")
+        if self.dtype == "float16" and wanted.type != "cuda":
+            raise InputError("--dtype float16 needs a CUDA device to train on. Use bfloat16 or float32.")
+        # Accelerate keeps one device and precision for the whole process, unless it is told to forget them.
+        AcceleratorState._reset_state(reset_partial_state=process_count() < 2)
+        with quiet():
+            self.accelerator = Accelerator(
+                cpu=wanted.type == "cpu",
+                mixed_precision=MIXED_PRECISION[self.dtype],
+                device_placement=False,
+                kwargs_handlers=[InitProcessGroupKwargs(timeout=PATIENCE)],
+            )
+        self.size: int = self.accelerator.num_processes
+        self.rank: int = self.accelerator.process_index
+        if self.size != process_count():
+            raise InputError(f"{process_count()} processes were launched, but did not connect. Launch with torchrun.")
+        self.device: torch.device = wanted if self.size == 1 else self.accelerator.device
+
+    def on_main(self, work: Callable[[], T]) -> T:
+        """Only the main process does the work. Every process gets its result, or its error."""
+        if self.size == 1:
+            return work()
+        outcome: list[object] = [None]
+        try:
+            outcome = [work()] if self.rank == 0 else outcome
+        except Exception as error:
+            broadcast_object_list([portable(error)])
+            raise
+        if isinstance(shared := broadcast_object_list(outcome)[0], Exception):
+            raise shared
+        return cast(T, shared)
+
+    def average(self, value: torch.Tensor) -> float:
+        return float(self.accelerator.reduce(value.detach().float(), "mean"))
+
+    def average_gradients(self, parameters: Sequence[torch.nn.Parameter]) -> None:
+        """By hand, since DistributedDataParallel takes neither gradients of gradients nor layers that sit out."""
+        if self.size == 1:
+            return
+        pieces = [torch.zeros_like(each) if each.grad is None else each.grad for each in parameters]
+        used = pieces[0].new_tensor([each.grad is not None for each in parameters])
+        whole = self.accelerator.reduce(torch.cat([*(piece.flatten() for piece in pieces), used]), "mean")
+        *pieces, used = whole.split([*(each.numel() for each in parameters), len(parameters)])
+        for each, piece, is_used in zip(parameters, pieces, used.tolist(), strict=True):
+            each.grad = piece.view_as(each) if is_used else None
