@@ -3,15 +3,13 @@
 python benchmarks/long_video.py
 """
 
-import resource
-import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import av
 import numpy as np
+from measuring import in_fresh_process, peak_bytes
 
 from modbias.data.media import Viewer
 
@@ -41,13 +39,7 @@ def repeat(scene: Path, path: Path, times: int) -> None:
 def sample(path: Path) -> tuple[float, float]:
     started = time.perf_counter()
     assert len(Viewer(8, "frames").show(path).images) == 8
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return time.perf_counter() - started, peak
-
-
-def in_fresh_process(function, *arguments):
-    with ProcessPoolExecutor(1) as fresh:
-        return fresh.submit(function, *arguments).result()
+    return time.perf_counter() - started, peak_bytes()
 
 
 def main() -> None:

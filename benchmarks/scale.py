@@ -4,15 +4,13 @@ python benchmarks/scale.py
 """
 
 import json
-import resource
-import sys
 import tempfile
 import time
 from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import click
+from measuring import in_fresh_process, peak_bytes
 from PIL import Image
 
 import modbias
@@ -48,8 +46,7 @@ def measure(count: int, choices: int) -> tuple[float, int, float]:
         result = modbias.audit(manifest, model=Instant(), out=Path(folder, "run"), choices=choices, progress=False)
         seconds = time.perf_counter() - started
     assert result.plain.n == count
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return seconds, result.run.queries_asked, peak
+    return seconds, result.run.queries_asked, peak_bytes()
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})
@@ -60,8 +57,7 @@ def main(items: tuple[int, ...], choices: int) -> None:
     print("| --- " * 6 + "|")
     first = None
     for count in items:
-        with ProcessPoolExecutor(1) as fresh:  # so that each peak is its own
-            seconds, queries, peak = fresh.submit(measure, count, choices).result()
+        seconds, queries, peak = in_fresh_process(measure, count, choices)
         first = first or seconds / count
         cells = f"{seconds:.0f} | {1000 * seconds / queries:.2f} | {seconds / count / first:.2f} | {peak / 1e6:.0f} MB"
         print(f"| {count:,} | {queries:,} | {cells} |", flush=True)

@@ -4,9 +4,7 @@ python benchmarks/speed.py DATA --work grid
 """
 
 import random
-import resource
 import statistics
-import sys
 import tempfile
 import time
 from collections import Counter
@@ -17,6 +15,7 @@ from unittest.mock import patch
 
 import click
 import torch
+from measuring import peak_bytes
 
 import modbias
 from modbias import Media, Prompt
@@ -136,8 +135,7 @@ def main(data: str, work: str, name: str, items: int, plain_queries: int, out: s
     print(f"over a loop that asks every condition of every item: {per_query * undeduplicated / total:.1f} times")
     if model.device.type == "cpu":
         print_breakdown(seconds, total)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    print(f"peak memory, plain loop included: {peak / 1e9:.2f} GB")
+    print(f"peak memory, plain loop included: {peak_bytes() / 1e9:.2f} GB")
 
 
 if __name__ == "__main__":

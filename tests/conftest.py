@@ -1,8 +1,10 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 import modbias
 from tests.colours import write_colour_data
@@ -30,3 +32,18 @@ def run(tmp_path):
         return modbias.audit(data, model=model, **{"out": tmp_path / "run", "progress": False} | options)
 
     return audit
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
+        pytest.skip("install Chromium to test the report in a browser")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MODBIAS_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield

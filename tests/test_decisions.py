@@ -122,6 +122,12 @@ def test_missing_media_fails_the_gate(run, colours):
     assert run(colours, Follows(seen), max_text_lean=10).gate.failures[0].startswith("4 of 48 items were unreadable")
 
 
+@pytest.mark.parametrize("place", ["https://example.org/cat.png", "C:\\photos\\cat.png"])
+def test_media_on_another_machine_fails_the_gate(run, colours, place):
+    colours.write_text(colours.read_text() + (json.dumps({"media": place, "label": "red"}) + "\n") * 4)
+    assert run(colours, Follows(seen), max_text_lean=10).gate.failures[0].startswith("4 of 52 items were unreadable")
+
+
 def test_other_options_are_noted_in_a_comparison(runs, colours, tmp_path):
     first = runs("first", read)
     colours.write_text(colours.read_text() + '{"media": "nowhere.png", "label": "pink"}')

@@ -1,36 +1,12 @@
 """report.html in headless Chromium."""
 
-import shutil
-
 import numpy as np
 import pytest
 from PIL import Image
-from playwright.sync_api import sync_playwright
 
 import modbias
 from tests.colours import Follows, edit_rows, guess, read, seen, write_manifest
-
-MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script>{{ 7*7 }}[red]\x1b[2J'
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
-        pytest.skip("install Chromium to test the report in a browser")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
-def open_report(browser, result, width=360):
-    page = browser.new_page(viewport={"width": width, "height": 740}, offline=True)
-    problems = []
-    page.on("request", lambda request: request.url.startswith(("file:", "data:")) or problems.append(request.url))
-    page.on("console", lambda message: problems.append(message.text))
-    page.goto(result.report.as_uri())
-    page.locator("details").evaluate_all("all => all.forEach(details => details.open = true)")
-    assert problems == []
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
-    return page
+from tests.pages import MARKUP, open_report
 
 
 @pytest.mark.parametrize("width", [320, 1200])

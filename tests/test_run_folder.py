@@ -75,7 +75,7 @@ def test_a_folder_that_is_not_a_run_is_left_alone(run, colours, tmp_path, name, 
 
 
 def test_two_live_runs_cannot_share_a_folder(run, colours):
-    with pytest.raises(InputError, match="Another audit is writing"):
+    with pytest.raises(InputError, match="Another run is writing"):
         run(colours, Follows(lambda media, prompt: run(colours, Follows(read))))
 
 

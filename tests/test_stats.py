@@ -6,7 +6,7 @@ from scipy import stats
 
 from benchmarks.intervals import DATA, MODELS, study
 from modbias.protocol.verdict import Verdict, decide
-from modbias.stats import Figure, change_in_size, difference, estimate, mean, ratio
+from modbias.stats import Figure, change_in_size, difference, estimate, mean, over_seeds, ratio
 
 
 def figure(low, high):
@@ -86,3 +86,26 @@ def test_intervals_cover_and_no_lean_is_seldom_called_one(data):
     assert min(coverage.values()) >= 0.89
     assert 0.935 <= np.mean(list(coverage.values())) <= 0.98
     assert 0.01 <= called_leaning <= 0.09
+
+
+def test_one_seed_gives_the_plain_interval():
+    statistic = mean(np.arange(50) % 3 == 0, 0, 1)
+    figure = over_seeds([statistic], np.arange(50))
+    assert figure.model_dump() == pytest.approx(estimate(statistic, np.arange(50)).model_dump())
+
+
+def test_seeds_that_disagree_give_students_interval():
+    figure = over_seeds([mean(np.full(200_000, value), 0, 100) for value in (40, 50, 60)], np.arange(200_000))
+    assert figure.value == pytest.approx(50)
+    assert figure.high - figure.low == pytest.approx(2 * 4.303 * 10 / 3**0.5, rel=0.01)
+
+
+def test_intervals_over_seeds_cover_what_a_bootstrap_of_items_misses():
+    random, covered = np.random.default_rng(0), []
+    for _ in range(150):
+        ease = random.choice([0.3, 0.7], 400)
+        runs = [mean(random.random(400) < ease + random.normal(0, 0.05), 0, 1) for _ in range(3)]
+        figures = over_seeds(runs, np.arange(400)), estimate(runs[0], np.arange(400))
+        covered.append([figure.low <= 0.5 <= figure.high for figure in figures])
+    with_seeds, without = np.mean(covered, axis=0)
+    assert with_seeds >= 0.9 > 0.75 > without

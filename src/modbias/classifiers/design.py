@@ -16,6 +16,7 @@ class Design(BaseModel, frozen=True):
     words: int
     unknown_word: int
     feature_size: int
+    feature_dropout: float = 0
     answers: list[str]
     vision: str | None = None  # what makes features of a photo; None where they came in files
     vision_revision: str | None = None

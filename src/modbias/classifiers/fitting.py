@@ -85,16 +85,17 @@ def _untrained(materials: Materials, settings: Settings, recipe: Recipe) -> tupl
         pretrained, its_own = load_pretrained(recipe.lxmert, features.size)
         tokenizer = words.to_length(its_own.backend_tokenizer, words.MAX_WORD_PIECES)
     else:
-        tokenizer = words.word_tokenizer((question.text for question in train), with_start=is_lxmert)
+        tokenizer = words.word_tokenizer((question.text for question in train), recipe.fewest_word_uses, is_lxmert)
     glove = words.read_glove(settings.glove, tokenizer.get_vocab()) if settings.glove and not is_lxmert else {}
     design = Design(
         backbone=settings.backbone,
         method=settings.method,
         width=recipe.width,
-        word_size=len(next(iter(glove.values()))) if glove else recipe.word_size,
+        word_size=len(next(iter(glove.values()))) if glove else words.WORD_SIZE,
         words=tokenizer.get_vocab_size(),
         unknown_word=tokenizer.token_to_id(words.UNKNOWN),
         feature_size=features.size,
+        feature_dropout=recipe.feature_dropout,
         answers=answer_vocabulary(train, recipe.fewest_answer_uses),
         vision=features.vision,
         vision_revision=features.vision_revision,

@@ -1,5 +1,6 @@
 """A backbone with its classifier."""
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -15,10 +16,14 @@ class Model(nn.Module):
     def __init__(self, design: Design, backbone: Backbone, cosine: bool) -> None:
         super().__init__()
         self.design, self.backbone, self.cosine = design, backbone, cosine
+        self.feature_dropout = nn.Dropout(design.feature_dropout)
         self.hidden = nn.Sequential(fc(backbone.joint_size, 2 * backbone.joint_size), nn.Dropout(DROPOUT))
         self.output = linear(2 * backbone.joint_size, len(design.answers))
 
     def forward(self, inputs: Inputs) -> tuple[Encoded, Tensor]:
+        if self.feature_dropout.p and self.feature_dropout.training:  # the same channels in all of a picture's regions
+            kept = self.feature_dropout(torch.ones_like(inputs.features[:, :1]))
+            inputs = inputs._replace(features=inputs.features * kept)
         encoded = self.backbone(inputs)
         return encoded, self.classify(encoded.joint)
 

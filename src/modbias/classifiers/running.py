@@ -47,7 +47,7 @@ def plan_run(materials: Materials, data: DataRecord, settings: Settings, crew: C
             f"{settings.method} needs hints, and no training question has any. "
             "Give --hints, or object boxes in images.jsonl or COCO's instances files."
         )
-    recipe = settings.recipe(len(materials.corpus.train), materials.features.size)
+    recipe = settings.recipe(len(materials.corpus.train), materials.features.size, materials.features.vision)
     machine = {"device": crew.device.type, "dtype": crew.dtype, "processes": crew.size}
     return TrainingRecord.model_validate({"settings": settings, "recipe": recipe, "data": data} | machine)
 

@@ -8,11 +8,12 @@ from modbias.classifiers.catalogue import BACKBONES, METHODS, method_names
 from modbias.options import OneOrSeveral, Options, UserPath
 from modbias.questions.accuracy import Metric
 
-SIGLIP = "google/siglip-base-patch16-224"
+SIGLIP, PIXELS = "google/siglip-base-patch16-224", "pixels"
 LXMERT, RANDOM = "unc-nlp/lxmert-base-uncased", "random"
 BOTTOM_UP_SIZE = 2048
 LXMERT_RATE = 1e-5
 SMALL_BELOW = 20_000  # training questions
+QUESTIONS_PER_WORD_USE = 100  # so that a tiny set keeps its words
 
 
 class Recipe(BaseModel, frozen=True):
@@ -20,12 +21,13 @@ class Recipe(BaseModel, frozen=True):
 
     preset: str
     width: int
-    word_size: int
     epochs: int
     batch_size: int
     optimizer: Literal["Adamax", "Adam"]
     learning_rate: float
     cosine: bool
+    feature_dropout: float
+    fewest_word_uses: int  # rarer words are unknown: a small set is otherwise learned by heart through them
     fewest_answer_uses: int
     start_at_base_rates: bool
     max_gradient_norm: float = 0.25
@@ -36,24 +38,26 @@ PRESETS = {
     "small": Recipe(
         preset="small",
         width=64,
-        word_size=64,
         epochs=20,
         batch_size=64,
         optimizer="Adam",
         learning_rate=4e-3,
         cosine=True,
+        feature_dropout=0.6,
+        fewest_word_uses=20,
         fewest_answer_uses=3,
         start_at_base_rates=True,
     ),
     "paper": Recipe(
         preset="paper",
         width=1024,
-        word_size=300,
         epochs=30,
         batch_size=512,
         optimizer="Adamax",
         learning_rate=1e-3,
         cosine=False,
+        feature_dropout=0,
+        fewest_word_uses=2,
         fewest_answer_uses=9,
         start_at_base_rates=False,
     ),
@@ -84,14 +88,17 @@ class Settings(Options, frozen=True):
     def needs_hints(self) -> bool:
         return any(METHODS[name].needs_hints for name in method_names(self.method))
 
-    def recipe(self, questions: int, feature_size: int) -> Recipe:
+    def recipe(self, questions: int, feature_size: int, vision: str | None = None) -> Recipe:
         recipe = PRESETS[self.preset or ("small" if questions < SMALL_BELOW else "paper")]
         weights = self.lxmert or (LXMERT if feature_size == BOTTOM_UP_SIZE else RANDOM)
         if self.backbone == "lxmert" and weights != RANDOM:
-            fine_tuning = {"lxmert": weights, "learning_rate": LXMERT_RATE, "optimizer": "Adam"}
+            fine_tuning = {"lxmert": weights, "learning_rate": LXMERT_RATE, "optimizer": "Adam", "feature_dropout": 0}
             recipe = recipe.model_copy(update=fine_tuning)
+        if vision == PIXELS:  # unlike learned features, pixels do not repeat each other enough
+            recipe = recipe.model_copy(update={"feature_dropout": 0})
         given = self.model_dump(include={"width", "epochs", "batch_size", "learning_rate"}, exclude_none=True)
-        return recipe.model_copy(update=given)
+        word_uses = min(recipe.fewest_word_uses, 2 if self.glove else max(2, questions // QUESTIONS_PER_WORD_USE))
+        return recipe.model_copy(update=given | {"fewest_word_uses": word_uses})
 
     def trying(self, backbone: str, method: str, seed: int) -> Self:
         return self.checked(**self.model_dump() | {"backbone": backbone, "method": method, "seed": seed})

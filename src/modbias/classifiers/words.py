@@ -13,15 +13,15 @@ from modbias.errors import InputError
 
 UNKNOWN, START = "[UNK]", "[CLS]"
 MAX_WORDS, MAX_WORD_PIECES = 14, 20  # UpDn's and LXMERT's
-FEWEST_USES = 2  # so that the unknown word is trained too
+WORD_SIZE = 300
 MAX_GLOVE_LINE = 100_000
 
 
-def word_tokenizer(questions: Iterable[str], with_start: bool) -> Tokenizer:
+def word_tokenizer(questions: Iterable[str], fewest_uses: int, with_start: bool) -> Tokenizer:
     normalizer = normalizers.Sequence([normalizers.NFKC(), normalizers.Lowercase()])
     splitter = pre_tokenizers.Split(Regex(r"\W+"), "removed")
     uses = Counter(word for text in questions for word, _ in splitter.pre_tokenize_str(normalizer.normalize_str(text)))
-    known = [UNKNOWN, START, *sorted(word for word in uses if uses[word] >= FEWEST_USES)]
+    known = [UNKNOWN, START, *sorted(word for word in uses if uses[word] >= fewest_uses)]
     tokenizer = Tokenizer(models.WordLevel({word: n for n, word in enumerate(known)}, UNKNOWN))
     tokenizer.normalizer, tokenizer.pre_tokenizer = normalizer, splitter
     if with_start:

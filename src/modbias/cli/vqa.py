@@ -81,7 +81,12 @@ def split(**options: Any) -> None:
 @vqa.command()
 @click.option("--out", metavar="DIR", required=True, help="The new DATA folder.")
 @click.option("--questions", metavar="N", default=3000, help="Training questions.")
-@click.option("--strength", metavar="SHARE", default=0.9, help="How often a training question has its usual answer.")
+@click.option(
+    "--strength",
+    metavar="SHARE",
+    default=0.9,
+    help="How often a training question has its usual answer. 0 for no shortcut.",
+)
 @click.option("--seed", metavar="N", default=0, help="Sets the questions and pictures.")
 def generate(**options: Any) -> None:
     """Draw a set of shapes whose shortcut is known."""

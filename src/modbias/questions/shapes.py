@@ -45,7 +45,7 @@ def plan_scenes(count: int, strength: float, seed: int) -> list[list[Scene]]:
         for _ in range(round(size)):
             answer_type, (place, shape) = random.choice(forms)
             text, kind, answers = FORMS[answer_type]
-            usual = strength if is_biased else 1 / len(answers)
+            usual = max(strength * is_biased, 1 / len(answers))
             chances = [
                 usual if n == place % len(answers) else (1 - usual) / (len(answers) - 1) for n in range(len(answers))
             ]
@@ -78,7 +78,7 @@ def _draw(scene: Scene, random: Random) -> tuple[Image.Image, Sequence[object]]:
     picture, objects = Image.new("RGB", (CELLS * CELL * SUPERSAMPLING,) * 2, "white"), []
     cells = random.sample(list(product(range(CELLS), repeat=2)), len(scene.shapes))
     for (shape, colour), (x, y) in zip(scene.shapes, cells, strict=True):
-        centre = CELL * complex(x + random.uniform(0.45, 0.55), y + random.uniform(0.45, 0.55))
-        ImageDraw.Draw(picture).polygon(corners(shape, centre, CELL * random.uniform(0.3, 0.37)), fill=COLOURS[colour])
+        centre = CELL * complex(x + random.uniform(0.48, 0.52), y + random.uniform(0.48, 0.52))
+        ImageDraw.Draw(picture).polygon(corners(shape, centre, CELL * random.uniform(0.37, 0.4)), fill=COLOURS[colour])
         objects.append({"category": shape, "box": [round(edge / CELLS, 4) for edge in (x, y, x + 1, y + 1)]})
     return picture.reduce(SUPERSAMPLING), objects

@@ -32,5 +32,6 @@ class Reader(nn.Module):
     def forward(self, inputs: Inputs) -> tuple[Tensor, Tensor, Tensor]:
         """The embeddings, the state at each word, and the state at the last. Padding comes after, so has no effect."""
         words = self.embedding(inputs.tokens)
-        states = self.recurrence(words)[0]
+        with torch.autocast(words.device.type, enabled=False):  # not every CPU has an LSTM in half precision
+            states = self.recurrence(words)[0]
         return words, states, states[torch.arange(len(states)), inputs.spoken.sum(1) - 1]

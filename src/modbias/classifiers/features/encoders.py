@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 
 from modbias.classifiers.features.regions import Singles
+from modbias.classifiers.settings import PIXELS
 
 SIDE = 6
 GRID = np.divide([(x, y, x + 1, y + 1) for y, x in product(range(SIDE), repeat=2)], SIDE).astype(np.float32)
@@ -25,7 +26,7 @@ class Encoder(Protocol):
 class Pixels:
     """Each region's own pixels, shrunk, with white as 0. It serves for drawings, and needs no weights."""
 
-    name, revision, cell = "pixels", "pixels-1", 8
+    name, revision, cell = PIXELS, "pixels-1", 8
 
     def encode(self, photos: Sequence[Image.Image]) -> Singles:
         sheets = np.array([photo.resize((SIDE * self.cell,) * 2, Image.Resampling.BOX) for photo in photos])

@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from modbias.classifiers.settings import PIXELS
 from modbias.commands.vqa.result import SplitResult
 from modbias.errors import InputError
 from modbias.options import Options, UserPath
@@ -28,7 +29,7 @@ class SplitSettings(Options, frozen=True):
 class GenerateSettings(Options, frozen=True):
     out: UserPath
     questions: int = Field(ge=20, le=200_000)
-    strength: float = Field(ge=0.5, le=1)
+    strength: float = Field(ge=0, le=1)
     seed: int
 
 
@@ -65,7 +66,7 @@ def generate(*, out: str | Path, questions: int = 3000, strength: float = 0.9, s
     settings = GenerateSettings.checked(out=out, questions=questions, strength=strength, seed=seed)
     parts = shapes.plan_scenes(settings.questions, settings.strength, settings.seed)
     train, validation, test = ([scene.question for scene in part] for part in parts)
-    corpus = Corpus("shapes", "generated", train, validation, test, [], vision="pixels")
+    corpus = Corpus("shapes", "generated", train, validation, test, [], vision=PIXELS)
     scenes = [scene for part in parts for scene in part]
     return _write(settings.out, corpus, settings.seed, lambda: shapes.draw_scenes(settings.out, scenes, settings.seed))
 

@@ -1,0 +1,296 @@
+"""Whole runs: the protocol, the files, resuming, and several processes."""
+
+import json
+import os
+import pickle
+import shutil
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+from transformers import BertTokenizer, LxmertConfig, LxmertForPreTraining
+
+from modbias import InputError, vqa
+from modbias.classifiers import folder as run_folder
+from modbias.classifiers.examples import Asked, Examples
+from modbias.classifiers.features.regions import Regions, Rows
+from modbias.classifiers.fitting import Fitting
+from modbias.classifiers.settings import Settings
+from modbias.classifiers.words import word_tokenizer
+from modbias.questions.corpus import Files
+from modbias.questions.records import Question
+from modbias.training.loop import loaded
+from tests.vqa.made_up import records, write, write_pair, write_tsv
+
+LAUNCH = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
+MORTAL = """
+import os, signal, sys
+from modbias import cli
+from modbias.training import loop
+
+step, loop.SECONDS_BETWEEN_SAVES = loop.Trainer.step, 0
+
+def mortal_step(self, batch):
+    if str(self.progress.step) == os.environ["DIE_AT"]:
+        os.kill(os.getpid(), signal.SIGKILL)
+    print("step", self.progress.step, len(batch[0].tokens), file=open(f"steps-{self.crew.rank}", "a"))
+    step(self, batch)
+    print(sum(each.sum().item() for each in self.parameters), file=open(f"weights-{self.crew.rank}", "w"))
+
+loop.Trainer.step = mortal_step
+cli.main()
+"""
+AVERAGING = """
+import torch
+from modbias.training.crew import Crew
+
+crew = Crew(None, None)
+both, one, neither = weights = [torch.nn.Parameter(torch.ones(2)) for _ in range(3)]
+((crew.rank + 1) * both + (4 * one if crew.rank else 0)).sum().backward()
+crew.average_gradients(weights)
+assert (crew.size, both.grad.tolist(), one.grad.tolist(), neither.grad) == (2, [1.5, 1.5], [2, 2], None)
+"""
+
+
+def weights(folder):
+    return (folder / "model/model.safetensors").read_bytes()
+
+
+def answers(run, part="test"):
+    return json.loads((run.folder / f"{part}_results.json").read_text())
+
+
+@pytest.fixture
+def python(tmp_path):
+    def python(script, *arguments, processes=1, die_at=None):
+        (tmp_path / "script.py").write_text(script)
+        command = [sys.executable, *LAUNCH * (processes > 1), "script.py", *map(str, arguments)]
+        environment = os.environ | {"DIE_AT": str(die_at), "OMP_NUM_THREADS": "1"}
+        return subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+
+    return python
+
+
+def test_without_a_shortcut_a_model_learns_to_look(tmp_path, train):
+    data = vqa.generate(out=tmp_path / "data", questions=1200, strength=0).folder
+    run = train(data, epochs=12, width=48, batch_size=32)
+    assert run.summary["test"]["other"] > run.summary["controls"]["prior-only"]["test"]["other"] + 20
+
+
+def test_the_files_of_a_run_agree_with_each_other(shapes, train):
+    run = train(shapes, method="cf-vqa")
+    for part in ("test", "validation"):
+        scores = vqa.score(run.folder / f"{part}_results.json", annotations=shapes / f"{part}_annotations.json")
+        assert list(run.summary[part]) == ["all", "yes/no", "number", "other"]
+        assert run.summary[part] == pytest.approx(scores)
+    assert {path.suffix for path in run.folder.rglob("*.*") if path.name[0] != "."} == {
+        ".json",
+        ".jsonl",
+        ".safetensors",
+        ".html",
+    }
+    classifier = vqa.Classifier(run.folder)
+    asked = [classifier.ask(shapes / f"images/{each.image}.png", each.text) for each in Files(shapes).corpus().test]
+    assert [each.answer for each in asked] == [row["answer"] for row in answers(run)]
+
+
+@pytest.mark.parametrize("method", ["cod", "cod-released", "lmh+gge+css+cod"])
+def test_no_label_outside_training_reaches_a_weight_or_a_prediction(shapes, tmp_path, train, method):
+    data = shutil.copytree(shapes, tmp_path / "data")
+    for part in ("validation", "test"):
+        notes = json.loads((data / f"{part}_annotations.json").read_text())["annotations"]
+        wrong = {"answers": ["star"], "multiple_choice_answer": "star", "question_type": "what", "answer_type": "other"}
+        write(data / f"{part}_annotations.json", [note | wrong for note in notes])
+    true, false = train(shapes, "true", method=method), train(data, "false", method=method)
+    assert weights(true.folder) == weights(false.folder)
+    assert answers(true) == answers(false)
+    assert false.summary["test"] == {"all": 0, "yes/no": None, "number": None, "other": 0}
+
+
+def test_selection_keeps_the_best_epoch_on_validation(shapes, train, monkeypatch):
+    scores, seen = iter([1, 3, 3, 2]), []
+    monkeypatch.setattr(
+        Fitting, "validate", lambda self: seen.append(self.model.model.output.bias.clone()) or next(scores)
+    )
+    run = train(shapes, epochs=4, select="validation")
+    assert torch.equal(load_file(run.folder / "model/model.safetensors")["model.output.bias"], seen[1])
+    assert "a little high" in repr(run)
+
+
+def test_targets_and_priors_by_hand(tmp_path):
+    votes = [("is", ["yes"] * 8 + ["no", "maybe"]), ("is", ["no"] * 5), ("what", ["red"] * 10)]
+    questions = [
+        Question(str(n), "1", f"{kind} it, Bob?", kind, "other", "", tuple(said))
+        for n, (kind, said) in enumerate(votes)
+    ]
+    np.ones(3, "<f4").tofile(tmp_path / "rows")
+    regions = {"1": Regions(Rows(tmp_path / "rows", 3), 0, np.zeros((1, 4)))}
+    asked = Asked(questions, word_tokenizer([each.text for each in questions], 2, with_start=False), regions)
+    _, labels = Examples(questions, asked, ["yes", "no"], {"1": np.array([0.5])}).batch(np.arange(3))
+    np.testing.assert_allclose(labels.target, [[1, 0.3], [0, 1], [0, 0]])
+    np.testing.assert_allclose(labels.prior, [[0.5, 0.65], [0.5, 0.65], [0, 0]])
+    assert labels.type_votes.tolist() == [[8, 11], [8, 11], [0, 0]]
+    assert (labels.hints.tolist(), labels.content.tolist()) == ([[0], [0.5], [0]], [[False, True, True]] * 3)
+
+
+def test_a_study_pairs_its_rows_and_reuses_its_runs(shapes, tmp_path, train, monkeypatch):
+    options = {"out": tmp_path / "study", "epochs": 2, "width": 16, "progress": False, "seed": [0, 1]}
+    study = vqa.study(shapes, method=["gge+lmh", "plain"], backbone=["updn", "san"], **options)
+    singles = [train(shapes, f"single-{seed}", method="lmh+gge", seed=seed).summary for seed in (0, 1)]
+    debiased, plain, *_ = study.findings.rows
+    assert (debiased.method, debiased.baseline, plain.change, study.findings.level) == ("lmh+gge", "plain", {}, 0.975)
+    assert debiased.shifted.value == pytest.approx(np.mean([each["test"]["all"] for each in singles]))
+    assert debiased.change["shifted"].value == pytest.approx(debiased.shifted.value - plain.shifted.value)
+    assert [row["method"] for row in study.summary["controls"]] == ["prior-only", "inverted-prior"]
+    monkeypatch.delattr(Fitting, "losses")
+    assert vqa.study(shapes, method="plain", **options).findings.rows == [plain]
+
+
+def test_the_mean_of_the_shortcut_sets_is_unweighted(shapes, tmp_path, train):
+    data = vqa.split(shapes, out=tmp_path / "vs", kind="shortcuts").folder
+    run = train(data)
+    scores = vqa.score(run.folder / "test_results.json", annotations=data / "test_annotations.json")
+    *sets, mean = run.summary["ood"].values()
+    assert run.summary["ood"] == pytest.approx(scores["ood"])
+    assert mean == pytest.approx(np.mean([each for each in sets if each is not None]))
+    assert run.findings.rows[0].in_distribution.value == run.summary["test"]["all"]
+
+
+def test_grounding_from_hint_files(tmp_path, train):
+    data = write_pair(tmp_path / "data", records(200))
+    rows = write_tsv(data / "features.tsv", range(100)).read_text().splitlines()
+    hints = {
+        int(each.id): np.linspace(0, 1, int(rows[int(each.image)].split("\t")[3])) for each in Files(data).pooled()
+    }
+    with pytest.raises(InputError, match="hint needs hints"):
+        train(data, method="hint")
+    (tmp_path / "hints.pkl").write_bytes(pickle.dumps(hints))
+    run = train(data, method="hint", hints=tmp_path / "hints.pkl")
+    rows = [json.loads(line) for line in (run.folder / "predictions.jsonl").read_text().splitlines()]
+    right, wrong = (
+        100 * np.mean([row["grounding"] for row in rows if row["part"] == "test" and (row["score"] >= 0.6) == side])
+        for side in (True, False)
+    )
+    assert right > 0
+    assert run.summary["grounding"] == pytest.approx({"CGR": right, "CGW": wrong, "CGD": right - wrong})
+    assert "Grounding, from hint files" in repr(run)
+    with pytest.raises(InputError, match="a number for each of its"):
+        train(data, "other", hints=write(tmp_path / "hints.json", {"0": [1] * 36}))
+
+
+def test_glove_starts_the_words(shapes, tmp_path, train):
+    (tmp_path / "glove.txt").write_text("2 3\nthe 0 0 1\n. . . 1 1 1\ncircle 0.5 -1 2\r\n")
+    classifier = vqa.Classifier(train(shapes, glove=tmp_path / "glove.txt", learning_rate=1e-9).folder)
+    vector = classifier.network.model.backbone.reader.embedding.weight[classifier.tokenizer.token_to_id("circle")]
+    assert vector.tolist() == pytest.approx([0.5, -1, 2])
+    (tmp_path / "glove.txt").write_text("the 0 0 1\ncircle 0.5 -")
+    with pytest.raises(InputError, match="line 2 is not a word and 3 numbers"):
+        train(shapes, "cut", glove=tmp_path / "glove.txt")
+
+
+def test_lxmert_starts_from_saved_weights_and_outlives_them(shapes, tmp_path, train):
+    vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "is", "there", "a", "star", "##s", "?"]
+    sizes = {"hidden_size": 8, "num_attention_heads": 2, "intermediate_size": 8, "visual_feat_dim": 192}
+    saved = LxmertForPreTraining(LxmertConfig(vocab_size=11, l_layers=2, r_layers=1, x_layers=1, **sizes))
+    saved.save_pretrained(tmp_path / "lxmert")
+    BertTokenizer({word: n for n, word in enumerate(vocabulary)}).save_pretrained(tmp_path / "lxmert")
+    run = train(shapes, backbone="lxmert", method="css+cod", lxmert=str(tmp_path / "lxmert"))
+    (tmp_path / "lxmert/model.safetensors").unlink()
+    classifier = vqa.Classifier(run.folder)
+    tuned, start = (each.pooler.dense.weight for each in (classifier.network.model.backbone.lxmert, saved.lxmert))
+    assert 0 < (tuned - start).abs().max() < 1e-3
+    assert classifier.tokenizer.encode("Stars?").ids[:5] == [2, 8, 9, 10, 3]
+    assert classifier.ask(shapes / "images/1.png", "Is there a star?").answer in classifier.design.answers
+    with pytest.raises(InputError, match="LXMERT's weights did not load"):
+        train(shapes, "other", backbone="lxmert", lxmert=str(tmp_path / "lxmert"))
+
+
+def test_large_sets_get_the_papers_settings():
+    recipe = Settings().recipe(438_183, 2048)
+    assert (recipe.width, recipe.batch_size, recipe.epochs, recipe.optimizer, recipe.learning_rate) == (
+        1024,
+        512,
+        30,
+        "Adamax",
+        1e-3,
+    )
+    assert Settings(backbone="lxmert").recipe(438_183, 2048).lxmert == "unc-nlp/lxmert-base-uncased"
+    assert Settings(backbone="lxmert").recipe(438_183, 768).lxmert is None
+
+
+def test_mixed_precision_and_full_precision_can_follow_each_other(shapes, train):
+    state = torch.get_rng_state()
+    runs = [train(shapes, f"run-{n}", dtype=dtype) for n, dtype in enumerate([None, "bfloat16", None])]
+    assert weights(runs[0].folder) == weights(runs[2].folder) != weights(runs[1].folder)
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_loading_ahead_keeps_the_order():
+    assert list(loaded(abs, range(0, -20, -1), torch.device("meta"))) == list(range(20))
+
+
+def test_another_runs_folder_is_left_alone(shapes, tmp_path, train):
+    before = weights(train(shapes).folder)
+    for options, message in (
+        ({"method": "rubi"}, "its method"),
+        ({"epochs": 3}, "its epochs"),
+        ({"out": "."}, "not a VQA run"),
+    ):
+        with pytest.raises(InputError, match=message):
+            train(shapes, **options)
+    with pytest.raises(InputError, match="its questions"):
+        train(vqa.split(shapes, out=tmp_path / "other").folder)
+    with run_folder.claim(tmp_path / "run"), pytest.raises(InputError, match="Another VQA run is writing"):
+        train(shapes)
+    assert weights(tmp_path / "run") == before
+
+
+def test_a_loss_that_is_not_finite_ends_the_run_and_keeps_the_last_state(shapes, tmp_path, train, monkeypatch):
+    losses = Fitting.losses
+    monkeypatch.setattr(
+        Fitting, "losses", lambda self, batch, done: (each / (done < 0.5) for each in losses(self, batch, done))
+    )
+    with pytest.raises(InputError, match="stopped being finite at step 3"):
+        train(shapes)
+    assert all(each.isfinite().all() for each in load_file(tmp_path / "run" / run_folder.STATE).values())
+
+
+def test_a_killed_run_resumes_to_the_same_weights(shapes, tmp_path, python):
+    command = (
+        MORTAL,
+        "vqa",
+        "train",
+        shapes,
+        "--method=gge-iter+css+cod",
+        "--epochs=3",
+        "--batch-size=30",
+        "--select=validation",
+    )
+    assert python(*command, "--out=run", die_at=6).returncode == -signal.SIGKILL
+    assert python(*command, "--out=run").returncode == 0
+    assert (tmp_path / "steps-0").read_text().split()[1::3] == list(map(str, range(12)))
+    python(*command, "--out=whole")
+    assert weights(tmp_path / "run") == weights(tmp_path / "whole")
+    assert run_folder.read_record(tmp_path / "run").curve == run_folder.read_record(tmp_path / "whole").curve
+
+
+def test_two_processes_share_each_batch_and_resume(shapes, tmp_path, python):
+    command = MORTAL, "vqa", "train", shapes, "--method=hint+cod-released", "--epochs=2", "--batch-size=30", "--out=run"
+    assert python(*command, processes=2, die_at=5).returncode != 0
+    done = python(*command, processes=2)
+    assert (done.returncode, done.stdout.count("Report:")) == (0, 1), done.stderr
+    assert set((tmp_path / "steps-1").read_text().split()[2::3]) == {"15"}
+    assert (tmp_path / "steps-0").read_text().count("step 0 ") == 1
+    assert (tmp_path / "weights-0").read_text() == (tmp_path / "weights-1").read_text()
+    assert run_folder.read_record(tmp_path / "run").processes == 2
+    refused = python(*command, "--seed=1", processes=2)
+    assert (refused.returncode != 0, refused.stderr.count("differs in its seed")) == (True, 1)
+
+
+def test_gradients_are_averaged_over_processes(python):
+    done = python(AVERAGING, processes=2)
+    assert done.returncode == 0, done.stderr
