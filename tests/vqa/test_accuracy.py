@@ -49,7 +49,9 @@ def scored(tmp_path):
     annotations = write(tmp_path / "notes.json", {"annotations": notes, "QT_qid": [1, 2], "KW_qid": [3], "KO_qid": []})
 
     def scored(answers, **options):
-        results = write(tmp_path / "results.json", [{"question_id": n, "answer": answer} for n, answer in answers])
+        results = write(
+            tmp_path / "results.json", [{"question_id": n, "answer": answer, "answer_id": 0} for n, answer in answers]
+        )
         return vqa.score(results, annotations=annotations, **options)
 
     return scored
@@ -82,6 +84,8 @@ def test_the_controls_follow_and_invert_the_training_prior():
     scores = control_scores(train, [question("yes"), question("no"), question("yes", kind="new")], "official")
     assert scores["prior-only"] == [1, 0, 1]
     assert scores["inverted-prior"] == pytest.approx([0.2, 0.8, 0.2])
+    skewed = [question("yes")] * 99 + [question("no")]
+    assert control_scores(skewed, [question("no")], "official")["inverted-prior"] == pytest.approx([0.99])
 
 
 def test_hints_from_boxes_cover_only_what_is_named():

@@ -125,6 +125,12 @@ def test_a_question_in_both_training_and_test_is_refused(tmp_path):
         Files(tmp_path).corpus()
 
 
+def test_parts_are_found_at_any_depth(tmp_path):
+    write_pair(tmp_path, records(20), "train_questions.json", "train_annotations.json")
+    write_pair(tmp_path / "test", records(20, start=20))
+    assert ids(Files(tmp_path).corpus().test) == set(range(20, 40))
+
+
 def test_two_data_sets_in_one_folder_are_refused(tmp_path):
     for name in ("vqacp_v2_train", "v2_mscoco_train2014"):
         write_pair(tmp_path, records(20), f"{name}_questions.json", f"{name}_annotations.json")

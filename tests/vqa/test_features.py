@@ -17,6 +17,7 @@ from modbias.classifiers.features.regions import gather
 from modbias.classifiers.features.siglip import Siglip
 from modbias.classifiers.features.sources import from_files, from_photos
 from modbias.classifiers.settings import SIGLIP
+from modbias.questions.corpus import Files
 from tests.vqa.made_up import records, tsv_row, write_pair, write_tsv
 
 VALUES = np.random.default_rng(0).random((3, 4, 5), np.float32)
@@ -54,7 +55,14 @@ def transposed(folder):
     return folder / "trainval36.h5"
 
 
+def upright(folder):
+    with h5py.File(folder / "own.h5", "w") as file:
+        file.update(features=VALUES, boxes=PIXELS, ids=IDS, widths=[200] * 3, heights=[100] * 3)
+    return folder / "own.h5"
+
+
 FORMS = {
+    "upright": upright,
     "6 columns": tsv,
     "10 columns": lambda folder: tsv(folder, 10),
     "Windows": lambda folder: tsv(folder, edit=lambda text: "\ufeff" + text.replace("\n", "\r\n\r\n")),
@@ -79,6 +87,25 @@ def test_every_form_gives_the_same_features(tmp_path, form):
 
 def test_a_plain_hdf5_file_is_mapped_where_it_lies(tmp_path):
     assert from_files([path := hdf5(tmp_path)], ["9"], unwatched).regions["9"].rows.path == path
+
+
+@pytest.mark.parametrize("storage", [{}, {"compression": "gzip"}])
+def test_a_corrected_id_map_gives_other_features(tmp_path, storage):
+    before = from_files([path := hdf5(tmp_path, **storage)], ["9"], unwatched).fingerprint
+    (tmp_path / "train36_imgid2idx.pkl").write_bytes(pickle.dumps({25: 0, 9: 1}))
+    assert from_files([path], ["9"], unwatched).fingerprint != before
+    np.testing.assert_array_equal(read(path, ["9"])[0], VALUES[[1]])
+
+
+def test_features_without_boxes_or_with_nan_give_no_figures(tmp_path, train):
+    data = write_pair(tmp_path / "data", records(80))
+    values = np.ones((40, 4, 5))
+    values[int(Files(data).corpus().test[0].image)] = np.nan
+    with h5py.File(data / "features.h5", "w") as file:
+        file.update(features=values, ids=range(40))
+    for backbone, message in (("ban", "needs the regions' boxes"), ("updn", "scores are not finite")):
+        with pytest.raises(InputError, match=message):
+            train(data, backbone=backbone)
 
 
 def test_genuine_rows(shared_data):
@@ -140,6 +167,7 @@ def test_feature_files_beside_the_questions_train_and_answer(tmp_path, train):
     features = write_tsv(data / "features.tsv", range(40))
     run = train(data)
     answer = vqa.ask(run.folder, "COCO_val2014_000000000007.jpg", "How many dogs?", features=features)
+    assert answer.unknown_words == ["dogs"]
     assert answer.attention.sum() == pytest.approx(1)
     with pytest.raises(InputError, match="Give --features"):
         vqa.ask(run.folder, "7.jpg", "How many dogs?")

@@ -74,6 +74,8 @@ def test_a_command_and_its_function_have_the_same_options(name):
         ("train shapes --select test", "'last' or 'validation'"),
         ("train shapes --features shapes", "holds no bottom-up features"),
         ("train shapes --hints nowhere.pkl", "is not a file"),
+        ("train shapes --hints shapes/test_questions.json", "photos are cut into a grid"),
+        ("study shapes --backbone updn --backbone lxmert --lxmert ./shapes", "LXMERT's weights did not load"),
         ("train shapes --lxmert random", "goes with --backbone lxmert"),
         ("train shapes --vision ./nowhere", "is not a folder"),
         ("train shapes --device cuda:99", "--device cannot be"),

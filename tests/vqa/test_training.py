@@ -24,7 +24,7 @@ from modbias.classifiers.words import word_tokenizer
 from modbias.questions.corpus import Files
 from modbias.questions.records import Question
 from modbias.training.loop import loaded
-from tests.vqa.made_up import records, write, write_pair, write_tsv
+from tests.vqa.made_up import records, tsv_row, write, write_pair, write_tsv
 
 LAUNCH = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
 MORTAL = """
@@ -53,6 +53,10 @@ both, one, neither = weights = [torch.nn.Parameter(torch.ones(2)) for _ in range
 ((crew.rank + 1) * both + (4 * one if crew.rank else 0)).sum().backward()
 crew.average_gradients(weights)
 assert (crew.size, both.grad.tolist(), one.grad.tolist(), neither.grad) == (2, [1.5, 1.5], [2, 2], None)
+try:
+    crew.on_each(lambda: 1 / (1 - crew.rank))
+except Exception as error:
+    print("failed:", error)
 """
 
 
@@ -147,7 +151,8 @@ def test_a_study_pairs_its_rows_and_reuses_its_runs(shapes, tmp_path, train, mon
     assert debiased.change["shifted"].value == pytest.approx(debiased.shifted.value - plain.shifted.value)
     assert [row["method"] for row in study.summary["controls"]] == ["prior-only", "inverted-prior"]
     monkeypatch.delattr(Fitting, "losses")
-    assert vqa.study(shapes, method="plain", **options).findings.rows == [plain]
+    smaller = vqa.study(shapes, method="plain", **options)
+    assert (smaller.findings.rows, "6 more runs in this folder" in repr(smaller)) == ([plain], True)
 
 
 def test_the_mean_of_the_shortcut_sets_is_unweighted(shapes, tmp_path, train):
@@ -176,10 +181,32 @@ def test_grounding_from_hint_files(tmp_path, train):
         for side in (True, False)
     )
     assert right > 0
-    assert run.summary["grounding"] == pytest.approx({"CGR": right, "CGW": wrong, "CGD": right - wrong})
+    assert 0 < (grounding := run.summary["grounding"]).pop("hits") <= 100
+    assert grounding == pytest.approx({"CGR": right, "CGW": wrong, "CGD": right - wrong})
     assert "Grounding, from hint files" in repr(run)
     with pytest.raises(InputError, match="a number for each of its"):
         train(data, "other", hints=write(tmp_path / "hints.json", {"0": [1] * 36}))
+
+
+def test_a_finished_run_is_measured_again_without_training(tmp_path, train, monkeypatch):
+    data = write_pair(tmp_path / "data", records(80))
+    (data / "features.tsv").write_text("".join(tsv_row(image, np.eye(2)) for image in range(40)))
+    first = train(data).summary
+    monkeypatch.delattr(Fitting, "losses")
+    again = train(
+        data, metric="vqa-vs", hints=write(tmp_path / "hints.json", {n: [0.5, 0.5] for n in range(80)})
+    ).summary
+    assert (first["grounding"], again["grounding"]["hits"], again["metric"]) == (None, 100, "vqa-vs")
+    assert again["test"] == first["test"]
+
+
+def test_hint_fine_tunes_at_a_low_rate(shapes, train, monkeypatch):
+    rates, step = [], torch.optim.Adamax.step
+    monkeypatch.setattr(
+        torch.optim.Adamax, "step", lambda self, *_: rates.append(self.param_groups[0]["lr"]) or step(self)
+    )
+    train(shapes, method="hint", preset="paper", epochs=4)
+    assert rates == pytest.approx([1e-3, 1e-3, 1e-3, 2e-5])
 
 
 def test_glove_starts_the_words(shapes, tmp_path, train):
@@ -247,6 +274,9 @@ def test_another_runs_folder_is_left_alone(shapes, tmp_path, train):
     with run_folder.claim(tmp_path / "run"), pytest.raises(InputError, match="Another VQA run is writing"):
         train(shapes)
     assert weights(tmp_path / "run") == before
+    shutil.rmtree(tmp_path / "run/model")
+    with pytest.raises(InputError, match="its seed"):
+        train(shapes, seed=1)
 
 
 def test_a_loss_that_is_not_finite_ends_the_run_and_keeps_the_last_state(shapes, tmp_path, train, monkeypatch):
@@ -291,6 +321,6 @@ def test_two_processes_share_each_batch_and_resume(shapes, tmp_path, python):
     assert (refused.returncode != 0, refused.stderr.count("differs in its seed")) == (True, 1)
 
 
-def test_gradients_are_averaged_over_processes(python):
+def test_gradients_and_errors_are_shared_among_processes(python):
     done = python(AVERAGING, processes=2)
-    assert done.returncode == 0, done.stderr
+    assert (done.returncode, done.stdout.count("division by zero")) == (0, 2), done.stderr

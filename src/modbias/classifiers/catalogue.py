@@ -59,11 +59,15 @@ def method_names(method: str) -> list[str]:
     return names
 
 
+def implied_base(method: str) -> list[str]:
+    entries = [METHODS[name] for name in method_names(method)]
+    if any("loss" in entry.sets for entry in entries):
+        return []
+    return list({entry.built_on for entry in entries if entry.built_on})
+
+
 def method_classes(method: str) -> list[Any]:
-    names = method_names(method)
-    if not any("loss" in METHODS[name].sets for name in names):
-        names = [*{base for name in names if (base := METHODS[name].built_on)}, *names]
-    return [_load("methods", METHODS[name].place) for name in names]
+    return [_load("methods", METHODS[name].place) for name in (*implied_base(method), *method_names(method))]
 
 
 def backbone_class(name: str) -> Any:

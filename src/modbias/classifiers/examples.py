@@ -1,18 +1,19 @@
 """Questions as batches."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import torch
 from tokenizers import Tokenizer
 
 from modbias.classifiers.features.regions import Regions, Singles, gather
+from modbias.classifiers.network import Network
 from modbias.classifiers.tensors import Inputs, Labels, soft_target
 from modbias.classifiers.words import tokenize
 from modbias.errors import InputError
 from modbias.questions.records import VOTES, Question
-from modbias.training.loop import Indices
+from modbias.training.loop import Indices, loaded
 
 MAX_ANSWERS = 5000
 ROWS_AT_ONCE = 4096
@@ -40,6 +41,20 @@ class Asked:
         tokens, spoken, _ = self.trimmed_words(rows)
         picture = map(torch.from_numpy, gather([self.pictures[row] for row in rows]))
         return Inputs(tokens.long(), spoken.bool(), *picture)
+
+    def answered_by(self, network: Network, batch_size: int, device: torch.device) -> Iterator[tuple[str, Singles]]:
+        """Each question's answer and attention, in full precision."""
+        batches, answers = (
+            np.split(np.arange(len(self)), range(batch_size, len(self), batch_size)),
+            network.model.design.answers,
+        )
+        for inputs in loaded(lambda rows: self.inputs(rows).to(device), batches, device):
+            with torch.no_grad():
+                scores, attention = network.eval()(inputs)
+            if not scores.isfinite().all():
+                raise InputError("The model's scores are not finite on some questions. Check their features for NaN.")
+            for top, weights in zip(scores.argmax(1).tolist(), attention.cpu().numpy(), strict=True):
+                yield answers[top], weights
 
     def trimmed_words(self, rows: Indices) -> torch.Tensor:
         words = self.words[:, rows]

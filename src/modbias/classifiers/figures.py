@@ -127,6 +127,7 @@ class Measures:
         right = [_grounding_where(run, run.scores >= RIGHT_FROM, counted, most) for run in runs]
         wrong = [_grounding_where(run, run.scores < RIGHT_FROM, counted, most) for run in runs]
         statistics = {"CGR": right, "CGW": wrong, "CGD": list(map(difference, right, wrong))}
+        statistics["hits"] = [_accuracy((run.grounding > 0).astype(float), counted.astype(float)) for run in runs]
         return {name: over_seeds(each, self.photos) for name, each in statistics.items()}
 
 

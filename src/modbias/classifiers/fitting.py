@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import Any
 
-import numpy as np
 import torch
 from tokenizers import Tokenizer
 
@@ -12,28 +11,25 @@ from modbias.classifiers import words
 from modbias.classifiers.backbones.backbone import Reader
 from modbias.classifiers.design import Design
 from modbias.classifiers.examples import Asked, Examples, answer_vocabulary
-from modbias.classifiers.features.regions import Singles
 from modbias.classifiers.materials import Materials
 from modbias.classifiers.network import Network
 from modbias.classifiers.settings import Recipe, Settings
 from modbias.classifiers.tensors import Inputs, Labels
 from modbias.questions.accuracy import METRICS
 from modbias.storage import seeded
-from modbias.training.loop import Indices, Schedule, loaded
+from modbias.training.loop import Indices, Schedule
 
 
 class Fitting:
-    """Words, answers, priors and the scale of the features all come from the training questions alone."""
+    """Words, answers and priors all come from the training questions alone."""
 
     def __init__(self, materials: Materials, settings: Settings, recipe: Recipe, device: torch.device) -> None:
         self.materials, self.settings, self.recipe, self.device = materials, settings, recipe, device
         corpus, regions = materials.corpus, materials.features.regions
         torch.manual_seed(seeded(settings.seed, "weights").getrandbits(63))
         self.model, self.tokenizer = _untrained(materials, settings, recipe)
-        self.answers = self.model.model.design.answers
-        self.examples = Examples(
-            corpus.train, Asked(corpus.train, self.tokenizer, regions), self.answers, materials.hints
-        )
+        asked = Asked(corpus.train, self.tokenizer, regions)
+        self.examples = Examples(corpus.train, asked, self.model.model.design.answers, materials.hints)
         self.validation = Asked(corpus.validation, self.tokenizer, regions)
         if recipe.start_at_base_rates:
             self.model.start_at(self.examples.base_rates)
@@ -52,28 +48,19 @@ class Fitting:
         return len(self.examples.asked)
 
     def load(self, rows: Indices) -> tuple[Inputs, Labels]:
-        return self.examples.batch(rows)
+        inputs, labels = self.examples.batch(rows)
+        return inputs.to(self.device), Labels(*(each.to(self.device) for each in labels))
 
     def losses(self, batch: tuple[Inputs, Labels], done: float) -> Iterator[torch.Tensor]:
-        return self.model.losses(batch[0].to(self.device), Labels(*(each.to(self.device) for each in batch[1])), done)
+        return self.model.losses(*batch, done)
+
+    def rate_limit(self, done: float) -> float:
+        return min(method.rate_limit(done) for method in self.model.methods)
 
     def validate(self) -> float:
-        score, answered = (
-            METRICS[self.settings.metric],
-            zip(self.materials.corpus.validation, self.answer(self.validation), strict=True),
-        )
-        return 100 * fmean(score(answer, question.answers) for question, (answer, _) in answered)
-
-    def answer(self, asked: Asked) -> Iterator[tuple[str, Singles]]:
-        """Each question's answer and attention, in full precision."""
-        self.model.eval()
-        size = self.recipe.batch_size
-        for inputs in loaded(asked.inputs, np.split(np.arange(len(asked)), range(size, len(asked), size)), self.device):
-            with torch.no_grad():
-                scores, attention = self.model(inputs.to(self.device))
-            yield from zip(
-                [self.answers[top] for top in scores.argmax(1).tolist()], attention.cpu().numpy(), strict=True
-            )
+        score, questions = METRICS[self.settings.metric], self.materials.corpus.validation
+        answered = self.validation.answered_by(self.model, self.recipe.batch_size, self.device)
+        return 100 * fmean(score(answer, each.answers) for each, (answer, _) in zip(questions, answered, strict=True))
 
 
 def _untrained(materials: Materials, settings: Settings, recipe: Recipe) -> tuple[Network, Tokenizer]:

@@ -84,4 +84,4 @@ def read_run(folder: Path) -> Run:
 
 
 def _has_work(folder: Path) -> bool:
-    return any((folder / name).exists() for name in (STATE, MODEL))
+    return any((folder / name).exists() for name in (STATE, MODEL, PREDICTIONS))

@@ -64,6 +64,11 @@ def gather_materials(corpus: Corpus, settings: Settings, device: torch.device, w
     images = list(dict.fromkeys(question.image for question in corpus.questions))
     if files := feature_files(settings.features or ([] if settings.vision else corpus.places)):
         features = from_files(files, images, watch)
+    elif settings.hints:  # both have 36 regions, so nothing later would notice
+        raise InputError(
+            "Hint files score a detector's boxes, and photos are cut into a grid instead. "
+            "Give the --features that the hints were made for, or leave --hints out."
+        )
     else:
         features = from_photos(
             photos, images, choose_encoder(settings.vision or corpus.vision or SIGLIP, device), watch

@@ -34,12 +34,22 @@ class TrainingRecord(BaseModel, frozen=True):
     finished: datetime | None = None
     seconds: float = 0.0
     curve: list[Point] = []
+    known_words: float | None = None  # the percentage of the test's words that the model knows
+    ceiling: float | None = None  # the test accuracy of always giving the best answer that it knows
 
     @property
     def identity(self) -> dict[str, Any]:
-        """What two runs must share for one to continue the other."""
-        chosen = self.settings.model_dump(include={"backbone", "method", "seed", "select", "metric"})
-        return chosen | self.recipe.model_dump() | self.data.fingerprints
+        """What decides the weights. Two runs must share it for one to continue the other."""
+        settings, sources = self.settings, self.data.fingerprints
+        chosen = settings.model_dump(include={"backbone", "method", "seed", "select"})
+        metric = {"metric": settings.metric if settings.select == "validation" else None}
+        hints = {"hints": sources["hints"] if settings.needs_hints else None}
+        return chosen | metric | self.recipe.model_dump() | sources | hints
+
+    @property
+    def yardsticks(self) -> tuple[str, str | None]:
+        """What only decides how the answers are measured."""
+        return self.settings.metric, self.data.fingerprints["hints"]
 
 
 class Prediction(BaseModel, frozen=True):

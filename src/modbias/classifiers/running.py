@@ -1,23 +1,21 @@
 """One run, from its materials to a model and its predictions."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 
 import torch
 
 from modbias.classifiers import folder as run_folder
-from modbias.classifiers.examples import Asked
 from modbias.classifiers.features.bottom_up import Watch, stamp
 from modbias.classifiers.fitting import Fitting
 from modbias.classifiers.materials import Materials
-from modbias.classifiers.record import DataRecord, Prediction, TrainingRecord
-from modbias.classifiers.saved import save_classifier
+from modbias.classifiers.measuring import measure
+from modbias.classifiers.record import DataRecord, TrainingRecord
+from modbias.classifiers.saved import Classifier, save_classifier
 from modbias.classifiers.settings import Settings
 from modbias.errors import InputError
-from modbias.questions.accuracy import METRICS
 from modbias.questions.corpus import PARTS
-from modbias.questions.hints import grounding
 from modbias.training.crew import Crew
 from modbias.training.loop import Trainer
 
@@ -48,17 +46,30 @@ def plan_run(materials: Materials, data: DataRecord, settings: Settings, crew: C
             "Give --hints, or object boxes in images.jsonl or COCO's instances files."
         )
     recipe = settings.recipe(len(materials.corpus.train), materials.features.size, materials.features.vision)
+    if settings.backbone in ("ban", "lxmert") and not all(
+        each.boxes.any() for each in materials.features.regions.values()
+    ):
+        raise InputError(f"{settings.backbone} needs the regions' boxes, and the feature files lack them. Add them.")
     machine = {"device": crew.device.type, "dtype": crew.dtype, "processes": crew.size}
     return TrainingRecord.model_validate({"settings": settings, "recipe": recipe, "data": data} | machine)
 
 
+def check_runs(records: Mapping[Path, TrainingRecord], materials: Materials) -> None:
+    """Refuse now what would otherwise stop a study after hours."""
+    waiting = [record for folder, record in records.items() if not run_folder.is_finished(folder, record)]
+    for weights in {record.recipe.lxmert for record in waiting[1:] if record.recipe.lxmert}:
+        from modbias.classifiers.backbones.lxmert import load_pretrained
+
+        load_pretrained(weights, materials.features.size)
+
+
 def complete_run(folder: Path, record: TrainingRecord, materials: Materials, crew: Crew, watch: Watch) -> None:
-    """Train, or go on from where a killed run stopped. The test is first read when the weights are final."""
-    if crew.on_main(lambda: run_folder.is_finished(folder, record)):
-        return
+    """Train, or go on from where a killed run stopped. The test is first answered when the weights are final."""
     settings = record.settings
     with torch.random.fork_rng([crew.device] if crew.device.type == "cuda" else []):
-        fitting = Fitting(materials, settings, record.recipe, crew.device)
+        if crew.on_main(lambda: run_folder.is_finished(folder, record)):
+            return crew.on_main(lambda: _measure_again(folder, record, materials, crew.device))
+        fitting = crew.on_each(lambda: Fitting(materials, settings, record.recipe, crew.device))
         trainer = Trainer(fitting, fitting.optimizer(), fitting.schedule, crew, folder / run_folder.STATE)
         crew.on_main(lambda: run_folder.write_record(folder, record))
         title = f"Training {settings.method} on {settings.backbone}, seed {settings.seed}"
@@ -67,29 +78,14 @@ def complete_run(folder: Path, record: TrainingRecord, materials: Materials, cre
 
     def finish() -> None:
         save_classifier(folder / run_folder.MODEL, fitting.model, fitting.tokenizer)
-        run_folder.write_predictions(folder, list(_predictions(fitting)))
         done = {"finished": datetime.now(UTC), "seconds": trainer.progress.seconds, "curve": trainer.progress.curve}
-        run_folder.write_record(folder, record.model_copy(update=done))
+        measure(folder, record.model_copy(update=done), materials, Classifier(folder, str(crew.device)))
         (folder / run_folder.STATE).unlink()
 
     crew.on_main(finish)
 
 
-def _predictions(fitting: Fitting) -> Iterator[Prediction]:
-    materials, score = fitting.materials, METRICS[fitting.settings.metric]
-    shown = {question.id for question in materials.examples()}
-    for part in ("validation", "test"):
-        questions = getattr(materials.corpus, part)
-        asked = Asked(questions, fitting.tokenizer, materials.features.regions)
-        for question, picture, (answer, attention) in zip(
-            questions, asked.pictures, fitting.answer(asked), strict=True
-        ):
-            hints = materials.hints.get(question.id)
-            yield Prediction(
-                question_id=question.id,
-                part=part,
-                answer=answer,
-                score=score(answer, question.answers),
-                grounding=None if hints is None else grounding(hints, attention),
-                attention=attention[: len(picture.boxes)].tolist() if question.id in shown else None,
-            )
+def _measure_again(folder: Path, wanted: TrainingRecord, materials: Materials, device: torch.device) -> None:
+    if (found := run_folder.read_record(folder)).yardsticks != wanted.yardsticks:
+        record = found.model_copy(update={"settings": wanted.settings, "data": wanted.data})
+        measure(folder, record, materials, Classifier(folder, str(device)))

@@ -39,6 +39,7 @@ def save_classifier(folder: Path, network: Network, tokenizer: Tokenizer) -> Non
 @dataclass(frozen=True)
 class Answer:
     ranked: dict[str, float]  # the best answers, with scores that are not probabilities
+    unknown_words: list[str]
     attention: Singles = field(repr=False)
     boxes: Singles = field(repr=False)
 
@@ -47,7 +48,9 @@ class Answer:
         return next(iter(self.ranked))
 
     def __str__(self) -> str:
-        return f"{printable(self.answer)}\nThen: {printable(', '.join(list(self.ranked)[1:]))}"
+        lines = [self.answer, f"Then: {', '.join(list(self.ranked)[1:])}"]
+        lines += [f"Words that this model does not know: {', '.join(self.unknown_words)}"] * bool(self.unknown_words)
+        return "\n".join(map(printable, lines))
 
 
 class Classifier:
@@ -62,7 +65,8 @@ class Classifier:
         try:
             self.design = Design.model_validate_json((folder / DESIGN).read_bytes())
             self.tokenizer = Tokenizer.from_file(str(folder / TOKENIZER))
-            self.network = Network(self.design)
+            with torch.random.fork_rng([]):
+                self.network = Network(self.design)
             self.network.load_state_dict(load_file(folder / WEIGHTS))
         except Exception as error:  # each of the three libraries has errors of its own
             raise InputError(
@@ -83,7 +87,9 @@ class Classifier:
         ranked = {
             self.design.answers[n]: score for n, score in zip(best.indices.tolist(), best.values.tolist(), strict=True)
         }
-        return Answer(ranked, attention[0].cpu().numpy(), boxes)
+        spans = zip(tokens[0].tolist(), self.tokenizer.encode(question).offsets, strict=True)
+        unknown = [question[start:end] for token, (start, end) in spans if token == self.design.unknown_word and end]
+        return Answer(ranked, unknown, attention[0].cpu().numpy(), boxes)
 
     def _regions(self, photo: Path, features: str | Path | None) -> tuple[Singles, Singles]:
         if self.design.vision:

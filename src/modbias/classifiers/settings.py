@@ -73,6 +73,7 @@ class Settings(Options, frozen=True):
     batch_size: int | None = Field(default=None, ge=2, le=65_536)
     learning_rate: float | None = Field(default=None, gt=0, le=1)
     width: int | None = Field(default=None, ge=8, le=4096)
+    fewest_word_uses: int | None = Field(default=None, ge=1)
     select: Literal["last", "validation"] = "last"
     metric: Metric = "official"
     features: Annotated[tuple[UserPath, ...], OneOrSeveral] = ()
@@ -98,7 +99,7 @@ class Settings(Options, frozen=True):
             recipe = recipe.model_copy(update={"feature_dropout": 0})
         given = self.model_dump(include={"width", "epochs", "batch_size", "learning_rate"}, exclude_none=True)
         word_uses = min(recipe.fewest_word_uses, 2 if self.glove else max(2, questions // QUESTIONS_PER_WORD_USE))
-        return recipe.model_copy(update=given | {"fewest_word_uses": word_uses})
+        return recipe.model_copy(update=given | {"fewest_word_uses": self.fewest_word_uses or word_uses})
 
     def trying(self, backbone: str, method: str, seed: int) -> Self:
         return self.checked(**self.model_dump() | {"backbone": backbone, "method": method, "seed": seed})

@@ -10,7 +10,12 @@ import modbias
 from modbias.classifiers.catalogue import BACKBONES, METHODS
 from modbias.cli.shared import as_one
 
-NAMES = f"Backbones: {', '.join(BACKBONES)}.\n\nMethods: {', '.join(METHODS)}. Join them with +, as in lmh+gge+cod."
+EPILOG = f"""Backbones: {", ".join(BACKBONES)}.
+
+Methods: {", ".join(METHODS)}. Join them with +, as in lmh+gge+cod. css and cod-released include lmh, unless another
+method sets the loss.
+
+Converted and extracted features are kept in $MODBIAS_CACHE, or ~/.cache/modbias."""
 
 metric_option = click.option(
     "--metric", metavar="official|vqa-vs", default="official", help="VQA's accuracy, or min(1, votes / 3)."
@@ -26,6 +31,7 @@ TRAINING_OPTIONS = [
     click.option("--batch-size", type=int, metavar="N", help="Instead of the preset's. Over all processes."),
     click.option("--learning-rate", type=float, metavar="RATE", help="Instead of the preset's."),
     click.option("--width", type=int, metavar="N", help="Instead of the preset's. 1024 gives the published sizes."),
+    click.option("--fewest-word-uses", type=int, metavar="N", help="Instead of the preset's. Rarer words are unknown."),
     click.option("--select", metavar="last|validation", default="last", help="Which epoch's weights to keep."),
     metric_option,
     click.option(
@@ -93,7 +99,7 @@ def generate(**options: Any) -> None:
     click.echo(modbias.vqa.generate(**options))
 
 
-@vqa.command(epilog=NAMES)
+@vqa.command(epilog=EPILOG)
 @click.argument("data")
 @click.option("--out", metavar="DIR", help="The run folder.  [default: runs/DATA-BACKBONE-METHOD-seedN]")
 @click.option("--backbone", metavar="NAME", default="updn", help="See below.")
@@ -109,7 +115,7 @@ def train(**options: Any) -> None:
     click.echo(as_one(lambda: modbias.vqa.train(**options)))
 
 
-@vqa.command(epilog=NAMES)
+@vqa.command(epilog=EPILOG)
 @click.argument("data")
 @click.option("--out", metavar="DIR", help="The study's folder.  [default: runs/DATA-study]")
 @click.option("--backbone", metavar="NAME", multiple=True, default=["updn"], help="Or all. Repeatable.")
@@ -119,7 +125,7 @@ def train(**options: Any) -> None:
 def study(**options: Any) -> None:
     """Train methods by backbones by seeds, for one table.
 
-    Runs that the folder already holds are reused, so a study can grow.
+    Runs that the folder already holds are reused: to grow a study, repeat its command with more.
     """
     click.echo(as_one(lambda: modbias.vqa.study(**options)))
 

@@ -38,7 +38,7 @@ def candidate_columns(renamed: Mapping[str, str]) -> Columns:
     return free | {name: (column_name(column),) for name, column in renamed.items()}
 
 
-def check_columns(table: Table, renamed: Mapping[str, str]) -> list[str]:
+def check_columns(table: Table, columns: Columns, renamed: Mapping[str, str]) -> list[str]:
     """Refuse a table that lacks a column or seems to have misnamed one. Return those that hold one option each."""
     filled: Counter[str] = Counter()
     named: set[str] = set()
@@ -50,7 +50,6 @@ def check_columns(table: Table, renamed: Mapping[str, str]) -> list[str]:
         cause = f"has no item to audit ({table.skipped[0].reason})" if table.skipped else "is empty"
         raise InputError(f"{table.path} {cause}. Add a row per item, with its media, label and caption.")
 
-    columns = candidate_columns(renamed)
     absent = {name for name in columns if filled.keys().isdisjoint(columns[name])}
     listing = f"its columns are {', '.join(f'{name!r:.40}' for name in sorted(filled)[:20])}"
     for name, column in renamed.items():

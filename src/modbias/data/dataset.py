@@ -40,7 +40,7 @@ def read_dataset(
     table = open_table(data, columns, media_dir, task)
     if task not in table.tasks:
         raise InputError(f"--task applies to MMWorld, and {table.path} is not its JSON file. Leave the option out.")
-    option_columns = check_columns(table, renamed)
+    option_columns = check_columns(table, columns, renamed)
 
     path = table.path.absolute()
     # With its folder's name, since many manifests are called metadata.jsonl.

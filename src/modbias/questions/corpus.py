@@ -64,7 +64,7 @@ class Files:
         path = Path(os.path.expanduser(data))
         if not path.exists():
             raise InputError(f"{path} does not exist. Give a folder with VQA's questions and annotations files.")
-        self.name = path.resolve().name
+        self.name = data_name(data)
         self.folder = (path if path.is_dir() else path.parent).resolve()
         self.record = read_split(self.folder)
         self.places = [self.folder, *(self.record.places if self.record else [])]
@@ -99,18 +99,23 @@ class Files:
         given = (parts["train"], parts["validation"]) if "validation" in parts else None
         train, validation = given or hold_out_validation(parts["train"], seed=0)
         ood = self._ood_sets(test)
-        is_cp = "vqacp" in self.pairs["train"][0].name.lower()
-        shift: Shift = (
-            "shortcuts" if ood else self.record.shift if self.record else "changing-prior" if is_cp else "none"
+        return Corpus(
+            self.name, "shortcuts" if ood else self._shift, train, validation, test, self.places, ood, self.vision
         )
-        return Corpus(self.name, shift, train, validation, test, self.places, ood, self.vision)
+
+    @property
+    def _shift(self) -> Shift:
+        if self.record:
+            return self.record.shift
+        return "changing-prior" if "vqacp" in self.pairs["train"][0].name.lower() else "none"
 
     def _question_files(self) -> Iterator[Path]:
-        """Those nearest the top, so that a split written inside the folder is not taken for part of it."""
-        named = [path for path in self.json_files if re.search(r"(questions|Ques)(?![a-z])", path.name)]
-        named = [path for path in named if not re.search("MultipleChoice|OOD-Test", path.name)]
-        top = min((len(path.parts) for path in named), default=0)
-        return (path for path in named if len(path.parts) == top)
+        """A split that was written inside the folder is no part of it."""
+        inner = [path.parent for path in self.json_files if path.name == SPLIT and path.parent != self.folder]
+        for path in self.json_files:
+            is_named_so = re.search(r"(questions|Ques)(?![a-z])", path.name)
+            if is_named_so and not re.search("MultipleChoice|OOD-Test", path.name) and path.parent not in inner:
+                yield path
 
     def _pairs(self, files: list[Path]) -> dict[str, tuple[Path, Path]]:
         found = defaultdict(list)
@@ -118,10 +123,8 @@ class Files:
             if annotations := self._annotations(questions):
                 found[self._part(questions)].append((questions, annotations))
             elif len(files) == 1 or not re.search(r"test(-dev)?20\d\d", questions.name):
-                raise InputError(
-                    f"{questions} has no annotations. Keep VQA's two files under their published names, "
-                    "or name them questions.json and annotations.json."
-                )
+                names = _annotation_names(questions) or ["annotations.json, and this one questions.json"]
+                raise InputError(f"{questions} has no annotations. Put them beside it, named {' or '.join(names)}.")
         if not found:
             raise InputError(f"{self.folder} holds no VQA questions, such as questions.json with annotations.json.")
         everything = [pair for pairs in found.values() for pair in pairs]
@@ -129,7 +132,7 @@ class Files:
             if rivals[1:]:
                 raise InputError(
                     f"{rivals[0][0]} and {rivals[1][0]} are not two parts of one data set. Give a folder with one "
-                    "file each for train, val and test (links will do), or give one questions file."
+                    "file each for train, val and test. Links will do."
                 )
         return {part: found[part][0] for part in (*PARTS, "") if part in found}
 
@@ -141,9 +144,9 @@ class Files:
         return ""
 
     def _annotations(self, questions: Path) -> Path | None:
-        for name in (vqa_answers_name(questions.name), "test_annotations.json" * ("IID-Test" in questions.name)):
-            named = [path for path in self.json_files if path.name == name != questions.name]
-            if questions.with_name(name or questions.name) in named:
+        for name in _annotation_names(questions):
+            named = [path for path in self.json_files if path.name == name]
+            if questions.with_name(name) in named:
                 return questions.with_name(name)
             if len(named) == 1:
                 return named[0]
@@ -167,6 +170,10 @@ class Files:
         return {name: sets[name] for name in OOD_FIELDS.values() if name in sets}
 
 
+def data_name(data: str | Path) -> str:
+    return Path(os.path.expanduser(data)).resolve().name
+
+
 def read_split(folder: Path) -> SplitRecord | None:
     if not (folder / SPLIT).is_file():
         return None
@@ -174,6 +181,11 @@ def read_split(folder: Path) -> SplitRecord | None:
         return SplitRecord.model_validate_json((folder / SPLIT).read_bytes())
     except ValidationError:
         raise InputError(f"{folder / SPLIT} is damaged, or from a later version. Split again, or upgrade.") from None
+
+
+def _annotation_names(questions: Path) -> list[str]:
+    names = [vqa_answers_name(questions.name), *["test_annotations.json"] * ("IID-Test" in questions.name)]
+    return [name for name in names if name != questions.name]
 
 
 def _by_id(question: Question) -> tuple[int, str]:

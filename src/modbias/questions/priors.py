@@ -1,7 +1,7 @@
 """What the question's type alone says about the answer, and the two controls that use nothing else."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from modbias.questions.accuracy import METRICS, Metric
 from modbias.questions.records import Question
@@ -14,6 +14,11 @@ def answers_by_type(questions: Iterable[Question]) -> dict[str, Counter[str]]:
     for question in questions:
         counts[question.type][question.answer] += 1
     return dict(counts)
+
+
+def commonest_types(one: Mapping[str, Counter[str]], other: Mapping[str, Counter[str]]) -> list[str]:
+    """Of those that both have."""
+    return sorted(one.keys() & other.keys(), key=lambda kind: (-one[kind].total() - other[kind].total(), kind))
 
 
 def distance(one: Counter[str], other: Counter[str]) -> float:
@@ -49,7 +54,7 @@ def _commonest(votes: Counter[str]) -> dict[str, float]:
 
 
 def _inverted(votes: Counter[str]) -> dict[str, float]:
-    """Chances in proportion to 1 / prior. Stray answers are left out: they would take nearly all of the chance."""
-    least = min(USUAL_SHARE * votes.total(), max(votes.values()))
-    weights = {answer: 1 / count for answer, count in votes.items() if count >= least}
+    """Chances in proportion to 1 / prior. Strays beyond the first two would take nearly all, and are left out."""
+    ranked, least = sorted(votes, key=lambda answer: (-votes[answer], answer)), USUAL_SHARE * votes.total()
+    weights = {answer: 1 / votes[answer] for place, answer in enumerate(ranked) if place < 2 or votes[answer] >= least}
     return {answer: weight / sum(weights.values()) for answer, weight in weights.items()}

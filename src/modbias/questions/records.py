@@ -17,6 +17,7 @@ T = TypeVar("T")
 ANSWER_TYPES = ("yes/no", "number", "other")
 OOD_SETS = ("QT", "KW", "KWP", "QT+KW", "KO", "KOP", "QT+KO", "KW+KO", "QT+KW+KO")
 OOD_FIELDS = {name.replace("+", "") + "_qid": name for name in OOD_SETS}
+VOTE_FIELDS = {"answer", "answer_confidence", "answer_id"}
 VOTES, FEWEST_VOTES, MOST_VOTES = 10, 4, 100
 
 
@@ -130,7 +131,7 @@ def _load(path: Path) -> Any:
     if not path.is_file():
         raise InputError(f"{path} is not a file. Check the path.")
     # A vote is kept as its text alone, which spares gigabytes on the full sets.
-    return load(path, reduce=lambda fields: _vote(fields) if "answer_id" in fields and "answer" in fields else fields)
+    return load(path, lambda fields: _vote(fields) if fields.keys() == VOTE_FIELDS else fields)
 
 
 def _by_id(path: Path, document: Any, wrapper: str, read: Callable[[Any], T]) -> dict[str, T]:

@@ -6,7 +6,7 @@ from typing import Literal, TypeVar, cast
 import torch
 from accelerate import Accelerator, InitProcessGroupKwargs
 from accelerate.state import AcceleratorState
-from accelerate.utils import broadcast_object_list
+from accelerate.utils import broadcast_object_list, gather_object
 
 from modbias.errors import InputError
 from modbias.launch import process_count
@@ -23,6 +23,10 @@ MIXED_PRECISION = {"float32": "no", "bfloat16": "bf16", "float16": "fp16"}
 class Crew:
     def __init__(self, device: str | None, dtype: Dtype | None) -> None:
         wanted = choose_device(device)
+        if wanted.index is not None and process_count() > 1:
+            raise InputError(
+                f"A launcher gives each process its device. Set CUDA_VISIBLE_DEVICES, not --device {device}."
+            )
         self.dtype = dtype or (choose_dtype(wanted) if wanted.type == "cuda" else "float32")
         if self.dtype == "float16" and wanted.type != "cuda":
             raise InputError("--dtype float16 needs a CUDA device to train on. Use bfloat16 or float32.")
@@ -43,17 +47,19 @@ class Crew:
 
     def on_main(self, work: Callable[[], T]) -> T:
         """Only the main process does the work. Every process gets its result, or its error."""
-        if self.size == 1:
-            return work()
-        outcome: list[object] = [None]
+        outcome = self.on_each(lambda: [work() if self.rank == 0 else None])
+        return cast(T, broadcast_object_list(outcome)[0] if self.size > 1 else outcome[0])
+
+    def on_each(self, work: Callable[[], T]) -> T:
+        """Every process does the work. If it fails on one, it fails on all, and none is left waiting."""
         try:
-            outcome = [work()] if self.rank == 0 else outcome
+            result = work()
         except Exception as error:
-            broadcast_object_list([portable(error)])
+            gather_object([portable(error)])
             raise
-        if isinstance(shared := broadcast_object_list(outcome)[0], Exception):
-            raise shared
-        return cast(T, shared)
+        for failure in filter(None, gather_object([None])):
+            raise failure
+        return result
 
     def average(self, value: torch.Tensor) -> float:
         return float(self.accelerator.reduce(value.detach().float(), "mean"))

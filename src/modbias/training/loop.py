@@ -37,10 +37,13 @@ class Task(Protocol):
         """The number of training examples."""
 
     def load(self, rows: Indices) -> Any:
-        """A batch on the CPU. Several threads may call it at once."""
+        """A batch on its device. Several threads may call it at once."""
 
     def losses(self, batch: Any, done: float) -> Iterator[torch.Tensor]:
         """The weights are updated after each loss. `done` is the share of the schedule that has passed."""
+
+    def rate_limit(self, done: float) -> float:
+        """The highest learning rate that is allowed, as a share of the peak."""
 
     def validate(self) -> float: ...
 
@@ -63,9 +66,9 @@ class Schedule:
             order = np.random.default_rng(seeded(self.seed, "order", epoch).getrandbits(64)).permutation(examples)
             yield from np.array_split(order, self.steps_per_epoch(examples))
 
-    def rate(self, step: int, steps: int) -> float:
+    def rate(self, step: int, steps: int, limit: float) -> float:
         shape = min(1, (step + 1) / (WARM_UP * steps)) * (1 + math.cos(math.pi * step / steps)) / 2
-        return self.learning_rate * (shape if self.cosine else 1)
+        return self.learning_rate * min(limit, shape if self.cosine else 1)
 
 
 class Trainer:
@@ -103,7 +106,7 @@ class Trainer:
         accelerator, step = self.crew.accelerator, self.progress.step
         torch.manual_seed(seeded(self.schedule.seed, step, self.crew.rank).getrandbits(63))
         for group in self.optimizer.param_groups:
-            group["lr"] = self.schedule.rate(step, self.steps)
+            group["lr"] = self.schedule.rate(step, self.steps, self.task.rate_limit(step / self.steps))
         self.task.model.train()
         losses, total = self.task.losses(batch, step / self.steps), 0.0
         while True:

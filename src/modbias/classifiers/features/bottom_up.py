@@ -22,6 +22,7 @@ Watch = Callable[[Iterable[Any], int | None, str], Iterable[Any]]
 
 SUFFIXES = {".tsv", ".h5", ".hdf5"}
 MAX_LINE = 64 * 2**20
+MAX_REGIONS = 600
 SAMPLE = 2**20
 # By the number of columns: where the width and the height are. Every layout ends in a count, boxes and features.
 SIZE_COLUMNS = {6: (1, 2), 10: (2, 1)}
@@ -62,8 +63,10 @@ def read_features(path: Path, wanted: set[str], watch: Watch) -> dict[str, Regio
         ) from None
 
 
-def _converted(path: Path, pictures: Iterator[Picture], wanted: set[str], watch: Watch) -> dict[str, Regions]:
-    with open_shelf(str(path.resolve()), path.stat().st_mtime_ns, stamp(path)) as shelf:
+def _converted(
+    path: Path, pictures: Iterator[Picture], wanted: set[str], watch: Watch, ids: object = None
+) -> dict[str, Regions]:
+    with open_shelf(path.stat().st_mtime_ns, stamp(path), ids) as shelf:
         if not shelf.is_complete:
             for name, features, boxes in watch(pictures, None, f"Converting {path.name}"):
                 if name not in shelf:
@@ -104,20 +107,24 @@ def _tsv_picture(cells: list[bytes]) -> Picture:
 
 
 def _hdf5_regions(path: Path, file: Any, wanted: set[str], watch: Watch) -> dict[str, Regions]:
-    is_transposed = "image_features" not in file
-    features = file["features" if is_transposed else "image_features"]
+    features = file["image_features" if "image_features" in file else "features"]
     images, count, width = features.shape
+    is_transposed = "boxes" in file and file["boxes"].shape[1:] == (4, width)  # D-VQA's
+    if count > MAX_REGIONS and not is_transposed:
+        raise InputError(f"{path} has {count:,} regions an image. Save its features as images × regions × size.")
     rows = _rows_by_id(path, file)
     if not all(0 <= row < images for row in rows.values()):
         raise InputError(f"The ids of {path} name rows that it lacks. Use the id map that was made with it.")
     if is_transposed or (offset := features.id.get_offset()) is None:  # it cannot be mapped as it lies
         pictures = (
-            (name, features[row].T if is_transposed else features[row], _hdf5_boxes(file, row, is_transposed))
+            (name, features[row].T if is_transposed else features[row], _hdf5_boxes(file, row, count, is_transposed))
             for name, row in sorted(rows.items(), key=lambda entry: entry[1])
         )
-        return _converted(path, pictures, wanted, watch)
+        return _converted(path, pictures, wanted, watch, rows)
     matrix = Rows(path, width, features.dtype.str, offset)
-    return {name: Regions(matrix, rows[name] * count, _hdf5_boxes(file, rows[name])) for name in wanted & rows.keys()}
+    return {
+        name: Regions(matrix, rows[name] * count, _hdf5_boxes(file, rows[name], count)) for name in wanted & rows.keys()
+    }
 
 
 def _rows_by_id(path: Path, file: Any) -> dict[str, int]:
@@ -130,11 +137,13 @@ def _rows_by_id(path: Path, file: Any) -> dict[str, int]:
     raise InputError(f"{path} does not say which image each row is. Put {path.stem}{ID_MAPS[0]} beside it.")
 
 
-def _hdf5_boxes(file: Any, row: int, is_transposed: bool = False) -> Singles:
-    """Empty boxes where the file gives no way to place them on the picture."""
+def _hdf5_boxes(file: Any, row: int, count: int, is_transposed: bool = False) -> Singles:
+    """Empty ones where the file has none."""
     if "spatial_features" in file:
         return np.array(file["spatial_features"][row][:, :4], np.float32)
-    if is_transposed and "boxes" in file:
-        return np.array(file["boxes"][row].T / np.tile([file["widths"][row], file["heights"][row]], 2), np.float32)
-    count = file["features"].shape[2] if is_transposed else file["image_features"].shape[1]
-    return np.zeros((count, 4), np.float32)
+    if (name := next((name for name in ("boxes", "image_bb") if name in file), None)) is None:
+        return np.zeros((count, 4), np.float32)
+    pixels = file[name][row].T if is_transposed else file[name][row]
+    # A detector's boxes nearly always reach the picture's edges.
+    size = [file["widths"][row], file["heights"][row]] if "widths" in file else pixels[:, 2:].max(0).clip(1)
+    return np.array(pixels / np.tile(size, 2), np.float32)

@@ -1,5 +1,6 @@
 """Finding every image's features, and naming what is missing before any work starts."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,10 +45,10 @@ def feature_files(places: Sequence[Path]) -> list[Path]:
 def from_files(files: Sequence[Path], images: Collection[str], watch: Watch) -> Features:
     regions: dict[str, Regions] = {}
     stamps = []
-    for path in sorted(files, key=lambda path: path.suffix.lower() == ".tsv"):  # those that need no converting first
+    for path in sorted(files, key=_cost):
         if (wanted := set(images) - regions.keys()) and (found := bottom_up.read_features(path, wanted, watch)):
             regions |= found
-            stamps.append(bottom_up.stamp(path))
+            stamps.append((bottom_up.stamp(path), {name: each.start for name, each in found.items()}))
     _check_all_found(images, regions, f"features in {', '.join(path.name for path in files):.200}", "--features")
     if len(sizes := sorted({each.rows.width for each in regions.values()})) > 1:
         raise InputError(f"The feature files differ in size ({sizes[0]} and {sizes[1]}). Give --features of one kind.")
@@ -74,6 +75,11 @@ def from_photos(photos: Mapping[str, list[Path]], images: Collection[str], encod
         raise InputError(f"Cannot read {error}. Replace the photo, or remove its questions.") from None
     regions = {name: kept[digest] for name, digest in digests.items()}
     return Features(regions, key(encoder.revision, digests), encoder.name, encoder.revision)
+
+
+def _cost(path: Path) -> tuple[bool, bool]:
+    """Files are read only while images are missing, so COCO's unannotated test photos and TSV come last."""
+    return bool(re.search(r"test20\d\d", f"{path.parent.name}/{path.name}")), path.suffix.lower() == ".tsv"
 
 
 def _digest(image: str, files: Sequence[Path]) -> str:

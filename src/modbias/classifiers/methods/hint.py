@@ -3,12 +3,16 @@
 from modbias.classifiers.methods.method import Lesson, Method
 
 STARTS = 0.75  # it fine-tunes a trained model
+FINE_TUNING_RATE = 0.02  # which gives the authors' 2e-5 under the paper preset
 WEIGHT = 2.0
 
 
 class Hint(Method):
     def wants_importance(self, done: float) -> bool:
         return done >= STARTS
+
+    def rate_limit(self, done: float) -> float:
+        return FINE_TUNING_RATE if done >= STARTS else 1.0
 
     def teach(self, lesson: Lesson) -> None:
         if self.wants_importance(lesson.done):

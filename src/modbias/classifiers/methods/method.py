@@ -46,6 +46,10 @@ class Method(nn.Module):
         """Losses for updates that come before the lesson's."""
         return ()
 
+    def rate_limit(self, done: float) -> float:
+        """The highest learning rate that it allows, as a share of the schedule's peak."""
+        return 1.0
+
     def wants_importance(self, done: float) -> bool:
         return False
 

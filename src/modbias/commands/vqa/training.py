@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from itertools import product
@@ -14,12 +14,12 @@ from modbias.classifiers.catalogue import BACKBONES, METHODS
 from modbias.classifiers.figures import Findings, find
 from modbias.classifiers.folder import Run
 from modbias.classifiers.materials import Materials, check_sources, gather_materials
-from modbias.classifiers.running import complete_run, describe_data, plan_run
+from modbias.classifiers.running import check_runs, complete_run, describe_data, plan_run
 from modbias.classifiers.settings import Settings
 from modbias.commands.vqa.result import TrainingResult
 from modbias.errors import InputError
 from modbias.models.tuning import keep_freed_memory
-from modbias.questions.corpus import Files
+from modbias.questions.corpus import Files, data_name
 from modbias.report.terminal import progress_bar
 from modbias.report.vqa.page import Example, vqa_page
 from modbias.report.vqa.tables import findings_digest
@@ -44,6 +44,7 @@ def train(
     batch_size: int | None = None,
     learning_rate: float | None = None,
     width: int | None = None,
+    fewest_word_uses: int | None = None,
     select: str = "last",
     metric: str = "official",
     features: Paths = (),
@@ -62,9 +63,9 @@ def train(
     Wrong input raises `InputError`. Under a launcher, every process must make this call.
     """
     given = locals()
-    settings, files = Settings.checked(**{name: given[name] for name in Settings.model_fields}), Files(data)
-    folder = Path(os.path.expanduser(out or f"runs/{files.name}-{_folder_name(settings)}"))
-    return _carry_out(files, {folder: settings}, folder, run_folder.claim, progress)
+    settings = Settings.checked(**{name: given[name] for name in Settings.model_fields})
+    folder = Path(os.path.expanduser(out or f"runs/{data_name(data)}-{_folder_name(settings)}"))
+    return _carry_out(data, {folder: settings}, folder, run_folder.claim, progress)
 
 
 def study(
@@ -78,25 +79,26 @@ def study(
     **options: Any,
 ) -> TrainingResult:
     """Train every method on every backbone with every seed, and write one table. Other options are `train`'s."""
-    shared, files = Settings.checked(**options), Files(data)
+    shared = Settings.checked(**options)
     crossed = list(product(_listed(backbone, BACKBONES), _listed(method, METHODS), _listed(seed, ())))
     if not 0 < len(crossed) <= MAX_RUNS:
         raise InputError(f"A study takes 1 to {MAX_RUNS:,} runs, not {len(crossed):,}. Check the methods and seeds.")
-    folder = Path(os.path.expanduser(out or f"runs/{files.name}-study"))
+    folder = Path(os.path.expanduser(out or f"runs/{data_name(data)}-study"))
     runs = {folder / _folder_name(settings): settings for settings in (shared.trying(*each) for each in crossed)}
-    return _carry_out(files, runs, folder, _claim_study, progress)
+    return _carry_out(data, runs, folder, _claim_study, progress)
 
 
 def _carry_out(
-    files: Files,
+    data: str | Path,
     runs: dict[Path, Settings],
     folder: Path,
     claim: Callable[[Path], AbstractContextManager[None]],
     progress: bool,
 ) -> TrainingResult:
     shared, is_study = next(iter(runs.values())), folder not in runs
-    check_sources(shared, {settings.backbone for settings in runs.values()})
     crew = Crew(shared.device, shared.dtype)
+    files = crew.on_main(lambda: Files(data))
+    crew.on_each(lambda: check_sources(shared, {settings.backbone for settings in runs.values()}))
     watch = partial(progress_bar, visible=progress and crew.rank == 0)
     keep_freed_memory()
     with ExitStack() as held:
@@ -105,8 +107,7 @@ def _carry_out(
         materials = crew.on_main(lambda: gather_materials(corpus, shared, crew.device, watch))
         described = describe_data(materials, shared)
         records = {place: plan_run(materials, described, settings, crew) for place, settings in runs.items()}
-        # So that a folder of another run is refused now, and not after hours.
-        crew.on_main(lambda: [run_folder.is_finished(*planned) for planned in records.items()])
+        crew.on_main(lambda: check_runs(records, materials))
         if is_study:
             plan = json.dumps({"format": 1, "runs": [place.name for place in runs]}, indent=1)
             crew.on_main(lambda: write_atomically(folder / STUDY, plan))
@@ -118,7 +119,7 @@ def _carry_out(
         return crew.on_main(lambda: _report(folder, runs, materials, is_study))
 
 
-def _report(folder: Path, places: Iterable[Path], materials: Materials, is_study: bool) -> TrainingResult:
+def _report(folder: Path, places: Collection[Path], materials: Materials, is_study: bool) -> TrainingResult:
     entries: dict[tuple[str, str], list[Run]] = {}
     for run in map(run_folder.read_run, places):
         entries.setdefault((run.record.settings.backbone, run.record.settings.method), []).append(run)
@@ -131,7 +132,12 @@ def _report(folder: Path, places: Iterable[Path], materials: Materials, is_study
     summary = findings.model_dump(mode="json") if is_study else _run_summary(findings)
     write_atomically(folder / run_folder.SUMMARY, json.dumps(summary, indent=1))
     records = [run.record for runs in entries.values() for run in runs]
-    return TrainingResult(folder, findings, findings_digest(findings, records))
+    digest = findings_digest(findings, records)
+    if left_out := {path.parent for path in folder.glob(f"*/{run_folder.RECORD}")} - set(places):
+        digest.notes.append(
+            f"{len(left_out)} more runs in this folder are not in the table. Name them too to add them."
+        )
+    return TrainingResult(folder, findings, digest)
 
 
 def _run_summary(findings: Findings) -> dict[str, Any]:

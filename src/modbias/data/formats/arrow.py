@@ -26,10 +26,11 @@ def files_table(shards: Sequence[Path]) -> Table:
     for shard in shards:
         try:
             tables.append(_mapped(shard))
-            tables[:] = [pa.concat_tables(tables)]
         except pa.ArrowException as error:
             raise InputError(f"{shard} cannot be read: {first_line(error)}. Download or write it again.") from None
-    return _table(shards[0], tables[0], tables[0].schema)
+        if tables[-1].schema != tables[0].schema:
+            raise InputError(f"{shard} has other columns than {shards[0]}. Keep the shards of one data set together.")
+    return _table(shards[0], pa.concat_tables(tables), tables[0].schema)
 
 
 def datasets_table(dataset: Any) -> Table:

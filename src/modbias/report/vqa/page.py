@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +12,7 @@ from modbias.classifiers.figures import Entries, Findings
 from modbias.classifiers.folder import Run
 from modbias.data.decoding import UnreadableMedia, read_photo
 from modbias.questions.corpus import Corpus
-from modbias.questions.priors import answers_by_type
+from modbias.questions.priors import answers_by_type, commonest_types
 from modbias.questions.records import Question
 from modbias.report.gallery import data_url
 from modbias.report.page import render
@@ -29,6 +28,14 @@ class Example(NamedTuple):
     question: Question
     photo: Path
     boxes: ArrayLike
+
+
+class Look(NamedTuple):
+    model: str
+    answer: str
+    score: float
+    strongest: float
+    picture: str
 
 
 class Curve(NamedTuple):
@@ -73,7 +80,7 @@ def _distributions(
 ) -> Iterator[tuple[str, tuple[list[str], dict[str, list[float]]]]]:
     """For the commonest types: their commonest answers, and the share of each in the data and in the predictions."""
     train, test = answers_by_type(corpus.train), answers_by_type(corpus.test)
-    for kind in sorted(train.keys() & test.keys(), key=lambda kind: (-test[kind].total(), kind))[:TYPES]:
+    for kind in commonest_types(train, test)[:TYPES]:
         places = [n for n, question in enumerate(corpus.test, len(corpus.validation)) if question.type == kind]
         given = {name: Counter(run.answers[n] for run in each for n in places) for name, each in runs.items()}
         shown = [answer for answer, _ in (train[kind] + test[kind]).most_common(ANSWERS)]
@@ -83,20 +90,16 @@ def _distributions(
 
 def _gallery(
     corpus: Corpus, runs: Mapping[str, Sequence[Run]], examples: Sequence[Example]
-) -> Iterator[tuple[Question, list[tuple[str, str, float, str]]]]:
+) -> Iterator[tuple[Question, list[Look]]]:
     places = {question.id: n for n, question in enumerate(corpus.test, len(corpus.validation))}
     for question, file, boxes in examples:
-        with suppress(UnreadableMedia):  # the features were there, and a lost photo must not cost the report
-            photo, n = read_photo(file, PICTURE_SIDE), places[question.id]
-            pictures = [
-                (
-                    name,
-                    run.answers[n],
-                    run.scores[n],
-                    data_url(with_attention(photo, boxes, run.attention[question.id])),
-                )
-                for name, (run, *_) in list(runs.items())[:MODELS_PICTURED]
-                if question.id in run.attention
-            ]
-            if pictures:
-                yield question, pictures
+        try:
+            photo, n, looks = read_photo(file, PICTURE_SIDE), places[question.id], []
+        except UnreadableMedia:  # the features were there, and a lost photo must not cost the report
+            continue
+        for name, (run, *_) in list(runs.items())[:MODELS_PICTURED]:
+            if attention := run.attention.get(question.id):
+                picture = data_url(with_attention(photo, boxes, attention))
+                looks.append(Look(name, run.answers[n], run.scores[n], max(attention), picture))
+        if looks:
+            yield question, looks

@@ -1,8 +1,10 @@
 """The sentences and tables of a split, a score, a run and a study."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from modbias.classifiers.catalogue import implied_base
 from modbias.classifiers.figures import Findings, Row
 from modbias.classifiers.record import TrainingRecord
 from modbias.errors import printable
@@ -15,6 +17,7 @@ from modbias.stats import Figure
 
 TYPES_SHOWN = 10
 FEW_QUESTIONS = 100
+MOSTLY, FEW_HITS = 85, 10  # percent
 SHIFTED = {
     "changing-prior": "Shifted test",
     "generated": "Shifted test",
@@ -25,23 +28,15 @@ SHIFTED = {
 
 def split_digest(corpus: Corpus) -> Digest:
     sizes = f"{len(corpus.train):,} training, {len(corpus.validation):,} validation and {len(corpus.test):,} test"
-    shifts = (SHARE.number(priors.prior_shift(corpus.train, part)) for part in (corpus.test, corpus.validation))
-    moved = "Answer priors moved by {} from training to the test, and by {} to validation, by chance alone.".format(
-        *shifts
+    to_test, to_validation = (
+        SHARE.number(priors.prior_shift(corpus.train, part)) for part in (corpus.test, corpus.validation)
     )
+    moved = f"Answer priors moved by {to_test} in the test, and by {to_validation} in validation, by chance."
     before, after = priors.answers_by_type(corpus.train), priors.answers_by_type(corpus.test)
-    commonest = sorted(
-        before.keys() & after.keys(), key=lambda kind: (-before[kind].total() - after[kind].total(), kind)
-    )
-    rows = [
-        (
-            printable(kind),
-            _top(before[kind]),
-            _top(after[kind]),
-            SHARE.number(priors.distance(before[kind], after[kind])),
-        )
-        for kind in commonest[:TYPES_SHOWN]
-    ]
+    rows = []
+    for kind in priors.commonest_types(before, after)[:TYPES_SHOWN]:
+        distance = SHARE.number(priors.distance(before[kind], after[kind]))
+        rows.append((printable(kind), _top(before[kind]), _top(after[kind]), distance))
     tables = [Table("The commonest answers", ("Question type", "Training", "Test", "Moved"), rows)]
     if corpus.ood:
         sets = [(name, f"{len(ids):,}") for name, ids in corpus.ood.items()]
@@ -81,10 +76,22 @@ def notes(findings: Findings, records: Sequence[TrainingRecord]) -> Iterator[str
     data = findings.data
     yield (
         "The controls see only a question's type: prior-only gives its commonest training answer, and inverted-prior "
-        "favours its rarer ones. A gain that inverted-prior matches needs no picture."
+        "favours the rarer of its usual ones. A gain that inverted-prior matches needs no picture."
     )
     if data.split_here:
-        yield "The data had no split, so it was given the changing-prior split that 'modbias vqa split' makes."
+        yield "DATA did not give both a training and a test file, so its questions got a changing-prior split."
+    if (least := min(each.known_words or 100 for each in records)) < MOSTLY or (records[0].ceiling or 100) < MOSTLY:
+        yield (
+            f"The vocabulary is that of a small training set: {least:.0f}% of the test's words are known, "
+            f"and the best known answers would score {records[0].ceiling or 100:.0f}."
+        )
+    if implied := sorted({row.method for row in findings.rows if implied_base(row.method)}):
+        yield f"As in the authors' code, lmh is part of {', '.join(implied)}. Add +plain to leave it out."
+    if blurred := [name(row, findings) for row in findings.rows if _value(row.grounding.get("hits")) < FEW_HITS]:
+        yield (
+            f"CGD says little for {', '.join(blurred)}: on over {100 - FEW_HITS}% of the questions no hinted region "
+            "gets a fifth of the attention."
+        )
     if len(findings.rows[0].seeds) == 1:
         yield "With one seed, intervals cover the choice of questions only. 'modbias vqa study' adds seeds."
     if records[0].settings.select == "validation":
@@ -106,10 +113,8 @@ def notes(findings: Findings, records: Sequence[TrainingRecord]) -> Iterator[str
 
 
 def _tables(findings: Findings) -> Iterator[Table]:
-    everyone, shifted = (
-        {name(row, findings): row for row in findings.rows + findings.controls},
-        SHIFTED[findings.data.shift],
-    )
+    everyone = {name(row, findings): row for row in findings.rows + findings.controls}
+    shifted = SHIFTED[findings.data.shift]
     yield Table(
         "Accuracy",
         ("", shifted, "In distribution"),
@@ -121,24 +126,26 @@ def _tables(findings: Findings) -> Iterator[Table]:
         [(label, *(ACCURACY.value(row.test[kind]) for kind in ANSWER_TYPES)) for label, row in everyone.items()],
     )
     if changes := [(label, *map(GAIN.text, row.change.values())) for label, row in everyone.items() if row.change]:
-        title = f"Change from {findings.rows[-1].baseline or 'plain'}, with {100 * findings.level:.4g}% intervals"
+        baseline = next(row.baseline for row in findings.rows if row.baseline)
+        title = f"Change from {baseline}, with {100 * findings.level:.4g}% intervals"
         yield Table(title, ("", shifted, "Its other answers", "In distribution"), changes)
     if sets := list(findings.ood_sizes):
         rows = [(label, *(ACCURACY.value(row.ood[each]) for each in sets)) for label, row in everyone.items()]
         yield Table("Out of distribution", ("", *sets), rows)
-    if grounded := [
-        (label, *map(ACCURACY.text, row.grounding.values())) for label, row in everyone.items() if row.grounding
-    ]:
+    if findings.rows[0].grounding:
+        rows = [
+            (name(row, findings), *map(ACCURACY.value, row.grounding.values()), ACCURACY.interval(row.grounding["CGD"]))
+            for row in findings.rows
+        ]
         source = "object boxes" if findings.data.hints_from == "boxes" else "hint files"
-        yield Table(f"Grounding, from {source}", ("", "CGR", "CGW", "CGD"), grounded)
+        yield Table(f"Grounding, from {source}", ("", "CGR", "CGW", "CGD", "Hits, %", "CGD's interval"), rows)
 
 
 def _set_notes(sizes: dict[str, int]) -> Iterator[str]:
     if sizes and (absent := [each for each in OOD_SETS if not sizes.get(each)]):
-        yield (
-            f"The mean leaves out {', '.join(absent)}, which have no questions. "
-            "Sets with KO need objects, from images.jsonl or COCO's instances files."
-        )
+        yield f"The mean leaves out {', '.join(absent)}, which have no questions."
+    if sizes and "KO" not in sizes:
+        yield "Sets with KO need objects, from images.jsonl or COCO's instances files."
     if small := [each for each, size in sizes.items() if 0 < size < FEW_QUESTIONS]:
         yield f"Under {FEW_QUESTIONS} questions, and so rough: {', '.join(small)}."
 
@@ -153,3 +160,7 @@ def _seeds(row: Row) -> str:
 
 def _side(figure: Figure | None) -> int:
     return figure.side if figure else 0
+
+
+def _value(figure: Figure | None) -> float:
+    return figure.value if figure else math.inf
