@@ -128,7 +128,7 @@ def test_selection_keeps_the_best_epoch_on_validation(shapes, train, monkeypatch
 def test_targets_and_priors_by_hand(tmp_path):
     votes = [("is", ["yes"] * 8 + ["no", "maybe"]), ("is", ["no"] * 5), ("what", ["red"] * 10)]
     questions = [
-        Question(str(n), "1", f"{kind} it, Bob?", kind, "other", "", tuple(said))
+        Question(str(n), "1", f"{kind}\xa0it, Bob?", kind, "other", "", tuple(said))
         for n, (kind, said) in enumerate(votes)
     ]
     np.ones(3, "<f4").tofile(tmp_path / "rows")

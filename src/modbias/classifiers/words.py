@@ -40,7 +40,7 @@ def tokenize(tokenizer: Tokenizer, texts: Sequence[str], types: Sequence[str]) -
     layers = np.zeros((3, len(texts), len(tokenizer.encode(""))), np.int32)
     for n, (text, kind) in enumerate(zip(texts, types, strict=True)):
         encoding = tokenizer.encode(text)
-        start = len(kind) if text.lower().startswith(kind) else 0
+        start = len(kind) if " ".join(text.lower().split()).startswith(kind) else 0
         content = [left >= start and text[left:right].isalnum() for left, right in encoding.offsets]
         layers[:, n] = encoding.ids, encoding.attention_mask, content
     return torch.from_numpy(layers)

@@ -73,7 +73,7 @@ def _scores(value: object) -> Singles:
         scores = np.array(value if is_flat else [], np.float32)
     except (ValueError, OverflowError):
         scores = np.zeros(0, np.float32)
-    return scores[np.isfinite(scores)]
+    return scores if np.isfinite(scores).all() else scores[:0]
 
 
 def _is_named(category: str, said: str) -> bool:
