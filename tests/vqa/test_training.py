@@ -149,7 +149,7 @@ def test_a_study_pairs_its_rows_and_reuses_its_runs(shapes, tmp_path, train, mon
     assert (debiased.method, debiased.baseline, plain.change, study.findings.level) == ("lmh+gge", "plain", {}, 0.975)
     assert debiased.shifted.value == pytest.approx(np.mean([each["test"]["all"] for each in singles]))
     assert debiased.change["shifted"].value == pytest.approx(debiased.shifted.value - plain.shifted.value)
-    assert [row["method"] for row in study.summary["controls"]] == ["prior-only", "inverted-prior"]
+    assert [row["method"] for row in study.summary["controls"]] == ["prior-only", "inverted-prior", "runner-up"]
     monkeypatch.delattr(Fitting, "losses")
     smaller = vqa.study(shapes, method="plain", **options)
     assert (smaller.findings.rows, "6 more runs in this folder" in repr(smaller)) == ([plain], True)

@@ -1,10 +1,12 @@
-"""What the question's type alone says about the answer, and the two controls that use nothing else."""
+"""What the question's type alone says about the answer, and the controls that use nothing else."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from modbias.questions.accuracy import METRICS, Metric
 from modbias.questions.records import Question
+
+Ranked = list[tuple[str, float]]  # answers with their shares, the commonest first
 
 USUAL_SHARE = 0.05
 
@@ -34,14 +36,14 @@ def prior_shift(train: Sequence[Question], test: Sequence[Question]) -> float:
 
 
 def control_scores(train: Sequence[Question], asked: Sequence[Question], metric: Metric) -> dict[str, list[float]]:
-    """Each control's expected score on each question. Neither sees a picture, or more of a question than its type."""
+    """Each control's expected score on each question. None sees a picture, or more of a question than its type."""
     votes: dict[str | None, Counter[str]] = defaultdict(Counter)
     for question in train:
         votes[question.type].update(question.answers)
     votes[None] = Counter(question.answer for question in train)  # for a type that training lacks
     score, scores = METRICS[metric], {}
-    for name, control in (("prior-only", _commonest), ("inverted-prior", _inverted)):
-        chances = {kind: control(counts) for kind, counts in votes.items()}
+    for name, control in CONTROLS.items():
+        chances = {kind: control(_ranked(counts)) for kind, counts in votes.items()}
         scores[name] = [
             sum(chance * score(guess, each.answers) for guess, chance in chances.get(each.type, chances[None]).items())
             for each in asked
@@ -49,12 +51,19 @@ def control_scores(train: Sequence[Question], asked: Sequence[Question], metric:
     return scores
 
 
-def _commonest(votes: Counter[str]) -> dict[str, float]:
-    return {min(votes, key=lambda answer: (-votes[answer], answer)): 1.0}
+def _ranked(votes: Counter[str]) -> Ranked:
+    total = votes.total()
+    return [(answer, votes[answer] / total) for answer in sorted(votes, key=lambda each: (-votes[each], each))]
 
 
-def _inverted(votes: Counter[str]) -> dict[str, float]:
+def _inverted(ranked: Ranked) -> dict[str, float]:
     """Chances in proportion to 1 / prior. Strays beyond the first two would take nearly all, and are left out."""
-    ranked, least = sorted(votes, key=lambda answer: (-votes[answer], answer)), USUAL_SHARE * votes.total()
-    weights = {answer: 1 / votes[answer] for place, answer in enumerate(ranked) if place < 2 or votes[answer] >= least}
+    weights = {answer: 1 / share for place, (answer, share) in enumerate(ranked) if place < 2 or share >= USUAL_SHARE}
     return {answer: weight / sum(weights.values()) for answer, weight in weights.items()}
+
+
+CONTROLS: dict[str, Callable[[Ranked], dict[str, float]]] = {
+    "prior-only": lambda ranked: {ranked[0][0]: 1.0},
+    "inverted-prior": _inverted,
+    "runner-up": lambda ranked: {ranked[:2][-1][0]: 1.0},
+}

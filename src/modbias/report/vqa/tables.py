@@ -75,8 +75,8 @@ def sentences(findings: Findings) -> Iterator[str]:
 def notes(findings: Findings, records: Sequence[TrainingRecord]) -> Iterator[str]:
     data = findings.data
     yield (
-        "The controls see only a question's type: prior-only gives its commonest training answer, and inverted-prior "
-        "favours the rarer of its usual ones. A gain that inverted-prior matches needs no picture."
+        "The controls see only a question's type. prior-only gives its commonest training answer, runner-up its "
+        "second, and inverted-prior draws one, favouring the rarer. A score that a control matches needs no picture."
     )
     if data.split_here:
         yield "DATA did not give both a training and a test file, so its questions got a changing-prior split."
