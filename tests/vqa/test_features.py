@@ -15,7 +15,7 @@ from modbias.classifiers.features.cache import FEATURES, open_shelf
 from modbias.classifiers.features.encoders import GRID, Pixels
 from modbias.classifiers.features.regions import gather
 from modbias.classifiers.features.siglip import Siglip
-from modbias.classifiers.features.sources import from_files, from_photos
+from modbias.classifiers.features.sources import feature_files, from_files, from_photos
 from modbias.classifiers.settings import SIGLIP
 from modbias.questions.corpus import Files
 from tests.vqa.made_up import records, tsv_row, write_pair, write_tsv
@@ -158,7 +158,7 @@ def test_faulty_hdf5_is_named(tmp_path):
         read(path)
     path.write_bytes(path.read_bytes()[:-50])
     with pytest.raises(InputError, match="not a whole HDF5 file"):
-        read(path)
+        read(*feature_files([tmp_path]))
 
 
 def test_feature_files_beside_the_questions_train_and_answer(tmp_path, train):

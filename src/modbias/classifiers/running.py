@@ -46,9 +46,7 @@ def plan_run(materials: Materials, data: DataRecord, settings: Settings, crew: C
             "Give --hints, or object boxes in images.jsonl or COCO's instances files."
         )
     recipe = settings.recipe(len(materials.corpus.train), materials.features.size, materials.features.vision)
-    if settings.backbone in ("ban", "lxmert") and not all(
-        each.boxes.any() for each in materials.features.regions.values()
-    ):
+    if settings.backbone in ("ban", "lxmert") and not materials.features.has_boxes:
         raise InputError(f"{settings.backbone} needs the regions' boxes, and the feature files lack them. Add them.")
     machine = {"device": crew.device.type, "dtype": crew.dtype, "processes": crew.size}
     return TrainingRecord.model_validate({"settings": settings, "recipe": recipe, "data": data} | machine)

@@ -4,6 +4,7 @@ import base64
 import binascii
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -31,9 +32,10 @@ ID_MAPS = ("_imgid2idx.pkl", "_imgid2img.pkl", "_imgid2idx.json")
 
 def holds_features(path: Path) -> bool:
     """Tells them from other files of the same kind that lie beside the questions."""
-    if h5py.is_hdf5(path):
-        with h5py.File(path) as file:
+    if path.suffix.lower() != ".tsv":
+        with suppress(OSError), h5py.File(path) as file:
             return "image_features" in file or "features" in file
+        return True  # so that a download that was cut short is named, not passed over
     with path.open("rb") as file:
         return bool(re.search(rb"\t[0-9]+\t(b')?[A-Za-z0-9+/=]{20,}'?\t", file.read(SAMPLE)))
 

@@ -56,8 +56,9 @@ class Siglip:
                 )
                 if report["missing_keys"]:
                     raise ValueError(f"it lacks {min(report['missing_keys'])}")
-                return AutoImageProcessor.from_pretrained(
+                processor = AutoImageProcessor.from_pretrained(
                     self.name, revision=self._commit, trust_remote_code=False
-                ), model
-        except (OSError, ValueError) as error:
+                )
+        except Exception as error:  # each weight format has errors of its own
             raise InputError(f"{self.name} did not load as SigLIP: {first_line(error)}. Check --vision.") from error
+        return processor, model

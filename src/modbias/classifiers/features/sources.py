@@ -30,6 +30,10 @@ class Features:
     def size(self) -> int:
         return next(iter(self.regions.values())).rows.width
 
+    @property
+    def has_boxes(self) -> bool:
+        return all(each.boxes.any() for each in self.regions.values())
+
 
 def feature_files(places: Sequence[Path]) -> list[Path]:
     """The files that are named, and those with features in the folders."""
@@ -60,7 +64,7 @@ def from_photos(photos: Mapping[str, list[Path]], images: Collection[str], encod
     _check_all_found(images, photos, "photo", "--media-dir, or bottom-up features with --features")
     try:
         digests = {name: _digest(name, photos[name]) for name in watch(images, len(images), "Finding photos")}
-        with open_shelf("siglip", encoder.revision, SIDE) as shelf:
+        with open_shelf("photos", encoder.revision, SIDE) as shelf:
             new = list({digest: photos[name][0] for name, digest in digests.items() if digest not in shelf}.items())
             for _, file in watch(new, len(new), "Checking photos"):
                 read_photo(file, MAX_SIDE)
