@@ -1,7 +1,7 @@
 """Region features on disk, read a batch at a time."""
 
 import mmap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -21,11 +21,18 @@ class Rows:
     dtype: str = "<f4"
     offset: int = 0
 
-    def mapped(self) -> NDArray[np.generic]:
-        """Map it anew for each batch: the pages of a lasting mapping would pile up in this process's memory."""
+    def mapped(self, wanted: Iterable[tuple[int, int]] = ()) -> NDArray[np.generic]:
+        """Map it anew for each batch: the pages of a lasting mapping would pile up in this process's memory.
+
+        The disk is asked for the `wanted` starts and counts at once. Otherwise it reads megabytes around each.
+        """
         with self.path.open("rb") as file:
             mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        rows = (len(mapping) - self.offset) // (self.width * np.dtype(self.dtype).itemsize)
+        row_bytes = self.width * np.dtype(self.dtype).itemsize
+        for start, count in wanted if hasattr(mmap, "MADV_WILLNEED") else ():  # Windows takes no advice
+            page, within = divmod(self.offset + start * row_bytes, mmap.PAGESIZE)
+            mapping.madvise(mmap.MADV_WILLNEED, page * mmap.PAGESIZE, within + count * row_bytes)
+        rows = (len(mapping) - self.offset) // row_bytes
         return np.frombuffer(mapping, self.dtype, rows * self.width, self.offset).reshape(rows, self.width)
 
 
@@ -42,7 +49,10 @@ def gather(pictures: Sequence[Regions]) -> tuple[Singles, Singles, NDArray[np.bo
     counts = np.array([len(picture.boxes) for picture in pictures])
     features = np.empty((len(pictures), counts.max(), pictures[0].rows.width), np.float32)
     boxes = np.zeros((*features.shape[:2], 4), np.float32)
-    matrices = {rows: rows.mapped() for rows in {picture.rows for picture in pictures}}
+    matrices = {
+        rows: rows.mapped((each.start, len(each.boxes)) for each in pictures if each.rows == rows)
+        for rows in {picture.rows for picture in pictures}
+    }
     for place, (picture, count) in enumerate(zip(pictures, counts, strict=True)):
         features[place, :count] = matrices[picture.rows][picture.start : picture.start + count]
         features[place, count:], boxes[place, :count] = 0, picture.boxes
