@@ -2,12 +2,13 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ValidationError
 
 from modbias.errors import InputError
 
+Dtype = Literal["float32", "bfloat16", "float16"]
 UserPath = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)))]
 OneOrSeveral = BeforeValidator(lambda given: (given,) if isinstance(given, str | int | Path) else given)
 

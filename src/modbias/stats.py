@@ -7,9 +7,9 @@ from itertools import product
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import BaseModel
-from scipy.special import ndtri, stdtrit
 
 Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
 
 ALPHA = 0.05
 DRAWS_PER_TAIL = 100
@@ -103,6 +103,8 @@ def over_seeds(statistics: Sequence[Statistic], sets: ArrayLike, alpha: float = 
 
     The bootstrap's is stretched by the variance between seeds, with Welch and Satterthwaite's degrees of freedom.
     """
+    from scipy.special import ndtri, stdtrit  # slow to import, and audits do not need it
+
     pooled = replace(statistics[0], columns=np.mean([each.columns for each in statistics], axis=0))
     if (figure := estimate(pooled, sets)) is None:
         return None

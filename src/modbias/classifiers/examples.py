@@ -7,12 +7,13 @@ import numpy as np
 import torch
 from tokenizers import Tokenizer
 
-from modbias.classifiers.features.regions import Regions, Singles, gather
+from modbias.classifiers.features.regions import Regions, gather
 from modbias.classifiers.network import Network
 from modbias.classifiers.tensors import Inputs, Labels, soft_target
 from modbias.classifiers.words import tokenize
 from modbias.errors import InputError
 from modbias.questions.records import VOTES, Question
+from modbias.stats import Singles
 from modbias.training.loop import Indices, loaded
 
 MAX_ANSWERS = 5000
@@ -44,10 +45,8 @@ class Asked:
 
     def answered_by(self, network: Network, batch_size: int, device: torch.device) -> Iterator[tuple[str, Singles]]:
         """Each question's answer and attention, in full precision."""
-        batches, answers = (
-            np.split(np.arange(len(self)), range(batch_size, len(self), batch_size)),
-            network.model.design.answers,
-        )
+        answers = network.model.design.answers
+        batches = np.split(np.arange(len(self)), range(batch_size, len(self), batch_size))
         for inputs in loaded(lambda rows: self.inputs(rows).to(device), batches, device):
             with torch.no_grad():
                 scores, attention = network.eval()(inputs)

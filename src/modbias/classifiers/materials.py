@@ -1,6 +1,7 @@
 """Everything that the runs on one DATA folder share: questions, features, hints and photos."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -8,14 +9,15 @@ import torch
 
 from modbias.classifiers.features.bottom_up import Watch
 from modbias.classifiers.features.encoders import choose_encoder
-from modbias.classifiers.features.regions import Singles
 from modbias.classifiers.features.sources import Features, feature_files, from_files, from_photos
 from modbias.classifiers.settings import SIGLIP, Settings
+from modbias.data.layouts.files import check_media_dir
 from modbias.errors import InputError
 from modbias.questions.corpus import Corpus
 from modbias.questions.hints import hints_from_files, hints_from_things
 from modbias.questions.photos import find_photos, find_things
 from modbias.questions.records import Question
+from modbias.stats import Singles
 from modbias.storage import key
 
 EXAMPLES = 9
@@ -33,6 +35,7 @@ class Materials:
     def hints_fingerprint(self) -> str:
         return key({name: scores.tobytes() for name, scores in self.hints.items()})
 
+    @cached_property
     def examples(self) -> list[Question]:
         """The test questions that reports picture: the same for every run, and those with hints first."""
         boxed = (each for each in self.corpus.test if self.features.regions[each.image].boxes.any())
@@ -49,8 +52,7 @@ def check_sources(settings: Settings, backbones: set[str]) -> None:
         for path in paths:
             if path and not (path.exists() if option == "features" else path.is_file()):
                 raise InputError(f"--{option} {path} is not a file. Check the path.")
-    if settings.media_dir and not settings.media_dir.is_dir():
-        raise InputError(f"--media-dir {settings.media_dir} is not a folder. Give the folder that holds the photos.")
+    check_media_dir(settings.media_dir, "photos")
     if settings.features and settings.vision:
         raise InputError("--features and --vision are two sources of the same thing. Give one.")
     for path in settings.features:

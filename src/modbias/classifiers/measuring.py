@@ -29,7 +29,7 @@ def measure(folder: Path, record: TrainingRecord, materials: Materials, model: C
 
 def _predictions(record: TrainingRecord, materials: Materials, model: Classifier) -> Iterator[Prediction]:
     score = METRICS[record.settings.metric]
-    shown = {question.id for question in materials.examples()}
+    shown = {question.id for question in materials.examples}
     for part in ("validation", "test"):
         questions = getattr(materials.corpus, part)
         asked = Asked(questions, model.tokenizer, materials.features.regions)

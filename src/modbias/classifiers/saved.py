@@ -11,7 +11,7 @@ from tokenizers import Tokenizer
 
 from modbias.classifiers.design import Design
 from modbias.classifiers.features.encoders import GRID, Encoder, choose_encoder
-from modbias.classifiers.features.regions import Singles, gather
+from modbias.classifiers.features.regions import gather
 from modbias.classifiers.features.sources import feature_files, from_files
 from modbias.classifiers.folder import MODEL
 from modbias.classifiers.network import Network
@@ -22,6 +22,7 @@ from modbias.data.media import MAX_SIDE
 from modbias.errors import InputError, first_line, printable
 from modbias.models.loading import choose_device
 from modbias.questions.records import image_id, words
+from modbias.stats import Singles
 from modbias.storage import write_atomically
 from modbias.training.state import copied
 

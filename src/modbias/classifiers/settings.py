@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, Field, field_validator
 
 from modbias.classifiers.catalogue import BACKBONES, METHODS, method_names
-from modbias.options import OneOrSeveral, Options, UserPath
+from modbias.options import Dtype, OneOrSeveral, Options, UserPath
 from modbias.questions.accuracy import Metric
 
 SIGLIP, PIXELS = "google/siglip-base-patch16-224", "pixels"
@@ -83,7 +83,7 @@ class Settings(Options, frozen=True):
     glove: UserPath | None = None
     lxmert: str | None = None
     device: str | None = None
-    dtype: Literal["float32", "bfloat16", "float16"] | None = None
+    dtype: Dtype | None = None
 
     @property
     def needs_hints(self) -> bool:

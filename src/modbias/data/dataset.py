@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from modbias.data import cells
 from modbias.data.columns import Columns, candidate_columns, check_columns
 from modbias.data.items import Item, Skipped
+from modbias.data.layouts.files import check_media_dir
 from modbias.data.sources import open_table
 from modbias.data.table import Row
 from modbias.errors import InputError
@@ -34,8 +35,7 @@ def read_dataset(
     data: Any, seed: int, renamed: Mapping[str, str], media_dir: Path | None = None, task: str | None = None
 ) -> Dataset:
     """Read any supported data. `renamed` maps an item's fields to the data's own columns."""
-    if media_dir and not media_dir.is_dir():
-        raise InputError(f"--media-dir {media_dir} is not a folder. Give the folder that holds the media.")
+    check_media_dir(media_dir, "media")
     columns = candidate_columns(renamed)
     table = open_table(data, columns, media_dir, task)
     if task not in table.tasks:

@@ -7,7 +7,7 @@ from pydantic import Field, field_validator, model_validator
 
 from modbias.data.items import Line
 from modbias.data.media import MAX_SIDE, Layout, Viewer
-from modbias.options import OneOrSeveral, Options, UserPath
+from modbias.options import Dtype, OneOrSeveral, Options, UserPath
 from modbias.protocol import defaults
 from modbias.protocol.variants import MITIGATIONS, PLAIN, VARIANTS
 
@@ -26,7 +26,7 @@ class Settings(Options, frozen=True):
     task: Literal["disciplines", "questions"] | None = None
     full_resolution: bool = False
     device: str | None = None
-    dtype: Literal["float32", "bfloat16", "float16"] | None = None
+    dtype: Dtype | None = None
     trust_remote_code: bool = False
     endpoint: str | None = None
     api_key_env: str | None = None

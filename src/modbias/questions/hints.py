@@ -4,14 +4,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from modbias.errors import InputError
 from modbias.questions.photos import Thing
 from modbias.questions.pickles import read_mapping
 from modbias.questions.records import Question, words
-
-Singles = NDArray[np.float32]
+from modbias.stats import Singles
 
 ATTENDED_ABOVE = 0.2
 RIGHT_FROM = 0.6

@@ -1,7 +1,7 @@
 """The processes that train together, and the device and precision of each."""
 
 from collections.abc import Callable, Sequence
-from typing import Literal, TypeVar, cast
+from typing import TypeVar, cast
 
 import torch
 from accelerate import Accelerator, InitProcessGroupKwargs
@@ -13,10 +13,10 @@ from modbias.launch import process_count
 from modbias.models.loading import choose_device, choose_dtype
 from modbias.models.processes import PATIENCE, portable
 from modbias.models.quiet import quiet
+from modbias.options import Dtype
 
 T = TypeVar("T")
 
-Dtype = Literal["float32", "bfloat16", "float16"]
 MIXED_PRECISION = {"float32": "no", "bfloat16": "bf16", "float16": "fp16"}
 
 

@@ -12,10 +12,11 @@ import h5py
 import numpy as np
 
 from modbias.classifiers.features.cache import open_shelf
-from modbias.classifiers.features.regions import Regions, Rows, Singles
+from modbias.classifiers.features.regions import Regions, Rows
 from modbias.errors import InputError, first_line
 from modbias.questions.pickles import read_mapping
 from modbias.questions.records import as_id, image_id
+from modbias.stats import Singles
 from modbias.storage import key
 
 Picture = tuple[str, Singles, Singles]  # its id, features and boxes

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 
-from modbias.classifiers.features.regions import Regions, Rows, Singles
+from modbias.classifiers.features.regions import Regions, Rows
+from modbias.stats import Singles
 from modbias.storage import Store, key
 
 FEATURES, BOXES = "features.f32", "boxes.f32"

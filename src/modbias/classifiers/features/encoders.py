@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from PIL import Image
 
-from modbias.classifiers.features.regions import Singles
 from modbias.classifiers.settings import PIXELS
+from modbias.stats import Singles
 
 SIDE = 6
 GRID = np.divide([(x, y, x + 1, y + 1) for y, x in product(range(SIDE), repeat=2)], SIDE).astype(np.float32)

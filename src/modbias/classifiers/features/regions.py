@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Singles = NDArray[np.float32]
+from modbias.stats import Singles
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from modbias.classifiers.features import bottom_up
@@ -30,7 +31,7 @@ class Features:
     def size(self) -> int:
         return next(iter(self.regions.values())).rows.width
 
-    @property
+    @cached_property
     def has_boxes(self) -> bool:
         return all(each.boxes.any() for each in self.regions.values())
 

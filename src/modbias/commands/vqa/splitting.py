@@ -8,6 +8,7 @@ from pydantic import Field
 
 from modbias.classifiers.settings import PIXELS
 from modbias.commands.vqa.result import SplitResult
+from modbias.data.layouts.files import check_media_dir
 from modbias.errors import InputError
 from modbias.options import Options, UserPath
 from modbias.questions import shapes, shortcuts, splits
@@ -44,8 +45,7 @@ def split(
 ) -> SplitResult:
     """Pool any VQA data, split it anew, and write a DATA folder for `train`."""
     settings = SplitSettings.checked(out=out, kind=kind, seed=seed, share_photos=share_photos, media_dir=media_dir)
-    if settings.media_dir and not settings.media_dir.is_dir():
-        raise InputError(f"--media-dir {settings.media_dir} is not a folder. Give the folder that holds the photos.")
+    check_media_dir(settings.media_dir, "photos")
     if share_photos and kind == "shortcuts":
         raise InputError("--share-photos applies to a changing-prior split. Leave it out.")
     files = Files(data)

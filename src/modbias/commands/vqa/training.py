@@ -126,7 +126,7 @@ def _report(folder: Path, places: Collection[Path], materials: Materials, is_stu
     findings = find(materials.corpus, entries)
     examples = [
         Example(question, materials.photos[question.image][0], materials.features.regions[question.image].boxes)
-        for question in materials.examples()
+        for question in materials.examples
     ]
     write_atomically(folder / run_folder.REPORT, vqa_page(findings, materials.corpus, entries, examples))
     summary = findings.model_dump(mode="json") if is_study else _run_summary(findings)

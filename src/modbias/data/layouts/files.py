@@ -12,6 +12,11 @@ def is_hidden(name: str) -> bool:
     return name.startswith((".", "~$", "__"))
 
 
+def check_media_dir(folder: Path | None, contents: str) -> None:
+    if folder and not folder.is_dir():
+        raise InputError(f"--media-dir {folder} is not a folder. Give the folder that holds the {contents}.")
+
+
 def walk(folder: Path, suffixes: Collection[str]) -> Iterator[Path]:
     """The files below a folder, in a fixed order, through links."""
     visited = set()
