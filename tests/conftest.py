@@ -1,5 +1,7 @@
 import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -8,6 +10,8 @@ from playwright.sync_api import sync_playwright
 
 import modbias
 from tests.colours import write_colour_data
+
+LAUNCH = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -32,6 +36,17 @@ def run(tmp_path):
         return modbias.audit(data, model=model, **{"out": tmp_path / "run", "progress": False} | options)
 
     return audit
+
+
+@pytest.fixture
+def python(tmp_path):
+    def python(script, *arguments, processes=1, die_at=None):
+        (tmp_path / "script.py").write_text(script)
+        command = [sys.executable, *LAUNCH * (processes > 1), "script.py", *map(str, arguments)]
+        environment = os.environ | {"DIE_AT": str(die_at), "OMP_NUM_THREADS": "1"}
+        return subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+
+    return python
 
 
 @pytest.fixture(scope="module")

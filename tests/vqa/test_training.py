@@ -1,11 +1,9 @@
 """Whole runs: the protocol, the files, resuming, and several processes."""
 
 import json
-import os
 import pickle
 import shutil
 import signal
-import subprocess
 import sys
 
 import numpy as np
@@ -26,7 +24,6 @@ from modbias.questions.records import Question
 from modbias.training.loop import loaded
 from tests.vqa.made_up import records, tsv_row, write, write_pair, write_tsv
 
-LAUNCH = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
 MORTAL = """
 import os, signal, sys
 from modbias import cli
@@ -45,10 +42,16 @@ loop.Trainer.step = mortal_step
 cli.main()
 """
 AVERAGING = """
-import torch
+import atexit, pathlib, torch
 from modbias.training.crew import Crew
 
+def say_if_connected():
+    threads = [path.read_text() for path in pathlib.Path("/proc/self/task").glob("*/comm")]
+    print("gloo runs" if any("gloo_runloop" in name for name in threads) else "gloo rests")
+
+atexit.register(say_if_connected)
 crew = Crew(None, None)
+say_if_connected()
 both, one, neither = weights = [torch.nn.Parameter(torch.ones(2)) for _ in range(3)]
 ((crew.rank + 1) * both + (4 * one if crew.rank else 0)).sum().backward()
 crew.average_gradients(weights)
@@ -66,17 +69,6 @@ def weights(folder):
 
 def answers(run, part="test"):
     return json.loads((run.folder / f"{part}_results.json").read_text())
-
-
-@pytest.fixture
-def python(tmp_path):
-    def python(script, *arguments, processes=1, die_at=None):
-        (tmp_path / "script.py").write_text(script)
-        command = [sys.executable, *LAUNCH * (processes > 1), "script.py", *map(str, arguments)]
-        environment = os.environ | {"DIE_AT": str(die_at), "OMP_NUM_THREADS": "1"}
-        return subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
-
-    return python
 
 
 def test_without_a_shortcut_a_model_learns_to_look(tmp_path, train):
@@ -324,3 +316,5 @@ def test_two_processes_share_each_batch_and_resume(shapes, tmp_path, python):
 def test_gradients_and_errors_are_shared_among_processes(python):
     done = python(AVERAGING, processes=2)
     assert (done.returncode, done.stdout.count("division by zero")) == (0, 2), done.stderr
+    if sys.platform == "linux":  # a thread that outlives Python aborts the process now and then
+        assert (done.stdout.count("gloo runs"), done.stdout.count("gloo rests")) == (2, 2)

@@ -3,6 +3,7 @@
 The main process hands each of the others a piece at a time, so only it needs the data and the run folder.
 """
 
+import atexit
 import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -28,6 +29,7 @@ class Processes:
     def __init__(self) -> None:
         with quiet():
             state = PartialState(cpu=not torch.cuda.is_available(), timeout=PATIENCE)
+        disconnect_at_exit(state)
         self.size: int = state.num_processes
         self.is_main: bool = state.is_main_process
         self._in_step = True
@@ -64,6 +66,12 @@ class Processes:
         received = [None]
         torch.distributed.scatter_object_list(received, pieces, src=0)
         return received[0]
+
+
+def disconnect_at_exit(state: PartialState) -> None:
+    """A connection's thread that frees a tensor while Python shuts down aborts the process, after all its work."""
+    if state.num_processes > 1:
+        atexit.register(lambda: torch.distributed.is_initialized() and torch.distributed.destroy_process_group())
 
 
 def portable(error: Exception) -> Exception:

@@ -11,7 +11,7 @@ from accelerate.utils import broadcast_object_list, gather_object
 from modbias.errors import InputError
 from modbias.launch import process_count
 from modbias.models.loading import choose_device, choose_dtype
-from modbias.models.processes import PATIENCE, portable
+from modbias.models.processes import PATIENCE, disconnect_at_exit, portable
 from modbias.models.quiet import quiet
 from modbias.options import Dtype
 
@@ -39,6 +39,7 @@ class Crew:
                 device_placement=False,
                 kwargs_handlers=[InitProcessGroupKwargs(timeout=PATIENCE)],
             )
+        disconnect_at_exit(self.accelerator.state)
         self.size: int = self.accelerator.num_processes
         self.rank: int = self.accelerator.process_index
         if self.size != process_count():
