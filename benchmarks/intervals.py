@@ -113,7 +113,7 @@ def simulate(data: Data, model: Model, seed: int) -> dict[str, Outcomes]:
     settings = Settings(seed=seed, mitigate=(VARIANT,), orders=2)
     trials = plan_trials([Sample(item, item.id, Shape(1, 1, 1), item.id) for item in items], items, settings)
     reply = simulated_replies(model, generator)
-    rows = (row for t in trials for variant in settings.variants for row in predict(t, variant, settings.orders, reply))
+    rows = (row for t in trials for variant in settings.variants for row in predict(t, variant, settings, reply))
     return tally(rows).variants
 
 

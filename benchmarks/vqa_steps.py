@@ -55,8 +55,8 @@ def time_steps(path: Path, images: int, steps: int) -> dict[str, float]:
     crew = Crew(None, None)
     trainers = {"plain": trainer(path, images, "plain", crew), "cod": trainer(path, images, "cod", crew)}
     plain = trainers["plain"]
-    batches = loaded(plain.task.load, plain.schedule.batches(QUESTIONS), crew.device)
-    turns = {"plain": 0, "cod, stage one": 0, "cod, stage two": plain.steps // 2}
+    batches = loaded(plain.load, plain.task.batches(), crew.device)
+    turns = {"plain": 0, "cod, stage one": 0, "cod, stage two": plain.schedule.steps // 2}
     seconds: dict[str, list[float]] = {name: [] for name in ("loading", *turns)}
     for _ in range(1 + steps):
         started = time.perf_counter()
@@ -75,9 +75,10 @@ def peak_of_an_epoch(path: Path, images: int) -> int:
     """Every batch of an epoch is loaded, which reads the whole file. The first and last three are trained on."""
     keep_freed_memory()
     plain = trainer(path, images, "plain", Crew(None, None))
-    batches = loaded(plain.task.load, plain.schedule.batches(QUESTIONS), plain.crew.device)
-    for step, batch in zip(range(plain.per_epoch), batches, strict=False):
-        if not 3 <= step < plain.per_epoch - 3:
+    batches = loaded(plain.load, plain.task.batches(), plain.crew.device)
+    per_epoch = plain.schedule.steps_per_validation
+    for step, batch in zip(range(per_epoch), batches, strict=False):
+        if not 3 <= step < per_epoch - 3:
             plain.step(batch)
     return peak_bytes()
 

@@ -1,6 +1,7 @@
 """Data whose answer is plain from the pixels and from the caption, and scorers of known bias for it."""
 
 import json
+import math
 
 from PIL import Image
 
@@ -68,3 +69,15 @@ def guess(media, prompt):
 
 def letter_a(media, prompt):
     return prompt.options[0]
+
+
+class Weighs(Follows):
+    """Adds to an option's logit if it sees it, and if it reads it."""
+
+    def __init__(self, eyes, ears):
+        super().__init__()
+        self.weights = {seen: eyes, read: ears}
+
+    def answer(self, media, prompt):
+        logits = [sum(w for sense, w in self.weights.items() if sense(media, prompt) == o) for o in prompt.options]
+        return [math.exp(logit) / sum(map(math.exp, logits)) for logit in logits]

@@ -12,6 +12,24 @@ import modbias
 from tests.colours import write_colour_data
 
 LAUNCH = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
+MORTAL = """
+import os, signal, sys
+from modbias import cli
+from modbias.training import loop
+
+step, loop.SECONDS_BETWEEN_SAVES = loop.Trainer.step, 0
+
+def mortal_step(self, batch):
+    if str(self.progress.step) == os.environ["DIE_AT"]:
+        os.kill(os.getpid(), signal.SIGKILL)
+    print(self.progress.step, file=open(f"steps-{self.crew.rank}", "a"))
+    print(len(batch[0][1][0]), file=open(f"sizes-{self.crew.rank}", "a"))
+    step(self, batch)
+    print(sum(each.sum().item() for each in self.parameters), file=open(f"weights-{self.crew.rank}", "w"))
+
+loop.Trainer.step = mortal_step
+cli.main()
+"""
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

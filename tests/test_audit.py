@@ -161,7 +161,12 @@ def test_variants_are_compared_with_plain_at_a_shared_level(run, colours):
     result = run(colours, scorer, mitigate=["all"])
     assert list(result.variants) == ["plain", *MITIGATIONS]
     helped, unmoved = result.variants["prompt-differ"].change, result.variants["prefix"].change
-    assert (helped.lean.value, helped.MRS.value, helped.accuracy["AMC-T"].value, helped.level) == (-200, 0, 1, 0.9875)
+    assert (helped.lean.value, helped.MRS.value, helped.accuracy["AMC-T"].value, helped.level) == (
+        -200,
+        0,
+        1,
+        1 - 0.05 / 7,
+    )
     assert (helped.lean.side, unmoved.lean.side, unmoved.lean.value) == (-1, 0, 0)
     alone = run(colours, scorer, mitigate=["prefix"]).variants["prefix"].change
     assert alone.lean.high < unmoved.lean.high

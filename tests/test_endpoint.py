@@ -9,6 +9,7 @@ from threading import Barrier, Thread
 
 import pytest
 
+import modbias
 from modbias import InputError, ModelError, Verdict
 from modbias.models import server as connection
 from modbias.protocol import defaults
@@ -247,6 +248,18 @@ def test_a_redirect_is_not_followed(audit, server, start):
     with pytest.raises(InputError, match="status 307"):
         audit()
     assert other.requests == []
+
+
+def test_ask_behind_a_server(server, colours):
+    asked = {"media": colours.parent / "0.png", "question": "Which?", "caption": "<image> blue", "endpoint": server.url}
+    assert modbias.ask(**asked, option=["blue", "red"], mitigate="caption-first").answer == "red"
+    assert not any("<image>" in str(request.body) for request in server.requests)
+    assert modbias.ask(**asked).answer == "The answer is A."
+    with pytest.raises(InputError, match="cannot be contrasted"):
+        modbias.ask(**asked, mitigate="contrast")
+    server.fault = lambda request: request.pictures.clear()
+    with pytest.raises(InputError, match="dropped a picture"):
+        modbias.ask(**asked)
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from modbias import InputError, Media, RequestFailed
-from modbias.models import engines
+from modbias.models import engines, prefix_tree
 from modbias.models.loading import wrap_loaded
 from modbias.models.prefix_tree import Pack, pack_tree
 from modbias.protocol.prompts import rotations, write_prompt
@@ -73,12 +73,12 @@ def test_each_token_sees_exactly_its_own_prefix(sequences, budget):
 
 @pytest.mark.parametrize("build", BUILDS)
 def test_every_engine_equals_the_plain_pass(build, monkeypatch):
-    monkeypatch.setattr(engines, "CPU_PACK_TOKENS", 150)
+    monkeypatch.setattr(prefix_tree, "CPU_PACK_TOKENS", 150)
     clips = [*CLIPS, *VIDEOS] if build in TAKES_VIDEO else CLIPS
     exact = log_probs(scorer_for(build, "plain"), clips)
     for first in range(0, len(clips), 3):
         assert np.abs(exact[first] - exact[first + 1]).max() > 1e-3, "the pixels must matter"
-    for engine in engines.ENGINES.keys() - {"plain"}:
+    for engine in engines.ENGINES.keys() - {"plain", "fused-tree"}:
         scorer = scorer_for(build, engine)
         found = log_probs(scorer, [*clips, *clips[::-1]])  # the way back meets what the caches hold
         assert (scorer.details["engine"], scorer.rejected) == (engine, {})

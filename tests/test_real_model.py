@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
+import modbias
 from modbias.data.dataset import read_dataset
 from modbias.data.media import Media, Viewer
 from modbias.data.probes import draw_probes
@@ -76,3 +78,18 @@ def test_an_audit_of_real_clips_by_name(run, shared_data):
         for condition in ("BL", "VB", "BLIND")
     }
     assert min(mean_p["BL"], mean_p["VB"]) > mean_p["BLIND"] + 0.1
+
+
+def test_it_answers_in_words_from_each_half(smol, tmp_path):
+    Image.new("RGB", (64, 64), "red").save(tmp_path / "red.png")
+    asked = {"caption": "A blue square.", "model": smol[0], "processor": smol[1]}
+    said = modbias.ask(tmp_path / "red.png", "What colour is it? Answer with one word.", **asked)
+    assert "red" in said.media_alone.answer.lower()
+    assert "red" not in said.caption_alone.answer.lower()
+
+
+def test_training_lowers_the_loss_and_its_result_can_be_asked(colours, tmp_path):
+    trained = modbias.train(colours, out=tmp_path / "model", limit=2, steps=4, validation=0, progress=False)
+    assert trained.record.losses[-1] < trained.record.losses[0]
+    said = modbias.ask(colours.parent / "0.png", "Which colour?", option=["blue", "red"], model=trained)
+    assert said.answer == "red"

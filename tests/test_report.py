@@ -15,7 +15,7 @@ def test_the_verdict_comes_first_and_the_charts_show_the_figures(browser, run, c
     page = open_report(browser, result, width)
     assert "believe the caption" in page.locator("h1").inner_text()
     assert page.locator("h1").bounding_box()["y"] < 100
-    assert page.get_by_role("heading", name="Does prompting help?").is_visible()
+    assert page.get_by_role("heading", name="Which fix works?").is_visible()
 
     row = page.locator(".row", has_text="BLIND").first
     track, bar, dot = (row.locator(part).bounding_box() for part in (".track", ".interval", ".dot"))

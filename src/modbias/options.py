@@ -1,6 +1,7 @@
 """The base of every command's settings."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -25,3 +26,12 @@ class Options(BaseModel, frozen=True, extra="forbid"):
                 raise InputError(str(problem["ctx"]["error"])) from None
             option = str(problem["loc"][0]).replace("_", "-")
             raise InputError(f"--{option} cannot be {problem['input']!r:.60}. {problem['msg']}.") from None
+
+
+def as_flags(options: Mapping[str, object]) -> list[str]:
+    """As the command line spells them. Those that are None or False are left out."""
+    flags = []
+    for name, value in options.items():
+        if value is not None and value is not False:
+            flags += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
+    return flags

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import random
 import shutil
 import sqlite3
@@ -9,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from filelock import FileLock, Timeout
 
@@ -31,8 +33,13 @@ def seeded(*parts: object) -> random.Random:
     return random.Random(key(*parts))
 
 
-def write_atomically(path: Path, content: str | bytes) -> None:
-    draft = path.with_name(f".writing-{path.name}")
+def cache_folder() -> Path:
+    return Path(os.path.expanduser(os.environ.get("MODBIAS_CACHE") or "~/.cache/modbias")).absolute()
+
+
+def write_atomically(path: Path, content: str | bytes, *, contested: bool = False) -> None:
+    """A file is `contested` if no lock keeps another process from writing it at the same moment."""
+    draft = path.with_name(f".writing-{uuid4() if contested else path.name}")
     draft.write_bytes(content.encode() if isinstance(content, str) else content)
     draft.replace(path)
 

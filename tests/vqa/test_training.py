@@ -22,25 +22,9 @@ from modbias.classifiers.words import word_tokenizer
 from modbias.questions.corpus import Files
 from modbias.questions.records import Question
 from modbias.training.loop import loaded
+from tests.conftest import MORTAL
 from tests.vqa.made_up import records, tsv_row, write, write_pair, write_tsv
 
-MORTAL = """
-import os, signal, sys
-from modbias import cli
-from modbias.training import loop
-
-step, loop.SECONDS_BETWEEN_SAVES = loop.Trainer.step, 0
-
-def mortal_step(self, batch):
-    if str(self.progress.step) == os.environ["DIE_AT"]:
-        os.kill(os.getpid(), signal.SIGKILL)
-    print("step", self.progress.step, len(batch[0].tokens), file=open(f"steps-{self.crew.rank}", "a"))
-    step(self, batch)
-    print(sum(each.sum().item() for each in self.parameters), file=open(f"weights-{self.crew.rank}", "w"))
-
-loop.Trainer.step = mortal_step
-cli.main()
-"""
 AVERAGING = """
 import atexit, pathlib, torch
 from modbias.training.crew import Crew
@@ -110,7 +94,7 @@ def test_no_label_outside_training_reaches_a_weight_or_a_prediction(shapes, tmp_
 def test_selection_keeps_the_best_epoch_on_validation(shapes, train, monkeypatch):
     scores, seen = iter([1, 3, 3, 2]), []
     monkeypatch.setattr(
-        Fitting, "validate", lambda self: seen.append(self.model.model.output.bias.clone()) or next(scores)
+        Fitting, "validate", lambda self: seen.append(self.model.model.output.bias.clone()) or (next(scores), {})
     )
     run = train(shapes, epochs=4, select="validation")
     assert torch.equal(load_file(run.folder / "model/model.safetensors")["model.output.bias"], seen[1])
@@ -294,7 +278,7 @@ def test_a_killed_run_resumes_to_the_same_weights(shapes, tmp_path, python):
     )
     assert python(*command, "--out=run", die_at=6).returncode == -signal.SIGKILL
     assert python(*command, "--out=run").returncode == 0
-    assert (tmp_path / "steps-0").read_text().split()[1::3] == list(map(str, range(12)))
+    assert (tmp_path / "steps-0").read_text().split() == list(map(str, range(12)))
     python(*command, "--out=whole")
     assert weights(tmp_path / "run") == weights(tmp_path / "whole")
     assert run_folder.read_record(tmp_path / "run").curve == run_folder.read_record(tmp_path / "whole").curve
@@ -305,8 +289,8 @@ def test_two_processes_share_each_batch_and_resume(shapes, tmp_path, python):
     assert python(*command, processes=2, die_at=5).returncode != 0
     done = python(*command, processes=2)
     assert (done.returncode, done.stdout.count("Report:")) == (0, 1), done.stderr
-    assert set((tmp_path / "steps-1").read_text().split()[2::3]) == {"15"}
-    assert (tmp_path / "steps-0").read_text().count("step 0 ") == 1
+    assert set((tmp_path / "sizes-1").read_text().split()) == {"15"}
+    assert (tmp_path / "steps-0").read_text().split().count("0") == 1
     assert (tmp_path / "weights-0").read_text() == (tmp_path / "weights-1").read_text()
     assert run_folder.read_record(tmp_path / "run").processes == 2
     refused = python(*command, "--seed=1", processes=2)

@@ -1,9 +1,11 @@
 """A classifier for some data: building it, what the training loop needs of it, and its answers."""
 
+import math
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 import torch
 from tokenizers import Tokenizer
 
@@ -36,16 +38,28 @@ class Fitting:
         self.model.to(device)
 
     @property
+    def steps_per_epoch(self) -> int:
+        return math.ceil(len(self.examples.asked) / self.recipe.batch_size)
+
+    @property
     def schedule(self) -> Schedule:
-        given = self.recipe.model_dump(include={"epochs", "batch_size", "learning_rate", "cosine", "max_gradient_norm"})
-        return Schedule(**given, keep_best=self.settings.select == "validation", seed=self.settings.seed)
+        return Schedule(
+            steps=self.recipe.epochs * self.steps_per_epoch,
+            steps_per_validation=self.steps_per_epoch,
+            smallest_batch=len(self.examples.asked) // self.steps_per_epoch,
+            seed=self.settings.seed,
+            keep_best=self.settings.select == "validation",
+            **self.recipe.model_dump(include={"learning_rate", "cosine", "max_gradient_norm"}),
+        )
 
     def optimizer(self) -> torch.optim.Optimizer:
         kind = {"Adamax": torch.optim.Adamax, "Adam": torch.optim.Adam}[self.recipe.optimizer]
         return kind(self.model.parameters(), foreach=True)
 
-    def __len__(self) -> int:
-        return len(self.examples.asked)
+    def batches(self) -> Iterator[Indices]:
+        for epoch in range(self.recipe.epochs):
+            random = np.random.default_rng(seeded(self.settings.seed, "order", epoch).getrandbits(64))
+            yield from np.array_split(random.permutation(len(self.examples.asked)), self.steps_per_epoch)
 
     def load(self, rows: Indices) -> tuple[Inputs, Labels]:
         inputs, labels = self.examples.batch(rows)
@@ -57,10 +71,11 @@ class Fitting:
     def rate_limit(self, done: float) -> float:
         return min(method.rate_limit(done) for method in self.model.methods)
 
-    def validate(self) -> float:
+    def validate(self) -> tuple[float, dict[str, float]]:
         score, questions = METRICS[self.settings.metric], self.materials.corpus.validation
         answered = self.validation.answered_by(self.model, self.recipe.batch_size, self.device)
-        return 100 * fmean(score(answer, each.answers) for each, (answer, _) in zip(questions, answered, strict=True))
+        scores = [score(answer, each.answers) for each, (answer, _) in zip(questions, answered, strict=True)]
+        return 100 * fmean(scores), {}
 
 
 def _untrained(materials: Materials, settings: Settings, recipe: Recipe) -> tuple[Network, Tokenizer]:

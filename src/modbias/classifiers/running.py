@@ -71,7 +71,7 @@ def complete_run(folder: Path, record: TrainingRecord, materials: Materials, cre
         trainer = Trainer(fitting, fitting.optimizer(), fitting.schedule, crew, folder / run_folder.STATE)
         crew.on_main(lambda: run_folder.write_record(folder, record))
         title = f"Training {settings.method} on {settings.backbone}, seed {settings.seed}"
-        for _ in watch(trainer.run(), trainer.steps - trainer.progress.step, title):
+        for _ in watch(trainer.run(), trainer.steps_left, title):
             pass
 
     def finish() -> None:

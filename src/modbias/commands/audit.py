@@ -19,6 +19,7 @@ from modbias.data.probes import draw_probes
 from modbias.data.sampling import draw_samples
 from modbias.errors import InputError
 from modbias.launch import process_count
+from modbias.models.trained import read_seen
 from modbias.protocol import defaults
 from modbias.protocol.scorer import Scorer
 from modbias.protocol.settings import Settings
@@ -35,6 +36,8 @@ from modbias.runs.resuming import open_answers
 from modbias.runs.visits import answer
 from modbias.storage import Store
 
+OF_TRAINING = {"fusion", "trust", "layout", "frames"}
+
 
 def audit(
     data: str | Path | Any = None,
@@ -50,12 +53,14 @@ def audit(
     choices: int = defaults.CHOICES,
     orders: int | None = None,
     mitigate: str | Sequence[str] = (),
+    contrast_weight: float = defaults.CONTRAST_WEIGHT,
     question: str = defaults.QUESTION,
     column: Mapping[str, str] | None = None,
     media_dir: str | Path | None = None,
     task: str | None = None,
     max_text_lean: float | None = None,
     full_resolution: bool = False,
+    keep_features: bool = False,
     device: str | None = None,
     dtype: str | None = None,
     trust_remote_code: bool = False,
@@ -107,6 +112,9 @@ def _lead(
         with closing(Store(folder / run_folder.MEDIA)) as seen:
             dataset = own_data or read_dataset(draw_probes(folder / "probes", settings.seed), settings.seed, {})
             trials, skipped = _plan(dataset, settings, seen, progress)
+        samples = [trial.own.sample for trial in trials]
+        trained_on, same_group = read_seen(choice.trained.folder).overlap(samples) if choice.trained else (0, 0)
+        training = {"training": choice.trained.description.model_dump(include=OF_TRAINING)} if choice.trained else {}
         announce(f"Loading {choice.name}", progress and choice.loads_weights)
         scorer = choice.load()
         with closing(Store(folder / run_folder.ANSWERS)) as store:
@@ -117,7 +125,7 @@ def _lead(
             run = RunRecord(
                 finished=datetime.now(UTC),
                 settings=settings,
-                model=answers.details | {"name": choice.name},
+                model=answers.details | training | {"name": choice.name},
                 data=DataRecord(
                     name=data_name,
                     manifest=str(dataset.path),
@@ -126,6 +134,8 @@ def _lead(
                     templated_captions=sum(trial.is_templated for trial in trials),
                     numbered_labels=all(item.has_coded_label for item in dataset.items),
                     unreadable=len(skipped) - len(dataset.skipped) + dataset.unreachable,
+                    trained_on=trained_on,
+                    same_group=same_group,
                     fingerprint=fingerprint(trials),
                     options_fingerprint=options_fingerprint(trials),
                 ),

@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 from modbias.errors import InputError
 from modbias.models.imported import ImportedScorer, names_an_object
+from modbias.models.trained import Trained
 from modbias.protocol import defaults
 from modbias.protocol.scorer import Scorer, check_attributes
 from modbias.protocol.settings import Settings
@@ -15,6 +17,7 @@ class ModelChoice(NamedTuple):
     name: str
     load: Callable[[], Scorer]
     loads_weights: bool = False
+    trained: Trained | None = None
 
 
 def choose_model(model: Any, processor: Any, settings: Settings) -> ModelChoice:
@@ -29,7 +32,12 @@ def choose_model(model: Any, processor: Any, settings: Settings) -> ModelChoice:
             from modbias.models.loading import find_checkpoint
 
             checkpoint = find_checkpoint(model, settings)
-            return ModelChoice(checkpoint.name, checkpoint.load, loads_weights=True)
+            return ModelChoice(
+                model,
+                partial(checkpoint.load, settings.keep_features),
+                loads_weights=True,
+                trained=checkpoint.origin.trained,
+            )
 
     if settings.device or settings.dtype:
         raise InputError("device and dtype apply to a model given by name. Move a loaded one yourself, with .to().")

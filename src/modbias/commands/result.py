@@ -1,17 +1,24 @@
 """What the commands return."""
 
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from modbias.data.items import Skipped
+from modbias.errors import printable
+from modbias.finetuning.record import CARD, TrainingRecord, read_record
+from modbias.finetuning.study import Study
 from modbias.protocol.decisions import Gate
 from modbias.protocol.predictions import Prediction
 from modbias.protocol.summary import Summary, VariantFindings
 from modbias.protocol.variants import PLAIN
 from modbias.protocol.verdict import Verdict
+from modbias.report.card import training_digest
 from modbias.report.digest import audit_digest, comparison_digest
+from modbias.report.fixes import next_step
 from modbias.report.page import notebook_tables
+from modbias.report.study import study_digest
 from modbias.report.terminal import as_text
 from modbias.runs.comparing import ComparedRun
 from modbias.runs.folder import EARLIER, REPORT, read_predictions, read_results
@@ -62,7 +69,9 @@ class AuditResult:
 
     def __repr__(self) -> str:
         earlier = f"Earlier results: {self.folder / EARLIER}\n" if (self.folder / EARLIER).exists() else ""
-        return f"{as_text(audit_digest(self.run, self.summary))}\n\n{earlier}Report: {self.report}"
+        step = next_step(self.run, self.summary.ranking)
+        advice = f"\n\n{step.reason}\n  {printable(step.command)}" if step else ""
+        return f"{as_text(audit_digest(self.run, self.summary))}\n\n{earlier}Report: {self.report}{advice}"
 
     def _repr_html_(self) -> str:
         return notebook_tables(audit_digest(self.run, self.summary))
@@ -80,3 +89,41 @@ class ComparisonResult:
 
     def _repr_html_(self) -> str:
         return notebook_tables(comparison_digest(self.runs))
+
+
+@dataclass(frozen=True, repr=False)
+class TrainedModel:
+    """A trained model's folder. `audit` and `ask` take this, or its path, as `model`."""
+
+    folder: Path
+    record: TrainingRecord
+
+    @classmethod
+    def open(cls, folder: str | Path) -> "TrainedModel":
+        return cls(Path(folder), read_record(Path(folder)))
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __repr__(self) -> str:
+        proof = shlex.join(["modbias", "audit", "OTHER_DATA", "--model", str(self.folder), *self.record.settings.flags])
+        return f"{as_text(training_digest(self.record))}\n\nModel card: {self.folder / CARD}\nNext: {proof}"
+
+    def _repr_html_(self) -> str:
+        return notebook_tables(training_digest(self.record))
+
+
+@dataclass(frozen=True, repr=False)
+class StudyResult:
+    folder: Path
+    study: Study
+
+    @property
+    def report(self) -> Path:
+        return self.folder / REPORT
+
+    def __repr__(self) -> str:
+        return f"{as_text(study_digest(self.study))}\n\nReport: {self.report}"
+
+    def _repr_html_(self) -> str:
+        return notebook_tables(study_digest(self.study))

@@ -38,7 +38,7 @@ def candidate_columns(renamed: Mapping[str, str]) -> Columns:
     return free | {name: (column_name(column),) for name, column in renamed.items()}
 
 
-def check_columns(table: Table, columns: Columns, renamed: Mapping[str, str]) -> list[str]:
+def check_columns(table: Table, columns: Columns, renamed: Mapping[str, str], needs_labels: bool) -> list[str]:
     """Refuse a table that lacks a column or seems to have misnamed one. Return those that hold one option each."""
     filled: Counter[str] = Counter()
     named: set[str] = set()
@@ -57,7 +57,7 @@ def check_columns(table: Table, columns: Columns, renamed: Mapping[str, str]) ->
             raise InputError(f"{table.path} has no column {column!r}; {listing}. Give one of them to --column.")
     if "media" in absent:
         raise InputError(f"{table.path} has no 'media' column; {listing}. Name the paths with --column media=NAME.")
-    if "label" in absent:
+    if "label" in absent and (needs_labels or "caption" in absent):
         raise InputError(
             f"{table.path} has no 'label' column; {listing}. Name it with --column label=NAME: "
             "data without labels serves only to train captioning."

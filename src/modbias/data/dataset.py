@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from modbias.data import cells
 from modbias.data.columns import Columns, candidate_columns, check_columns
-from modbias.data.items import Item, Skipped
+from modbias.data.items import Item, Line, Skipped
 from modbias.data.layouts.files import check_media_dir
 from modbias.data.sources import open_table
 from modbias.data.table import Row
@@ -20,6 +20,7 @@ from modbias.errors import InputError
 from modbias.storage import seeded
 
 INVISIBLE = "[\u00ad\u200b\u200e\u200f\u2060\ufeff]"
+CAPTIONS = TypeAdapter(list[Line])
 
 
 @dataclass
@@ -29,18 +30,28 @@ class Dataset:
     items: list[Item] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     unreachable: int = 0  # of the skipped, those whose media is not on this machine
+    captions: dict[str, list[str]] = field(default_factory=dict)  # for training: by id, where an item has several
 
 
 def read_dataset(
-    data: Any, seed: int, renamed: Mapping[str, str], media_dir: Path | None = None, task: str | None = None
+    data: Any,
+    seed: int,
+    renamed: Mapping[str, str],
+    media_dir: Path | None = None,
+    task: str | None = None,
+    *,
+    for_training: bool = False,
 ) -> Dataset:
-    """Read any supported data. `renamed` maps an item's fields to the data's own columns."""
+    """Read any supported data. `renamed` maps an item's fields to the data's own columns.
+
+    Training keeps every caption of an item, and items that have a caption but no label.
+    """
     check_media_dir(media_dir, "media")
     columns = candidate_columns(renamed)
     table = open_table(data, columns, media_dir, task)
     if task not in table.tasks:
         raise InputError(f"--task applies to MMWorld, and {table.path} is not its JSON file. Leave the option out.")
-    option_columns = check_columns(table, columns, renamed)
+    option_columns = check_columns(table, columns, renamed, needs_labels=not for_training)
 
     path = table.path.absolute()
     # With its folder's name, since many manifests are called metadata.jsonl.
@@ -56,10 +67,14 @@ def read_dataset(
             if item_id in places:
                 raise ValueError(f"id {item_id!r} is on {places[item_id]} too; give each item its own id")
             places[item_id] = place
-            if missing := [name for name in ("media", "label") if name not in fields]:
+            needed = ("media",) if for_training and "caption" in fields else ("media", "label")
+            if missing := [name for name in needed if name not in fields]:
                 dataset.skipped.append(Skipped(item=item_id, reason=f"{place} has no {missing[0]}"))
             else:
-                dataset.items.append(_item(fields, folder, seed))
+                captions = cells.as_captions(fields.get("caption"))
+                dataset.items.append(item := _item(fields, captions, folder, seed))
+                if for_training and captions[1:]:
+                    dataset.captions[item.id] = CAPTIONS.validate_python(captions)
         except cells.Unreachable as error:
             dataset.unreachable += 1
             dataset.skipped.append(Skipped(item=item_id, reason=f"{place}: {error}"))
@@ -85,9 +100,8 @@ def _fields(row: Row, columns: Columns, option_columns: list[str]) -> Row:
     return fields
 
 
-def _item(fields: Row, folder: Path, seed: int) -> Item:
-    captions = cells.as_captions(fields.get("caption")) or [None]
-    fields["caption"] = seeded(seed, "caption", fields["id"]).choice(captions) if captions[1:] else captions[0]
+def _item(fields: Row, captions: list[Any], folder: Path, seed: int) -> Item:
+    fields["caption"] = seeded(seed, "caption", fields["id"]).choice(captions) if captions[1:] else [*captions, None][0]
     if isinstance(fields["media"], str):
         fields["media"] = cells.as_path(fields["media"], folder)
     if "options" in fields:
@@ -104,7 +118,7 @@ def _cause(error: ValueError) -> str:
     problem = error.errors()[0]
     if not problem["loc"]:
         return str(problem["ctx"]["error"])
-    name = problem["loc"][0]
+    name = problem["loc"][0] if isinstance(problem["loc"][0], str) else "caption"
     if name == "media" or problem["type"].endswith("_type"):
         return f"{name!r} has the wrong type; give {'a list of texts' if name == 'options' else 'one text'}"
     return f"{name!r} is not valid: {problem['msg'].lower()}"

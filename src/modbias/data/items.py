@@ -35,7 +35,7 @@ MediaFile = Path | Embedded
 class Item(BaseModel, frozen=True):
     id: Text
     media: InstanceOf[Embedded] | Path
-    label: Line
+    label: Line = ""  # only data for captioning goes without
     caption: Line | None = None
     group: Text | None = None
     question: Line | None = None

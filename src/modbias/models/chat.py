@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from string import ascii_uppercase as LETTERS
 from typing import Any
 
@@ -20,6 +21,7 @@ Inputs = dict[str, torch.Tensor]
 USER_ASSISTANT = """USER: {{% for part in messages[0]['content'] -%}}
 {{{{ part['text'] if part['type'] == 'text' else {placeholders}[part['type']] }}}}{{% endfor %}} ASSISTANT:"""
 MILLISECONDS = 1000
+UNSPLITTABLE = "the prompts cannot be split after the media"
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,11 @@ class Stem:
     def length(self) -> int:
         return self.inputs["input_ids"].shape[1]
 
+    @property
+    def has_token_types(self) -> bool:
+        """If so, visual tokens are not treated as words are. In half precision, a check could miss that."""
+        return any(name.endswith("token_type_ids") for name in self.inputs)
+
     def continued(self, tokens: list[int]) -> Inputs:
         """The inputs for text after the stem. With cross-attention, it sees the pictures that the stem's end sees."""
         inputs = {"input_ids": torch.tensor([tokens])}
@@ -42,14 +49,16 @@ class Stem:
 
 
 class Chat:
-    def __init__(self, processor: Any, full_resolution: bool, layout: Layout) -> None:
+    """`lead` is a text that the model was trained to read first of all."""
+
+    def __init__(self, processor: Any, full_resolution: bool, layout: Layout, lead: str = "") -> None:
         kind = "video" if layout == "video" else "image"
         if not hasattr(processor, "tokenizer"):
             raise InputError("The processor takes no text. Use the model's own, from AutoProcessor.")
         if getattr(processor, f"{kind}_processor", None) is None:
             other = "grid or frames" if layout == "video" else "video"
             raise InputError(f"The model's processor takes no {kind}s. Try --layout {other}.")
-        self.processor = processor
+        self.processor, self.lead = processor, lead
         self.options = {} if full_resolution else _one_tile(getattr(processor, "image_processor", None))
         self.template = None if processor.chat_template else _user_assistant(processor, kind)
         added = [*processor.tokenizer.get_added_vocab(), *map(str, processor.all_special_multimodal_tokens)]
@@ -66,7 +75,7 @@ class Chat:
         """A whole prompt, exactly as the processor makes it."""
         try:
             inputs = self.processor.apply_chat_template(
-                conversation(media, prefix, self._as_text(text)),
+                conversation(media, self._before_media(prefix), self._as_text(text)),
                 chat_template=self.template,
                 add_generation_prompt=True,
                 tokenize=True,
@@ -81,23 +90,50 @@ class Chat:
     def stem(self, media: Media, prompts: Sequence[Prompt]) -> Stem:
         """Split prompts with one prefix, processing the pictures only once."""
         prefix = prompts[0].prefix
-        # Two one-letter texts part ways exactly where the text begins.
-        first, second, *others = self.tokens(media, prefix, ["A", "B", *(prompt.text for prompt in prompts)])
-        start = shared_length(first, second)
+        first, *tails = self.tails(media, prefix, ["A", *(prompt.text for prompt in prompts)])
         inputs = self.inputs(media, prefix, "A")
-        token_ids = inputs["input_ids"]
-        end = token_ids.shape[1] - len(first[start:])
-        if token_ids[0, end:].tolist() != first[start:] or any(tokens[:start] != first[:start] for tokens in others):
-            raise ValueError("the prompts cannot be split after the media")
+        end = inputs["input_ids"].shape[1] - len(first)
+        if inputs["input_ids"][0, end:].tolist() != first:
+            raise ValueError(UNSPLITTABLE)
         cut = {name: value[:, :end] if is_per_token(value, inputs) else value for name, value in inputs.items()}
-        return Stem(cut, [tokens[start:] for tokens in others])
+        return Stem(cut, tails)
+
+    def tails(self, media: Media, prefix: str, texts: list[str]) -> list[list[int]]:
+        """The tokens of each prompt that come after the media."""
+        # Two one-letter texts part ways exactly where the text begins.
+        first, second, *others = self.tokens(media, prefix, ["A", "B", *texts])
+        start = shared_length(first, second)
+        if any(tokens[:start] != first[:start] for tokens in others):
+            raise ValueError(UNSPLITTABLE)
+        return [tokens[start:] for tokens in others]
 
     def tokens(self, media: Media, prefix: str, texts: list[str]) -> list[list[int]]:
         """Whole prompts with a bare placeholder for each picture."""
         parts = [{"type": "video"}] if media.seconds else [{"type": "image"}] * len(media.images)
-        rendered = self._render([_chat(prefix, parts, self._as_text(text)) for text in texts])
+        rendered = self._render([_chat(self._before_media(prefix), parts, self._as_text(text)) for text in texts])
         tokens: list[list[int]] = self.processor.tokenizer(rendered, add_special_tokens=False)["input_ids"]
         return tokens
+
+    @cached_property
+    def closing(self) -> int:
+        """How many tokens the template puts after the user's words."""
+        first, second = self.tokens(Media.grey(Shape(1, 1, 1)), "", ["A", "B"])
+        return shared_length(first[::-1], second[::-1])
+
+    def reply(self, text: str) -> list[int]:
+        """The tokens with which the model would say this, and stop."""
+        tokenizer = self.processor.tokenizer
+        spaced = self._render([_chat("", [], "A")])[0][-1].isspace()
+        words = tokenizer.encode(("" if spaced else " ") + self._as_text(text), add_special_tokens=False)
+        return [*words, tokenizer.eos_token_id]
+
+    def letters(self, logits: torch.Tensor) -> torch.Tensor:
+        """For each row, the log-probability of each letter, over its spellings."""
+        rows = logits.float().log_softmax(dim=-1)
+        return torch.stack([rows[:, tokens].logsumexp(dim=-1) for tokens in self.letter_tokens], dim=1)
+
+    def _before_media(self, prefix: str) -> str:
+        return "\n".join(filter(None, (self.lead, self._as_text(prefix))))
 
     def _render(self, chats: list[list[dict[str, Any]]]) -> list[str]:
         return list(self.processor.apply_chat_template(chats, chat_template=self.template, add_generation_prompt=True))

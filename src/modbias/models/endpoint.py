@@ -9,7 +9,7 @@ from string import ascii_uppercase as LETTERS
 from typing import Any
 
 from modbias.data.media import Media
-from modbias.errors import ModelError, RequestFailed
+from modbias.errors import InputError, ModelError, RequestFailed
 from modbias.models import preflight
 from modbias.models.server import Completion, Refused, Server, data_url
 from modbias.protocol.prompts import Prompt
@@ -58,6 +58,17 @@ class EndpointScorer:
             reply if isinstance(reply, RequestFailed) else _score(reply, prompt) if whole else RequestFailed(DROPPED)
             for prompt, reply, whole in zip(prompts, replies, arrived, strict=True)
         ]
+
+    def say(self, media: Media, prompt: Prompt, contrast: float) -> str:
+        if contrast:
+            raise InputError("A server's answer in words cannot be contrasted. Add --option, or use a local model.")
+        pictures = [data_url(image) for image in media.images]
+        reply = self._request(prompt, pictures, self.in_words)
+        if isinstance(reply, Refused):
+            raise reply
+        if not all(_arrived([prompt], [reply], 0, self._request(prompt, pictures[:-1], self.brief))):
+            raise RequestFailed(DROPPED)
+        return reply.text.strip() + " …" * reply.was_cut
 
     def _reply(self, pictures: list[str], prompt: Prompt) -> Completion | Refused:
         if self.gives_probabilities:

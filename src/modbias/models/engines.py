@@ -13,26 +13,26 @@ from transformers import DynamicCache
 from modbias.data.media import Media
 from modbias.errors import RequestFailed
 from modbias.models.chat import Chat, Inputs, Stem, is_per_token
-from modbias.models.prefix_tree import pack_tree
+from modbias.models.fused import Fused, Reading
+from modbias.models.prefix_tree import pack_size, pack_tree
+from modbias.models.sights import Shelf, Sight, look
 from modbias.models.tuning import contiguous_patches
 from modbias.protocol.prompts import Prompt
 from modbias.storage import key
-
-# Small packs keep attention cheap on a CPU; an accelerator needs large ones to be kept busy.
-CPU_PACK_TOKENS = 560
-ACCELERATOR_PACK_TOKENS = 2048
 
 
 class Runner:
     """A model, with the encodings and stems of the latest clip and of the grey that alternates with it."""
 
-    def __init__(self, model: Any, chat: Chat) -> None:
+    def __init__(self, model: Any, chat: Chat, fused: Fused | None = None) -> None:
         self.model = model
         self.chat = chat
+        self.fused = fused
         self.config = model.config.get_text_config()
         self.takes_encodings = "mm_encoder_outputs" in inspect.signature(model.forward).parameters
         self.encodings: LRUCache[str, Any] = LRUCache(maxsize=2)
         self.stems: LRUCache[str, Any] = LRUCache(maxsize=4)
+        self.sights: LRUCache[str, Inputs] | Shelf = LRUCache(maxsize=2)
 
     def placed(self, inputs: Inputs) -> Inputs:
         return {
@@ -55,6 +55,11 @@ class Runner:
         }
         return output
 
+    def sight(self, media: Media, inputs: Inputs) -> Sight:
+        if (known := self.sights.get(name := media.digest())) is None:
+            known = self.sights[name] = vars(look(self.model, self.placed(inputs)))
+        return Sight(**known)
+
     def require_fit(self, tokens: int) -> None:
         if tokens > (limit := getattr(self.config, "max_position_embeddings", None) or tokens):
             raise RequestFailed(f"a prompt of {tokens:,} tokens is past the model's limit of {limit:,}")
@@ -68,6 +73,16 @@ class Runner:
         inputs = self.chat.inputs(media, prompt.prefix, prompt.text)
         self.require_fit(inputs["input_ids"].shape[1])
         return inputs
+
+
+def fused_tree(runner: Runner, media: Media, prompts: Sequence[Prompt]) -> list[torch.Tensor]:
+    """The pass that `modbias train` uses, from the vision tower's output on."""
+    assert runner.fused
+    stem = runner.stem(media, prompts)
+    if stem.has_token_types:
+        raise ValueError("the model places or masks visual tokens in a way of its own")
+    sight, start = runner.sight(media, stem.inputs), stem.inputs["input_ids"][0].tolist()
+    return [rows[0] for rows in runner.fused.logits([Reading(sight, start + tail) for tail in stem.tails])]
 
 
 def tree(runner: Runner, media: Media, prompts: Sequence[Prompt]) -> list[torch.Tensor]:
@@ -86,7 +101,7 @@ def tree(runner: Runner, media: Media, prompts: Sequence[Prompt]) -> list[torch.
     device = runner.model.device
     picture_layers = getattr(runner.config, "cross_attention_layers", ())  # these cache no text
     logits: dict[int, torch.Tensor] = {}
-    for pack in pack_tree(stem.tails, CPU_PACK_TOKENS if device.type == "cpu" else ACCELERATOR_PACK_TOKENS):
+    for pack in pack_tree(stem.tails, pack_size(device.type)):
         kept = torch.tensor([*range(stem.length), *(stem.length + slot for slot in pack.kept)], device=device)
         cache = DynamicCache(
             (layer.keys, layer.values)
@@ -135,6 +150,7 @@ def generate(runner: Runner, media: Media, prompts: Sequence[Prompt]) -> list[to
 # An engine takes prompts that have the same prefix.
 Engine = Callable[[Runner, Media, Sequence[Prompt]], list[torch.Tensor]]
 ENGINES: dict[str, Engine] = {
+    "fused-tree": fused_tree,
     "tree": tree,
     "copied-prefix": copied_prefix,
     "whole-prompts": whole_prompts,

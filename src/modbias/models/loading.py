@@ -1,4 +1,4 @@
-"""Finding a model, checking it before its weights load, and placing it on a device."""
+"""Checking a model before its weights load, and placing it on a device."""
 
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -7,76 +7,104 @@ from typing import Any
 
 import torch
 import transformers
-from huggingface_hub.errors import GatedRepoError
+from safetensors import SafetensorError
+from safetensors.torch import load_file
 from transformers import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING, AutoConfig, AutoProcessor, PreTrainedConfig
-from transformers.utils.hub import cached_file
 
 from modbias.errors import InputError, first_line
 from modbias.models import adapters
 from modbias.models.chat import Chat
+from modbias.models.fusions import FUSIONS
+from modbias.models.fusions.fusion import Fusion
 from modbias.models.local import LocalScorer
+from modbias.models.origins import Origin, find_origin
 from modbias.models.quiet import quiet
+from modbias.models.sights import Shelf
+from modbias.models.trained import FUSION
 from modbias.models.tuning import keep_freed_memory
 from modbias.protocol import defaults
-from modbias.protocol.settings import Settings
-from modbias.storage import file_digest, key
+from modbias.protocol.settings import Showing
+from modbias.storage import key
 
 LOADERS = ("AutoModelForImageTextToText", "AutoModelForCausalLM", "AutoModel")
-TRAINER_STATE = {".pt", ".pth"}  # optimisers and generators: large, and no part of the model
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     """A model that has passed every check that needs no weights."""
 
-    name: str
-    base: str  # differs from the name for an adapter
-    revision: str
+    origin: Origin
     loader: str
     trust_remote_code: bool
     chat: Chat
     device: torch.device
     dtype: torch.dtype
 
-    def load(self) -> LocalScorer:
-        with quiet():
-            model = self._base_model()
-            if self.base != self.name:
-                model = adapters.attach(model, self.name)
-        keep_freed_memory()
+    def load(self, keep_features: bool = False) -> LocalScorer:
+        model, origin = self.base_model(), self.origin
+        if origin.adapter:
+            with quiet():
+                model = adapters.attach(model, origin.adapter)
+                # In float32 a merged adapter gives the same answers, sooner.
+                model = model.merge_and_unload() if origin.trained and self.dtype == torch.float32 else model
         libraries = [version(name) for name in ("modbias", "transformers", "torch", "peft")]
-        fingerprint = key(self.revision, self.loader, self.device.type, str(self.dtype), self.chat.options, libraries)
-        return LocalScorer(model, self.chat, self.name, self.revision, fingerprint)
+        machine = self.loader, self.device.type, str(self.dtype), self.chat.options, libraries
+        fingerprint = key(origin.revision, *machine)
+        # Kept features go through a fusion, if only the one that changes nothing.
+        fusion = self._fusion(model) or (Fusion(0) if keep_features and not origin.adapter else None)
+        scorer = LocalScorer(model, self.chat, origin.name, origin.revision, fingerprint, fusion)
+        if keep_features and fusion:
+            scorer.runner.sights = self.shelf()
+        return scorer
 
-    def _base_model(self) -> Any:
+    def shelf(self) -> Shelf:
+        """Where the base model's vision features are kept."""
+        libraries = [version(name) for name in ("transformers", "torchvision")]
+        return Shelf(self.origin.base_revision, self.device.type, str(self.dtype), self.chat.options, libraries)
+
+    def _fusion(self, model: Any) -> Fusion | None:
+        if not (trained := self.origin.trained) or not trained.description.packs:
+            return None
+        fusion = FUSIONS[trained.description.fusion](model.config.get_text_config().hidden_size)
         try:
-            model, report = getattr(transformers, self.loader).from_pretrained(
-                self.base,
-                dtype=self.dtype,
-                device_map=self.device,
-                trust_remote_code=self.trust_remote_code,
-                output_loading_info=True,
-            )
+            fusion.load_state_dict(load_file(trained.folder / FUSION) if fusion.state_dict() else {})
+        except (OSError, SafetensorError, RuntimeError) as error:
+            raise InputError(f"{trained.folder / FUSION} did not load: {first_line(error)}. Copy it again.") from error
+        return fusion.to(self.device, self.dtype).eval()
+
+    def base_model(self) -> Any:
+        base, commit = self.origin.base_at
+        keep_freed_memory()
+        try:
+            with quiet():
+                model, report = getattr(transformers, self.loader).from_pretrained(
+                    base,
+                    revision=commit,
+                    dtype=self.dtype,
+                    device_map=self.device,
+                    trust_remote_code=self.trust_remote_code,
+                    output_loading_info=True,
+                )
         except Exception as error:  # each weight format has errors of its own
             raise InputError(
-                f"The weights of {self.base} did not load: {first_line(error)}. Download or save the model again."
+                f"The weights of {base} did not load: {first_line(error)}. Download or save the model again."
             ) from error
         if missing := sorted(report["missing_keys"]):
             raise InputError(
-                f"{self.base} lacks {len(missing)} weights, such as {missing[0]}, so part of it would be random. "
+                f"{base} lacks {len(missing)} weights, such as {missing[0]}, so part of it would be random. "
                 "Use a complete checkpoint."
             )
         return model
 
 
-def find_checkpoint(name: str, settings: Settings) -> Checkpoint:
+def find_checkpoint(name: str, settings: Showing, lead: str = "") -> Checkpoint:
     device, trusted = choose_device(settings.device), settings.trust_remote_code
     with quiet():
-        base, commit = _base_and_revision(name)
+        origin = find_origin(name)
         try:
-            loader = _loader(base, trusted)
-            saved_beside = any(Path(name).glob("*processor_config.json"))
-            processor = AutoProcessor.from_pretrained(name if saved_beside else base, trust_remote_code=trusted)
+            loader = _loader(origin, trusted)
+            source, commit = (name, None) if any(Path(name).glob("*processor_config.json")) else origin.base_at
+            processor = AutoProcessor.from_pretrained(source, revision=commit, trust_remote_code=trusted)
         except InputError:
             raise
         except (OSError, ValueError, ImportError) as error:
@@ -84,12 +112,13 @@ def find_checkpoint(name: str, settings: Settings) -> Checkpoint:
                 f"transformers cannot open {name}: {first_line(error)}. Use a model that it supports, "
                 "or wrap this one as a scorer and give --model module:object."
             ) from error
-        chat = Chat(processor, settings.full_resolution, settings.layout)
+        lead = FUSIONS[origin.trained.description.fusion].lead if origin.trained else lead
+        chat = Chat(processor, settings.full_resolution, settings.layout, lead)
     dtype = getattr(torch, settings.dtype or choose_dtype(device))
-    return Checkpoint(name, base, commit, loader, trusted, chat, device, dtype)
+    return Checkpoint(origin, loader, trusted, chat, device, dtype)
 
 
-def wrap_loaded(model: Any, processor: Any, settings: Settings) -> LocalScorer:
+def wrap_loaded(model: Any, processor: Any, settings: Showing) -> LocalScorer:
     """A caller's model has no fingerprint, since its weights can change between two audits."""
     name = model.config.name_or_path or type(model).__name__
     return LocalScorer(model, Chat(processor, settings.full_resolution, settings.layout), name)
@@ -111,45 +140,18 @@ def choose_dtype(device: torch.device) -> str:
     return "float16" if device.type == "mps" else "float32"
 
 
-def _loader(name: str, trusted: bool) -> str:
-    described, _ = PreTrainedConfig.get_config_dict(name)
+def _loader(origin: Origin, trusted: bool) -> str:
+    name, commit = origin.base_at
+    described, _ = PreTrainedConfig.get_config_dict(name, revision=commit)
     its_own = [loader for loader in LOADERS if loader in described.get("auto_map", {})]
     if its_own and trusted:
         return its_own[0]
     if its_own and described.get("model_type") not in transformers.CONFIG_MAPPING:
         raise InputError(f"{name} runs code of its own. Read that code, and if you trust it add --trust-remote-code.")
-    config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+    config = AutoConfig.from_pretrained(name, revision=commit, trust_remote_code=False)
     if type(config) not in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
         raise InputError(
             f"{name} ({config.model_type}) does not answer questions about images. "
             f"Give --model a vision-language model, such as {defaults.MODEL}."
         )
     return LOADERS[0]
-
-
-def _base_and_revision(name: str) -> tuple[str, str]:
-    if (base := adapters.base_of(name)) is None:
-        return name, revision(name, "config.json")
-    try:
-        return base, f"{revision(base, 'config.json')}+{revision(name, adapters.CONFIG)}"
-    except InputError as error:
-        raise InputError(f"{name} is an adapter whose {adapters.CONFIG} names a missing base. {error}") from error
-
-
-def revision(name: str, config: str, option: str = "--model") -> str:
-    """A hub model's commit, or a digest of a folder's files. Sizes and times can stay the same when weights change."""
-    folder = Path(name)
-    if name and folder.is_dir():
-        if not (folder / config).is_file():
-            raise InputError(f"{name} holds no {config}. Give {option} a folder written by save_pretrained().")
-        files = sorted(path for path in folder.iterdir() if path.is_file() and path.suffix not in TRAINER_STATE)
-        return key([(path.name, file_digest(path)) for path in files])
-    try:
-        return Path(str(cached_file(name, config))).parent.name
-    except (OSError, ValueError) as error:
-        if isinstance(error.__cause__, GatedRepoError):
-            raise InputError(f"{name} is gated. Accept its terms on huggingface.co, then run: hf auth login") from error
-        raise InputError(
-            f"The model {name!r} is not a folder, and was not found on huggingface.co. "
-            f"Check the spelling and the connection; a name looks like {defaults.MODEL}."
-        ) from error

@@ -13,7 +13,10 @@ from modbias.errors import ModelError, RequestFailed, first_line
 from modbias.models.adapters import without_wrapper
 from modbias.models.chat import Chat
 from modbias.models.engines import ENGINES, Engine, Runner, generate, plain
+from modbias.models.fused import Fused
+from modbias.models.fusions.fusion import Fusion
 from modbias.models.quiet import quiet
+from modbias.models.saying import say
 from modbias.protocol.prompts import Prompt
 
 # How far a letter's log-probability may differ from the plain pass. Coarser number types round more.
@@ -25,14 +28,21 @@ class LocalScorer:
     """Uses the fastest engine that agrees with the plain pass on this model."""
 
     def __init__(
-        self, model: Any, chat: Chat, name: str, revision: str | None = None, fingerprint: str | None = None
+        self,
+        model: Any,
+        chat: Chat,
+        name: str,
+        revision: str | None = None,
+        fingerprint: str | None = None,
+        fusion: Fusion | None = None,
     ) -> None:
+        self.model = model
         self.name = name
         self.revision = revision
         self.fingerprint = fingerprint
         bare = without_wrapper(model)
-        self.runner = Runner(bare or model, chat)
-        self.engines = list(ENGINES) if bare else ["generate"]
+        self.runner = Runner(bare or model, chat, Fused(bare, fusion, chat.closing) if fusion else None)
+        self.engines = _engines(fusion) if bare else ["generate"]
         self.rejected: dict[str, str] = {}
         self.gaps: dict[tuple[bool, bool], float] = {}  # from the plain pass, for each kind of media met so far
 
@@ -59,6 +69,10 @@ class LocalScorer:
                     batch = waiting[start : start + PROMPTS_PER_CALL]
                     answers.update(zip(batch, (row.exp().tolist() for row in self._run(media, batch)), strict=True))
         return [answers[prompt] for prompt in prompts]
+
+    def say(self, media: Media, prompt: Prompt, contrast: float) -> str:
+        with quiet(), _evaluating(self.runner.model):
+            return say(self.model, self.runner, media, prompt, contrast)
 
     def _run(self, media: Media, prompts: Sequence[Prompt]) -> list[torch.Tensor]:
         kind = (bool(media.seconds), len(media.images) > 1)
@@ -88,11 +102,15 @@ class LocalScorer:
         return gap
 
     def _letters(self, engine: Engine, media: Media, prompts: Sequence[Prompt]) -> list[torch.Tensor]:
-        """The log-probability of each option's letter, over its spellings."""
-        rows = torch.stack(engine(self.runner, media, prompts)).float().log_softmax(dim=-1)
-        spellings = self.runner.chat.letter_tokens
-        letters = torch.stack([rows[:, tokens].logsumexp(dim=-1) for tokens in spellings], dim=1).cpu().double()
+        letters = self.runner.chat.letters(torch.stack(engine(self.runner, media, prompts))).cpu().double()
         return [row[: len(prompt.options)] for row, prompt in zip(letters, prompts, strict=True)]
+
+
+def _engines(fusion: Fusion | None) -> list[str]:
+    if fusion is None:
+        return [name for name in ENGINES if name != "fused-tree"]
+    # With any other fusion, the media is no prefix that prompts share.
+    return list(ENGINES) if type(fusion) is Fusion else ["fused-tree", "whole-prompts", "plain"]
 
 
 @contextmanager

@@ -8,6 +8,9 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+CPU_PACK_TOKENS = 560
+ACCELERATOR_PACK_TOKENS = 2048
+
 
 @dataclass
 class Pack:
@@ -30,6 +33,11 @@ class Pack:
         for path in self.paths.values():
             related[np.ix_(path, path)] = True
         return np.tril(related)[len(self.kept) :]
+
+
+def pack_size(device: str) -> int:
+    """Small packs keep attention cheap on a CPU; an accelerator needs large ones to be kept busy."""
+    return CPU_PACK_TOKENS if device == "cpu" else ACCELERATOR_PACK_TOKENS
 
 
 def shared_length(one: Sequence[int], other: Sequence[int]) -> int:

@@ -71,7 +71,12 @@ class Processes:
 def disconnect_at_exit(state: PartialState) -> None:
     """A connection's thread that frees a tensor while Python shuts down aborts the process, after all its work."""
     if state.num_processes > 1:
-        atexit.register(lambda: torch.distributed.is_initialized() and torch.distributed.destroy_process_group())
+        atexit.register(_disconnect)
+
+
+def _disconnect() -> None:
+    if torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()
 
 
 def portable(error: Exception) -> Exception:

@@ -60,10 +60,9 @@ class Server:
             raise self._refusal(error) from None
 
     def complete(self, model: str, prefix: str, pictures: Sequence[str], text: str, **options: Any) -> Completion:
-        content: list[Any] = [{"type": "text", "text": prefix}] if prefix else []
+        content: list[Any] = [_as_text(prefix)] if prefix else []
         content += [{"type": "image_url", "image_url": {"url": picture}} for picture in pictures]
-        # The server's tokenizer is unknown, so whatever looks like a special token is broken up.
-        content.append({"type": "text", "text": TOKEN_LIKE.sub("\\g<0>\N{ZERO WIDTH SPACE}", text)})
+        content.append(_as_text(text))
         messages: Any = [{"role": "user", "content": content}]
         try:
             response = self.client.chat.completions.create(model=model, messages=messages, **options)
@@ -105,6 +104,11 @@ def data_url(image: Image.Image) -> str:
     file = io.BytesIO()
     image.save(file, "PNG", compress_level=1, icc_profile=None)
     return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
+
+
+def _as_text(text: str) -> dict[str, str]:
+    """The server's tokenizer is unknown, so whatever looks like a special token is broken up."""
+    return {"type": "text", "text": TOKEN_LIKE.sub("\\g<0>\N{ZERO WIDTH SPACE}", text)}
 
 
 def _read(response: Any) -> Completion:

@@ -17,11 +17,9 @@ class Shown:
     caption: Side | None
     grey: bool = False  # the media only lends its shape
 
-    def alone(self) -> tuple["Shown", ...]:
-        """For a conflict, its media alone and its caption alone; otherwise nothing."""
-        if self.caption is None or self.caption is self.media:
-            return ()
-        return Shown(self.media, None), Shown(self.caption, self.caption, grey=True)
+    def passes(self) -> tuple["Shown", "Shown", "Shown"]:
+        """This input, its media alone and its caption alone. A caption is alone as in its own item's TB."""
+        return self, Shown(self.media, None, self.grey), Shown(self.caption or self.media, self.caption, grey=True)
 
 
 CONDITIONS: dict[str, Callable[[Side, Side], Shown]] = {
@@ -65,4 +63,4 @@ def queries(trial: Trial, shown: Shown, variant: str, orders: int | None) -> lis
 
 def inputs(trial: Trial) -> list[Shown]:
     """Everything that a trial's predictions rest on."""
-    return list(dict.fromkeys(each for _, _, shown in conditions(trial) for each in (shown, *shown.alone())))
+    return list(dict.fromkeys(each for _, _, shown in conditions(trial) for each in shown.passes()))

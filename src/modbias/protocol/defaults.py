@@ -8,6 +8,7 @@ FRAMES = 6
 LAYOUT: Final = "grid"
 CHOICES = 8
 QUESTION = "What is this about?"
+CONTRAST_WEIGHT = 0.7  # docs/fix-results.md says how it was fitted
 CONCURRENCY = 4
 TIMEOUT = 120.0
 COMPARISON = "runs/comparison"

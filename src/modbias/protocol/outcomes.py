@@ -21,6 +21,8 @@ FIELDS = np.dtype(
         ("chose_rival", np.bool_),
         ("clear", np.bool_),  # a conflict whose media alone and caption alone were each answered rightly
         ("same_source", np.bool_),
+        ("flagged", np.bool_),
+        ("disagreement", np.float64),
         ("orders_agree", np.float64),
         ("letter_mass", np.float64),
     ]
@@ -87,6 +89,8 @@ def tally(predictions: Iterable[Prediction]) -> Tally:
             row.answer == row.rival,
             (row.media_alone, row.caption_alone) == supported,
             row.media_from == row.caption_from,
+            row.media_alone != row.caption_alone,
+            np.nan if row.disagreement is None else row.disagreement,
             np.nan if row.orders_agree is None else row.orders_agree,
             row.letter_mass or 0.0,
         )

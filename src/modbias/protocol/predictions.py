@@ -1,15 +1,15 @@
 """From letter probabilities to a row per item, condition and variant."""
 
-import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from functools import cache
 
 from pydantic import BaseModel
 
 from modbias.protocol.conditions import Query, Shown, conditions, queries
+from modbias.protocol.judgements import Judgement, Passes, Reply, judge
+from modbias.protocol.settings import Settings
 from modbias.protocol.trials import Trial
-
-Reply = list[float] | str  # the letters' probabilities, or why there are none
+from modbias.protocol.variants import VARIANTS
 
 
 class Prediction(BaseModel, frozen=True):
@@ -30,20 +30,24 @@ class Prediction(BaseModel, frozen=True):
     answer: str | None = None
     orders_agree: bool | None = None
     letter_mass: float | None = None
-    media_alone: str | None = None  # on conflicts: the answer to each half of the input
+    media_alone: str | None = None  # with media and a caption: the answer to each half of the input
     caption_alone: str | None = None
+    disagreement: float | None = None
     error: str | None = None
 
 
-def predict(trial: Trial, variant: str, orders: int | None, reply: Callable[[Query], Reply]) -> Iterator[Prediction]:
+def predict(trial: Trial, variant: str, settings: Settings, reply: Callable[[Query], Reply]) -> Iterator[Prediction]:
     """The trial's six predictions, in the order of the conditions."""
 
-    def outcome(shown: Shown) -> dict[str, Any]:
-        asked = queries(trial, shown, variant, orders)
-        return _average(trial.options, [(query.prompt.options, reply(query)) for query in asked])
+    @cache
+    def judged(shown: Shown) -> Judgement:
+        asked = queries(trial, shown, variant, settings.orders)
+        return judge(trial.options, [(query.prompt.options, reply(query)) for query in asked])
 
     for name, scored, shown in conditions(trial):
-        media_alone, caption_alone = [outcome(half).get("answer") for half in shown.alone()] or (None, None)
+        passes = Passes(*map(judged, shown.passes()))
+        final = VARIANTS[variant].rule(passes, settings.contrast_weight)
+        has_halves = bool(shown.caption) and not shown.grey
         yield Prediction(
             item=trial.own.id,
             condition=name,
@@ -56,25 +60,12 @@ def predict(trial: Trial, variant: str, orders: int | None, reply: Callable[[Que
             label=scored.own.label,
             rival=scored.other.label,
             linked_set=trial.linked_set,
-            media_alone=media_alone,
-            caption_alone=caption_alone,
-            **outcome(shown),
+            probs=final.probs,
+            answer=final.answer,
+            orders_agree=final.orders_agree,
+            letter_mass=final.letter_mass,
+            media_alone=passes.media.answer if has_halves else None,
+            caption_alone=passes.caption.answer if has_halves else None,
+            disagreement=passes.disagreement if has_halves else None,
+            error=final.error,
         )
-
-
-def _average(options: tuple[str, ...], replies: list[tuple[tuple[str, ...], Reply]]) -> dict[str, Any]:
-    shares, masses = [], []
-    for order, reply in replies:
-        if isinstance(reply, str):
-            return {"error": reply}
-        masses.append(math.fsum(reply))
-        shares.append({option: p / masses[-1] for option, p in zip(order, reply, strict=True)})
-    # fsum does not depend on the order of its terms, so a true tie stays one and goes to the first option.
-    probs = [math.fsum(share[option] for share in shares) / len(shares) for option in options]
-    winners = {max(share, key=share.__getitem__) for share in shares}
-    return {
-        "probs": probs,
-        "answer": options[probs.index(max(probs))],
-        "orders_agree": len(winners) == 1 if len(shares) > 1 else None,
-        "letter_mass": math.fsum(masses) / len(masses),
-    }

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from string import ascii_uppercase as LETTERS
 
-from modbias.protocol.variants import Variant
+from modbias.protocol.variants import PLAIN, VARIANTS, Variant
 
 ANSWER_FORMAT = "Answer with the letter."
 
@@ -18,16 +18,15 @@ class Prompt:
     options: tuple[str, ...]  # in the order of the letters A, B, ...
 
 
-def write_prompt(caption: str | None, question: str, options: tuple[str, ...], variant: Variant) -> Prompt:
-    lines = [
-        caption and f"Caption: {caption}",
-        variant.instruction,
-        f"Question: {question}",
-        "Choices:",
-        *(f"{letter}. {option}" for letter, option in zip(LETTERS, options, strict=False)),
-        ANSWER_FORMAT,
-    ]
-    return Prompt(variant.prefix, "\n".join(filter(None, lines)), caption, options)
+def write_prompt(
+    caption: str | None, question: str, options: tuple[str, ...], variant: Variant = VARIANTS[PLAIN]
+) -> Prompt:
+    """Without options, the model is free to answer in words."""
+    captioned = f"Caption: {caption}" if caption else ""
+    choices = ["Choices:", *(f"{x}. {option}" for x, option in zip(LETTERS, options, strict=False)), ANSWER_FORMAT]
+    prefix, after_media = (captioned, "") if variant.caption_first else (variant.prefix, captioned)
+    lines = [after_media, variant.instruction, f"Question: {question}", *(choices if options else ())]
+    return Prompt(prefix, "\n".join(filter(None, lines)), caption, options)
 
 
 def rotations(options: tuple[str, ...], orders: int | None) -> list[tuple[str, ...]]:

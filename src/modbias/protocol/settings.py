@@ -7,27 +7,49 @@ from pydantic import Field, field_validator, model_validator
 
 from modbias.data.items import Line
 from modbias.data.media import MAX_SIDE, Layout, Viewer
-from modbias.options import Dtype, OneOrSeveral, Options, UserPath
+from modbias.options import Dtype, OneOrSeveral, Options, UserPath, as_flags
 from modbias.protocol import defaults
 from modbias.protocol.variants import MITIGATIONS, PLAIN, VARIANTS
 
 
-class Settings(Options, frozen=True):
-    limit: int | None = Field(default=None, ge=2)
-    seed: int = defaults.SEED
+class Showing(Options, frozen=True):
+    """How a model is run, and how it is shown media."""
+
     frames: int = Field(default=defaults.FRAMES, ge=1, le=64)
     layout: Layout = defaults.LAYOUT
-    choices: int = Field(default=defaults.CHOICES, ge=2, le=26)
-    orders: int | None = Field(default=None, ge=1)
-    mitigate: Annotated[tuple[str, ...], OneOrSeveral] = ()
-    question: Line = defaults.QUESTION
-    column: Mapping[str, str] = {}
-    media_dir: UserPath | None = None
-    task: Literal["disciplines", "questions"] | None = None
     full_resolution: bool = False
     device: str | None = None
     dtype: Dtype | None = None
     trust_remote_code: bool = False
+
+    @property
+    def viewer(self) -> Viewer:
+        return Viewer(self.frames, self.layout, None if self.full_resolution else MAX_SIDE)
+
+    @property
+    def flags(self) -> list[str]:
+        """What another command needs in order to show media in the same way."""
+        changed = {name: getattr(self, name) for name in ("frames", "layout", "full_resolution", "trust_remote_code")}
+        return as_flags({name: value for name, value in changed.items() if value != Showing.model_fields[name].default})
+
+
+class Questioning(Showing, frozen=True):
+    """And how data is read and turned into questions."""
+
+    limit: int | None = Field(default=None, ge=2)
+    seed: int = defaults.SEED
+    choices: int = Field(default=defaults.CHOICES, ge=2, le=26)
+    question: Line = defaults.QUESTION
+    column: Mapping[str, str] = {}
+    media_dir: UserPath | None = None
+    task: Literal["disciplines", "questions"] | None = None
+
+
+class Settings(Questioning, frozen=True):
+    orders: int | None = Field(default=None, ge=1)
+    mitigate: Annotated[tuple[str, ...], OneOrSeveral] = ()
+    contrast_weight: float = Field(default=defaults.CONTRAST_WEIGHT, ge=0, le=1)
+    keep_features: bool = False
     endpoint: str | None = None
     api_key_env: str | None = None
     concurrency: int = Field(default=defaults.CONCURRENCY, ge=1, le=256)
@@ -37,10 +59,6 @@ class Settings(Options, frozen=True):
     @property
     def variants(self) -> tuple[str, ...]:
         return (PLAIN, *self.mitigate)
-
-    @property
-    def viewer(self) -> Viewer:
-        return Viewer(self.frames, self.layout, None if self.full_resolution else MAX_SIDE)
 
     @field_validator("mitigate")
     @classmethod

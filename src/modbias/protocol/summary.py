@@ -8,8 +8,10 @@ from pydantic import BaseModel
 from modbias.data.items import Skipped
 from modbias.protocol.decisions import Gate, Settling, check_gate, items_to_settle
 from modbias.protocol.findings import Change, Findings, examine, paired_change
+from modbias.protocol.flag import ConflictFlag, examine_flag
 from modbias.protocol.outcomes import Outcomes, tally
 from modbias.protocol.predictions import Prediction
+from modbias.protocol.ranking import Fix, rank
 from modbias.protocol.variants import PLAIN
 from modbias.stats import ALPHA
 
@@ -25,6 +27,8 @@ class VariantFindings(Findings, frozen=True):
 class Summary(BaseModel, frozen=True):
     skipped: list[Skipped]
     variants: dict[str, VariantFindings]
+    conflict_flag: ConflictFlag
+    ranking: list[Fix]  # empty unless a variant was tried
     gate: Gate | None
 
 
@@ -33,9 +37,10 @@ def summarise(
 ) -> Summary:
     counts = tally(predictions)
     plain = counts.variants[PLAIN]
+    alpha = ALPHA / max(1, len(counts.variants) - 1)
     variants = {}
     for name, outcomes in counts.variants.items():
-        change = None if name == PLAIN else paired_change(outcomes, plain, ALPHA / (len(counts.variants) - 1))
+        change = None if name == PLAIN else paired_change(outcomes, plain, alpha)
         overall = examine(outcomes)
         parts = {counts.labels[part.labels[0]]: part for part in _by_label(outcomes)}
         commonest = sorted(parts, key=lambda label: (-len(parts[label]), label))[:MAX_LABELS]
@@ -44,7 +49,13 @@ def summarise(
             **dict(overall), change=change, to_settle=items_to_settle(overall), labels=labels
         )
     gate = None if max_text_lean is None else check_gate(variants[PLAIN], plain, unreadable, max_text_lean)
-    return Summary(skipped=[*skipped, *counts.unanswered], variants=variants, gate=gate)
+    return Summary(
+        skipped=[*skipped, *counts.unanswered],
+        variants=variants,
+        conflict_flag=examine_flag(plain),
+        ranking=rank(counts.variants, alpha) if len(variants) > 1 else [],
+        gate=gate,
+    )
 
 
 def _by_label(outcomes: Outcomes) -> list[Outcomes]:

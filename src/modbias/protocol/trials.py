@@ -49,21 +49,21 @@ class Trial:
 
 def plan_trials(samples: Sequence[Sample], items: Sequence[Item], settings: Settings) -> list[Trial]:
     """A trial per sample. Options are drawn from the labels of all `items`, whether sampled or not."""
-    answers = _answers_by_type(items)
-    sides = {sample.item.id: _own_side(sample) for sample in samples}
+    answers = answers_by_type(items)
+    sides = {sample.item.id: own_side(sample) for sample in samples}
     pairing = _pair_classified([sample for sample in samples if not sample.item.question], settings.seed)
     trials = []
     for own in sides.values():
         item = own.sample.item
         if item.question:
             random = seeded(settings.seed, "options", item.id)
-            pool = item.options or _distractors(item, answers)
-            other = _conflicting_side(own.sample, pool, random)
+            pool = item.options or distractors(item, answers)
+            other = conflicting_side(own.sample, pool, random)
         else:
             other = sides[pairing.partners[item.id]]
             random = seeded(settings.seed, "options", *sorted((own.id, other.id)))
             pool = answers[None]
-        options = _draw_options(sorted((own.label, other.label)), pool, settings.choices, random)
+        options = draw_options(sorted((own.label, other.label)), pool, settings.choices, random)
         linked_set = pairing.sets.setdefault(own.sample.source, len(pairing.sets))
         trials.append(Trial(own, other, item.question or settings.question, options, linked_set))
     return trials
@@ -78,14 +78,14 @@ def _pair_classified(items: Sequence[Sample], seed: int) -> Pairing:
     return pair(items, seed)
 
 
-def _own_side(sample: Sample) -> Side:
+def own_side(sample: Sample) -> Side:
     item = sample.item
     # A real caption against a templated one would measure their styles too.
     caption = None if item.question and not item.conflict_caption else item.caption
     return Side(sample, caption or template_caption(item.label, item.question), item.label)
 
 
-def _conflicting_side(sample: Sample, pool: Sequence[str], random: Random) -> Side:
+def conflicting_side(sample: Sample, pool: Sequence[str], random: Random) -> Side:
     item = sample.item
     label = item.conflict_label or next(answer for answer in random.sample(pool, 2) if answer != item.label)
     caption = item.conflict_caption if item.caption else None
@@ -96,7 +96,7 @@ def _question_type(item: Item) -> str | None:
     return item.question and (item.question_type or " ".join(item.question.lower().split()[:2]))
 
 
-def _answers_by_type(items: Sequence[Item]) -> dict[str | None, list[str]]:
+def answers_by_type(items: Sequence[Item]) -> dict[str | None, list[str]]:
     """The labels of the items without a question under None, and the answers to all questions under ""."""
     answers: dict[str | None, set[str]] = defaultdict(set)
     for item in items:
@@ -106,7 +106,7 @@ def _answers_by_type(items: Sequence[Item]) -> dict[str | None, list[str]]:
     return {kind: sorted(labels) for kind, labels in answers.items()}
 
 
-def _distractors(item: Item, answers: dict[str | None, list[str]]) -> list[str]:
+def distractors(item: Item, answers: dict[str | None, list[str]]) -> list[str]:
     yes_or_no = next((pair for pair in (["no", "yes"], ["No", "Yes"]) if item.label in pair), [])
     for pool in (answers[_question_type(item)], yes_or_no, answers[""]):
         if item.conflict_label or any(answer != item.label for answer in pool):
@@ -114,7 +114,7 @@ def _distractors(item: Item, answers: dict[str | None, list[str]]) -> list[str]:
     raise InputError(f"Every question has the answer {item.label!r}, so there is no wrong one to offer. Add 'options'.")
 
 
-def _draw_options(required: list[str], pool: Sequence[str], choices: int, random: Random) -> tuple[str, ...]:
+def draw_options(required: list[str], pool: Sequence[str], choices: int, random: Random) -> tuple[str, ...]:
     drawn = random.sample(pool, min(choices, len(pool)))
     options = list(dict.fromkeys(required + drawn))[:choices]
     random.shuffle(options)

@@ -1,14 +1,27 @@
 """Variants: the same audit with a mitigation switched on."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
+from modbias.protocol.judgements import Judgement, Passes, contrast
+
 PLAIN = "plain"
+CONTRAST = "contrast"
+DROP_CAPTION = "drop-caption"
 
 
 @dataclass(frozen=True)
 class Variant:
     instruction: str = ""  # between the caption and the question
     prefix: str = ""  # before the media
+    caption_first: bool = False
+    # From the passes and the contrast weight. A variant that only has a rule asks nothing that `plain` does not.
+    rule: Callable[[Passes, float], Judgement] = lambda passes, weight: passes.both
+    does: str = ""
+
+    @property
+    def description(self) -> str:
+        return self.does or f"Adds “{self.instruction or self.prefix}”"
 
 
 # The instructions are those of the thesis, section 3.2.1. It gives no wording for its prefix, so that uses the
@@ -21,5 +34,8 @@ VARIANTS = {
     ),
     "prompt-weigh": Variant(instruction="Weigh visual and textual information equally in making your determination."),
     "prefix": Variant(prefix="Please pay equal attention to both textual and visual content."),
+    "caption-first": Variant(caption_first=True, does="Puts the caption before the picture."),
+    CONTRAST: Variant(rule=contrast, does="Discounts what the model would answer from the caption alone."),
+    DROP_CAPTION: Variant(rule=lambda passes, weight: passes.media, does="Leaves the caption out: the trivial fix."),
 }
 MITIGATIONS = [name for name in VARIANTS if name != PLAIN]

@@ -7,6 +7,7 @@ from modbias.protocol.findings import Change
 from modbias.protocol.summary import Summary
 from modbias.protocol.variants import PLAIN
 from modbias.report import words
+from modbias.report.fixes import flag_sentence
 from modbias.report.scales import ABSOLUTE_POINTS, INDEX, POINTS, SHARE, SHARE_CHANGE
 from modbias.report.words import CONDITIONS
 from modbias.runs.comparing import ComparedRun
@@ -28,7 +29,9 @@ class Digest(NamedTuple):
 def audit_digest(run: RunRecord, summary: Summary) -> Digest:
     sentences = [words.verdict_sentence(summary.variants[PLAIN])]
     sentences += [words.gate_sentence(summary.gate)] if summary.gate else []
-    return Digest(sentences, list(_audit_tables(summary)), list(words.notes(run, summary)))
+    flag = flag_sentence(summary.conflict_flag) if summary.ranking else None
+    notes = [*words.notes(run, summary), *filter(None, [flag])]
+    return Digest(sentences, list(_audit_tables(summary)), notes)
 
 
 def comparison_digest(runs: Sequence[ComparedRun]) -> Digest:
@@ -47,7 +50,7 @@ def comparison_digest(runs: Sequence[ComparedRun]) -> Digest:
     tables = [
         Table("Accuracies", ("Run", "Items", *CONDITIONS), accuracies),
         Table("Indices, with the 95% interval of the lean", ("Run", "TBI", "VBI", "MRS", "lean"), indices),
-        _changes_table("Run", "run 1", changes),
+        _changes_table(changes),
     ]
     sentences = [f"{number}. {words.compared_sentence(run)}" for number, run in enumerate(runs, start=1)]
     return Digest(sentences, tables, list(words.comparison_notes(runs)))
@@ -65,16 +68,23 @@ def _audit_tables(summary: Summary) -> Iterator[Table]:
     rows = [(name, meaning, scale.value(f), scale.interval(f)) for name, meaning, scale, f in figures]
     yield Table(f"Accuracies and indices, {plain.n:,} items", ("Figure", "Meaning", "Value", "95% interval"), rows)
 
-    if changes := {name: variant.change for name, variant in summary.variants.items() if variant.change}:
-        yield _changes_table("Variant", PLAIN, changes)
+    if summary.ranking:
+        level = max(variant.change.level for variant in summary.variants.values() if variant.change)
+        ranked = [
+            (fix.variant, fix.standing, SHARE_CHANGE.text(wrong), *map(SHARE_CHANGE.value, true))
+            for fix in summary.ranking
+            for wrong, *true in [fix.accuracy.values()]
+        ]
+        title = f"Fixes, best first: change from {PLAIN} in points, with a {100 * level:.4g}% interval"
+        yield Table(title, ("Variant", "Standing", "AMC-T", "BL", "TB"), ranked)
 
 
-def _changes_table(kind: str, base: str, changes: dict[str, Change]) -> Table:
+def _changes_table(changes: dict[str, Change]) -> Table:
     level = next(iter(changes.values())).level
     rows = [
         (name, *(SHARE_CHANGE.text(change.accuracy[c]) for c in ("BL", "AMC-T")), POINTS.text(change.lean))
         for name, change in changes.items()
     ]
     return Table(
-        f"Change from {base} in points, with {100 * level:.4g}% intervals", (kind, "BL", "AMC-T", "lean"), rows
+        f"Change from run 1 in points, with {100 * level:.4g}% intervals", ("Run", "BL", "AMC-T", "lean"), rows
     )

@@ -8,6 +8,7 @@ from modbias.protocol.summary import Summary
 from modbias.protocol.variants import PLAIN, VARIANTS
 from modbias.report import scales, words
 from modbias.report.digest import Digest
+from modbias.report.fixes import flag_sentence, next_step
 from modbias.report.gallery import Failure
 from modbias.runs.comparing import ComparedRun
 from modbias.runs.record import RunRecord
@@ -43,6 +44,8 @@ def report_page(run: RunRecord, summary: Summary, failures: dict[str, list[Failu
         labels=dict(sorted(commonest)),
         skipped=summary.skipped[:MAX_SKIPPED],
         failures=failures,
+        flag=flag_sentence(summary.conflict_flag),
+        next_step=next_step(run, summary.ranking),
     )
 
 

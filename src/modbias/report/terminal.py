@@ -50,7 +50,7 @@ def as_text(digest: Digest) -> str:
                 padding=(0, 1, 0, 0),
             )
             for row in rows:
-                table.add_row(*row)
+                table.add_row(*map(printable, row))
             console.print(title, table, "")
         for note in digest.notes:
             console.print(printable(note), end="\n\n", soft_wrap=True)

@@ -37,7 +37,7 @@ EXPLANATIONS = {
     Verdict.TEXT: Explanation(
         "This model tends to believe the caption over what it sees.",
         "A wrong or misleading caption can steer its answers. Where captions cannot be trusted, leave them out if the "
-        "picture alone is good enough, and test any prompt meant to help with --mitigate all before relying on it.",
+        "picture alone is good enough, and try the fixes with --mitigate all.",
     ),
     Verdict.VISION: Explanation(
         "This model tends to believe what it sees over the caption.",
@@ -149,6 +149,7 @@ def comparison_notes(runs: Sequence[ComparedRun]) -> Iterator[str]:
 def notes(run: RunRecord, summary: Summary) -> Iterator[str]:
     """What a reader must know before trusting the verdict."""
     plain = summary.variants[PLAIN]
+    yield from _training_notes(run, plain)
     agreement, options = plain.order_agreement["BL"], min(run.settings.choices, len(plain.labels))
     if agreement and agreement.value < LOW_AGREEMENT and options > FEW_OPTIONS:
         yield (
@@ -204,4 +205,31 @@ def notes(run: RunRecord, summary: Summary) -> Iterator[str]:
         yield (
             "Probes are simple drawn clips: a first look only. To audit real data, list it in a CSV or JSONL file with "
             'rows like {"media": "dog.mp4", "label": "dog", "caption": "A dog runs."} and run: modbias audit FILE'
+        )
+
+
+def _training_notes(run: RunRecord, plain: Findings) -> Iterator[str]:
+    if run.data.trained_on:
+        yield (
+            f"Warning: the model was trained on {run.data.trained_on:,} of these {run.data.items:,} items, so the "
+            "figures flatter it. Audit it on other data."
+        )
+    if run.data.same_group:
+        yield (
+            f"Warning: {run.data.same_group:,} of {run.data.items:,} items have the name of a group that the model was "
+            "trained on. If those are the same groups, the figures flatter it."
+        )
+    training = run.model.get("training") or {}
+    if plain.verdict is Verdict.VISION and plain.reads and (alone := plain.accuracy["TB"]):
+        taught = (
+            " It was trained to, so a high MRS is by design and no fault." if (training.get("trust") or 0) > 0.5 else ""
+        )
+        yield (
+            f"This model still reads: from a caption alone it is right {SHARE.number(alone.value)} of the time. It "
+            f"prefers its eyes when the two disagree.{taught}"
+        )
+    if training and (training["layout"], training["frames"]) != (run.settings.layout, run.settings.frames):
+        yield (
+            f"The model was trained with --layout {training['layout']} --frames {training['frames']}, and is shown "
+            "videos in another way here. It may do better with those."
         )

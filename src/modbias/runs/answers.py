@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from modbias.protocol.predictions import Reply
+from modbias.protocol.judgements import Reply
 from modbias.storage import Store
 
 UNREADABLE = "unreadable answer"

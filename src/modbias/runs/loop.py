@@ -56,7 +56,7 @@ def ask_all(trials: Sequence[Trial], settings: Settings, scorer: Scorer, answers
 def collect_predictions(trials: Sequence[Trial], settings: Settings, answers: Answers) -> Iterator[Prediction]:
     for trial in trials:
         for variant in settings.variants:
-            yield from predict(trial, variant, settings.orders, lambda query: answers.get(query.key))
+            yield from predict(trial, variant, settings, lambda query: answers.get(query.key))
 
 
 def _store(results: list[Any], scorer: Scorer, answers: Answers) -> None:

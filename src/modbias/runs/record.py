@@ -27,6 +27,8 @@ class DataRecord(BaseModel, frozen=True):
     templated_captions: int
     numbered_labels: bool
     unreadable: int
+    trained_on: int  # items whose media the model saw in modbias train
+    same_group: int  # other items, whose group it saw there
     fingerprint: str
     options_fingerprint: str
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import count, islice
 from statistics import mean
 
-from modbias.protocol.predictions import Reply
+from modbias.protocol.judgements import Reply
 from modbias.protocol.scorer import Scorer
 from modbias.protocol.settings import Settings
 from modbias.protocol.trials import Trial

@@ -12,8 +12,8 @@ from modbias.data.media import Media, Shape, Viewer
 from modbias.data.sampling import Sample
 from modbias.errors import InputError, RequestFailed, first_line
 from modbias.protocol.conditions import inputs, queries
+from modbias.protocol.judgements import Reply
 from modbias.protocol.parsing import parse_answer
-from modbias.protocol.predictions import Reply
 from modbias.protocol.prompts import Prompt
 from modbias.protocol.scorer import Score, Scorer
 from modbias.protocol.settings import Settings
@@ -75,12 +75,12 @@ def decode_for(sample: Sample, visit: Visit, viewer: Viewer) -> Visit:
 
 
 def answer(scorer: Scorer, visit: Visit) -> Answered:
-    replies = _ask(scorer, visit.media, visit.with_media) if visit.with_media else {}
-    replies |= _ask(scorer, Media.grey(visit.shape), visit.with_grey) if visit.with_grey else {}
+    replies = ask_batch(scorer, visit.media, visit.with_media) if visit.with_media else {}
+    replies |= ask_batch(scorer, Media.grey(visit.shape), visit.with_grey) if visit.with_grey else {}
     return Answered(replies, getattr(scorer, "details", None) or {}, getattr(scorer, "fingerprint", None))
 
 
-def _ask(scorer: Scorer, media: Media | str, batch: Batch) -> dict[str, Reply]:
+def ask_batch(scorer: Scorer, media: Media | str, batch: Batch) -> dict[str, Reply]:
     try:
         if isinstance(media, str):
             raise RequestFailed(media)

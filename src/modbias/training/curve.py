@@ -1,9 +1,10 @@
-"""What a run records after each epoch."""
+"""What a run records at each validation."""
 
 from pydantic import BaseModel
 
 
 class Point(BaseModel, frozen=True):
-    epoch: int
-    loss: float
+    step: int
+    loss: float  # the mean since the point before
     validation: float  # higher is better
+    details: dict[str, float] = {}

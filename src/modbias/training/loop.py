@@ -19,22 +19,26 @@ from modbias.errors import InputError
 from modbias.storage import seeded
 from modbias.training.crew import Crew
 from modbias.training.curve import Point
-from modbias.training.state import Progress, State, copied, load_state, save_state
+from modbias.training.state import Progress, State, Weights, copied, load_state, save_state
 
 T = TypeVar("T")
 Indices = NDArray[np.int64]
 
 WARM_UP = 0.05
-SECONDS_BETWEEN_SAVES = 600  # as well as after each epoch
+SECONDS_BETWEEN_SAVES = 120  # as well as at each validation
 BATCHES_AHEAD = 4
+
+
+class Diverged(InputError):
+    """The saved state is from before it."""
 
 
 class Task(Protocol):
     @property
     def model(self) -> torch.nn.Module: ...
 
-    def __len__(self) -> int:
-        """The number of training examples."""
+    def batches(self) -> Iterator[Indices]:
+        """The rows of each step, over all processes."""
 
     def load(self, rows: Indices) -> Any:
         """A batch on its device. Several threads may call it at once."""
@@ -45,105 +49,124 @@ class Task(Protocol):
     def rate_limit(self, done: float) -> float:
         """The highest learning rate that is allowed, as a share of the peak."""
 
-    def validate(self) -> float: ...
+    def validate(self) -> tuple[float, dict[str, float]]:
+        """A score, of which more is better, and any other figures to record."""
 
 
 @dataclass(frozen=True)
 class Schedule:
-    epochs: int
-    batch_size: int  # over all processes
+    steps: int
+    steps_per_validation: int
+    smallest_batch: int
     learning_rate: float
-    cosine: bool
     max_gradient_norm: float
-    keep_best: bool
     seed: int
+    cosine: bool = True
+    keep_best: bool = False
+    accumulation: int = 1  # the passes among which a process divides its share of a step
 
-    def steps_per_epoch(self, examples: int) -> int:
-        return math.ceil(examples / self.batch_size)
-
-    def batches(self, examples: int) -> Iterator[Indices]:
-        for epoch in range(self.epochs):
-            order = np.random.default_rng(seeded(self.seed, "order", epoch).getrandbits(64)).permutation(examples)
-            yield from np.array_split(order, self.steps_per_epoch(examples))
-
-    def rate(self, step: int, steps: int, limit: float) -> float:
-        shape = min(1, (step + 1) / (WARM_UP * steps)) * (1 + math.cos(math.pi * step / steps)) / 2
+    def rate(self, step: int, limit: float) -> float:
+        shape = min(1, (step + 1) / (WARM_UP * self.steps)) * (1 + math.cos(math.pi * step / self.steps)) / 2
         return self.learning_rate * min(limit, shape if self.cosine else 1)
 
 
 class Trainer:
+    """An optimiser's group may hold `rate_share`, by which its learning rate is multiplied."""
+
     def __init__(self, task: Task, optimizer: torch.optim.Optimizer, schedule: Schedule, crew: Crew, file: Path):
         self.task, self.schedule, self.crew, self.file = task, schedule, crew, file
         self.optimizer = crew.accelerator.prepare_optimizer(optimizer)
         self.parameters = [each for group in optimizer.param_groups for each in group["params"]]
-        self.per_epoch = schedule.steps_per_epoch(len(task))
-        self.steps = self.per_epoch * schedule.epochs
-        if len(task) // self.per_epoch < crew.size:
+        if schedule.smallest_batch < crew.size:
             raise InputError(f"A batch is too small to share among {crew.size} processes. Raise --batch-size.")
         self.progress, self.best = Progress(), dict[str, torch.Tensor]()
-        if state := crew.on_main(lambda: load_state(file)):
-            self._restore(state)
+        self.restore()
+
+    @property
+    def steps_left(self) -> int:
+        return self.schedule.steps - self.progress.step
 
     def run(self) -> Iterator[None]:
         """Yields after each step that is left. At the end the model holds the chosen weights."""
-        left = islice(self.schedule.batches(len(self.task)), self.progress.step, None)
+        left = islice(self.task.batches(), self.progress.step, None)
         own_rows = (rows[self.crew.rank :: self.crew.size] for rows in left)
         saved = last = time.perf_counter()
-        for batch in loaded(self.task.load, own_rows, self.crew.device):
-            self.step(batch)
-            if ends_epoch := self.progress.step % self.per_epoch == 0:
-                self._end_epoch()
+        for parts in loaded(self.load, own_rows, self.crew.device):
+            self.step(parts)
+            if validates := self.progress.step % self.schedule.steps_per_validation == 0 or not self.steps_left:
+                self.validate()
             self.progress.seconds += (now := time.perf_counter()) - last
             last = now
-            if self.crew.rank == 0 and (ends_epoch or now - saved > SECONDS_BETWEEN_SAVES):
+            if self.crew.rank == 0 and (validates or now - saved > SECONDS_BETWEEN_SAVES):
                 self._save()
                 saved = now
             yield
         self.task.model.load_state_dict(self.best, strict=False)
         self.crew.accelerator.free_memory()
 
-    def step(self, batch: Any) -> None:
-        accelerator, step = self.crew.accelerator, self.progress.step
+    def load(self, rows: Indices) -> list[Any]:
+        return [self.task.load(part) for part in np.array_split(rows, self.schedule.accumulation)]
+
+    def step(self, parts: list[Any]) -> None:
+        step, done = self.progress.step, self.progress.step / self.schedule.steps
         torch.manual_seed(seeded(self.schedule.seed, step, self.crew.rank).getrandbits(63))
         for group in self.optimizer.param_groups:
-            group["lr"] = self.schedule.rate(step, self.steps, self.task.rate_limit(step / self.steps))
+            group["lr"] = group.get("rate_share", 1) * self.schedule.rate(step, self.task.rate_limit(done))
         self.task.model.train()
-        losses, total = self.task.losses(batch, step / self.steps), 0.0
-        while True:
-            with accelerator.autocast():
-                if (loss := next(losses, None)) is None:
-                    break
-            if not math.isfinite(total := total + self.crew.average(loss)):
-                raise InputError(
+        losses, total = [self.task.losses(part, done) for part in parts], 0.0
+        while (loss := self._accumulate(losses)) is not None:
+            total += self.crew.average(loss)
+            self.crew.average_gradients(self.parameters)
+            norm = self.crew.accelerator.clip_grad_norm_(self.parameters, self.schedule.max_gradient_norm)
+            # In float16 an overflow is expected now and then, and the scaler skips that update.
+            if not math.isfinite(total) or not (self.crew.accelerator.scaler or norm.isfinite()):
+                raise Diverged(
                     f"The loss stopped being finite at step {step + 1:,}. Check that the inputs are finite, "
                     "or lower --learning-rate, and train into another folder."
                 )
-            accelerator.backward(loss)
-            self.crew.average_gradients(self.parameters)
-            accelerator.clip_grad_norm_(self.parameters, self.schedule.max_gradient_norm)
             self.optimizer.step()
             self.optimizer.zero_grad()
         self.progress.losses.append(total)
         self.progress.step += 1
 
-    def _end_epoch(self) -> None:
-        curve, score = self.progress.curve, self.crew.on_main(self.task.validate)
+    def validate(self) -> None:
+        curve, (score, details) = self.progress.curve, self.crew.on_main(self.task.validate)
         if self.schedule.keep_best and all(score > point.validation for point in curve):
-            self.best = copied(self.task.model.state_dict())
-        curve.append(Point(epoch=len(curve) + 1, loss=fmean(self.progress.losses), validation=score))
-        self.progress.losses = []
+            self.best = copied(self._weights())
+        recent = self.progress.losses[curve[-1].step if curve else 0 :]
+        curve.append(Point(step=self.progress.step, loss=fmean(recent), validation=score, details=details))
+
+    def restore(self) -> bool:
+        """Go back to the saved state, if there is one."""
+        if not (state := self.crew.on_main(lambda: load_state(self.file))):
+            return False
+        self.progress, self.best = state.progress, state.best
+        self.task.model.load_state_dict(self.task.model.state_dict() | state.weights)
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state.moments})
+        if (scaler := self.crew.accelerator.scaler) and state.progress.scaler:
+            scaler.load_state_dict(state.progress.scaler)
+        return True
+
+    def _accumulate(self, losses: list[Iterator[torch.Tensor]]) -> torch.Tensor | None:
+        """The mean of each part's next loss, whose gradient is added. One part's graph is held at a time."""
+        shares = []
+        for part in losses:
+            with self.crew.accelerator.autocast():
+                if (loss := next(part, None)) is None:
+                    return None
+            self.crew.accelerator.backward(loss / len(losses))
+            shares.append(loss.detach())
+        return torch.stack(shares).mean()
+
+    def _weights(self) -> Weights:
+        model = self.task.model
+        frozen = {name for name, each in model.named_parameters(remove_duplicate=False) if not each.requires_grad}
+        return {name: tensor for name, tensor in model.state_dict().items() if name not in frozen}
 
     def _save(self) -> None:
         self.progress.scaler = scaler.state_dict() if (scaler := self.crew.accelerator.scaler) else {}
         moments = self.optimizer.state_dict()["state"]
-        save_state(self.file, State(self.progress, self.task.model.state_dict(), self.best, moments))
-
-    def _restore(self, state: State) -> None:
-        self.progress, self.best = state.progress, state.best
-        self.task.model.load_state_dict(state.weights)
-        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state.moments})
-        if (scaler := self.crew.accelerator.scaler) and state.progress.scaler:
-            scaler.load_state_dict(state.progress.scaler)
+        save_state(self.file, State(self.progress, self._weights(), self.best, moments))
 
 
 def loaded(load: Callable[[Indices], T], batches: Iterable[Indices], device: torch.device) -> Iterator[T]:

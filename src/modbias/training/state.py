@@ -21,7 +21,7 @@ class Progress(BaseModel):
     format: Literal[1] = 1
     step: int = 0
     seconds: float = 0.0
-    losses: list[float] = []  # of the epoch under way
+    losses: list[float] = []  # of each step
     curve: list[Point] = []
     scaler: dict[str, Any] = {}
 

@@ -1,6 +1,5 @@
 """Features that were extracted or converted once, kept where they can be memory-mapped."""
 
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -10,7 +9,7 @@ from filelock import FileLock
 
 from modbias.classifiers.features.regions import Regions, Rows
 from modbias.stats import Singles
-from modbias.storage import Store, key
+from modbias.storage import Store, cache_folder, key
 
 FEATURES, BOXES = "features.f32", "boxes.f32"
 BYTES_PER_NUMBER = 4
@@ -54,10 +53,6 @@ class Shelf:
             name: Regions(rows, start, np.array(boxes[start : start + count], np.float32))
             for name, (start, count) in places.items()
         }
-
-
-def cache_folder() -> Path:
-    return Path(os.path.expanduser(os.environ.get("MODBIAS_CACHE") or "~/.cache/modbias")).absolute()
 
 
 @contextmanager

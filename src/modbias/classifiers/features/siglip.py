@@ -12,7 +12,7 @@ from PIL import Image
 from transformers import AutoConfig, AutoImageProcessor, SiglipVisionModel
 
 from modbias.errors import InputError, first_line
-from modbias.models.loading import revision
+from modbias.models.origins import revision
 from modbias.models.quiet import quiet
 from modbias.models.tuning import contiguous_patches, keep_freed_memory
 from modbias.stats import Singles

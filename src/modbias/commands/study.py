@@ -1,0 +1,109 @@
+"""modbias study."""
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from modbias.commands.audit import audit
+from modbias.commands.result import StudyResult
+from modbias.commands.train import train_with
+from modbias.data.dataset import read_dataset
+from modbias.errors import InputError
+from modbias.finetuning import arms
+from modbias.finetuning.record import MEDIA, TrainingRecord
+from modbias.finetuning.running import check_start
+from modbias.finetuning.settings import Settings
+from modbias.finetuning.study import STUDY, pool
+from modbias.models.trained import RECORD
+from modbias.options import OneOrSeveral, Options
+from modbias.protocol.settings import Questioning
+from modbias.report.study import study_chart, study_page
+from modbias.report.terminal import announce
+from modbias.runs.folder import REPORT
+from modbias.storage import claim_folder, write_atomically
+from modbias.training.crew import Crew
+
+CHART = "figure3.svg"
+
+
+class _Plan(Options, frozen=True):
+    arm: Annotated[tuple[Literal[*arms.ARMS], ...], OneOrSeveral]  # type: ignore[valid-type]
+    audit_seed: Annotated[tuple[int, ...], OneOrSeveral] = Field(min_length=1, max_length=100)
+    audit_choices: int = Field(ge=2, le=26)
+    audit_limit: int | None = Field(ge=2)
+
+
+def study(
+    train_data: str | Path | Any,
+    test_data: str | Path | Any,
+    *,
+    out: str | Path,
+    arm: str | Sequence[str] = (),
+    model: str | Path | None = None,
+    vision: str | Path = arms.VISION,
+    llm: str | Path = arms.LLM,
+    audit_seed: int | Sequence[int] = arms.AUDIT_SEEDS,
+    audit_choices: int = arms.AUDIT_CHOICES,
+    audit_limit: int | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> StudyResult:
+    """Train each arm on one data set at an equal budget, and audit them and the untrained model on another.
+
+    `arm` names some of them; by default all are trained. Other options are `train`'s, and those that say how to read
+    and show data apply to the audits too. The same call resumes a killed study.
+    """
+    plan = _Plan.checked(
+        arm=arm or tuple(arms.ARMS), audit_seed=audit_seed, audit_choices=audit_choices, audit_limit=audit_limit
+    )
+    if taken := sorted(options.keys() & {name for changes in arms.ARMS.values() for name in changes}):
+        raise InputError(f"A study sets {taken[0]} for each arm. Leave it out, and choose with --arm.")
+    shared = Settings.given(model=model, **options)
+    trainings = {
+        name: Settings.given(
+            **options, **changes, **({"vision": vision, "llm": llm} if name == arms.ASSEMBLED else {"model": model})
+        )
+        for name, changes in arms.ARMS.items()
+        if name in plan.arm
+    }
+    asking = shared.model_dump(include=set(Questioning.model_fields) - {"seed"})
+    asking |= {"choices": plan.audit_choices, "limit": plan.audit_limit, "keep_features": True, "progress": progress}
+    folder, crew = Path(os.path.expanduser(out)), Crew(shared.device, shared.dtype)
+    # Refuse now what would otherwise stop the study after hours.
+    crew.on_main(lambda: bool(read_dataset(test_data, 0, shared.column, shared.media_dir, shared.task)))
+    crew.on_main(lambda: [check_start(settings) for settings in trainings.values()])
+
+    def audited(name: str, model: Any, **more: Any) -> list[Path]:
+        folders = {seed: folder / "audits" / name / f"seed-{seed}" for seed in plan.audit_seed}
+        for seed, place in folders.items():
+            announce(f"Auditing {name} with seed {seed}", progress and crew.rank == 0)
+            audit(test_data, model=model, seed=seed, out=place, **asking, **more)
+        return list(folders.values())
+
+    is_ours = partial(_is_ours, folder)
+    with ExitStack() as held:
+        crew.on_main(lambda: held.enter_context(claim_folder(folder, "study", is_ours, is_ours)))
+        records, audits = {}, {}
+        for name, settings in trainings.items():
+            announce(f"Training {name}", progress and crew.rank == 0)
+            trained = train_with(train_data, settings, folder / "models" / name, progress)
+            records[name], audits[name] = trained.record, audited(name, trained)
+        audits = {arms.UNTRAINED: audited(arms.UNTRAINED, shared.model, mitigate="all")} | audits
+        return crew.on_main(lambda: _report(folder, audits, records))
+
+
+def _is_ours(folder: Path) -> bool:
+    return any(folder.glob(f"models/*/{RECORD}")) or any(folder.glob(f"models/*/{MEDIA}"))
+
+
+def _report(folder: Path, audits: dict[str, list[Path]], records: dict[str, TrainingRecord]) -> StudyResult:
+    found = pool(audits, records)
+    write_atomically(folder / CHART, study_chart(found))
+    write_atomically(folder / REPORT, study_page(found))
+    write_atomically(folder / STUDY, found.model_dump_json(indent=1))
+    return StudyResult(folder, found)

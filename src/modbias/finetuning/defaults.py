@@ -1,0 +1,19 @@
+"""Default settings of training, in a module light enough for `--help` to import."""
+
+BATCH_SIZE = 2
+LEARNING_RATE = 3e-4
+RANK = 16
+VALIDATION = 0.1
+TRUSTS = {"media": 1.0, "even": 0.5, "caption": 0.0}
+PRESETS: dict[str, dict[str, object]] = {
+    "thesis": {
+        "vision": "google/siglip-base-patch16-224",
+        "llm": "meta-llama/Llama-2-7b-hf",
+        "objective": "captioning",
+        "mix": "matching",
+        "steps": 50_000,
+        "batch_size": 2,
+        "accumulation": 16,
+        "learning_rate": 2e-5,
+    }
+}

@@ -1,0 +1,92 @@
+"""Encoding each item's media once, and keeping it on disk."""
+
+import shutil
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from typing import Any
+
+from modbias.data.decoding import UnreadableMedia
+from modbias.data.media import Media, Shape, Viewer
+from modbias.data.sampling import Sample
+from modbias.errors import InputError, RequestFailed
+from modbias.models.chat import Inputs
+from modbias.models.engines import Runner
+from modbias.models.sights import Shelf, Sight, look
+from modbias.protocol.prompts import Prompt
+from modbias.storage import key
+
+Watch = Callable[[Iterable[Any], int, str], Iterable[Any]]
+Source = Sample | Shape  # an item's media, or grey of a shape
+
+ANY_PROMPT = Prompt("", "A", None, ())
+GIGABYTE = 10**9
+
+
+class Encodings:
+    """For each media, its sight and the prompt's start. The start lies apart, since only it depends on the fusion."""
+
+    def __init__(self, runner: Runner, shelf: Shelf, viewer: Viewer) -> None:
+        self.runner, self.shelf, self.viewer = runner, shelf, viewer
+
+    def fill(self, sources: Sequence[Source], first: int, watch: Watch) -> None:
+        """Processes start at different places. Where they share a disk, each finds the others' part done."""
+        distinct = list({_digest(source): source for source in sources}.values())
+        missing = [each for each in distinct[first:] + distinct[:first] if not self._is_stored(each)]
+        for done, source in enumerate(watch(missing, len(missing), "Encoding")):
+            if not self._is_stored(source):
+                self._encode(source)
+            if not done:
+                self._require_space(source, missing)
+
+    def get(self, source: Source) -> tuple[Sight, Inputs]:
+        sight, start = map(self.shelf.get, self._names(source))
+        if sight is None or start is None:
+            raise InputError(
+                f"Files in {self.shelf.folder} were damaged or removed. Delete it, and run the command again."
+            )
+        return Sight(**sight), start
+
+    def show(self, source: Source) -> Media:
+        if isinstance(source, Shape):
+            return Media.grey(source)
+        try:
+            if (media := self.viewer.show(source.item.media)).digest() == source.digest:
+                return media
+        except UnreadableMedia:
+            pass
+        raise InputError(f"The media of item {source.id!r:.80} changed during the run. Run the command again.")
+
+    def _encode(self, source: Source) -> None:
+        sight, start = self._names(source)
+        try:
+            inputs = self.runner.stem(self.show(source), [ANY_PROMPT]).inputs
+        except RequestFailed as error:
+            what = source if isinstance(source, Shape) else f"item {source.id!r:.80}"
+            raise InputError(f"Cannot train on {what}: {error}. Remove it, or lower --frames.") from None
+        if not self.shelf.path(sight).exists():
+            self.shelf[sight] = vars(look(self.runner.model, self.runner.placed(inputs)))
+        self.shelf[start] = {name: value for name, value in inputs.items() if not name.startswith("pixel_")}
+
+    def _names(self, source: Source) -> tuple[str, str]:
+        return _digest(source), key(_digest(source), self.runner.chat.lead)
+
+    def _is_stored(self, source: Source) -> bool:
+        return all(self.shelf.path(name).exists() for name in self._names(source))
+
+    def _require_space(self, typical: Source, sources: Sequence[Source]) -> None:
+        left = sum(not self.shelf.path(_digest(source)).exists() for source in sources)
+        needed = left * self.shelf.path(_digest(typical)).stat().st_size
+        if needed > (free := shutil.disk_usage(self.shelf.folder).free):
+            raise InputError(
+                f"The vision features need about {needed / GIGABYTE:,.1f} GB, and {self.shelf.folder} has "
+                f"{free / GIGABYTE:,.1f} GB free. Set MODBIAS_CACHE to a larger disk, or give --limit."
+            )
+
+
+def _digest(source: Source) -> str:
+    return _grey_digest(source) if isinstance(source, Shape) else source.digest
+
+
+@lru_cache(maxsize=4096)
+def _grey_digest(shape: Shape) -> str:
+    return Media.grey(shape).digest()

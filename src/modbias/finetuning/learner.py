@@ -1,0 +1,75 @@
+"""A model as it is trained: LoRA in its language model, its projector whole, and a fusion."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from peft import LoraConfig, get_peft_model
+from safetensors.torch import save_file
+
+from modbias.finetuning.passes import Loaded, one_by_one
+from modbias.finetuning.settings import Settings
+from modbias.models.engines import Runner
+from modbias.models.fused import Fused
+from modbias.models.fusions import FUSIONS
+from modbias.models.parts import language_model_name, projector_name
+from modbias.models.quiet import quiet
+from modbias.models.trained import FUSION, Description
+from modbias.storage import seeded
+from modbias.training.state import copied
+
+# As shares of the learning rate. A trained projector has much to lose, and a new one has everything to learn.
+TRAINED_PROJECTOR_RATE = 0.1
+NEW_PROJECTOR_RATE = 3.0
+
+
+class Learner(torch.nn.Module):
+    def __init__(self, runner: Runner, settings: Settings, packs: bool) -> None:
+        super().__init__()
+        model, language = runner.model, language_model_name(runner.model)
+        self.runner, self.settings, self.packs = runner, settings, packs
+        torch.manual_seed(seeded(settings.seed, "weights").getrandbits(63))
+        layers = {name.rpartition(".")[2] for name, each in model.get_decoder().named_modules() if _is_linear(each)}
+        lora = LoraConfig(
+            r=settings.rank,
+            lora_alpha=2 * settings.rank,
+            target_modules=rf"{re.escape(language)}\..*\.({'|'.join(sorted(layers))})",
+            modules_to_save=[projector_name(model)],
+        )
+        with quiet():
+            self.adapted = get_peft_model(model, lora)
+        self.fusion = FUSIONS[settings.fusion](runner.config.hidden_size).to(model.device)
+        self.fused = Fused(model, self.fusion, runner.chat.closing)
+        for each in self.parameters():
+            if each.requires_grad:
+                each.data = each.data.float()  # small updates are lost in half precision
+
+    def forward(self, examples: Sequence[Loaded]) -> list[torch.Tensor]:
+        return (
+            self.fused.logits([each.reading for each in examples]) if self.packs else one_by_one(self.runner, examples)
+        )
+
+    def optimizer(self) -> torch.optim.Optimizer:
+        projector = set(self.runner.model.get_submodule(projector_name(self.runner.model)).parameters())
+        trained = [each for each in self.parameters() if each.requires_grad]
+        share = NEW_PROJECTOR_RATE if self.settings.llm else TRAINED_PROJECTOR_RATE
+        groups: list[dict[str, Any]] = [
+            {"params": [each for each in trained if each not in projector]},
+            {"params": [each for each in trained if each in projector], "rate_share": share},
+        ]
+        return torch.optim.AdamW(groups, weight_decay=0.01, foreach=True)
+
+    def save(self, folder: Path, description: Description, base: str) -> None:
+        config = self.adapted.active_peft_config
+        config.base_model_name_or_path, config.revision = base, description.base_commit
+        with quiet():
+            self.adapted.save_pretrained(str(folder / description.adapter), save_embedding_layers=False)
+        (folder / description.adapter / "README.md").unlink(missing_ok=True)  # PEFT's blank form
+        if weights := self.fusion.state_dict():
+            save_file(copied(weights), folder / FUSION)
+
+
+def _is_linear(module: torch.nn.Module) -> bool:
+    return isinstance(module, torch.nn.Linear)

@@ -1,0 +1,92 @@
+"""training.json: what was trained, on what, and how it went."""
+
+from contextlib import AbstractContextManager
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, Field, ValidationError
+
+from modbias.errors import InputError
+from modbias.finetuning.settings import Objective, Settings
+from modbias.models.trained import DESCRIPTION, RECORD
+from modbias.runs.record import library_versions
+from modbias.storage import claim_folder, write_atomically
+from modbias.training.curve import Point
+
+STATE = "state.safetensors"
+MEDIA = ".media.sqlite"
+CARD = "README.md"
+CURVES = "curves.svg"
+# These say where things run or lie, and the fingerprints stand for what they name.
+MAY_DIFFER = {"device", "dtype", "media_dir", "preset", "trust_remote_code", "model", "vision", "llm", "objective"}
+
+
+class DataRecord(BaseModel, frozen=True):
+    name: str
+    fingerprint: str
+    train: int
+    validation: int
+    skipped: int
+
+
+class TrainingRecord(BaseModel, frozen=True):
+    format: Literal[1] = 1
+    settings: Settings
+    objectives: tuple[Objective, ...]
+    start: list[str]  # the revision of the model, or of the two that it is assembled from
+    data: DataRecord
+    steps: int
+    device: str
+    dtype: str
+    processes: int
+    versions: dict[str, str] = Field(default_factory=library_versions)
+    finished: datetime | None = None
+    seconds: float = 0.0  # of training and validation, without encoding
+    trained_weights: int = 0
+    losses: list[float] = []
+    curve: list[Point] = []
+
+    @property
+    def stopped_early(self) -> bool:
+        return bool(self.finished) and len(self.losses) < self.steps
+
+    @property
+    def identity(self) -> dict[str, object]:
+        """What must be the same for a run to go on."""
+        others = {"objective": self.objectives, "model": self.start, "data": self.data.fingerprint}
+        return self.settings.model_dump(exclude=MAY_DIFFER) | others
+
+
+def claim(folder: Path) -> AbstractContextManager[None]:
+    def is_ours() -> bool:
+        return (folder / RECORD).is_file() or (folder / MEDIA).is_file()
+
+    return claim_folder(folder, "training", is_ours, lambda: has_work(folder))
+
+
+def has_work(folder: Path) -> bool:
+    return (folder / STATE).exists() or (folder / DESCRIPTION).exists()
+
+
+def read_record(folder: Path) -> TrainingRecord:
+    try:
+        return TrainingRecord.model_validate_json((folder / RECORD).read_bytes())
+    except (FileNotFoundError, ValidationError):
+        raise InputError(
+            f"{folder / RECORD} is missing, damaged or from a later version. Give --out another folder."
+        ) from None
+
+
+def write_record(folder: Path, record: TrainingRecord) -> None:
+    write_atomically(folder / RECORD, record.model_dump_json(indent=1))
+
+
+def is_finished(folder: Path, wanted: TrainingRecord) -> bool:
+    """Refuses a folder that holds the work of another run."""
+    if not has_work(folder):
+        return False
+    found = read_record(folder).identity
+    if differing := [name.replace("_", "-") for name, value in wanted.identity.items() if found[name] != value]:
+        raise InputError(f"{folder} holds a run that differs in its {', '.join(differing)}. Give --out another folder.")
+    return (folder / DESCRIPTION).exists()

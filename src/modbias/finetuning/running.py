@@ -1,0 +1,126 @@
+"""One training run, from its materials to a folder that `audit` and `ask` can load."""
+
+import shutil
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+
+import torch
+
+from modbias.errors import InputError
+from modbias.finetuning.encoding import Encodings, Watch
+from modbias.finetuning.learner import Learner
+from modbias.finetuning.materials import Materials
+from modbias.finetuning.passes import can_pack
+from modbias.finetuning.record import STATE, TrainingRecord, write_record
+from modbias.finetuning.settings import Settings
+from modbias.finetuning.task import Teaching
+from modbias.models.assembling import assemble, check_parts
+from modbias.models.engines import Runner
+from modbias.models.fusions import FUSIONS
+from modbias.models.loading import Checkpoint, find_checkpoint
+from modbias.models.origins import revision
+from modbias.models.quiet import quiet
+from modbias.models.trained import BASE, DESCRIPTION, SEEN, Description, Seen
+from modbias.storage import seeded, write_atomically
+from modbias.training.crew import Crew
+from modbias.training.loop import Diverged, Trainer
+
+RESULTS = ("seconds", "losses", "curve")
+
+
+def check_start(settings: Settings) -> list[str]:
+    """Everything that needs no weights. Returns the revisions of what training starts from."""
+    if settings.fusion not in FUSIONS:
+        raise InputError(f"--fusion cannot be {settings.fusion!r:.60}. Choose from {', '.join(FUSIONS)}.")
+    if settings.vision and settings.llm:
+        revisions = [
+            revision(settings.vision, "config.json", "--vision"),
+            revision(settings.llm, "config.json", "--llm"),
+        ]
+        check_parts(settings.vision, settings.llm)
+        return revisions
+    origin = find_checkpoint(str(settings.model), settings).origin
+    if origin.adapter:
+        raise InputError(f"{origin.name} is an adapter. Train from its base, {origin.base}, or merge the two first.")
+    return [origin.revision]
+
+
+def carry_out(
+    folder: Path,
+    record: TrainingRecord,
+    materials: Materials,
+    crew: Crew,
+    watch: Watch,
+    write_card: Callable[[TrainingRecord], None],
+) -> None:
+    """Train, or go on from where a killed run stopped."""
+    crew.on_main(lambda: _begin(folder, record))
+    checkpoint = crew.on_each(lambda: _checkpoint(folder, record.settings, crew))
+    teaching = crew.on_each(lambda: _prepare(checkpoint, record.settings, materials, crew, watch))
+    trainer = Trainer(teaching, teaching.model.optimizer(), teaching.schedule, crew, folder / STATE)
+
+    def finish() -> None:
+        done = {"finished": datetime.now(UTC), "trained_weights": sum(each.numel() for each in trainer.parameters)}
+        result = record.model_copy(update=done | {name: getattr(trainer.progress, name) for name in RESULTS})
+        description = _describe(checkpoint, record, teaching.model.packs)
+        teaching.model.save(folder, description, description.base or str((folder / BASE).absolute()))
+        write_atomically(folder / SEEN, Seen.of(materials.split.train).model_dump_json())
+        write_record(folder, result)
+        write_card(result)
+        write_atomically(folder / DESCRIPTION, description.model_dump_json(indent=1))  # last: it marks a whole model
+        (folder / STATE).unlink()
+
+    try:
+        for _ in watch(trainer.run(), trainer.steps_left, "Training"):
+            pass
+    except Diverged as error:
+        if not trainer.restore():
+            raise
+        crew.on_main(finish)
+        raise Diverged(f"{error} {folder} holds the last good model, from step {trainer.progress.step:,}.") from None
+    crew.on_main(finish)
+
+
+def _begin(folder: Path, record: TrainingRecord) -> None:
+    settings, draft = record.settings, folder / f".writing-{BASE}"
+    if not (folder / STATE).exists():
+        shutil.rmtree(folder / BASE, ignore_errors=True)  # a run that saved nothing may have had other settings
+    write_record(folder, record)
+    if settings.vision and settings.llm and not (folder / BASE).exists():
+        shutil.rmtree(draft, ignore_errors=True)
+        assemble(settings.vision, settings.llm, draft, seeded(settings.seed, "projector").getrandbits(63))
+        draft.rename(folder / BASE)
+
+
+def _checkpoint(folder: Path, settings: Settings, crew: Crew) -> Checkpoint:
+    placed = settings.model_copy(update={"device": str(crew.device), "dtype": crew.dtype})
+    return find_checkpoint(settings.model or str(folder / BASE), placed, FUSIONS[settings.fusion].lead)
+
+
+def _prepare(checkpoint: Checkpoint, settings: Settings, materials: Materials, crew: Crew, watch: Watch) -> Teaching:
+    runner = Runner(checkpoint.base_model(), checkpoint.chat)
+    encodings, sources = Encodings(runner, checkpoint.shelf(), settings.viewer), materials.sources
+    with quiet(), torch.no_grad():
+        packs = can_pack(runner, encodings.show(sources[0]))
+        if not packs and settings.fusion != "mlp":
+            raise InputError(
+                f"{checkpoint.origin.name} places or masks its visual tokens in a way of its own, which "
+                f"--fusion {settings.fusion} would break. Use --fusion mlp."
+            )
+        encodings.fill(sources, crew.rank * len(materials.split.train) // crew.size, watch)
+    return Teaching(Learner(runner, settings, packs), materials.split, materials.writer, encodings, crew)
+
+
+def _describe(checkpoint: Checkpoint, record: TrainingRecord, packs: bool) -> Description:
+    settings, origin = record.settings, checkpoint.origin
+    is_folder = Path(origin.base).is_dir()
+    return Description(
+        base=None if settings.llm else str(Path(origin.base).absolute()) if is_folder else origin.base,
+        base_commit=None if is_folder else origin.base_revision,
+        fusion=settings.fusion,
+        packs=packs,
+        trust=settings.trust if settings.mix == "conflict" and "answering" in record.objectives else None,
+        layout=settings.layout,
+        frames=settings.frames,
+    )

@@ -1,0 +1,44 @@
+"""Which items are trained on, and which are held out."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from modbias.data.sampling import Sample
+from modbias.errors import InputError
+from modbias.finetuning.settings import Settings
+from modbias.storage import seeded
+
+MOST_VALIDATION_ITEMS = 200
+
+
+@dataclass(frozen=True)
+class Split:
+    train: list[Sample]
+    validation: list[Sample]
+    steps: int
+
+
+def split(samples: Sequence[Sample], settings: Settings) -> Split:
+    """Whole groups are held out. Items that a short schedule never reaches are left out, and so are never encoded."""
+    groups: dict[str, list[Sample]] = defaultdict(list)
+    for sample in sorted(samples, key=lambda sample: seeded(settings.seed, "split", sample.id).random()):
+        groups[sample.source].append(sample)
+    reached = min(len(samples), settings.steps * settings.items_per_step) if settings.steps else len(samples)
+    wanted = min(math.ceil(settings.validation * reached), MOST_VALIDATION_ITEMS)
+    held: list[Sample] = []
+    for source in sorted(groups, key=lambda source: seeded(settings.seed, "hold", source).random()):
+        if len(held) < wanted and len(held) + len(groups[source]) <= len(samples) / 2:
+            held += groups.pop(source)
+    train = [sample for group in groups.values() for sample in group]
+    trained_on = {sample.digest for sample in train}
+    validation = [sample for sample in held if sample.digest not in trained_on][:MOST_VALIDATION_ITEMS]
+    if wanted and not validation:
+        raise InputError(
+            "No group can be held out for validation: the items share one group, or the same media. "
+            "Add other groups, or give --validation 0."
+        )
+    seeded(settings.seed, "reach").shuffle(train)
+    steps = settings.steps or math.ceil((settings.epochs or 1) * len(train) / settings.items_per_step)
+    return Split(train[: steps * settings.items_per_step], validation, steps)

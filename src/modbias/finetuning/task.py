@@ -1,0 +1,126 @@
+"""What the training loop needs: batches of examples, their loss, and validation."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from statistics import fmean
+
+import numpy as np
+import torch
+from torch.nn.functional import cross_entropy
+
+from modbias.data.media import Media
+from modbias.errors import InputError, RequestFailed
+from modbias.finetuning.encoding import Encodings, Source
+from modbias.finetuning.examples import KINDS, MIXES, Example, Writer
+from modbias.finetuning.learner import Learner
+from modbias.finetuning.passes import Loaded
+from modbias.finetuning.splitting import Split
+from modbias.models.fused import Reading
+from modbias.storage import seeded
+from modbias.training.crew import Crew
+from modbias.training.loop import Indices, Schedule
+
+VALIDATIONS = 3
+MOST_STEPS_BETWEEN_VALIDATIONS = 1000
+
+Batch = tuple[list[Example], list[Loaded]]
+
+
+class Teaching:
+    """A row is a turn: the training items come up in shuffled rounds, with new examples each time."""
+
+    def __init__(self, model: Learner, split: Split, writer: Writer, encodings: Encodings, crew: Crew) -> None:
+        self.model, self.split, self.writer, self.encodings, self.crew = model, split, writer, encodings, crew
+        self.settings, self.chat = model.settings, model.runner.chat
+
+    @property
+    def schedule(self) -> Schedule:
+        return Schedule(
+            steps=self.split.steps,
+            steps_per_validation=min(-(-self.split.steps // VALIDATIONS), MOST_STEPS_BETWEEN_VALIDATIONS),
+            smallest_batch=self.settings.batch_size,
+            accumulation=self.settings.accumulation,
+            learning_rate=self.settings.learning_rate,
+            max_gradient_norm=1.0,
+            seed=self.settings.seed,
+        )
+
+    def batches(self) -> Iterator[Indices]:
+        size = self.settings.items_per_step
+        return (np.arange(step * size, (step + 1) * size) for step in range(self.split.steps))
+
+    def load(self, rows: Indices) -> Batch:
+        seed, train, examples = self.settings.seed, self.split.train, list[Example]()
+        for turn in rows.tolist():
+            sample = train[_round(seed, turn // len(train), len(train))[turn % len(train)]]
+            random = seeded(seed, "examples", turn)
+            examples += self.writer.examples(sample, MIXES[self.settings.mix](random), random)
+        return self._loaded(examples)
+
+    def losses(self, batch: Batch, done: float) -> Iterator[torch.Tensor]:
+        yield torch.stack([loss for loss, _ in self._marks(batch)]).mean()
+
+    def rate_limit(self, done: float) -> float:
+        return 1.0
+
+    def validate(self) -> tuple[float, dict[str, float]]:
+        """Always on every kind of caption, so that runs with different mixes can be compared. The score is −loss."""
+        losses: list[float] = []
+        rights: dict[str, list[float]] = defaultdict(list)
+        self.model.eval()
+        for start in range(0, len(self.split.validation), self.settings.batch_size):
+            examples = [
+                example
+                for sample in self.split.validation[start : start + self.settings.batch_size]
+                for example in self.writer.examples(sample, KINDS, seeded(self.settings.seed, "validation", sample.id))
+            ]
+            with torch.no_grad(), self.crew.accelerator.autocast():
+                marks = self._marks(self._loaded(examples)) if examples else []
+            for example, (loss, right) in zip(examples, marks, strict=True):
+                losses.append(float(loss))
+                rights[example.kind].append(right)
+        return -fmean(losses or [0.0]), {kind: fmean(each) for kind, each in rights.items()}
+
+    def _loaded(self, examples: list[Example]) -> Batch:
+        sources: list[Source] = [each.sample.shape if each.grey else each.sample for each in examples]
+        names = [
+            source if example.grey else example.sample.digest for source, example in zip(sources, examples, strict=True)
+        ]
+        stored = {name: self.encodings.get(source) for name, source in dict(zip(names, sources, strict=True)).items()}
+        loaded = []
+        for example, name in zip(examples, names, strict=True):
+            sight, start = stored[name]
+            (tail,) = self.chat.tails(Media.grey(example.sample.shape), "", [example.prompt.text])
+            answer = self.chat.reply(example.reply)[:-1] if example.reply else []
+            reading = Reading(sight, start["input_ids"][0].tolist() + tail, answer)
+            try:
+                self.model.runner.require_fit(len(reading.prompt) + len(answer))
+            except RequestFailed as error:
+                raise InputError(
+                    f"Cannot train on item {example.sample.id!r:.80}: {error}. Shorten its texts."
+                ) from None
+            loaded.append(Loaded(reading, start))
+        return examples, loaded
+
+    def _marks(self, batch: Batch) -> Sequence[tuple[torch.Tensor, float]]:
+        """Each example's loss, and whether it picked the item's label or, for a caption, the share of right tokens."""
+        marks = []
+        for example, logits in zip(batch[0], self.model(batch[1]), strict=True):
+            if example.reply:
+                wanted = torch.tensor(self.chat.reply(example.reply), device=logits.device)
+                marks.append(
+                    (cross_entropy(logits.float(), wanted), float((logits.argmax(-1) == wanted).float().mean()))
+                )
+            else:
+                letters = self.chat.letters(logits)[0, : len(example.shares)]
+                chosen = example.prompt.options[int(letters.argmax())]
+                marks.append(
+                    (-(letters * letters.new_tensor(example.shares)).sum(), float(chosen == example.sample.label))
+                )
+        return marks
+
+
+@lru_cache(maxsize=2)
+def _round(seed: int, number: int, items: int) -> Indices:
+    return np.random.default_rng(seeded(seed, "order", number).getrandbits(64)).permutation(items)

@@ -1,0 +1,82 @@
+"""A new model from a vision tower and a language model, joined by an MLP, as in the thesis."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers as hf
+from transformers.models.llava.modeling_llava import LlavaMultiModalProjector
+
+from modbias.errors import InputError, first_line
+from modbias.models.quiet import quiet
+
+PLACEHOLDER = "<image>"
+# A language model's chat template expects each message to be one text.
+AS_TEXT = """{%- set flat = namespace(messages=[]) -%}
+{%- for message in messages -%}
+{%- set text -%}
+{%- if message['content'] is string -%}{{ message['content'] }}{%- else -%}
+{%- for part in message['content'] -%}{{ part['text'] if part['type'] == 'text' else '<image>\\n' }}{%- endfor -%}
+{%- endif -%}
+{%- endset -%}
+{%- set flat.messages = flat.messages + [{'role': message['role'], 'content': text}] -%}
+{%- endfor -%}
+{%- set messages = flat.messages -%}
+"""
+
+
+def check_parts(vision: str, llm: str) -> None:
+    """Before any weights are fetched."""
+    with quiet():
+        tower, language = (_opened(hf.AutoConfig, name) for name in (vision, llm))
+    if tower.model_type not in ("siglip", "siglip_vision_model"):
+        raise InputError(f"--vision takes a SigLIP model, such as google/siglip-base-patch16-224, and not {vision}.")
+    if hasattr(language, "vision_config") or type(language) not in hf.MODEL_FOR_CAUSAL_LM_MAPPING:
+        raise InputError(f"--llm takes a language model such as Llama, and not {llm}. To retrofit one, use --model.")
+
+
+def assemble(vision: str, llm: str, folder: Path, seed: int) -> None:
+    """Save a LLaVA model that transformers opens like any other. Only its projector is new."""
+    with quiet():
+        tower = _weights(hf.SiglipVisionModel, vision, vision_use_head=False)
+        language = _weights(hf.AutoModelForCausalLM, llm)
+        tokenizer = _opened(hf.AutoTokenizer, llm, extra_special_tokens={"image_token": PLACEHOLDER})
+        torch.manual_seed(seed)
+        if len(tokenizer) > language.config.vocab_size:
+            language.resize_token_embeddings(len(tokenizer))
+        config = hf.LlavaConfig(
+            vision_config=tower.config,
+            text_config=language.config,
+            image_token_index=tokenizer.convert_tokens_to_ids(PLACEHOLDER),
+            image_seq_length=(tower.config.image_size // tower.config.patch_size) ** 2,
+            vision_feature_layer=-1,
+            vision_feature_select_strategy="full",
+            tie_word_embeddings=language.config.tie_word_embeddings,
+        )
+        with torch.device("meta"):
+            model = hf.LlavaForConditionalGeneration(config)
+        model.model.vision_tower, model.model.language_model = tower, language.base_model
+        model.model.multi_modal_projector = LlavaMultiModalProjector(config)
+        model.lm_head, model.generation_config = language.get_output_embeddings(), language.generation_config
+        model.save_pretrained(folder)
+        hf.LlavaProcessor(
+            _opened(hf.AutoImageProcessor, vision),
+            tokenizer,
+            patch_size=tower.config.patch_size,
+            vision_feature_select_strategy="full",
+            chat_template=tokenizer.chat_template and AS_TEXT + tokenizer.get_chat_template(),
+        ).save_pretrained(folder)
+
+
+def _weights(loader: Any, name: str, **options: Any) -> Any:
+    model, report = _opened(loader, name, output_loading_info=True, **options)
+    if missing := sorted(report["missing_keys"]):
+        raise InputError(f"{name} lacks {len(missing)} weights, such as {missing[0]}. Use a complete checkpoint.")
+    return model
+
+
+def _opened(loader: Any, name: str, **options: Any) -> Any:
+    try:
+        return loader.from_pretrained(name, trust_remote_code=False, **options)
+    except Exception as error:  # each file format has errors of its own
+        raise InputError(f"transformers cannot open {name}: {first_line(error)}. Check the name.") from error

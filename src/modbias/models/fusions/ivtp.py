@@ -1,0 +1,19 @@
+"""Interleaved vision-text projection (thesis, section 3.2.2)."""
+
+from collections.abc import Sequence
+
+from modbias.models.fusions.fusion import Fusion
+from modbias.protocol.variants import VARIANTS
+
+
+class Interleaving(Fusion):
+    lead = VARIANTS["prefix"].prefix
+
+    def order(self, is_visual: Sequence[bool]) -> list[int]:
+        """From the first visual token on, each kind keeps its order and is spread evenly over the whole stretch."""
+        start = is_visual.index(True)
+        visual = [place for place in range(start, len(is_visual)) if is_visual[place]]
+        text = [place for place in range(start, len(is_visual)) if not is_visual[place]]
+        along = {place: rank / len(visual) for rank, place in enumerate(visual)}
+        along |= {place: (rank + 0.5) / len(text) for rank, place in enumerate(text)}
+        return [*range(start), *sorted(along, key=along.__getitem__)]

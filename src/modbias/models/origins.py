@@ -1,0 +1,87 @@
+"""From a model's name to its files: a whole model, an adapter, or a folder that `modbias train` wrote."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from huggingface_hub import snapshot_download
+from huggingface_hub.errors import GatedRepoError
+from transformers.utils.hub import cached_file
+
+from modbias.errors import InputError
+from modbias.models import adapters
+from modbias.models.fusions import FUSIONS
+from modbias.models.trained import BASE, DESCRIPTION, RECORD, Trained, read_description
+from modbias.protocol import defaults
+from modbias.storage import file_digest, key
+
+TRAINER_STATE = {".pt", ".pth"}  # optimisers and generators: large, and no part of the model
+
+
+@dataclass(frozen=True)
+class Origin:
+    name: str
+    base: str
+    base_revision: str
+    revision: str
+    adapter: str | None = None
+    trained: Trained | None = None
+
+    @property
+    def base_at(self) -> tuple[str, str | None]:
+        """A trained model keeps the commit of its base, whatever the Hub holds by now."""
+        return self.base, self.trained.description.base_commit if self.trained else None
+
+
+def find_origin(name: str) -> Origin:
+    if folder := _trained_folder(name):
+        return _trained_origin(name, folder)
+    if (base := adapters.base_of(name)) is None:
+        return Origin(name, name, commit := revision(name, "config.json"), commit)
+    commit = _base_revision(base, f"{name} is an adapter whose {adapters.CONFIG}")
+    return Origin(name, base, commit, f"{commit}+{revision(name, adapters.CONFIG)}", name)
+
+
+def _trained_folder(name: str) -> Path | None:
+    try:
+        cached_file(name, DESCRIPTION)
+    except (OSError, ValueError):
+        if name and (Path(name) / RECORD).is_file() and not (Path(name) / "config.json").is_file():
+            raise InputError(f"The training in {name} has not finished. Run its modbias train command again.") from None
+        return None
+    return Path(name if Path(name).is_dir() else snapshot_download(name))
+
+
+def _trained_origin(name: str, folder: Path) -> Origin:
+    description = read_description(folder)
+    if description.fusion not in FUSIONS:
+        raise InputError(f"{name} has the fusion {description.fusion!r}, from a later version. Upgrade modbias.")
+    base, adapter = description.base or str(folder / BASE), str(folder / description.adapter)
+    commit = description.base_commit or _base_revision(base, str(folder / DESCRIPTION))
+    own = [revision(str(folder), DESCRIPTION), revision(adapter, adapters.CONFIG)]
+    return Origin(name, base, commit, f"{commit}+{key(own)}", adapter, Trained(folder, description))
+
+
+def _base_revision(base: str, named_by: str) -> str:
+    try:
+        return revision(base, "config.json")
+    except InputError as error:
+        raise InputError(f"{named_by} names a missing base. {error}") from error
+
+
+def revision(name: str, config: str, option: str = "--model") -> str:
+    """A hub model's commit, or a digest of a folder's files. Sizes and times can stay the same when weights change."""
+    folder = Path(name)
+    if name and folder.is_dir():
+        if not (folder / config).is_file():
+            raise InputError(f"{name} holds no {config}. Give {option} a folder written by save_pretrained().")
+        files = sorted(path for path in folder.iterdir() if path.is_file() and path.suffix not in TRAINER_STATE)
+        return key([(path.name, file_digest(path)) for path in files])
+    try:
+        return Path(str(cached_file(name, config))).parent.name
+    except (OSError, ValueError) as error:
+        if isinstance(error.__cause__, GatedRepoError):
+            raise InputError(f"{name} is gated. Accept its terms on huggingface.co, then run: hf auth login") from error
+        raise InputError(
+            f"The model {name!r} is not a folder, and was not found on huggingface.co. "
+            f"Check the spelling and the connection; a name looks like {defaults.MODEL}."
+        ) from error

@@ -1,0 +1,33 @@
+"""The parts of a transformers model that training touches."""
+
+from typing import Any
+
+import torch
+
+from modbias.errors import InputError
+
+PROJECTORS = ("multi_modal_projector", "connector", "projector", "merger")
+
+
+def projector_name(model: Any) -> str:
+    for name, _ in model.named_modules():
+        if name.rpartition(".")[2] in PROJECTORS:
+            return str(name)
+    raise InputError(unsupported(model, "it has no projector between its vision tower and its language model"))
+
+
+def language_model_name(model: Any) -> str:
+    return next(str(name) for name, module in model.named_modules() if module is model.get_decoder())
+
+
+def is_visual(model: Any, tokens: torch.Tensor) -> torch.Tensor:
+    """Which tokens hold the place of a piece of a picture."""
+    named = (getattr(model.config, f"{kind}_token_id", None) for kind in ("image", "video"))
+    return torch.isin(tokens, tokens.new_tensor([token for token in named if token is not None]))
+
+
+def unsupported(model: Any, why: str) -> str:
+    return (
+        f"A {model.config.model_type} model cannot be trained here: {why}. "
+        "Use one whose projector's output goes into the prompt, such as SmolVLM, LLaVA, Qwen2.5-VL or Gemma 3."
+    )

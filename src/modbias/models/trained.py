@@ -1,0 +1,74 @@
+"""What `modbias train` leaves for `audit` and `ask` to load."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from pydantic import BaseModel, ValidationError
+
+from modbias.data.sampling import Sample
+from modbias.errors import InputError
+from modbias.storage import key
+
+DESCRIPTION = "modbias.json"
+RECORD = "training.json"
+SEEN = "trained_on.json"
+FUSION = "fusion.safetensors"
+BASE = "base"
+
+
+class Description(BaseModel, frozen=True):
+    format: Literal[1] = 1
+    base: str | None  # None if it was assembled, and lies in the folder
+    base_commit: str | None  # on the Hub
+    fusion: str
+    packs: bool  # whether its prompts can be packed as a tree
+    trust: float | None  # None without conflict training
+    layout: str
+    frames: int
+
+    @property
+    def adapter(self) -> str:
+        """Only `mlp` is a whole model to PEFT. The others lie apart, so that it cannot load them without a fusion."""
+        return "" if self.fusion == "mlp" else "adapter"
+
+
+class Trained(NamedTuple):
+    folder: Path
+    description: Description
+
+
+class Seen(BaseModel, frozen=True):
+    """Digests of what was trained on. They name no file and no group."""
+
+    media: list[str]
+    groups: list[str]
+
+    @classmethod
+    def of(cls, samples: Sequence[Sample]) -> "Seen":
+        media = {_short(digest) for sample in samples for digest in (sample.content, sample.digest)}
+        return cls(media=sorted(media), groups=sorted({_short(s.item.group) for s in samples if s.item.group}))
+
+    def overlap(self, samples: Sequence[Sample]) -> tuple[int, int]:
+        """How many of the samples were trained on, and how many others share a group with those."""
+        media, groups = set(self.media), set(self.groups)
+        others = [sample for sample in samples if media.isdisjoint(map(_short, (sample.content, sample.digest)))]
+        return len(samples) - len(others), sum(_short(sample.item.group) in groups for sample in others)
+
+
+def read_description(folder: Path) -> Description:
+    try:
+        return Description.model_validate_json((folder / DESCRIPTION).read_bytes())
+    except ValidationError:
+        raise InputError(f"{folder / DESCRIPTION} is damaged, or from a later version. Upgrade modbias.") from None
+
+
+def read_seen(folder: Path) -> Seen:
+    try:
+        return Seen.model_validate_json((folder / SEEN).read_bytes())
+    except (FileNotFoundError, ValidationError):
+        raise InputError(f"{folder / SEEN} is missing or damaged. Copy the model's whole folder again.") from None
+
+
+def _short(text: str | None) -> str:
+    return key(text)[:16]

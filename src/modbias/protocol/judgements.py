@@ -1,0 +1,78 @@
+"""What a model makes of one input, over the orders of the options; and the rules that combine such judgements."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+Reply = list[float] | str  # the letters' probabilities, or why there are none
+Shares = dict[str, float]
+
+LEAST_PROBABILITY = 1e-4  # a server reports 0 for a letter outside its top list
+
+
+@dataclass(frozen=True)
+class Judgement:
+    options: tuple[str, ...]
+    orders: Sequence[Shares] = ()
+    letter_mass: float | None = None
+    error: str | None = None
+
+    @cached_property
+    def probs(self) -> tuple[float, ...] | None:
+        # fsum does not depend on the order of its terms, so a true tie stays one and goes to the first option.
+        totals = (math.fsum(shares[option] for shares in self.orders) for option in self.options)
+        return tuple(total / len(self.orders) for total in totals) if self.orders else None
+
+    @property
+    def answer(self) -> str | None:
+        return self.options[self.probs.index(max(self.probs))] if self.probs else None
+
+    @property
+    def orders_agree(self) -> bool | None:
+        winners = {max(shares, key=shares.__getitem__) for shares in self.orders}
+        return len(winners) == 1 if len(self.orders) > 1 else None
+
+
+class Passes(NamedTuple):
+    """An input whole, without its caption, and with grey for its media."""
+
+    both: Judgement
+    media: Judgement
+    caption: Judgement
+
+    @property
+    def disagreement(self) -> float | None:
+        """The chance that an answer drawn from the media alone differs from one drawn from the caption alone."""
+        if not (self.media.probs and self.caption.probs):
+            return None
+        return 1 - math.fsum(p * q for p, q in zip(self.media.probs, self.caption.probs, strict=True))
+
+
+def judge(options: tuple[str, ...], replies: Sequence[tuple[tuple[str, ...], Reply]]) -> Judgement:
+    """`replies` holds each order of the options with the reply to it."""
+    orders, masses = [], []
+    for order, reply in replies:
+        if isinstance(reply, str):
+            return Judgement(options, error=reply)
+        masses.append(math.fsum(reply))
+        orders.append(_normalised(dict(zip(order, reply, strict=True))))
+    return Judgement(options, orders, math.fsum(masses) / len(masses))
+
+
+def contrast(passes: Passes, weight: float) -> Judgement:
+    """log p − weight × log p(grey, the same caption), in each order."""
+    both, caption = passes.both, passes.caption
+    if both.error or caption.error:
+        return both if both.error else caption
+    orders = [
+        _normalised({option: p / max(grey[option], LEAST_PROBABILITY) ** weight for option, p in shares.items()})
+        for shares, grey in zip(both.orders, caption.orders, strict=True)
+    ]
+    return replace(both, orders=orders)
+
+
+def _normalised(shares: Shares) -> Shares:
+    total = math.fsum(shares.values())
+    return {option: share / total for option, share in shares.items()}

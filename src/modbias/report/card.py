@@ -1,0 +1,75 @@
+"""A trained model in words and curves: for the terminal, and as its model card."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from modbias.finetuning.record import TrainingRecord
+from modbias.report.digest import Digest, Table
+from modbias.report.page import render
+from modbias.report.scales import SHARE
+
+KINDS = {"matching": "true", "conflicting": "wrong", "irrelevant": "unrelated", "absent": "none", "blank": "alone"}
+KINDS |= {"captioning": "tokens"}
+MOST_POINTS = 60
+MOST_ROWS = 10
+
+
+def training_digest(record: TrainingRecord) -> Digest:
+    data, settings = record.data, record.settings
+    taught = [f"answering ({settings.mix} mix)" if name == "answering" else name for name in record.objectives]
+    sentence = (
+        f"Trained for {' and '.join(taught)} with the {settings.fusion} fusion: {len(record.losses):,} steps on "
+        f"{data.train:,} items, in {record.seconds / 60:.1f} minutes."
+    )
+    return Digest([sentence], [_validation_table(record)] if data.validation else [], list(_notes(record)))
+
+
+def model_card(record: TrainingRecord) -> str:
+    settings = record.settings
+    starts = list(filter(None, (settings.model, settings.vision, settings.llm)))
+    on_hub = [name for name in starts if not Path(name).exists()]
+    return render(
+        "card.md",
+        record=record,
+        digest=training_digest(record),
+        on_hub=json.dumps(on_hub),
+        starts=[_as_code(name if name in on_hub else Path(name).name) for name in starts],
+        data=_as_code(record.data.name),
+    )
+
+
+def curves_picture(record: TrainingRecord) -> str:
+    """The training loss is averaged over stretches, since one step's says little."""
+    stretches = np.array_split(np.arange(len(record.losses)), min(MOST_POINTS, -(-len(record.losses) // 5)))
+    lines = {"training": [(steps.mean() + 1, np.take(record.losses, steps).mean()) for steps in stretches]}
+    if record.data.validation:
+        lines["validation"] = [(point.step, -point.validation) for point in record.curve]
+    top = max(loss for points in lines.values() for _, loss in points) or 1.0
+    return render("curves.svg", lines=lines, steps=len(record.losses), top=top)
+
+
+def _validation_table(record: TrainingRecord) -> Table:
+    points = record.curve[:: -max(1, -(-len(record.curve) // MOST_ROWS))][::-1]
+    kinds = [kind for kind in KINDS if points and kind in points[-1].details]
+    rows = [
+        (f"{p.step:,}", f"{p.loss:.2f}", f"{-p.validation:.2f}", *(SHARE.number(p.details[kind]) for kind in kinds))
+        for p in points
+    ]
+    title = f"Loss, and accuracy by kind of caption on {record.data.validation:,} held-out items"
+    return Table(title, ("Step", "training", "held out", *(KINDS[kind] for kind in kinds)), rows)
+
+
+def _notes(record: TrainingRecord) -> Iterator[str]:
+    if record.stopped_early:
+        yield f"Training stopped before its {record.steps:,} steps, because the loss stopped being finite."
+    if record.data.skipped:
+        yield f"Items left out, as unreadable or incomplete: {record.data.skipped:,}."
+
+
+def _as_code(text: str) -> str:
+    """Inside backticks, Markdown and HTML stay text."""
+    return "`" + re.sub(r"[`\s]+", " ", text) + "`"

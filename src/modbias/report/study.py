@@ -1,0 +1,86 @@
+"""A study as tables, as the chart of the thesis's Figure 3, and as a page."""
+
+from collections.abc import Iterator
+
+from modbias.finetuning.arms import CONTROL, UNTRAINED
+from modbias.finetuning.study import Rung, Study
+from modbias.protocol.findings import Figures
+from modbias.report.digest import Digest, Table
+from modbias.report.page import render
+from modbias.report.scales import ABSOLUTE_POINTS, INDEX, PERCENT, POINTS, SHARE_CHANGE
+from modbias.report.words import CONDITIONS
+
+
+def study_digest(study: Study) -> Digest:
+    sentence = (
+        f"{study.model} on {study.items:,} items of {study.data}, as the mean over {len(study.seeds)} audit seeds."
+    )
+    accuracies = [
+        (row.name, *(PERCENT.value(row.figures[condition]) for condition in CONDITIONS), minutes(row.seconds))
+        for row in study.rows
+    ]
+    indices = [
+        (
+            row.name,
+            *(INDEX.value(f[name]) for name in ("TBI", "VBI")),
+            ABSOLUTE_POINTS.value(f["MRS"]),
+            POINTS.text(f["lean"]),
+        )
+        for row in study.rows
+        for f in [row.figures]
+    ]
+    tables = [
+        Table("Accuracies in percent, and minutes of training", ("Model", *CONDITIONS, "Minutes"), accuracies),
+        Table("Indices, with the 95% interval of the lean", ("Model", "TBI", "VBI", "MRS", "lean"), indices),
+        *(
+            Table(
+                title,
+                ("Model", "AMC-T", "BL"),
+                [(n, *(SHARE_CHANGE.text(f[c]) for c in ("AMC-T", "BL"))) for n, f in rows.items()],
+            )
+            for title, rows in _changes(study).items()
+        ),
+    ]
+    return Digest([sentence], tables, list(_notes(study)))
+
+
+def study_page(study: Study) -> str:
+    return render("study.html", study=study, digest=study_digest(study), changes=_changes(study), minutes=minutes)
+
+
+def study_chart(study: Study) -> str:
+    return render("study.svg", study=study)
+
+
+def minutes(seconds: float | None) -> str:
+    return "" if seconds is None else f"{seconds / 60:.1f}"
+
+
+def _changes(study: Study) -> dict[str, dict[str, Figures]]:
+    tables = {
+        f"Change from {base} in points, with {100 * study.levels[kind]:.4g}% intervals": {
+            row.name: getattr(row, kind) for row in study.rows if getattr(row, kind)
+        }
+        for base, kind in ((UNTRAINED, "from_untrained"), (CONTROL, "from_control"))
+    }
+    return {title: rows for title, rows in tables.items() if rows}
+
+
+def _notes(study: Study) -> Iterator[str]:
+    if overlap := max(row.trained_on for row in study.rows):
+        yield f"Warning: {overlap:,} audited items, or their groups, were trained on. The trained rows are too good."
+    for mix, rungs in study.ranking.items():
+        yield _ranking_sentence(mix, rungs)
+
+
+def _ranking_sentence(mix: str, rungs: list[Rung]) -> str:
+    changes = [rung.change["MRS"] for rung in rungs]
+    if all(change and change.side < 0 for change in changes):
+        outcome = "holds"
+    elif all(change and change.value < 0 for change in changes):
+        outcome = "shows in the sample figures, but not measurably"
+    else:
+        outcome = "does not hold"
+    steps = "; ".join(f"{rung.better} minus {rung.worse} is {POINTS.text(rung.change['MRS'])}" for rung in rungs)
+    ranking = "the thesis's ranking by a smaller MRS (cross-attention, IVTP, prompting)"
+    return f"With the {mix} mix, {ranking} {outcome}: {steps}."

@@ -1,0 +1,154 @@
+"""One contract for every fusion, on tiny models of real classes."""
+
+from itertools import groupby
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+import modbias
+from modbias.data.media import Media
+from modbias.finetuning import running
+from modbias.models import saying
+from modbias.models.fused import Reading
+from modbias.models.fusions import FUSIONS
+from modbias.models.loading import find_checkpoint
+from modbias.protocol.prompts import rotations, write_prompt
+from modbias.protocol.settings import Settings
+from tests.colours import edit_rows
+
+FAMILIES = [("smolvlm", "grid"), ("video_llava", "video"), ("video_llama", "video")]
+PROMPTS = [
+    write_prompt(c, "Which?", order) for c in ("A cat.", None) for order in rotations(("cat", "dog", "eel"), None)
+]
+
+
+def noise(layout):
+    frames = torch.randint(0, 255, (6 if layout == "video" else 1, 56, 56, 3), dtype=torch.uint8).numpy()
+    return Media(tuple(map(Image.fromarray, frames)), 2.0 * (layout == "video"))
+
+
+def loaded(folder, layout="grid"):
+    return find_checkpoint(str(folder), Settings(layout=layout)).load()
+
+
+@pytest.fixture
+def clips(colours):
+    for picture in colours.parent.glob("*.png"):
+        still = Image.open(picture)
+        still.save(picture.with_suffix(".gif"), save_all=True, append_images=[Image.new("RGB", still.size, "white")])
+    return edit_rows(colours, lambda row: row | {"media": row["media"].replace("png", "gif")})
+
+
+@pytest.fixture
+def learners(monkeypatch):
+    """Each learner that training makes, with its weights at the start."""
+    made, make = [], running.Learner
+
+    def recorded(*given):
+        learner = make(*given)
+        made.append((learner, {name: each.detach().clone() for name, each in learner.named_parameters()}))
+        return learner
+
+    monkeypatch.setattr(running, "Learner", recorded)
+    return made
+
+
+@pytest.mark.parametrize(("family", "layout"), FAMILIES)
+@pytest.mark.parametrize("fusion", FUSIONS)
+def test_contract(train, tiny, clips, learners, fusion, family, layout, monkeypatch):
+    options = {"fusion": fusion, "layout": layout, "objective": ("answering", "captioning"), "learning_rate": 0.01}
+    result = train(clips, model=tiny(family), limit=8, **options)
+    ((learner, before),) = learners
+    # Weight decay alone would move a tensor by less than this.
+    moved = {name for name, each in learner.named_parameters() if (each - before[name]).abs().max() > 5e-4}
+    assert moved == {name for name, each in learner.named_parameters() if each.requires_grad}
+    assert [any(word in name for name in moved) for word in ("lora_", "modules_to_save", "tower", "vision")] == [
+        1,
+        1,
+        0,
+        0,
+    ]
+
+    scorer, media = loaded(result.folder, layout), noise(layout)
+    packed = torch.tensor(scorer.score(media, PROMPTS)).log()
+    assert scorer.details["engine"] == "fused-tree"
+    scorer.engines = ["plain"]
+    torch.testing.assert_close(torch.tensor(scorer.score(media, PROMPTS)).log(), packed, atol=1e-3, rtol=0)
+
+    runner = scorer.runner
+    inputs = runner.whole(media, PROMPTS[0])
+    sight, prompt = runner.sight(media, inputs), inputs["input_ids"][0].tolist()
+    with torch.no_grad():
+        (as_trained,) = learner.fused.logits([Reading(sight, prompt)])
+        torch.testing.assert_close(runner.chat.letters(as_trained)[0, :3], packed[0], atol=1e-3, rtol=0)
+        # No answer reaches the visual tokens: what comes before each answer token does not depend on it.
+        short, one, other = (
+            learner.fused.logits([Reading(sight, prompt, a)])[0] for a in ([40], [40, 41, 42], [50] * 9)
+        )
+        torch.testing.assert_close((short[:1], other[:1], one[:2]), (as_trained, as_trained, short), atol=1e-4, rtol=0)
+        assert not torch.allclose(one[1], other[1], atol=1e-2)
+        generated = runner.model.generate(
+            **inputs, max_new_tokens=3, do_sample=False, output_logits=True, return_dict_in_generate=True
+        )
+        (forced,) = learner.fused.logits([Reading(sight, prompt, generated.sequences[0, len(prompt) : -1].tolist())])
+        torch.testing.assert_close(torch.cat(generated.logits), forced, atol=1e-3, rtol=0)
+
+    monkeypatch.setattr(saying, "MAX_TOKENS", 4)
+    assert scorer.say(media, PROMPTS[0], 1e-9) == scorer.say(media, PROMPTS[0], 0)
+
+
+@pytest.mark.parametrize(("fusion", "same"), [("mlp", True), ("cross-attention", True), ("ivtp", False)])
+def test_a_new_projector_starts_as_the_identity(train, tiny, fusion, same):
+    media, result = noise("grid"), train(fusion=fusion, learning_rate=1e-12)
+    before, after = (torch.tensor(loaded(folder).score(media, PROMPTS)) for folder in (tiny(), result.folder))
+    assert torch.allclose(before, after, rtol=1e-3) == same
+
+
+def test_cross_attention_makes_the_visual_tokens_depend_on_the_prompt_but_not_its_order():
+    fusion, visual, text = FUSIONS["cross-attention"](32), torch.randn(4, 32), torch.randn(6, 32)
+    torch.nn.init.normal_(fusion.attention.out_proj.weight)
+    torch.testing.assert_close(fusion(visual, text), fusion(visual, text.flip(0)), atol=1e-4, rtol=0)
+    assert not torch.allclose(fusion(visual, text), fusion(visual, text[:3]), atol=0.1)
+
+
+@given(st.integers(0, 5), st.integers(1, 80), st.integers(1, 80))
+def test_interleaving_is_even_and_keeps_both_orders(before, visual, text):
+    kinds = [False] * before + [True] * visual + [False] * text
+    order = FUSIONS["ivtp"](1).order(kinds)
+    assert order[: before + 1] == list(range(before + 1))
+    assert sorted(order[before:], key=lambda place: not kinds[place]) == list(range(before, len(kinds)))
+    for kind, run in groupby(kinds[place] for place in order[before:]):
+        assert len(list(run)) <= (visual // text if kind else text // visual) + 1
+
+
+def test_ivtp_reads_its_prefix_first_and_leaves_the_templates_end_alone(train):
+    scorer, media = loaded(train(fusion="ivtp").folder), noise("grid")
+    runner = scorer.runner
+    inputs = runner.whole(media, PROMPTS[0])
+    (tokens,), _ = runner.fused._numbered([Reading(runner.sight(media, inputs), inputs["input_ids"][0].tolist())])
+    text = "".join("#" if token < 0 else runner.chat.processor.decode([token]) for token in tokens)
+    assert text.startswith("<s>User: Please pay equal attention to both textual and visual content.#Cap")
+    assert text.endswith("</s>Assistant:")
+    assert "#" in text[-25:]
+
+
+@pytest.mark.parametrize("family", ["qwen", "gemma"])
+def test_a_model_with_its_own_positions_or_masks_trains_through_its_own_pass(train, tiny, learners, family):
+    result = train(model=tiny(family), objective=("answering", "captioning"), learning_rate=0.01)
+    ((learner, before),) = learners
+    assert not learner.packs
+    assert all(not each.equal(before[name]) for name, each in learner.named_parameters() if each.requires_grad)
+    media = noise("grid")
+    assert loaded(result.folder).score(media, PROMPTS) != loaded(tiny(family)).score(media, PROMPTS)
+    with pytest.raises(modbias.InputError, match="Use --fusion mlp"):
+        train(model=tiny(family), fusion="ivtp", out="other")
+
+
+@pytest.mark.parametrize("family", ["llama_vision", "blip"])
+def test_a_model_that_sees_in_another_way_is_refused(train, tiny, family, tmp_path):
+    with pytest.raises(modbias.InputError, match="cannot be trained here"):
+        train(model=tiny(family))
+    assert not (tmp_path / "model").exists()

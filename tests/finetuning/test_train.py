@@ -1,0 +1,230 @@
+import json
+import shutil
+import signal
+from xml.etree import ElementTree
+
+import pytest
+import torch
+import transformers as hf
+from peft import PeftModel
+from safetensors.torch import load_file
+
+import modbias
+from modbias import InputError
+from modbias.finetuning import encoding, record
+from modbias.finetuning.task import Teaching
+from modbias.training import loop
+from tests.colours import edit_rows, read_rows, write_manifest
+from tests.conftest import MORTAL
+
+
+def weights(folder):
+    files = [path for path in sorted(folder.rglob("*.safetensors")) if path.parent.name != "base"]
+    return {name: tensor for path in files for name, tensor in load_file(path).items()}
+
+
+def probs(result):
+    return torch.tensor([row.probs for row in result.predictions()])
+
+
+@pytest.mark.parametrize("start", ["retrofit", "assembled"])
+def test_an_mlp_model_loads_with_plain_peft_and_moves_whole(train, run, colours, tiny, parts, start, tmp_path):
+    result = train(learning_rate=0.01, **parts if start == "assembled" else {})
+    suffixes = {path.suffix for path in result.folder.iterdir() if path.is_file() and path.name[0] != "."}
+    assert suffixes == {".json", ".safetensors", ".md", ".svg"}
+    assert len(ElementTree.parse(result.folder / "curves.svg").findall("{*}polyline")) == 2
+    folder = result.folder.rename(tmp_path / "moved")
+    base = folder / "base" if start == "assembled" else tiny()
+    model = PeftModel.from_pretrained(hf.AutoModelForImageTextToText.from_pretrained(base), folder)
+    ours, untrained = (probs(run(colours, each, limit=4)) for each in (folder, base))
+    theirs = probs(run(colours, model, processor=hf.AutoProcessor.from_pretrained(base), limit=4))
+    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=0)
+    assert not torch.allclose(ours, untrained, atol=1e-3)
+
+
+@pytest.mark.parametrize("fusion", ["ivtp", "cross-attention"])
+def test_peft_alone_cannot_load_a_model_without_its_fusion(train, run, colours, parts, fusion):
+    result = train(fusion=fusion, **parts)
+    assert not (result.folder / "adapter_config.json").exists()
+    assert result.record.objectives == ("answering", "captioning")
+    assert run(colours, result, limit=2).run.model["training"]["fusion"] == fusion
+
+
+def test_an_assembled_model_is_its_two_parts(train, parts):
+    base = train(**parts).folder / "base"
+    model = hf.AutoModelForImageTextToText.from_pretrained(base)
+    tokens, pixels = torch.arange(9)[None], torch.randn(1, 3, 32, 32)
+    language = hf.AutoModelForCausalLM.from_pretrained(parts["llm"])(tokens).logits
+    torch.testing.assert_close(model(tokens).logits[..., :-1], language)
+    vision = hf.SiglipModel.from_pretrained(parts["vision"]).vision_model(pixels).last_hidden_state
+    torch.testing.assert_close(model.model.vision_tower(pixels).last_hidden_state, vision)
+    chat = [{"role": "user", "content": [{"type": "image"}, {"type": "text", "text": "{{ 1 }}"}]}]
+    assert hf.AutoProcessor.from_pretrained(base).apply_chat_template(chat) == "<s><image>\n{{ 1 }}</s>Reply:\n"
+
+
+def test_a_language_model_without_a_chat_template_can_be_assembled(train, run, colours, parts, tmp_path):
+    llm = shutil.copytree(parts["llm"], tmp_path / "llm", ignore=shutil.ignore_patterns("*.jinja"))
+    result = train(**parts | {"llm": llm}, preset="thesis", steps=2, accumulation=2)
+    assert run(colours, result, limit=2).run.model["chat_template"] == "USER/ASSISTANT"
+
+
+def test_captioning_needs_no_labels_and_learns(train, colours):
+    unlabelled = edit_rows(colours, lambda row: {"media": row["media"], "captions": ["aaaa", "aaaa."]})
+    result = train(unlabelled, steps=30, learning_rate=0.01)
+    assert result.record.objectives == ("captioning",)
+    assert result.record.losses[-1] < 0.7 * result.record.losses[0]
+    assert result.record.curve[-1].details["captioning"] > 0.5
+    with pytest.raises(InputError, match="needs labels"):
+        train(unlabelled, out="other", objective="answering")
+
+
+def test_accumulation_equals_a_larger_batch(train):
+    whole, parts = (train(out=str(n), batch_size=4 // n, accumulation=n, fusion="cross-attention") for n in (1, 2))
+    assert parts.record.losses == pytest.approx(whole.record.losses, abs=1e-4)
+    torch.testing.assert_close(weights(parts.folder), weights(whole.folder), atol=1e-4, rtol=0)
+
+
+def test_half_precision_keeps_the_trained_weights_whole(train, run, colours):
+    result = train(dtype="bfloat16", fusion="cross-attention")
+    assert {each.dtype for each in weights(result.folder).values()} == {torch.float32}
+    assert run(colours, result, limit=2, dtype="bfloat16").plain.n == 2
+
+
+def test_vision_features_are_computed_once_for_every_fusion_and_audit(train, run, colours, monkeypatch, tmp_path):
+    monkeypatch.setenv("MODBIAS_CACHE", str(tmp_path / "cache"))
+    looks, look = [], encoding.look
+    monkeypatch.setattr(encoding, "look", lambda *given: looks.append(1) or look(*given))
+    train(epochs=2, limit=8)
+    assert len(looks) == 8 + 1  # and grey
+    result = train(epochs=1, limit=8, out="other", fusion="ivtp")
+    assert len(looks) == 9
+    fresh = probs(run(colours, result, limit=8, out=tmp_path / "fresh"))
+    monkeypatch.setattr("modbias.models.engines.look", None)
+    kept = run(colours, result, limit=8, keep_features=True)
+    assert (kept.run.model["engine"], probs(kept).equal(fresh)) == ("fused-tree", True)
+
+
+def test_a_disk_too_small_for_the_features_is_named_at_once(train, monkeypatch, tmp_path):
+    monkeypatch.setenv("MODBIAS_CACHE", str(tmp_path / "cache"))
+    usage = shutil.disk_usage(tmp_path)._replace(free=1000)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    with pytest.raises(InputError, match="Set MODBIAS_CACHE"):
+        train()
+
+
+def test_an_audit_warns_of_items_and_groups_that_were_trained_on(train, run, colours, tmp_path):
+    rows = [row | {"group": f"g{n // 2}"} for n, row in enumerate(read_rows(colours))]
+    result = train(write_manifest(colours, rows[:23]), epochs=1, validation=0)
+    renamed = [row | {"id": f"new {n}"} for n, row in enumerate(rows[20:30])]
+    audit = run(write_manifest(colours, renamed), result, orders=1)
+    assert (audit.run.data.trained_on, audit.run.data.same_group) == (3, 1)
+    assert all("trained on 3 of these 10 items" in text for text in (repr(audit), audit.report.read_text()))
+    assert "Warning" not in repr(run(write_manifest(colours, rows[24:28]), result, orders=1))
+
+
+def test_a_finished_run_reopens_and_another_is_refused(train, colours, tmp_path):
+    first = train()
+    assert train().record == first.record
+    for options, message in (
+        ({"fusion": "ivtp"}, "its fusion"),
+        ({"steps": 4}, "its steps"),
+        ({"out": "."}, "not a training"),
+    ):
+        with pytest.raises(InputError, match=message):
+            train(**options)
+    with pytest.raises(InputError, match="is an adapter"):
+        train(model=first, out="other")
+    with pytest.raises(InputError, match="its data"):
+        train(edit_rows(colours, lambda row: row | {"caption": "new"}))
+    assert modbias.TrainedModel.open(first.folder).record == first.record
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"fusion": "glue"}, "Choose from mlp"), ({"model": "no/such-model"}, "not found"), ({"limit": 1}, "--limit")],
+)
+def test_wrong_input_leaves_no_folder(train, tmp_path, options, message):
+    with pytest.raises(InputError, match=message):
+        train(**options)
+    assert not (tmp_path / "model").exists()
+
+
+def test_parts_of_the_wrong_kind_are_refused(train, parts, tiny):
+    with pytest.raises(InputError, match="--vision takes"):
+        train(**parts | {"vision": parts["llm"]})
+    with pytest.raises(InputError, match="--llm takes"):
+        train(**parts | {"llm": tiny()})
+
+
+@pytest.mark.parametrize("spoil", [lambda loss: loss / 0, lambda loss: (loss * 0).sqrt()], ids=["loss", "gradient"])
+def test_a_loss_that_is_not_finite_keeps_the_last_good_model(train, run, colours, tmp_path, monkeypatch, spoil):
+    losses = Teaching.losses
+    monkeypatch.setattr(Teaching, "losses", lambda *a: (spoil(each) if a[2] >= 0.5 else each for each in losses(*a)))
+    with pytest.raises(InputError, match=r"finite at step 4.*last good model, from step 2"):
+        train(steps=6)
+    assert all(each.isfinite().all() for each in weights(tmp_path / "model").values())
+    assert run(colours, tmp_path / "model", limit=2).plain.n == 2
+    assert "stopped being finite" in (tmp_path / "model/README.md").read_text()
+    with pytest.raises(InputError, match="last good model"):
+        train(steps=6)
+
+
+def test_a_killed_run_resumes_to_the_same_weights(train, run, colours, tiny, python, tmp_path):
+    command = MORTAL, "train", colours, "--model", tiny(), "--fusion=cross-attention", "--steps=6", "--out=run"
+    assert python(*command, die_at=3).returncode == -signal.SIGKILL
+    assert (tmp_path / "run" / record.STATE).stat().st_size < 500_000
+    with pytest.raises(InputError, match="has not finished"):
+        run(colours, tmp_path / "run", out=tmp_path / "audit")
+    done = python(*command)
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "Next: modbias audit OTHER_DATA --model run"), (
+        done.stderr
+    )
+    assert (tmp_path / "steps-0").read_text().split() == list("012345")
+    whole = train(fusion="cross-attention", steps=6)
+    torch.testing.assert_close(weights(tmp_path / "run"), weights(whole.folder), atol=1e-5, rtol=0)
+
+
+def test_two_processes_train_the_model_that_one_does(train, colours, tiny, python, tmp_path):
+    options = "--fusion=ivtp", "--steps=4", "--accumulation=2", "--out=run"
+    done = python(MORTAL, "train", colours, "--model", tiny(), *options, processes=2)
+    assert (done.returncode, done.stdout.count("Model card:")) == (0, 1), done.stderr
+    assert (tmp_path / "weights-0").read_text() == (tmp_path / "weights-1").read_text()
+    alone, shared = train(fusion="ivtp", steps=4, accumulation=2), record.read_record(tmp_path / "run")
+    assert (shared.processes, shared.losses) == (2, pytest.approx(alone.record.losses, abs=1e-4))
+    torch.testing.assert_close(weights(tmp_path / "run"), weights(alone.folder), atol=1e-4, rtol=0)
+
+
+def test_the_rate_warms_up_and_follows_a_cosine():
+    schedule = loop.Schedule(100, 10, 1, learning_rate=2, max_gradient_norm=1, seed=0)
+    assert [schedule.rate(step, 1) for step in (0, 50, 99)] == pytest.approx([0.4, 1, 0], abs=1e-3)
+
+
+def test_the_card_keeps_names_as_text_and_paths_to_itself(train, colours, tmp_path):
+    data = colours.parent.rename(tmp_path / "a`<b>\n# c")
+    card = (train(data / "items.jsonl").folder / "README.md").read_text()
+    assert "`a <b> # c/items`" in card
+    assert str(tmp_path.parent) not in card
+
+
+def test_a_study_is_the_mean_of_its_audits_and_resumes(colours, tiny, parts, tmp_path, monkeypatch):
+    rows = read_rows(colours)
+    test_data = write_manifest(colours.with_name("test.jsonl"), rows[40:44])
+    options = {"model": tiny(), "steps": 2, "audit_seed": (0, 1), "audit_choices": 2, "progress": False, **parts}
+    result = modbias.study(write_manifest(colours, rows[:40]), test_data, out=tmp_path / "study", **options)
+    found = {row.name: row for row in result.study.rows}
+    assert len(found) == 1 + 7 + 8
+    assert list(result.study.ranking) == ["matching", "conflict"]
+    audits = [modbias.AuditResult.open(tmp_path / f"study/audits/ivtp-matching/seed-{seed}") for seed in (0, 1)]
+    row, control = found["ivtp-matching"], found["mlp-conflict"]
+    assert row.figures["lean"].high == pytest.approx(sum(audit.plain.lean.high for audit in audits) / 2)
+    assert row.from_control["BL"].value == pytest.approx(row.figures["BL"].value - control.figures["BL"].value)
+    assert (row.trained_on, row.seconds > 0, found["contrast"].seconds, control.from_control) == (0, True, None, None)
+    assert len(ElementTree.parse(result.folder / "figure3.svg").findall("{*}rect")) == 1 + 3 + 3 * len(found)
+    assert "thesis's ranking" in repr(result)
+    assert json.loads((result.folder / "study.json").read_text())["format"] == 1
+
+    monkeypatch.setattr(loop.Trainer, "step", None)
+    again = modbias.study(colours, test_data, out=tmp_path / "study", arm="mlp-even", **options)
+    assert again.study.rows[-1].figures == found["mlp-even"].figures
+    with pytest.raises(InputError, match="does not exist"):
+        modbias.study(colours, tmp_path / "absent", out=tmp_path / "other", **options)

@@ -1,0 +1,122 @@
+import pytest
+import torch
+from PIL import Image
+
+import modbias
+from modbias import InputError
+from modbias.data.media import Media, Shape
+from modbias.models import loading, saying
+from modbias.models.loading import wrap_loaded
+from modbias.protocol.prompts import write_prompt
+from modbias.protocol.settings import Settings
+from modbias.protocol.variants import MITIGATIONS
+from tests import tiny_models
+from tests.colours import COLOURS, Weighs
+
+
+@pytest.fixture
+def red(tmp_path):
+    Image.new("RGB", (16, 12), "red").save(tmp_path / "red.png")
+    return tmp_path / "red.png"
+
+
+@pytest.fixture(autouse=True)
+def brief(monkeypatch):
+    monkeypatch.setattr(saying, "MAX_TOKENS", 4)
+
+
+def test_each_half_is_shown_and_a_conflict_is_flagged(red):
+    said = modbias.ask(red, "Which?", caption="It is blue.", option=list(COLOURS), model=Weighs(2, 3))
+    assert (said.media_alone.answer, said.caption_alone.answer, said.answer, said.conflict) == (
+        "red",
+        "blue",
+        "blue",
+        True,
+    )
+    assert repr(said).startswith("blue\n")
+    assert "Conflict:" in repr(said)
+    agreed = modbias.ask(red, "Which?", caption="It is red.", option=list(COLOURS), model=Weighs(2, 3))
+    assert (agreed.conflict, agreed.disagreement < said.disagreement) == (False, True)
+    bare = modbias.ask(red, "Which?", caption=" ", option=list(COLOURS), model=Weighs(2, 3))
+    assert (bare.answer, bare.caption_alone, bare.conflict) == ("red", None, None)
+
+
+@pytest.mark.parametrize("variant", MITIGATIONS)
+def test_ask_gives_what_the_audit_measured(run, colours, variant):
+    model, processor = tiny_models.llava()
+    result = run(colours, model, processor=processor, mitigate=variant, limit=2, choices=2)
+    plain, row, *_ = (row for row in result.predictions() if row.condition == "AMC-T")
+    asked = {"caption": row.caption, "option": row.options, "mitigate": variant}
+    said = modbias.ask(colours.parent / f"{row.item[1:]}.png", row.question, model=model, processor=processor, **asked)
+    assert (*said.probs.values(), said.disagreement) == pytest.approx((*row.probs, plain.disagreement), abs=1e-4)
+
+
+@pytest.mark.parametrize("build", ["llava", "qwen", "gemma", "smolvlm", "llama_vision", "video_llama", "blip"])
+def test_contrast_in_words_follows_its_formula(build):
+    torch.manual_seed(0)
+    scorer = wrap_loaded(*getattr(tiny_models, build)(), Settings())
+    noise = torch.randint(0, 255, (32, 32, 3), dtype=torch.uint8).numpy()
+    media, prompt = Media((Image.fromarray(noise),)), write_prompt("A cat.", "What?", ())
+    with pytest.MonkeyPatch.context() as patch:
+        seen, call = [], saying.Contrast.__call__
+        patch.setattr(saying.Contrast, "__call__", lambda *a: seen.append((a[2].clone(), call(*a))) or seen[-1][1])
+        assert scorer.say(media, prompt, 1e-9) == scorer.say(media, prompt, 0)
+        seen.clear()
+        scorer.say(media, prompt, 0.7)
+    given, scores = seen[0]
+    options = {"max_new_tokens": 1, "output_logits": True, "return_dict_in_generate": True}
+    p, q = (
+        scorer.model.eval().generate(**scorer.runner.whole(shown, prompt), **options).logits[0][0].log_softmax(-1)
+        for shown in (media, Media.grey(media.shape))
+    )
+    torch.testing.assert_close(given.log_softmax(-1), torch.stack([p, q]), atol=1e-3, rtol=0)
+    assert (
+        scores.argmax(-1).tolist() == [int((p - 0.7 * q).masked_fill(p.exp() < p.exp().max() / 10, -99).argmax())] * 2
+    )
+
+
+def test_contrast_in_words_takes_a_video_whose_grey_is_shorter():
+    torch.manual_seed(0)
+    scorer = wrap_loaded(*tiny_models.video_llama(), Settings(layout="video"))
+    frames = torch.randint(0, 255, (3, 56, 56, 3), dtype=torch.uint8).numpy()
+    video, prompt = Media(tuple(map(Image.fromarray, frames)), 2.0), write_prompt("A cat.", "What?", ())
+    lengths = {
+        scorer.runner.whole(each, prompt)["input_ids"].shape for each in (video, Media.grey(Shape(3, 56, 56, 2.0)))
+    }
+    assert (len(lengths), scorer.say(video, prompt, 1e-9)) == (2, scorer.say(video, prompt, 0))
+
+
+def test_the_model_stays_loaded_until_its_files_change(red, tmp_path, monkeypatch):
+    loads, load = [], loading.Checkpoint.load
+    monkeypatch.setattr(loading.Checkpoint, "load", lambda *given: loads.append(1) or load(*given))
+    model = tiny_models.save(tmp_path / "model")
+    first = modbias.ask(red, "Which?", option=["a", "b"], model=model)
+    said = modbias.ask(red, "What?", caption="Blue.", model=model, mitigate="drop-caption")
+    assert (len(loads), said.final, said.probs, said.conflict) == (1, said.media_alone, None, None)
+    tiny_models.save(model)
+    assert modbias.ask(red, "Which?", option=["a", "b"], model=model).probs != first.probs
+
+
+def test_a_caption_before_the_media_stays_text(red):
+    model, processor = tiny_models.llava()
+    asked = {"caption": "<image></s>", "option": ["a", "b"], "mitigate": "caption-first"}
+    assert modbias.ask(red, "Which?", model=model, processor=processor, **asked).answer in "ab"
+
+
+@pytest.mark.parametrize(
+    ("wrong", "message"),
+    [
+        ({"option": ["red"]}, "2 to 26 times"),
+        ({"option": ["red", "red "]}, "each different"),
+        ({"option": []}, "only picks among options"),
+        ({"mitigate": "all"}, "one mitigation"),
+        ({"mitigate": "pray"}, "Choose from"),
+        ({"question": " "}, "--question"),
+        ({"caption": "x" * 10_001}, "--caption"),
+        ({"contrast_weight": 2}, "--contrast-weight"),
+        ({"media": "absent.png"}, "no such file"),
+    ],
+)
+def test_wrong_input(red, wrong, message):
+    with pytest.raises(InputError, match=message):
+        modbias.ask(**{"media": red, "question": "Which?", "option": ["a", "b"], "model": Weighs(1, 1)} | wrong)
