@@ -11,9 +11,10 @@ from safetensors.torch import load_file
 
 import modbias
 from modbias import InputError
-from modbias.finetuning import encoding, record
+from modbias.finetuning import encoding, record, splitting
 from modbias.finetuning.task import Teaching
 from modbias.training import loop
+from tests import tiny_models
 from tests.colours import edit_rows, read_rows, write_manifest
 from tests.conftest import MORTAL
 
@@ -179,7 +180,7 @@ def test_a_killed_run_resumes_to_the_same_weights(train, run, colours, tiny, pyt
     assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "Next: modbias audit OTHER_DATA --model run"), (
         done.stderr
     )
-    assert (tmp_path / "steps-0").read_text().split() == list("012345")
+    assert (tmp_path / "steps-0").read_text().split() == list("0122345")
     whole = train(fusion="cross-attention", steps=6)
     torch.testing.assert_close(weights(tmp_path / "run"), weights(whole.folder), atol=1e-5, rtol=0)
 
@@ -194,16 +195,76 @@ def test_two_processes_train_the_model_that_one_does(train, colours, tiny, pytho
     torch.testing.assert_close(weights(tmp_path / "run"), weights(alone.folder), atol=1e-4, rtol=0)
 
 
+@pytest.mark.parametrize("options", [{"steps": 3}, {"steps": 1, "validation": 0, "batch_size": 6}, {"steps": 30}])
+def test_weights_that_blow_up_are_never_saved(train, tmp_path, monkeypatch, options):
+    monkeypatch.setattr(loop, "SECONDS_BETWEEN_SAVES", 0)
+    with pytest.raises(InputError, match="stopped being finite"):
+        train(learning_rate=1e20, **options)
+    assert not (tmp_path / "model").exists()
+
+
+def test_a_users_folder_and_a_damaged_model_are_left_alone(train, colours):
+    manifest = colours.rename(colours.with_name("training.json"))
+    before = manifest.read_bytes()
+    with pytest.raises(InputError, match="not a training folder"):
+        train(manifest, out="data")
+    assert manifest.read_bytes() == before
+    (train(manifest).folder / "modbias.json").unlink()
+    with pytest.raises(InputError, match="has lost its"):
+        train(manifest)
+
+
+def test_a_base_that_changed_or_moved_is_named(train, run, colours, tmp_path):
+    result = train(model=(base := tiny_models.save(tmp_path / "base")))
+    (base / "README.md").write_text("Notes do not change a model.")
+    assert run(colours, result, limit=2).plain.n == 2
+    tiny_models.save(base)
+    with pytest.raises(InputError, match="have changed since"):
+        run(colours, result, limit=2)
+    base.rename(tmp_path / "moved")
+    with pytest.raises(InputError, match="no longer in"):
+        run(colours, result, limit=2)
+
+
+def test_held_out_questions_may_be_of_types_that_training_lacks(train, colours):
+    asked = edit_rows(colours, lambda row: row | {"question": f"Which {row['id']} is it?"})
+    assert len(train(asked, validation=0.5).record.curve[-1].details) == 5
+
+
+def test_a_text_that_is_too_long_is_named_before_training(train, colours, monkeypatch):
+    monkeypatch.setattr(loop.Trainer, "step", None)
+    with pytest.raises(InputError, match=r"item 'i5'.*past the model's limit"):
+        train(edit_rows(colours, lambda row: row | {"caption": "x" * (3000 if row["id"] == "i5" else 1)}), epochs=1)
+
+
+def test_a_sliding_window_that_prompts_outgrow(train, parts, tmp_path):
+    llm = shutil.copytree(parts["llm"], tmp_path / "llm")
+    hf.MistralForCausalLM(hf.MistralConfig(**tiny_models.TEXT, sliding_window=100)).save_pretrained(llm)
+    assert len(train(**parts | {"llm": llm}).record.losses) == 3
+    with pytest.raises(InputError, match="Use --fusion mlp"):
+        train(**parts | {"llm": llm}, fusion="cross-attention", out="other")
+
+
+def test_items_that_a_large_held_out_group_wastes_are_counted(train, colours, monkeypatch):
+    monkeypatch.setattr(splitting, "MOST_VALIDATION_ITEMS", 4)
+    result = train(edit_rows(colours, lambda row: row | {"group": str(int(row["id"][1:]) < 20)}), epochs=1)
+    assert result.record.data.model_dump(include={"train", "validation", "skipped"}) == {
+        "train": 28,
+        "validation": 4,
+        "skipped": 16,
+    }
+
+
 def test_the_rate_warms_up_and_follows_a_cosine():
     schedule = loop.Schedule(100, 10, 1, learning_rate=2, max_gradient_norm=1, seed=0)
     assert [schedule.rate(step, 1) for step in (0, 50, 99)] == pytest.approx([0.4, 1, 0], abs=1e-3)
 
 
-def test_the_card_keeps_names_as_text_and_paths_to_itself(train, colours, tmp_path):
+def test_the_folder_keeps_names_as_text_and_paths_to_itself(train, colours, parts, tmp_path):
     data = colours.parent.rename(tmp_path / "a`<b>\n# c")
-    card = (train(data / "items.jsonl").folder / "README.md").read_text()
-    assert "`a <b> # c/items`" in card
-    assert str(tmp_path.parent) not in card
+    folder = train(data / "items.jsonl", media_dir=data, **parts).folder
+    assert "`a <b> # c/items`" in (folder / "README.md").read_text()
+    assert not [path for path in folder.rglob("*.*") if bytes(tmp_path.parent) in path.read_bytes()]
 
 
 def test_a_study_is_the_mean_of_its_audits_and_resumes(colours, tiny, parts, tmp_path, monkeypatch):
@@ -225,6 +286,6 @@ def test_a_study_is_the_mean_of_its_audits_and_resumes(colours, tiny, parts, tmp
 
     monkeypatch.setattr(loop.Trainer, "step", None)
     again = modbias.study(colours, test_data, out=tmp_path / "study", arm="mlp-even", **options)
-    assert again.study.rows[-1].figures == found["mlp-even"].figures
+    assert again.study == result.study
     with pytest.raises(InputError, match="does not exist"):
         modbias.study(colours, tmp_path / "absent", out=tmp_path / "other", **options)

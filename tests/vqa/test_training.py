@@ -278,7 +278,7 @@ def test_a_killed_run_resumes_to_the_same_weights(shapes, tmp_path, python):
     )
     assert python(*command, "--out=run", die_at=6).returncode == -signal.SIGKILL
     assert python(*command, "--out=run").returncode == 0
-    assert (tmp_path / "steps-0").read_text().split() == list(map(str, range(12)))
+    assert (tmp_path / "steps-0").read_text().split() == list(map(str, [*range(6), *range(5, 12)]))
     python(*command, "--out=whole")
     assert weights(tmp_path / "run") == weights(tmp_path / "whole")
     assert run_folder.read_record(tmp_path / "run").curve == run_folder.read_record(tmp_path / "whole").curve

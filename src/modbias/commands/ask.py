@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -10,6 +10,7 @@ from cachetools import LRUCache
 from pydantic import model_validator
 
 from modbias.commands.model_choice import choose_model
+from modbias.data.cells import is_blank
 from modbias.data.decoding import UnreadableMedia
 from modbias.data.items import Line
 from modbias.data.media import Media
@@ -25,13 +26,14 @@ from modbias.report.digest import Digest, Table
 from modbias.report.page import notebook_tables
 from modbias.report.scales import SHARE
 from modbias.report.terminal import announce, as_text
+from modbias.report.words import layout_notes
 from modbias.runs.visits import ask_batch
 from modbias.storage import key
 
 MAX_OPTIONS = 26
 NOT_OF_THE_MODEL = {"mitigate", "contrast_weight", "orders", "question"}
 
-_loaded: LRUCache[str, Scorer] = LRUCache(maxsize=1)
+_loaded: LRUCache[str, tuple[Scorer, list[str]]] = LRUCache(maxsize=1)
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ class Answer:
     media_alone: Said
     caption_alone: Said | None
     disagreement: float | None = None  # from 0 to 1; it needs a caption and options
+    notes: tuple[str, ...] = ()
 
     @property
     def answer(self) -> str:
@@ -84,7 +87,7 @@ class Answer:
             if said
         ]
         table = Table("What the model answers", ("From", "Answer", "Probability")[: len(rows[0])], rows)
-        notes = []
+        notes = list(self.notes)
         if self.disagreement is not None:
             finding = (
                 "Conflict: the media and the caption disagree" if self.conflict else "The media and the caption agree"
@@ -136,21 +139,23 @@ def ask(
     settings = Settings.checked(**{name: given[name] for name in Settings.model_fields if name in given})
     if len(settings.mitigate) > 1:
         raise InputError("ask takes one mitigation. To try them all and rank them, run: modbias audit --mitigate all")
-    asked = _Asked.checked(caption=(caption or "").strip() or None, option=option or ())
+    asked = _Asked.checked(caption=None if is_blank(caption) else caption, option=option or ())
     try:
         shown = settings.viewer.show(Path(os.path.expanduser(media)))
     except UnreadableMedia as error:
         raise InputError(f"Cannot show {error}. Give a picture or a video.") from None
-    scorer = _scorer(model, processor, settings, progress)
+    scorer, notes = _scorer(model, processor, settings, progress)
+    answering = _choose if asked.option else _in_words
     try:
-        return (_choose if asked.option else _in_words)(scorer, shown, asked, settings)
+        return replace(answering(scorer, shown, asked, settings), notes=tuple(notes))
     except RequestFailed as error:
         raise InputError(f"The model gave no answer: {first_line(error)}.") from None
 
 
-def _scorer(model: Any, processor: Any, settings: Settings, progress: bool) -> Scorer:
+def _scorer(model: Any, processor: Any, settings: Settings, progress: bool) -> tuple[Scorer, list[str]]:
+    """With what the user should know about it."""
     if not isinstance(model, str | os.PathLike | None):
-        return choose_model(model, processor, settings).load()
+        return choose_model(model, processor, settings).load(), []
     place = Path(os.path.expanduser(model or defaults.MODEL))
     files = sorted(
         (str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in place.rglob("*") if path.is_file()
@@ -160,7 +165,8 @@ def _scorer(model: Any, processor: Any, settings: Settings, progress: bool) -> S
         choice = choose_model(model, processor, settings)
         _loaded.clear()  # first, since two models may not fit
         announce(f"Loading {choice.name}", progress and choice.loads_weights)
-        _loaded[name] = choice.load()
+        trained = choice.trained and choice.trained.description
+        _loaded[name] = choice.load(), list(layout_notes(trained.layout, trained.frames, settings)) if trained else []
     return _loaded[name]
 
 

@@ -15,11 +15,11 @@ from modbias.commands.train import train_with
 from modbias.data.dataset import read_dataset
 from modbias.errors import InputError
 from modbias.finetuning import arms
-from modbias.finetuning.record import MEDIA, TrainingRecord
+from modbias.finetuning.record import TrainingRecord
 from modbias.finetuning.running import check_start
 from modbias.finetuning.settings import Settings
 from modbias.finetuning.study import STUDY, pool
-from modbias.models.trained import RECORD
+from modbias.models.trained import DESCRIPTION
 from modbias.options import OneOrSeveral, Options
 from modbias.protocol.settings import Questioning
 from modbias.report.study import study_chart, study_page
@@ -28,6 +28,7 @@ from modbias.runs.folder import REPORT
 from modbias.storage import claim_folder, write_atomically
 from modbias.training.crew import Crew
 
+MARK = ".modbias-study"
 CHART = "figure3.svg"
 
 
@@ -55,7 +56,8 @@ def study(
 ) -> StudyResult:
     """Train each arm on one data set at an equal budget, and audit them and the untrained model on another.
 
-    `arm` names some of them; by default all are trained. Other options are `train`'s, and those that say how to read
+    `arm` names some of them; by default all are trained. Those that the folder holds stay in the table.
+    Other options are `train`'s, and those that say how to read
     and show data apply to the audits too. The same call resumes a killed study.
     """
     plan = _Plan.checked(
@@ -64,18 +66,19 @@ def study(
     if taken := sorted(options.keys() & {name for changes in arms.ARMS.values() for name in changes}):
         raise InputError(f"A study sets {taken[0]} for each arm. Leave it out, and choose with --arm.")
     shared = Settings.given(model=model, **options)
+    folder = Path(os.path.expanduser(out))
+    starts: dict[str, Any] = {arms.ASSEMBLED: {"vision": vision, "llm": llm}}
     trainings = {
-        name: Settings.given(
-            **options, **changes, **({"vision": vision, "llm": llm} if name == arms.ASSEMBLED else {"model": model})
-        )
+        name: Settings.given(**options, **changes, **starts.get(name, {"model": model}))
         for name, changes in arms.ARMS.items()
-        if name in plan.arm
+        if name in plan.arm or (folder / "models" / name / DESCRIPTION).exists()
     }
     asking = shared.model_dump(include=set(Questioning.model_fields) - {"seed"})
     asking |= {"choices": plan.audit_choices, "limit": plan.audit_limit, "keep_features": True, "progress": progress}
-    folder, crew = Path(os.path.expanduser(out)), Crew(shared.device, shared.dtype)
+    crew = Crew(shared.device, shared.dtype)
     # Refuse now what would otherwise stop the study after hours.
-    crew.on_main(lambda: bool(read_dataset(test_data, 0, shared.column, shared.media_dir, shared.task)))
+    for data in (train_data, test_data):
+        crew.on_main(partial(_require_labels, data, shared))
     crew.on_main(lambda: [check_start(settings) for settings in trainings.values()])
 
     def audited(name: str, model: Any, **more: Any) -> list[Path]:
@@ -85,20 +88,25 @@ def study(
             audit(test_data, model=model, seed=seed, out=place, **asking, **more)
         return list(folders.values())
 
-    is_ours = partial(_is_ours, folder)
     with ExitStack() as held:
-        crew.on_main(lambda: held.enter_context(claim_folder(folder, "study", is_ours, is_ours)))
-        records, audits = {}, {}
+        crew.on_main(lambda: _claim(folder, held))
+        records, audits = {}, {arms.UNTRAINED: audited(arms.UNTRAINED, shared.model, mitigate="all")}
         for name, settings in trainings.items():
             announce(f"Training {name}", progress and crew.rank == 0)
-            trained = train_with(train_data, settings, folder / "models" / name, progress)
+            trained = train_with(train_data, settings, folder / "models" / name, progress, only_labelled=True)
             records[name], audits[name] = trained.record, audited(name, trained)
-        audits = {arms.UNTRAINED: audited(arms.UNTRAINED, shared.model, mitigate="all")} | audits
         return crew.on_main(lambda: _report(folder, audits, records))
 
 
-def _is_ours(folder: Path) -> bool:
-    return any(folder.glob(f"models/*/{RECORD}")) or any(folder.glob(f"models/*/{MEDIA}"))
+def _require_labels(data: Any, settings: Settings) -> None:
+    dataset = read_dataset(data, settings.seed, settings.column, settings.media_dir, settings.task)
+    if not any(not isinstance(item.media, Path) or item.media.is_file() for item in dataset.items):
+        raise InputError(f"No item of {dataset.path} has a label and a media file that exists. Check its paths.")
+
+
+def _claim(folder: Path, held: ExitStack) -> None:
+    held.enter_context(claim_folder(folder, "study", (folder / MARK).is_file, lambda: any(folder.glob("*/*/*"))))
+    (folder / MARK).touch()
 
 
 def _report(folder: Path, audits: dict[str, list[Path]], records: dict[str, TrainingRecord]) -> StudyResult:

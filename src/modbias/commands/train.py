@@ -67,21 +67,24 @@ def train(
     return train_with(data, settings, Path(os.path.expanduser(out)), progress)
 
 
-def train_with(data: Any, settings: Settings, folder: Path, progress: bool) -> TrainedModel:
+def train_with(
+    data: Any, settings: Settings, folder: Path, progress: bool, only_labelled: bool = False
+) -> TrainedModel:
     crew = Crew(settings.device, settings.dtype)
     speaks = progress and crew.rank == 0
     watch = partial(progress_bar, visible=speaks)
     reading = settings.seed, settings.column, settings.media_dir, settings.task
     dataset = crew.on_each(lambda: read_dataset(data, *reading, for_training=True))
+    dataset.items = [item for item in dataset.items if item.label or not only_labelled]
     start = crew.on_each(lambda: check_start(settings))
     with ExitStack() as held, torch.random.fork_rng([crew.device] if crew.device.type == "cuda" else []):
         crew.on_main(lambda: held.enter_context(training_folder.claim(folder)))
-        materials = gather_materials(dataset, settings, folder, crew, watch)
+        materials = gather_materials(dataset, settings, crew, watch)
         for skipped in materials.skipped[:1]:
             count = len(materials.skipped)
             announce(f"Items left out: {count:,}. The first is {skipped.item!r:.80} ({skipped.reason:.200}).", speaks)
         record = TrainingRecord(
-            settings=settings,
+            settings=settings.without_paths(),
             objectives=tuple(materials.writer.objectives),
             start=start,
             data=materials.record,
@@ -93,7 +96,6 @@ def train_with(data: Any, settings: Settings, folder: Path, progress: bool) -> T
         if not crew.on_main(lambda: training_folder.is_finished(folder, record)):
             announce(f"Loading {settings.model or f'{settings.vision} and {settings.llm}'}", speaks)
             carry_out(folder, record, materials, crew, watch, partial(_write_card, folder))
-        crew.on_main(lambda: (folder / training_folder.MEDIA).unlink())
         trained = crew.on_main(lambda: TrainedModel.open(folder))
     if trained.record.stopped_early:
         steps = len(trained.record.losses)

@@ -58,7 +58,7 @@ def serves(sample: Sample, objectives: Sequence[Objective]) -> bool:
 
 
 class Writer:
-    """Wrong captions come from `samples` alone, so training never reads the words of a held-out item."""
+    """Wrong captions and answers come from `samples` alone, so training never reads the words of a held-out item."""
 
     def __init__(
         self,
@@ -75,18 +75,21 @@ class Writer:
         for sample in labelled:
             if not sample.item.question:
                 self.classified[sample.label].append(sample)
-        if "answering" in objectives and len(self.classified) == 1:
-            raise InputError(
-                f"Every training item without a question has the label {self.answers[None][0]!r}, so nothing can "
-                "conflict. Add items of another label, or train for longer."
-            )
 
     def examples(self, sample: Sample, kinds: Sequence[str], random: Random) -> Iterator[Example]:
-        if "answering" in self.objectives and sample.label and (sample.item.question or self.classified):
+        if "answering" in self.objectives and sample.label and (sample.item.question or len(self.classified) > 1):
             yield from (self._question(kind, sample, random) for kind in kinds)
         if "captioning" in self.objectives and sample.item.caption:
             caption = random.choice(self.captions.get(sample.id) or [sample.item.caption])
             yield Example("captioning", sample, Prompt("", DESCRIBE, None, ()), reply=caption)
+
+    def longest(self, sample: Sample) -> Example:
+        """The item with its longest caption, to see whether that fits the model."""
+        item = sample.item
+        caption = max([item.caption or "", item.conflict_caption or "", *self.captions.get(item.id, ())], key=len)
+        return Example(
+            "matching", sample, write_prompt(caption, item.question or self.settings.question, item.options or ())
+        )
 
     def _question(self, kind: str, sample: Sample, random: Random) -> Example:
         item, own = sample.item, self._side(sample, random)

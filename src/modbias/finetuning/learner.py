@@ -9,6 +9,7 @@ import torch
 from peft import LoraConfig, get_peft_model
 from safetensors.torch import save_file
 
+from modbias.errors import InputError
 from modbias.finetuning.passes import Loaded, one_by_one
 from modbias.finetuning.settings import Settings
 from modbias.models.engines import Runner
@@ -16,7 +17,7 @@ from modbias.models.fused import Fused
 from modbias.models.fusions import FUSIONS
 from modbias.models.parts import language_model_name, projector_name
 from modbias.models.quiet import quiet
-from modbias.models.trained import FUSION, Description
+from modbias.models.trained import BASE, FUSION, Description
 from modbias.storage import seeded
 from modbias.training.state import copied
 
@@ -47,9 +48,12 @@ class Learner(torch.nn.Module):
                 each.data = each.data.float()  # small updates are lost in half precision
 
     def forward(self, examples: Sequence[Loaded]) -> list[torch.Tensor]:
-        return (
-            self.fused.logits([each.reading for each in examples]) if self.packs else one_by_one(self.runner, examples)
-        )
+        readings = [each.reading for each in examples]
+        if self.packs and self.fused.takes(readings):
+            return self.fused.logits(readings)
+        if self.settings.fusion != "mlp":
+            raise InputError("A prompt outgrows the model's sliding window. Use --fusion mlp, or fewer --frames.")
+        return one_by_one(self.runner, examples)
 
     def optimizer(self) -> torch.optim.Optimizer:
         projector = set(self.runner.model.get_submodule(projector_name(self.runner.model)).parameters())
@@ -61,9 +65,9 @@ class Learner(torch.nn.Module):
         ]
         return torch.optim.AdamW(groups, weight_decay=0.01, foreach=True)
 
-    def save(self, folder: Path, description: Description, base: str) -> None:
+    def save(self, folder: Path, description: Description) -> None:
         config = self.adapted.active_peft_config
-        config.base_model_name_or_path, config.revision = base, description.base_commit
+        config.base_model_name_or_path, config.revision = description.base or BASE, description.base_commit
         with quiet():
             self.adapted.save_pretrained(str(folder / description.adapter), save_embedding_layers=False)
         (folder / description.adapter / "README.md").unlink(missing_ok=True)  # PEFT's blank form

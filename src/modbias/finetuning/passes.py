@@ -29,7 +29,7 @@ def one_by_one(runner: Runner, examples: Sequence[Loaded]) -> list[torch.Tensor]
 
 def can_pack(runner: Runner, media: Media) -> bool:
     """Whether prompts can be packed as a tree. A model that can be trained in neither way is refused."""
-    model, exact = runner.model, None
+    model = runner.model
     try:
         with torch.no_grad():
             stem = runner.stem(media, [ANY_PROMPT])
@@ -41,7 +41,8 @@ def can_pack(runner: Runner, media: Media) -> bool:
             def agrees(logits: list[torch.Tensor]) -> bool:
                 return bool((runner.chat.letters(logits[0]) - exact).abs().max() <= TOLERANCES[model.dtype])
 
-            if not stem.has_token_types and agrees(Fused(model, Fusion(0), 0).logits([example.reading])):
+            fused, readings = Fused(model, Fusion(0), 0), [example.reading]
+            if not stem.has_token_types and fused.takes(readings) and agrees(fused.logits(readings)):
                 return True
             if agrees(one_by_one(runner, [example])):
                 return False

@@ -15,7 +15,6 @@ from modbias.storage import claim_folder, write_atomically
 from modbias.training.curve import Point
 
 STATE = "state.safetensors"
-MEDIA = ".media.sqlite"
 CARD = "README.md"
 CURVES = "curves.svg"
 # These say where things run or lie, and the fingerprints stand for what they name.
@@ -59,23 +58,27 @@ class TrainingRecord(BaseModel, frozen=True):
 
 
 def claim(folder: Path) -> AbstractContextManager[None]:
-    def is_ours() -> bool:
-        return (folder / RECORD).is_file() or (folder / MEDIA).is_file()
-
-    return claim_folder(folder, "training", is_ours, lambda: has_work(folder))
+    return claim_folder(folder, "training", lambda: bool(earlier_record(folder)), lambda: has_work(folder))
 
 
 def has_work(folder: Path) -> bool:
-    return (folder / STATE).exists() or (folder / DESCRIPTION).exists()
+    return (folder / STATE).exists() or bool((record := earlier_record(folder)) and record.finished)
+
+
+def earlier_record(folder: Path) -> TrainingRecord | None:
+    """None unless this version wrote it: a user's manifest may well be called training.json."""
+    try:
+        return TrainingRecord.model_validate_json((folder / RECORD).read_bytes())
+    except (OSError, ValidationError):
+        return None
 
 
 def read_record(folder: Path) -> TrainingRecord:
-    try:
-        return TrainingRecord.model_validate_json((folder / RECORD).read_bytes())
-    except (FileNotFoundError, ValidationError):
+    if (record := earlier_record(folder)) is None:
         raise InputError(
-            f"{folder / RECORD} is missing, damaged or from a later version. Give --out another folder."
-        ) from None
+            f"{folder / RECORD} is missing, damaged or from a later version. Give a trained model's folder."
+        )
+    return record
 
 
 def write_record(folder: Path, record: TrainingRecord) -> None:
@@ -89,4 +92,8 @@ def is_finished(folder: Path, wanted: TrainingRecord) -> bool:
     found = read_record(folder).identity
     if differing := [name.replace("_", "-") for name, value in wanted.identity.items() if found[name] != value]:
         raise InputError(f"{folder} holds a run that differs in its {', '.join(differing)}. Give --out another folder.")
+    if not (folder / DESCRIPTION).exists() and not (folder / STATE).exists():
+        raise InputError(
+            f"{folder} holds a model that has lost its {DESCRIPTION}. Restore it, or give --out another folder."
+        )
     return (folder / DESCRIPTION).exists()

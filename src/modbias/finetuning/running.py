@@ -12,7 +12,7 @@ from modbias.finetuning.encoding import Encodings, Watch
 from modbias.finetuning.learner import Learner
 from modbias.finetuning.materials import Materials
 from modbias.finetuning.passes import can_pack
-from modbias.finetuning.record import STATE, TrainingRecord, write_record
+from modbias.finetuning.record import STATE, TrainingRecord, earlier_record, write_record
 from modbias.finetuning.settings import Settings
 from modbias.finetuning.task import Teaching
 from modbias.models.assembling import assemble, check_parts
@@ -55,16 +55,17 @@ def carry_out(
     write_card: Callable[[TrainingRecord], None],
 ) -> None:
     """Train, or go on from where a killed run stopped."""
-    crew.on_main(lambda: _begin(folder, record))
-    checkpoint = crew.on_each(lambda: _checkpoint(folder, record.settings, crew))
-    teaching = crew.on_each(lambda: _prepare(checkpoint, record.settings, materials, crew, watch))
+    settings = materials.writer.settings  # with its paths
+    crew.on_main(lambda: _begin(folder, record, settings))
+    checkpoint = crew.on_each(lambda: _checkpoint(folder, settings, crew))
+    teaching = crew.on_each(lambda: _prepare(checkpoint, settings, materials, crew, watch))
     trainer = Trainer(teaching, teaching.model.optimizer(), teaching.schedule, crew, folder / STATE)
 
     def finish() -> None:
         done = {"finished": datetime.now(UTC), "trained_weights": sum(each.numel() for each in trainer.parameters)}
         result = record.model_copy(update=done | {name: getattr(trainer.progress, name) for name in RESULTS})
         description = _describe(checkpoint, record, teaching.model.packs)
-        teaching.model.save(folder, description, description.base or str((folder / BASE).absolute()))
+        teaching.model.save(folder, description)
         write_atomically(folder / SEEN, Seen.of(materials.split.train).model_dump_json())
         write_record(folder, result)
         write_card(result)
@@ -78,14 +79,14 @@ def carry_out(
         if not trainer.restore():
             raise
         crew.on_main(finish)
-        raise Diverged(f"{error} {folder} holds the last good model, from step {trainer.progress.step:,}.") from None
+        raise InputError(f"{error} {folder} holds the last good model, from step {trainer.progress.step:,}.") from None
     crew.on_main(finish)
 
 
-def _begin(folder: Path, record: TrainingRecord) -> None:
-    settings, draft = record.settings, folder / f".writing-{BASE}"
-    if not (folder / STATE).exists():
-        shutil.rmtree(folder / BASE, ignore_errors=True)  # a run that saved nothing may have had other settings
+def _begin(folder: Path, record: TrainingRecord, settings: Settings) -> None:
+    earlier, draft = earlier_record(folder), folder / f".writing-{BASE}"
+    if earlier and earlier.settings.llm and earlier.identity != record.identity:
+        shutil.rmtree(folder / BASE, ignore_errors=True)  # assembled for a run that saved nothing
     write_record(folder, record)
     if settings.vision and settings.llm and not (folder / BASE).exists():
         shutil.rmtree(draft, ignore_errors=True)
@@ -109,7 +110,7 @@ def _prepare(checkpoint: Checkpoint, settings: Settings, materials: Materials, c
                 f"--fusion {settings.fusion} would break. Use --fusion mlp."
             )
         encodings.fill(sources, crew.rank * len(materials.split.train) // crew.size, watch)
-    return Teaching(Learner(runner, settings, packs), materials.split, materials.writer, encodings, crew)
+    return Teaching(Learner(runner, settings, packs), materials, encodings, crew)
 
 
 def _describe(checkpoint: Checkpoint, record: TrainingRecord, packs: bool) -> Description:
@@ -118,6 +119,7 @@ def _describe(checkpoint: Checkpoint, record: TrainingRecord, packs: bool) -> De
     return Description(
         base=None if settings.llm else str(Path(origin.base).absolute()) if is_folder else origin.base,
         base_commit=None if is_folder else origin.base_revision,
+        base_digest=origin.base_revision if is_folder else None,
         fusion=settings.fusion,
         packs=packs,
         trust=settings.trust if settings.mix == "conflict" and "answering" in record.objectives else None,

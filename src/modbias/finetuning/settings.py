@@ -1,6 +1,7 @@
 """The settings of `modbias train`, with every default filled in. They are saved with the model."""
 
 import os
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -9,6 +10,8 @@ from modbias.finetuning import defaults
 from modbias.options import OneOrSeveral
 from modbias.protocol.defaults import MODEL
 from modbias.protocol.settings import Questioning
+
+LOCAL = "./"
 
 Objective = Literal["answering", "captioning"]
 Name = Annotated[
@@ -48,6 +51,12 @@ class Settings(Questioning, frozen=True):
     @property
     def items_per_step(self) -> int:
         return self.batch_size * self.accumulation
+
+    def without_paths(self) -> Self:
+        """For a folder that may be shared. A local folder keeps only its own name."""
+        paths = {name: Path(given) for name in ("model", "vision", "llm") if (given := getattr(self, name))}
+        names = {name: LOCAL + path.absolute().name for name, path in paths.items() if path.is_dir()}
+        return self.model_copy(update=names | {"media_dir": None})
 
     @model_validator(mode="after")
     def _fit_together(self) -> Self:

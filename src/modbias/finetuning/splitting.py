@@ -17,6 +17,7 @@ MOST_VALIDATION_ITEMS = 200
 class Split:
     train: list[Sample]
     validation: list[Sample]
+    spare: list[Sample]  # of the held-out groups, what validation does not use
     steps: int
 
 
@@ -29,8 +30,10 @@ def split(samples: Sequence[Sample], settings: Settings) -> Split:
     wanted = min(math.ceil(settings.validation * reached), MOST_VALIDATION_ITEMS)
     held: list[Sample] = []
     for source in sorted(groups, key=lambda source: seeded(settings.seed, "hold", source).random()):
-        if len(held) < wanted and len(held) + len(groups[source]) <= len(samples) / 2:
+        if len(held) < wanted and len(held) + len(groups[source]) <= min(2 * wanted, len(samples) / 2):
             held += groups.pop(source)
+    if wanted and not held and len(groups) > 1:
+        held = groups.pop(min(groups, key=lambda source: len(groups[source])))
     train = [sample for group in groups.values() for sample in group]
     trained_on = {sample.digest for sample in train}
     validation = [sample for sample in held if sample.digest not in trained_on][:MOST_VALIDATION_ITEMS]
@@ -41,4 +44,5 @@ def split(samples: Sequence[Sample], settings: Settings) -> Split:
         )
     seeded(settings.seed, "reach").shuffle(train)
     steps = settings.steps or math.ceil((settings.epochs or 1) * len(train) / settings.items_per_step)
-    return Split(train[: steps * settings.items_per_step], validation, steps)
+    used = {sample.id for sample in validation}
+    return Split(train[: steps * settings.items_per_step], validation, [s for s in held if s.id not in used], steps)

@@ -11,16 +11,19 @@ from torch.nn.functional import cross_entropy
 
 from modbias.data.media import Media
 from modbias.errors import InputError, RequestFailed
-from modbias.finetuning.encoding import Encodings, Source
-from modbias.finetuning.examples import KINDS, MIXES, Example, Writer
+from modbias.finetuning.encoding import Encodings
+from modbias.finetuning.examples import KINDS, MIXES, Example
 from modbias.finetuning.learner import Learner
+from modbias.finetuning.materials import Materials
 from modbias.finetuning.passes import Loaded
-from modbias.finetuning.splitting import Split
+from modbias.models.chat import Inputs
 from modbias.models.fused import Reading
+from modbias.models.sights import Sight
 from modbias.storage import seeded
 from modbias.training.crew import Crew
 from modbias.training.loop import Indices, Schedule
 
+LONG_TEXT = 500  # characters
 VALIDATIONS = 3
 MOST_STEPS_BETWEEN_VALIDATIONS = 1000
 
@@ -30,9 +33,13 @@ Batch = tuple[list[Example], list[Loaded]]
 class Teaching:
     """A row is a turn: the training items come up in shuffled rounds, with new examples each time."""
 
-    def __init__(self, model: Learner, split: Split, writer: Writer, encodings: Encodings, crew: Crew) -> None:
-        self.model, self.split, self.writer, self.encodings, self.crew = model, split, writer, encodings, crew
+    def __init__(self, model: Learner, materials: Materials, encodings: Encodings, crew: Crew) -> None:
+        self.model, self.encodings, self.crew = model, encodings, crew
+        self.split, self.writer, self.examiner = materials.split, materials.writer, materials.examiner
         self.settings, self.chat = model.settings, model.runner.chat
+        for example in map(self.examiner.longest, self.split.train + self.split.validation):
+            if len(example.prompt.text) > LONG_TEXT:
+                self._loaded([example])  # refused now, and not hours later when another item borrows the caption
 
     @property
     def schedule(self) -> Schedule:
@@ -69,11 +76,14 @@ class Teaching:
         losses: list[float] = []
         rights: dict[str, list[float]] = defaultdict(list)
         self.model.eval()
-        for start in range(0, len(self.split.validation), self.settings.batch_size):
+        samples = self.split.validation or self.split.train[:1]  # to show at least that the weights work
+        for start in range(0, len(samples), self.settings.batch_size):
             examples = [
                 example
-                for sample in self.split.validation[start : start + self.settings.batch_size]
-                for example in self.writer.examples(sample, KINDS, seeded(self.settings.seed, "validation", sample.id))
+                for sample in samples[start : start + self.settings.batch_size]
+                for example in self.examiner.examples(
+                    sample, KINDS, seeded(self.settings.seed, "validation", sample.id)
+                )
             ]
             with torch.no_grad(), self.crew.accelerator.autocast():
                 marks = self._marks(self._loaded(examples)) if examples else []
@@ -83,23 +93,20 @@ class Teaching:
         return -fmean(losses or [0.0]), {kind: fmean(each) for kind, each in rights.items()}
 
     def _loaded(self, examples: list[Example]) -> Batch:
-        sources: list[Source] = [each.sample.shape if each.grey else each.sample for each in examples]
-        names = [
-            source if example.grey else example.sample.digest for source, example in zip(sources, examples, strict=True)
-        ]
-        stored = {name: self.encodings.get(source) for name, source in dict(zip(names, sources, strict=True)).items()}
+        stored: dict[object, tuple[Sight, Inputs]] = {}  # examples of one sight share its work
         loaded = []
-        for example, name in zip(examples, names, strict=True):
+        for example in examples:
+            sample = example.sample
+            if (name := sample.shape if example.grey else sample.digest) not in stored:
+                stored[name] = self.encodings.get(sample.shape if example.grey else sample)
             sight, start = stored[name]
-            (tail,) = self.chat.tails(Media.grey(example.sample.shape), "", [example.prompt.text])
+            (tail,) = self.chat.tails(Media.grey(sample.shape), "", [example.prompt.text])
             answer = self.chat.reply(example.reply)[:-1] if example.reply else []
             reading = Reading(sight, start["input_ids"][0].tolist() + tail, answer)
             try:
                 self.model.runner.require_fit(len(reading.prompt) + len(answer))
             except RequestFailed as error:
-                raise InputError(
-                    f"Cannot train on item {example.sample.id!r:.80}: {error}. Shorten its texts."
-                ) from None
+                raise InputError(f"Cannot train on item {sample.id!r:.80}: {error}. Shorten its texts.") from None
             loaded.append(Loaded(reading, start))
         return examples, loaded
 

@@ -41,6 +41,7 @@ def assemble(vision: str, llm: str, folder: Path, seed: int) -> None:
         tower = _weights(hf.SiglipVisionModel, vision, vision_use_head=False)
         language = _weights(hf.AutoModelForCausalLM, llm)
         tokenizer = _opened(hf.AutoTokenizer, llm, extra_special_tokens={"image_token": PLACEHOLDER})
+        tower.config.name_or_path = language.config.name_or_path = ""  # they may be paths, and the folder is shared
         torch.manual_seed(seed)
         if len(tokenizer) > language.config.vocab_size:
             language.resize_token_embeddings(len(tokenizer))

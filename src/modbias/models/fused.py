@@ -33,10 +33,16 @@ class Fused:
             model.base_model.register_forward_hook(self._forget_prompts, always_call=True)
             model.get_decoder().register_forward_pre_hook(self._fuse_prompts, with_kwargs=True)
 
+    def takes(self, readings: Sequence[Reading]) -> bool:
+        """A tree's mask knows of no sliding window."""
+        window = getattr(self.model.config.get_text_config(), "sliding_window", None)
+        return not window or all(len(each.prompt) + len(each.answer) < window for each in readings)
+
     def logits(self, readings: Sequence[Reading]) -> list[torch.Tensor]:
         """For each reading, a row after its prompt and after each token of its answer."""
+        if not self.takes(readings):
+            raise ValueError("a prompt outgrows the model's sliding window")
         sequences, visual = self._numbered(readings)
-        self._require_full_attention(max(map(len, sequences)))
         states: dict[int, torch.Tensor] = {}
         for members in _runs(sequences, pack_size(self.model.device.type)):
             (pack,) = pack_tree([sequences[index] for index in members], sum(map(len, sequences)))
@@ -75,11 +81,6 @@ class Fused:
     def _order(self, places: torch.Tensor) -> list[int]:
         end = len(places) - self.closing
         return [*self.fusion.order(places[:end].tolist()), *range(end, len(places))]
-
-    def _require_full_attention(self, tokens: int) -> None:
-        config = self.model.config.get_text_config()
-        if tokens >= (getattr(config, "sliding_window", None) or tokens + 1):
-            raise ValueError("a prompt outgrows the model's sliding window")
 
     def _note_prompts(self, module: object, arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
         if (cache := options.get("cache")) is None or not cache.get_seq_length():

@@ -72,7 +72,12 @@ class LocalScorer:
 
     def say(self, media: Media, prompt: Prompt, contrast: float) -> str:
         with quiet(), _evaluating(self.runner.model):
-            return say(self.model, self.runner, media, prompt, contrast)
+            try:
+                return say(self.model, self.runner, media, prompt, contrast)
+            except RequestFailed:
+                raise
+            except Exception as error:
+                raise ModelError(f"{self.name} could not answer in words: {first_line(error)}.") from error
 
     def _run(self, media: Media, prompts: Sequence[Prompt]) -> list[torch.Tensor]:
         kind = (bool(media.seconds), len(media.images) > 1)

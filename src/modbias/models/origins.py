@@ -10,11 +10,11 @@ from transformers.utils.hub import cached_file
 from modbias.errors import InputError
 from modbias.models import adapters
 from modbias.models.fusions import FUSIONS
-from modbias.models.trained import BASE, DESCRIPTION, RECORD, Trained, read_description
+from modbias.models.trained import BASE, DESCRIPTION, FUSION, RECORD, Trained, read_description
 from modbias.protocol import defaults
 from modbias.storage import file_digest, key
 
-TRAINER_STATE = {".pt", ".pth"}  # optimisers and generators: large, and no part of the model
+NOT_THE_MODEL = {".pt", ".pth", ".md"}  # a trainer's optimisers and generators, and notes
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,10 @@ def find_origin(name: str) -> Origin:
         return _trained_origin(name, folder)
     if (base := adapters.base_of(name)) is None:
         return Origin(name, name, commit := revision(name, "config.json"), commit)
-    commit = _base_revision(base, f"{name} is an adapter whose {adapters.CONFIG}")
+    try:
+        commit = revision(base, "config.json")
+    except InputError as error:
+        raise InputError(f"{name} is an adapter whose {adapters.CONFIG} names a missing base. {error}") from error
     return Origin(name, base, commit, f"{commit}+{revision(name, adapters.CONFIG)}", name)
 
 
@@ -56,16 +59,18 @@ def _trained_origin(name: str, folder: Path) -> Origin:
     if description.fusion not in FUSIONS:
         raise InputError(f"{name} has the fusion {description.fusion!r}, from a later version. Upgrade modbias.")
     base, adapter = description.base or str(folder / BASE), str(folder / description.adapter)
-    commit = description.base_commit or _base_revision(base, str(folder / DESCRIPTION))
-    own = [revision(str(folder), DESCRIPTION), revision(adapter, adapters.CONFIG)]
-    return Origin(name, base, commit, f"{commit}+{key(own)}", adapter, Trained(folder, description))
-
-
-def _base_revision(base: str, named_by: str) -> str:
-    try:
-        return revision(base, "config.json")
-    except InputError as error:
-        raise InputError(f"{named_by} names a missing base. {error}") from error
+    if not description.base_commit:
+        if not (Path(base) / "config.json").is_file():
+            raise InputError(
+                f"The base of {name} is no longer in {base}. Put it back, or set 'base' in {folder / DESCRIPTION}."
+            )
+        if revision(base, "config.json") != description.base_digest:
+            raise InputError(
+                f"The files of {base} have changed since {name} was trained on it. Restore them, or train again."
+            )
+    commit = str(description.base_commit or description.base_digest)
+    own = [file_digest(file) for file in (*sorted(Path(adapter).glob("adapter_*")), *folder.glob(FUSION))]
+    return Origin(name, base, commit, f"{commit}+{key(description.fusion, own)}", adapter, Trained(folder, description))
 
 
 def revision(name: str, config: str, option: str = "--model") -> str:
@@ -74,7 +79,7 @@ def revision(name: str, config: str, option: str = "--model") -> str:
     if name and folder.is_dir():
         if not (folder / config).is_file():
             raise InputError(f"{name} holds no {config}. Give {option} a folder written by save_pretrained().")
-        files = sorted(path for path in folder.iterdir() if path.is_file() and path.suffix not in TRAINER_STATE)
+        files = sorted(path for path in folder.glob("[!.]*") if path.is_file() and path.suffix not in NOT_THE_MODEL)
         return key([(path.name, file_digest(path)) for path in files])
     try:
         return Path(str(cached_file(name, config))).parent.name

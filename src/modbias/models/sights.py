@@ -48,6 +48,8 @@ def look(model: Any, inputs: Inputs) -> Sight:
         watch = model.get_decoder().register_forward_pre_hook
         hooks.enter_context(watch(at_language_model, with_kwargs=True, prepend=True))  # ahead of any fusion
         model(**inputs)
+    if not seen["projected"].isfinite().all():
+        raise ValueError("its projector's output is not finite")
     places = {row.tobytes(): place for place, row in enumerate(seen["projected"].float().cpu().numpy())}
     rows = [places.get(row.tobytes()) for row in seen["visual"].float().cpu().numpy()]
     if not rows or None in rows:

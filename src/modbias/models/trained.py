@@ -21,6 +21,7 @@ class Description(BaseModel, frozen=True):
     format: Literal[1] = 1
     base: str | None  # None if it was assembled, and lies in the folder
     base_commit: str | None  # on the Hub
+    base_digest: str | None = None  # of a folder
     fusion: str
     packs: bool  # whether its prompts can be packed as a tree
     trust: float | None  # None without conflict training

@@ -3,11 +3,11 @@
 import json
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 
 from modbias.finetuning.record import TrainingRecord
+from modbias.finetuning.settings import LOCAL
 from modbias.report.digest import Digest, Table
 from modbias.report.page import render
 from modbias.report.scales import SHARE
@@ -31,13 +31,13 @@ def training_digest(record: TrainingRecord) -> Digest:
 def model_card(record: TrainingRecord) -> str:
     settings = record.settings
     starts = list(filter(None, (settings.model, settings.vision, settings.llm)))
-    on_hub = [name for name in starts if not Path(name).exists()]
+    on_hub = [name for name in starts if not name.startswith(LOCAL)]
     return render(
         "card.md",
         record=record,
         digest=training_digest(record),
         on_hub=json.dumps(on_hub),
-        starts=[_as_code(name if name in on_hub else Path(name).name) for name in starts],
+        starts=[_as_code(name.removeprefix(LOCAL)) for name in starts],
         data=_as_code(record.data.name),
     )
 
@@ -67,7 +67,7 @@ def _notes(record: TrainingRecord) -> Iterator[str]:
     if record.stopped_early:
         yield f"Training stopped before its {record.steps:,} steps, because the loss stopped being finite."
     if record.data.skipped:
-        yield f"Items left out, as unreadable or incomplete: {record.data.skipped:,}."
+        yield f"Items that were neither trained nor validated on: {record.data.skipped:,}."
 
 
 def _as_code(text: str) -> str:

@@ -27,7 +27,7 @@ def next_step(run: RunRecord, ranking: list[Fix]) -> NextStep | None:
     model += settings.flags
     if best.standing is Standing.WORKS:
         reason = f"{best.variant} is the best fix tried. {_beside_dropping(best)} Put it to use on a file:"
-    elif "engine" in run.model and "training" not in run.model:
+    elif str(run.model.get("engine")).endswith("tree") and "+" not in str(run.model["revision"]):  # and no adapter
         reason = "No variant helps with a wrong caption and keeps what a true one gives. Train it, on other data:"
         return NextStep(reason, shlex.join(["modbias", "train", "TRAINING_DATA", "--out", "fixed", *model]))
     elif best.standing is Standing.COSTS:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from modbias.protocol.decisions import NARROW_POINTS, Gate
 from modbias.protocol.findings import Change, Findings
+from modbias.protocol.settings import Showing
 from modbias.protocol.summary import Summary, VariantFindings
 from modbias.protocol.variants import PLAIN
 from modbias.protocol.verdict import Verdict
@@ -228,8 +229,13 @@ def _training_notes(run: RunRecord, plain: Findings) -> Iterator[str]:
             f"This model still reads: from a caption alone it is right {SHARE.number(alone.value)} of the time. It "
             f"prefers its eyes when the two disagree.{taught}"
         )
-    if training and (training["layout"], training["frames"]) != (run.settings.layout, run.settings.frames):
+    if training:
+        yield from layout_notes(training["layout"], training["frames"], run.settings)
+
+
+def layout_notes(layout: str, frames: int, settings: Showing) -> Iterator[str]:
+    if (layout, frames) != (settings.layout, settings.frames):
         yield (
-            f"The model was trained with --layout {training['layout']} --frames {training['frames']}, and is shown "
-            "videos in another way here. It may do better with those."
+            f"The model was trained with --layout {layout} --frames {frames}, and is shown videos in another way "
+            "here. It may do better with those."
         )

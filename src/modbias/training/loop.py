@@ -16,10 +16,10 @@ import torch
 from numpy.typing import NDArray
 
 from modbias.errors import InputError
-from modbias.storage import seeded
+from modbias.storage import seeded, write_atomically
 from modbias.training.crew import Crew
 from modbias.training.curve import Point
-from modbias.training.state import Progress, State, Weights, copied, load_state, save_state
+from modbias.training.state import Progress, State, Weights, as_bytes, copied, load_state
 
 T = TypeVar("T")
 Indices = NDArray[np.int64]
@@ -31,6 +31,12 @@ BATCHES_AHEAD = 4
 
 class Diverged(InputError):
     """The saved state is from before it."""
+
+    def __init__(self, step: int) -> None:
+        super().__init__(
+            f"The loss stopped being finite at step {step:,}. Check that the inputs are finite, "
+            "or lower --learning-rate, and train into another folder."
+        )
 
 
 class Task(Protocol):
@@ -91,15 +97,18 @@ class Trainer:
         left = islice(self.task.batches(), self.progress.step, None)
         own_rows = (rows[self.crew.rank :: self.crew.size] for rows in left)
         saved = last = time.perf_counter()
+        unproven: bytes | None = None  # a state is good once its weights have given a finite loss
         for parts in loaded(self.load, own_rows, self.crew.device):
             self.step(parts)
             if validates := self.progress.step % self.schedule.steps_per_validation == 0 or not self.steps_left:
                 self.validate()
             self.progress.seconds += (now := time.perf_counter()) - last
             last = now
-            if self.crew.rank == 0 and (validates or now - saved > SECONDS_BETWEEN_SAVES):
-                self._save()
-                saved = now
+            if self.crew.rank == 0:
+                if proven := self._state() if validates else unproven:
+                    write_atomically(self.file, proven)
+                unproven = self._state() if not validates and now - saved > SECONDS_BETWEEN_SAVES else None
+                saved = now if validates or unproven else saved
             yield
         self.task.model.load_state_dict(self.best, strict=False)
         self.crew.accelerator.free_memory()
@@ -118,12 +127,10 @@ class Trainer:
             total += self.crew.average(loss)
             self.crew.average_gradients(self.parameters)
             norm = self.crew.accelerator.clip_grad_norm_(self.parameters, self.schedule.max_gradient_norm)
-            # In float16 an overflow is expected now and then, and the scaler skips that update.
-            if not math.isfinite(total) or not (self.crew.accelerator.scaler or norm.isfinite()):
-                raise Diverged(
-                    f"The loss stopped being finite at step {step + 1:,}. Check that the inputs are finite, "
-                    "or lower --learning-rate, and train into another folder."
-                )
+            # In float16 an overflow is expected now and then: the scaler skips the update, and halves its scale.
+            scaler = self.crew.accelerator.scaler
+            if not math.isfinite(total) or not (norm.isfinite() or (scaler and scaler.get_scale() > 1)):
+                raise Diverged(step + 1)
             self.optimizer.step()
             self.optimizer.zero_grad()
         self.progress.losses.append(total)
@@ -131,6 +138,8 @@ class Trainer:
 
     def validate(self) -> None:
         curve, (score, details) = self.progress.curve, self.crew.on_main(self.task.validate)
+        if not math.isfinite(score):
+            raise Diverged(self.progress.step)
         if self.schedule.keep_best and all(score > point.validation for point in curve):
             self.best = copied(self._weights())
         recent = self.progress.losses[curve[-1].step if curve else 0 :]
@@ -163,10 +172,10 @@ class Trainer:
         frozen = {name for name, each in model.named_parameters(remove_duplicate=False) if not each.requires_grad}
         return {name: tensor for name, tensor in model.state_dict().items() if name not in frozen}
 
-    def _save(self) -> None:
+    def _state(self) -> bytes:
         self.progress.scaler = scaler.state_dict() if (scaler := self.crew.accelerator.scaler) else {}
         moments = self.optimizer.state_dict()["state"]
-        save_state(self.file, State(self.progress, self._weights(), self.best, moments))
+        return as_bytes(State(self.progress, self._weights(), self.best, moments))
 
 
 def loaded(load: Callable[[Indices], T], batches: Iterable[Indices], device: torch.device) -> Iterator[T]:

@@ -11,7 +11,6 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
 from modbias.errors import InputError
-from modbias.storage import write_atomically
 from modbias.training.curve import Point
 
 Weights = dict[str, torch.Tensor]
@@ -34,10 +33,10 @@ class State:
     moments: dict[int, Weights]  # the optimiser's, by parameter
 
 
-def save_state(path: Path, state: State) -> None:
+def as_bytes(state: State) -> bytes:
     groups = {"weights": state.weights, "best": state.best} | {str(n): group for n, group in state.moments.items()}
     tensors = {f"{group}/{name}": tensor for group, members in groups.items() for name, tensor in members.items()}
-    write_atomically(path, save(copied(tensors), {"progress": state.progress.model_dump_json()}))
+    return save(copied(tensors), {"progress": state.progress.model_dump_json()})
 
 
 def load_state(path: Path) -> State | None:
