@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import mannwhitneyu
+from scipy.stats import entropy, mannwhitneyu
 
 from modbias.protocol.conditions import CONDITIONS
 from modbias.protocol.flag import examine_flag
@@ -30,10 +30,17 @@ def flagged(wrong, true):
 
 
 def test_contrast_by_hand():
-    both, grey = judged((0.2, 0.3), (0.5, 0.5)), judged((0.1, 0.9), (0.5, 0.5))
-    # 0.4 / √0.1 against 0.6 / √0.9 is 2 to 1 in the first order, and the second is a tie.
-    assert contrast(Passes(both, both, grey), 0.5).probs == pytest.approx((7 / 12, 5 / 12))
+    both, grey = judged((0.1, 0.4), (0.6, 0.4)), judged((0.1, 0.9))
+    # The orders average to 0.4 and 0.6, and 0.4 / √0.1 against 0.6 / √0.9 is 2 to 1.
+    assert contrast(Passes(both, both, grey), 0.5).probs == pytest.approx((2 / 3, 1 / 3))
     assert contrast(Passes(both, both, grey), 0).probs == pytest.approx(both.probs)
+
+
+@given(st.floats(0, 1), st.floats(0, 1))
+def test_disagreement_is_the_jensen_shannon_divergence(p, q):
+    media, caption = judged((p, 1 - p)), judged((q, 1 - q))
+    expected = entropy([p + q, 2 - p - q], base=2) - (entropy(media.probs, base=2) + entropy(caption.probs, base=2)) / 2
+    assert Passes(media, media, caption).disagreement == pytest.approx(expected, abs=1e-9)
 
 
 def test_contrast_takes_a_servers_zeros_and_keeps_its_failures():

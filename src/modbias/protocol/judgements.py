@@ -44,10 +44,11 @@ class Passes(NamedTuple):
 
     @property
     def disagreement(self) -> float | None:
-        """The chance that an answer drawn from the media alone differs from one drawn from the caption alone."""
+        """The Jensen-Shannon divergence, in bits, between the media alone and the caption alone."""
         if not (self.media.probs and self.caption.probs):
             return None
-        return 1 - math.fsum(p * q for p, q in zip(self.media.probs, self.caption.probs, strict=True))
+        pairs = list(zip(self.media.probs, self.caption.probs, strict=True))
+        return max(0.0, math.fsum(x * math.log2(2 * x / (p + q)) for p, q in pairs for x in (p, q) if x) / 2)
 
 
 def judge(options: tuple[str, ...], replies: Sequence[tuple[tuple[str, ...], Reply]]) -> Judgement:
@@ -62,15 +63,12 @@ def judge(options: tuple[str, ...], replies: Sequence[tuple[tuple[str, ...], Rep
 
 
 def contrast(passes: Passes, weight: float) -> Judgement:
-    """log p − weight × log p(grey, the same caption), in each order."""
+    """log p − weight × log p(grey, the same caption), once each is averaged over the orders."""
     both, caption = passes.both, passes.caption
-    if both.error or caption.error:
+    if not (both.probs and caption.probs):
         return both if both.error else caption
-    orders = [
-        _normalised({option: p / max(grey[option], LEAST_PROBABILITY) ** weight for option, p in shares.items()})
-        for shares, grey in zip(both.orders, caption.orders, strict=True)
-    ]
-    return replace(both, orders=orders)
+    scores = (p / max(grey, LEAST_PROBABILITY) ** weight for p, grey in zip(both.probs, caption.probs, strict=True))
+    return replace(both, orders=[_normalised(dict(zip(both.options, scores, strict=True)))])
 
 
 def _normalised(shares: Shares) -> Shares:
