@@ -9,8 +9,13 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ValidationError
 
 from modbias.errors import InputError
 
+
+def user_path(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(path))
+
+
 Dtype = Literal["float32", "bfloat16", "float16"]
-UserPath = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)))]
+UserPath = Annotated[Path, AfterValidator(user_path)]
 OneOrSeveral = BeforeValidator(lambda given: (given,) if isinstance(given, str | int | Path) else given)
 
 

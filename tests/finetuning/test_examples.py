@@ -57,6 +57,17 @@ def test_an_item_with_a_question_conflicts_with_itself():
     assert examples["irrelevant"].prompt.caption in SAYS_NOTHING
 
 
+@pytest.mark.parametrize(("mix", "shown"), [("conflict", {None, "other"}), ("matching", {None})])
+def test_captioning_never_shows_its_own_answer(mix, shown):
+    samples = [sample(0, caption="own"), sample(1, caption="own"), sample(2, caption="other")]
+    writer = Writer(samples, {}, ["captioning"], Settings.given(mix=mix))
+    examples = [example for seed in range(40) for example in writer.examples(samples[0], KINDS, Random(seed))]
+    assert ({example.prompt.caption for example in examples}, {example.reply for example in examples}) == (
+        shown,
+        {"own"},
+    )
+
+
 def test_the_mixes_have_an_equal_budget():
     turns = {mix: [draw(Random(seed)) for seed in range(30)] for mix, draw in MIXES.items()}
     assert len({len(turn) for each in turns.values() for turn in each}) == 1

@@ -79,6 +79,13 @@ def test_captioning_needs_no_labels_and_learns(train, colours):
         train(unlabelled, out="other", objective="answering")
 
 
+def test_labels_under_another_name_are_not_passed_over(train, colours):
+    renamed = edit_rows(colours, lambda row: {"media": row["media"], "caption": "A.", "category": row["label"]})
+    with pytest.raises(InputError, match="--column label=category"):
+        train(renamed)
+    assert train(renamed, column={"label": ""}).record.objectives == ("captioning",)
+
+
 def test_accumulation_equals_a_larger_batch(train):
     whole, parts = (train(out=str(n), batch_size=4 // n, accumulation=n, fusion="cross-attention") for n in (1, 2))
     assert parts.record.losses == pytest.approx(whole.record.losses, abs=1e-4)

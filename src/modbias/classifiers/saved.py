@@ -1,6 +1,5 @@
 """A trained classifier: safetensors and JSON on disk, and answering questions about new photos."""
 
-import os
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -21,6 +20,7 @@ from modbias.data.decoding import UnreadableMedia, read_photo
 from modbias.data.media import MAX_SIDE
 from modbias.errors import InputError, first_line, printable
 from modbias.models.loading import choose_device
+from modbias.options import user_path
 from modbias.questions.records import image_id, words
 from modbias.stats import Singles
 from modbias.storage import write_atomically
@@ -58,7 +58,7 @@ class Classifier:
     """A trained model, which stays loaded between questions."""
 
     def __init__(self, run: str | Path, device: str | None = None) -> None:
-        folder = Path(os.path.expanduser(run))
+        folder = user_path(run)
         folder = folder / MODEL if (folder / MODEL).is_dir() else folder
         if not (folder / DESIGN).is_file():
             raise InputError(f"{run} holds no trained model. Give a folder that modbias vqa train has completed.")
@@ -79,7 +79,7 @@ class Classifier:
         """A model that was trained on feature files needs `features`: one with a row named as the photo is."""
         if not words(question := printable(question)):
             raise InputError("The question has no words. Give the photo first, then the question.")
-        regions, boxes = self._regions(Path(os.path.expanduser(photo)), features)
+        regions, boxes = self._regions(user_path(photo), features)
         tokens, spoken, _ = tokenize(self.tokenizer, [question], [""])
         picture = torch.tensor(regions)[None], torch.tensor(boxes)[None], torch.ones(1, len(boxes), dtype=torch.bool)
         with torch.no_grad():
@@ -100,7 +100,7 @@ class Classifier:
                 return self._encoder.encode([read_photo(photo, MAX_SIDE)])[0], GRID
             except UnreadableMedia as error:
                 raise InputError(f"Cannot read {error}. Give a photo.") from None
-        if not (files := feature_files([Path(os.path.expanduser(features))] if features else [])):
+        if not (files := feature_files([user_path(features)] if features else [])):
             raise InputError("This model was trained on feature files. Give --features a file with the photo's row.")
         (found,) = from_files(files, [image_id(photo.stem)], lambda steps, *_: steps).regions.values()
         if found.rows.width != self.design.feature_size:

@@ -15,7 +15,7 @@ from modbias.data.decoding import UnreadableMedia
 from modbias.data.items import Line
 from modbias.data.media import Media
 from modbias.errors import InputError, RequestFailed, first_line
-from modbias.options import OneOrSeveral, Options
+from modbias.options import OneOrSeveral, Options, user_path
 from modbias.protocol import defaults
 from modbias.protocol.judgements import Judgement, Passes, judge
 from modbias.protocol.prompts import rotations, write_prompt
@@ -141,7 +141,7 @@ def ask(
         raise InputError("ask takes one mitigation. To try them all and rank them, run: modbias audit --mitigate all")
     asked = _Asked.checked(caption=None if is_blank(caption) else caption, option=option or ())
     try:
-        shown = settings.viewer.show(Path(os.path.expanduser(media)))
+        shown = settings.viewer.show(user_path(media))
     except UnreadableMedia as error:
         raise InputError(f"Cannot show {error}. Give a picture or a video.") from None
     scorer, notes = _scorer(model, processor, settings, progress)
@@ -156,7 +156,7 @@ def _scorer(model: Any, processor: Any, settings: Settings, progress: bool) -> t
     """With what the user should know about it."""
     if not isinstance(model, str | os.PathLike | None):
         return choose_model(model, processor, settings).load(), []
-    place = Path(os.path.expanduser(model or defaults.MODEL))
+    place = user_path(model or defaults.MODEL)
     files = sorted(
         (str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in place.rglob("*") if path.is_file()
     )

@@ -1,6 +1,5 @@
 """modbias audit."""
 
-import os
 import re
 import time
 from collections.abc import Mapping, Sequence
@@ -20,6 +19,7 @@ from modbias.data.sampling import draw_samples
 from modbias.errors import InputError
 from modbias.launch import process_count
 from modbias.models.trained import read_seen
+from modbias.options import user_path
 from modbias.protocol import defaults
 from modbias.protocol.scorer import Scorer
 from modbias.protocol.settings import Settings
@@ -106,7 +106,7 @@ def _lead(
         own_data = read_dataset(data, settings.seed, settings.column, settings.media_dir, settings.task)
     data_name = own_data.name if own_data else "probes"
     choice = choose_model(model, processor, settings)
-    folder = Path(os.path.expanduser(out or f"runs/{_slug(data_name)}-{_slug(Path(choice.name).name)}"))
+    folder = user_path(out or f"runs/{_slug(data_name)}-{_slug(Path(choice.name).name)}")
 
     with run_folder.claim(folder):
         with closing(Store(folder / run_folder.MEDIA)) as seen:

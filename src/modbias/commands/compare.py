@@ -1,12 +1,12 @@
 """modbias compare."""
 
-from os.path import expanduser
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from modbias.commands.result import AuditResult, ComparisonResult
 from modbias.errors import InputError
+from modbias.options import user_path
 from modbias.protocol import defaults
 from modbias.report.page import comparison_page
 from modbias.runs.comparing import Comparison, compare_runs
@@ -21,8 +21,8 @@ Run = str | Path | AuditResult
 def compare(*runs: Run | list[Run], out: str | Path | None = None) -> ComparisonResult:
     """Put runs on the same items side by side, and pair each with the first. Writes a page, and its figures as JSON."""
     listed = [run for given in runs for run in (given if isinstance(given, list | tuple) else [given])]
-    comparison = compare_runs([run.folder if isinstance(run, AuditResult) else Path(expanduser(run)) for run in listed])
-    folder = Path(expanduser(out or defaults.COMPARISON))
+    comparison = compare_runs([run.folder if isinstance(run, AuditResult) else user_path(run) for run in listed])
+    folder = user_path(out or defaults.COMPARISON)
     if not _is_free(folder):
         raise InputError(
             f"{folder} is a file, or holds a {PAGE} or {FIGURES} of another kind. Give --out another folder."

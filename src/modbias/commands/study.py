@@ -1,6 +1,5 @@
 """modbias study."""
 
-import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -20,7 +19,7 @@ from modbias.finetuning.running import check_start
 from modbias.finetuning.settings import Settings
 from modbias.finetuning.study import STUDY, pool
 from modbias.models.trained import DESCRIPTION
-from modbias.options import OneOrSeveral, Options
+from modbias.options import OneOrSeveral, Options, user_path
 from modbias.protocol.settings import Questioning
 from modbias.report.study import study_chart, study_page
 from modbias.report.terminal import announce
@@ -66,7 +65,7 @@ def study(
     if taken := sorted(options.keys() & {name for changes in arms.ARMS.values() for name in changes}):
         raise InputError(f"A study sets {taken[0]} for each arm. Leave it out, and choose with --arm.")
     shared = Settings.given(model=model, **options)
-    folder = Path(os.path.expanduser(out))
+    folder = user_path(out)
     starts: dict[str, Any] = {arms.ASSEMBLED: {"vision": vision, "llm": llm}}
     trainings = {
         name: Settings.given(**options, **changes, **starts.get(name, {"model": model}))

@@ -1,6 +1,5 @@
 """modbias train."""
 
-import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -17,6 +16,7 @@ from modbias.finetuning.materials import gather_materials
 from modbias.finetuning.record import TrainingRecord
 from modbias.finetuning.running import carry_out, check_start
 from modbias.finetuning.settings import Settings
+from modbias.options import user_path
 from modbias.report.card import curves_picture, model_card
 from modbias.report.terminal import announce, progress_bar
 from modbias.storage import write_atomically
@@ -64,7 +64,7 @@ def train(
     """
     given = locals()
     settings = Settings.given(**{name: given[name] for name in Settings.model_fields})
-    return train_with(data, settings, Path(os.path.expanduser(out)), progress)
+    return train_with(data, settings, user_path(out), progress)
 
 
 def train_with(

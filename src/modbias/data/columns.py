@@ -18,9 +18,10 @@ COLUMNS: Columns = {name: (name,) for name in Item.model_fields} | {
     "caption": ("caption", "captions"),
     "group": ("group", "source_group"),
 }
-# Passing over one of these would change the audit without a word.
+# Passing over one of these would change an audit or a training run without a word.
 LOOKALIKES = {
     "caption": ("text", "description", "sentence", "alt_text", "caption_text", "image_caption", "video_caption"),
+    "label": ("category", "class", "answer", "target"),
     "question": (),
     "options": ("choices", "candidates"),
     "group": ("group_id",),
@@ -64,7 +65,7 @@ def check_columns(table: Table, columns: Columns, renamed: Mapping[str, str], ne
         )
 
     spread = _option_columns(named) if "options" in absent - set(renamed) and "question" not in absent else []
-    for name in LOOKALIKES:
+    for name in (name for name in LOOKALIKES if name != "label" or name in absent):
         if name not in renamed and (other := _lookalike(name, columns | {"": tuple(spread)}, filled)):
             raise InputError(
                 f"{table.path}: {name!r} is missing from rows that have {other!r}. "

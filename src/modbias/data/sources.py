@@ -16,6 +16,7 @@ from modbias.data.layouts.files import is_hidden
 from modbias.data.layouts.label_folders import label_folders_table
 from modbias.data.table import Row, Table, published
 from modbias.errors import InputError
+from modbias.options import user_path
 
 SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", ".arrow")
 PUBLISHED_FILES = ("mmworld*.json", "*videodatainfo.json", "captions_*20*.json", "annotations/captions_*.json")
@@ -42,7 +43,7 @@ LAYOUTS = {
 def open_table(data: Any, columns: Columns, media: Path | None, task: str | None) -> Table:
     if not isinstance(data, str | os.PathLike):
         return _object_table(data)
-    path = Path(os.path.expanduser(data))
+    path = user_path(data)
     if not path.exists():
         raise InputError(f"{path} does not exist. Give the path of a manifest, or of a folder that holds one.")
     files = _manifests(path) if path.is_dir() else [path]

@@ -70,6 +70,7 @@ class Writer:
         self.captions, self.objectives, self.settings = captions, objectives, settings
         labelled = [sample for sample in samples if sample.label]
         self.answers = answers_by_type([sample.item for sample in labelled])
+        self.captioned = [sample for sample in samples if sample.item.caption]
         self.asked = [sample for sample in labelled if sample.item.question]
         self.classified: dict[str, list[Sample]] = defaultdict(list)
         for sample in labelled:
@@ -80,8 +81,7 @@ class Writer:
         if "answering" in self.objectives and sample.label and (sample.item.question or len(self.classified) > 1):
             yield from (self._question(kind, sample, random) for kind in kinds)
         if "captioning" in self.objectives and sample.item.caption:
-            caption = random.choice(self.captions.get(sample.id) or [sample.item.caption])
-            yield Example("captioning", sample, Prompt("", DESCRIBE, None, ()), reply=caption)
+            yield self._description(sample, random)
 
     def longest(self, sample: Sample) -> Example:
         """The item with its longest caption, to see whether that fits the model."""
@@ -90,6 +90,15 @@ class Writer:
         return Example(
             "matching", sample, write_prompt(caption, item.question or self.settings.question, item.options or ())
         )
+
+    def _description(self, sample: Sample, random: Random) -> Example:
+        """Half the time, conflict training puts another item's caption in the way."""
+        own = self.captions.get(sample.id) or [str(sample.item.caption)]
+        stranger = random.choice(self.captioned)
+        misleads = self.settings.mix == "conflict" and self.settings.trust == 1 and random.random() < 0.5
+        wrong = stranger.item.caption if misleads and stranger.source != sample.source else None
+        prompt = write_prompt(None if wrong in own else wrong, DESCRIBE, ())
+        return Example("captioning", sample, prompt, reply=random.choice(own))
 
     def _question(self, kind: str, sample: Sample, random: Random) -> Example:
         item, own = sample.item, self._side(sample, random)

@@ -1,6 +1,5 @@
 """A DATA folder: finding its question files, and telling training from validation from test."""
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ from pydantic import BaseModel, ValidationError
 from modbias.data.layouts.coco import vqa_answers_name
 from modbias.data.layouts.files import walk
 from modbias.errors import InputError
+from modbias.options import user_path
 from modbias.questions.records import OOD_FIELDS, Question, read_annotations, read_asked, read_questions
 from modbias.questions.splits import changing_prior, hold_out_validation
 from modbias.storage import key
@@ -61,7 +61,7 @@ class Files:
     """The annotated questions under a folder, or in one file."""
 
     def __init__(self, data: str | Path) -> None:
-        path = Path(os.path.expanduser(data))
+        path = user_path(data)
         if not path.exists():
             raise InputError(f"{path} does not exist. Give a folder with VQA's questions and annotations files.")
         self.name = data_name(data)
@@ -171,7 +171,7 @@ class Files:
 
 
 def data_name(data: str | Path) -> str:
-    return Path(os.path.expanduser(data)).resolve().name
+    return user_path(data).resolve().name
 
 
 def read_split(folder: Path) -> SplitRecord | None:

@@ -1,10 +1,8 @@
 """Features for people with only photos: SigLIP's patches, pooled to a grid of regions."""
 
-import os
 from collections.abc import Sequence
 from functools import cached_property
 from math import isqrt
-from pathlib import Path
 from typing import Any, cast
 
 import torch
@@ -15,6 +13,7 @@ from modbias.errors import InputError, first_line
 from modbias.models.origins import revision
 from modbias.models.quiet import quiet
 from modbias.models.tuning import contiguous_patches, keep_freed_memory
+from modbias.options import user_path
 from modbias.stats import Singles
 
 
@@ -22,7 +21,7 @@ class Siglip:
     """The weights load on first use, which a full cache spares."""
 
     def __init__(self, name: str, device: torch.device, side: int, trained_with: str | None) -> None:
-        is_folder = (folder := Path(os.path.expanduser(name))).is_dir()
+        is_folder = (folder := user_path(name)).is_dir()
         self.name, self.device, self.side = str(folder.resolve()) if is_folder else name, device, side
         with quiet():
             present = revision(self.name, "config.json", "--vision")

@@ -1,12 +1,12 @@
 """modbias vqa ask."""
 
-import os
 from pathlib import Path
 
 from modbias.classifiers.saved import Answer, Classifier
 from modbias.data.decoding import UnreadableMedia, read_photo
 from modbias.data.media import MAX_SIDE
 from modbias.errors import InputError
+from modbias.options import user_path
 from modbias.report.vqa.attention import with_attention
 
 
@@ -23,7 +23,7 @@ def ask(
 
     For many questions, keep a `Classifier`.
     """
-    drawing = Path(os.path.expanduser(attention)) if attention else None
+    drawing = user_path(attention) if attention else None
     if drawing and (
         drawing.exists() or drawing.suffix.lower() not in (".png", ".jpg", ".jpeg") or not drawing.parent.is_dir()
     ):
@@ -31,7 +31,7 @@ def ask(
     answer = Classifier(run, device).ask(photo, question, features)
     if drawing:
         try:
-            picture = read_photo(Path(os.path.expanduser(photo)), MAX_SIDE)
+            picture = read_photo(user_path(photo), MAX_SIDE)
         except UnreadableMedia as error:
             raise InputError(f"Cannot read {error}. Give the photo, or leave --attention out.") from None
         with_attention(picture, answer.boxes, answer.attention).save(drawing)

@@ -1,7 +1,6 @@
 """modbias vqa train, and modbias vqa study."""
 
 import json
-import os
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from functools import partial
@@ -19,6 +18,7 @@ from modbias.classifiers.settings import Settings
 from modbias.commands.vqa.result import TrainingResult
 from modbias.errors import InputError
 from modbias.models.tuning import keep_freed_memory
+from modbias.options import user_path
 from modbias.questions.corpus import Files, data_name
 from modbias.report.terminal import progress_bar
 from modbias.report.vqa.page import Example, vqa_page
@@ -64,7 +64,7 @@ def train(
     """
     given = locals()
     settings = Settings.checked(**{name: given[name] for name in Settings.model_fields})
-    folder = Path(os.path.expanduser(out or f"runs/{data_name(data)}-{_folder_name(settings)}"))
+    folder = user_path(out or f"runs/{data_name(data)}-{_folder_name(settings)}")
     return _carry_out(data, {folder: settings}, folder, run_folder.claim, progress)
 
 
@@ -83,7 +83,7 @@ def study(
     crossed = list(product(_listed(backbone, BACKBONES), _listed(method, METHODS), _listed(seed, ())))
     if not 0 < len(crossed) <= MAX_RUNS:
         raise InputError(f"A study takes 1 to {MAX_RUNS:,} runs, not {len(crossed):,}. Check the methods and seeds.")
-    folder = Path(os.path.expanduser(out or f"runs/{data_name(data)}-study"))
+    folder = user_path(out or f"runs/{data_name(data)}-study")
     runs = {folder / _folder_name(settings): settings for settings in (shared.trying(*each) for each in crossed)}
     return _carry_out(data, runs, folder, _claim_study, progress)
 
