@@ -56,8 +56,8 @@ def study(
     """Train each arm on one data set at an equal budget, and audit them and the untrained model on another.
 
     `arm` names some of them; by default all are trained. Those that the folder holds stay in the table.
-    Other options are `train`'s, and those that say how to read
-    and show data apply to the audits too. The same call resumes a killed study.
+    Other options are `train`'s, and those that say how to read and show data apply to the audits too. The same call
+    resumes a killed study.
     """
     plan = _Plan.checked(
         arm=arm or tuple(arms.ARMS), audit_seed=audit_seed, audit_choices=audit_choices, audit_limit=audit_limit

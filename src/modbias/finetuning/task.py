@@ -1,7 +1,7 @@
 """What the training loop needs: batches of examples, their loss, and validation."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import lru_cache
 from statistics import fmean
 
@@ -110,22 +110,17 @@ class Teaching:
             loaded.append(Loaded(reading, start))
         return examples, loaded
 
-    def _marks(self, batch: Batch) -> Sequence[tuple[torch.Tensor, float]]:
-        """Each example's loss, and whether it picked the item's label or, for a caption, the share of right tokens."""
-        marks = []
-        for example, logits in zip(batch[0], self.model(batch[1]), strict=True):
-            if example.reply:
-                wanted = torch.tensor(self.chat.reply(example.reply), device=logits.device)
-                marks.append(
-                    (cross_entropy(logits.float(), wanted), float((logits.argmax(-1) == wanted).float().mean()))
-                )
-            else:
-                letters = self.chat.letters(logits)[0, : len(example.shares)]
-                chosen = example.prompt.options[int(letters.argmax())]
-                marks.append(
-                    (-(letters * letters.new_tensor(example.shares)).sum(), float(chosen == example.sample.label))
-                )
-        return marks
+    def _marks(self, batch: Batch) -> list[tuple[torch.Tensor, float]]:
+        return list(map(self._mark, batch[0], self.model(batch[1])))
+
+    def _mark(self, example: Example, logits: torch.Tensor) -> tuple[torch.Tensor, float]:
+        """The loss, and whether the item's label was picked or, for a caption, the share of right tokens."""
+        if example.reply:
+            wanted = torch.tensor(self.chat.reply(example.reply), device=logits.device)
+            return cross_entropy(logits.float(), wanted), float((logits.argmax(-1) == wanted).float().mean())
+        letters = self.chat.letters(logits)[0, : len(example.shares)]
+        chosen = example.prompt.options[int(letters.argmax())]
+        return -(letters * letters.new_tensor(example.shares)).sum(), float(chosen == example.sample.label)
 
 
 @lru_cache(maxsize=2)

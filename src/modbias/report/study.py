@@ -19,28 +19,17 @@ def study_digest(study: Study) -> Digest:
         (row.name, *(PERCENT.value(row.figures[condition]) for condition in CONDITIONS), minutes(row.seconds))
         for row in study.rows
     ]
-    indices = [
-        (
-            row.name,
-            *(INDEX.value(f[name]) for name in ("TBI", "VBI")),
-            ABSOLUTE_POINTS.value(f["MRS"]),
-            POINTS.text(f["lean"]),
-        )
-        for row in study.rows
-        for f in [row.figures]
-    ]
+    scales = {"TBI": INDEX.value, "VBI": INDEX.value, "MRS": ABSOLUTE_POINTS.value, "lean": POINTS.text}
+    indices = [(row.name, *(write(row.figures[name]) for name, write in scales.items())) for row in study.rows]
     tables = [
         Table("Accuracies in percent, and minutes of training", ("Model", *CONDITIONS, "Minutes"), accuracies),
-        Table("Indices, with the 95% interval of the lean", ("Model", "TBI", "VBI", "MRS", "lean"), indices),
-        *(
-            Table(
-                title,
-                ("Model", "AMC-T", "BL"),
-                [(n, *(SHARE_CHANGE.text(f[c]) for c in ("AMC-T", "BL"))) for n, f in rows.items()],
-            )
-            for title, rows in _changes(study).items()
-        ),
+        Table("Indices, with the 95% interval of the lean", ("Model", *scales), indices),
     ]
+    for title, changes in _changes(study).items():
+        rows = [
+            (name, SHARE_CHANGE.text(each["AMC-T"]), SHARE_CHANGE.text(each["BL"])) for name, each in changes.items()
+        ]
+        tables.append(Table(title, ("Model", "AMC-T", "BL"), rows))
     return Digest([sentence], tables, list(_notes(study)))
 
 
