@@ -76,7 +76,7 @@ def test_the_ranking_prefers_a_fix_that_keeps_the_caption(run, colours):
     assert (first.variant, first.standing, first.gain.value, first.over_dropping.value) == ("contrast", "works", 0.5, 0)
     assert (second.variant, second.standing) == ("drop-caption", "helps, at a cost")
     assert [fix.standing for fix in rest] == ["no measurable help"] * (len(MITIGATIONS) - 2)
-    assert first.accuracy["AMC-T"].low == pytest.approx(result.variants["contrast"].change.accuracy["AMC-T"].low)
+    assert all(figure == result.variants["contrast"].change.accuracy[name] for name, figure in first.accuracy.items())
     assert result.variants["contrast"].change.level == 1 - 0.05 / len(MITIGATIONS)
     command = shlex.split(repr(result).splitlines()[-1])
     assert (command[:2], command[-2:]) == (["modbias", "ask"], ["--mitigate", "contrast"])

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from modbias.protocol.outcomes import Outcomes
 from modbias.protocol.variants import DROP_CAPTION, PLAIN
-from modbias.stats import Figure, Floats, estimate, mean
+from modbias.stats import Figure, Floats, difference, estimate, mean
 
 MOST_LOSS = 0.03
 # What each condition turns into when the caption is dropped.
@@ -40,10 +40,12 @@ def rank(variants: dict[str, Outcomes], alpha: float) -> list[Fix]:
         base = plain.take(answered)
         before, dropped = _rights(base), _rights(base, WITHOUT_CAPTION)
         after = dropped if name == DROP_CAPTION else _rights(other.take(answered))
-        changes = [*(after - before), *((after - start)[:2].mean(axis=0) for start in (before, dropped))]
-        wrong, true, alone, gain, over = filter(
-            None, (estimate(mean(each, -1, 1), base.sets, alpha) for each in changes)
-        )
+        pairs = [
+            *zip(after, before, strict=True),
+            *((after[:2].mean(0), each[:2].mean(0)) for each in (before, dropped)),
+        ]
+        changes = (estimate(difference(mean(new, 0, 1), mean(old, 0, 1)), base.sets, alpha) for new, old in pairs)
+        wrong, true, alone, gain, over = filter(None, changes)
         costs = any(figure.side < 0 or round(figure.value, 9) < -MOST_LOSS for figure in (true, alone))
         standing = Standing.NO_HELP if wrong.side < 1 else Standing.COSTS if costs else Standing.WORKS
         accuracy = dict(zip(WITHOUT_CAPTION, (wrong, true, alone), strict=True))
