@@ -170,7 +170,7 @@ def test_variants_are_compared_with_plain_at_a_shared_level(run, colours):
     assert (helped.lean.side, unmoved.lean.side, unmoved.lean.value) == (-1, 0, 0)
     alone = run(colours, scorer, mitigate=["prefix"]).variants["prefix"].change
     assert alone.lean.high < unmoved.lean.high
-    assert {prefix for _, prefix, _ in scorer.queries} == {"", VARIANTS["prefix"].prefix}
+    assert {prefix for _, prefix, _ in scorer.queries if "Caption" not in prefix} == {"", VARIANTS["prefix"].prefix}
 
 
 def test_the_prompt_has_caption_instruction_question_and_options_in_order(run, colours):

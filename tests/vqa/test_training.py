@@ -35,10 +35,10 @@ def say_if_connected():
 
 atexit.register(say_if_connected)
 crew = Crew(None, None)
-say_if_connected()
 both, one, neither = weights = [torch.nn.Parameter(torch.ones(2)) for _ in range(3)]
 ((crew.rank + 1) * both + (4 * one if crew.rank else 0)).sum().backward()
 crew.average_gradients(weights)
+say_if_connected()  # a thread has its name once it has worked
 assert (crew.size, both.grad.tolist(), one.grad.tolist(), neither.grad) == (2, [1.5, 1.5], [2, 2], None)
 try:
     crew.on_each(lambda: 1 / (1 - crew.rank))
