@@ -86,6 +86,11 @@ def test_labels_under_another_name_are_not_passed_over(train, colours):
     assert train(renamed, column={"label": ""}).record.objectives == ("captioning",)
 
 
+def test_matching_only_with_nothing_held_out(train, monkeypatch, tmp_path):
+    monkeypatch.setenv("MODBIAS_CACHE", str(tmp_path / "cache"))
+    assert len(train(mix="matching", validation=0).record.losses) == 3
+
+
 def test_accumulation_equals_a_larger_batch(train):
     whole, parts = (train(out=str(n), batch_size=4 // n, accumulation=n, fusion="cross-attention") for n in (1, 2))
     assert parts.record.losses == pytest.approx(whole.record.losses, abs=1e-4)

@@ -34,7 +34,7 @@ class Materials:
     def sources(self) -> list[Source]:
         """All that is to be encoded."""
         train, validation = self.split.train, self.split.validation
-        greyed = validation + (train if self.writer.settings.mix == "conflict" else [])
+        greyed = self.split.examined + (train if self.writer.settings.mix == "conflict" else [])
         shapes = [sample.shape for sample in greyed if "answering" in self.writer.objectives]
         return [*train, *validation, *shapes]
 

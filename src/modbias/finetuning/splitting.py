@@ -20,6 +20,11 @@ class Split:
     spare: list[Sample]  # of the held-out groups, what validation does not use
     steps: int
 
+    @property
+    def examined(self) -> list[Sample]:
+        """With nothing held out, one training item shows at least that the weights work."""
+        return self.validation or self.train[:1]
+
 
 def split(samples: Sequence[Sample], settings: Settings) -> Split:
     """Whole groups are held out. Items that a short schedule never reaches are left out, and so are never encoded."""

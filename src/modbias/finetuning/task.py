@@ -76,7 +76,7 @@ class Teaching:
         losses: list[float] = []
         rights: dict[str, list[float]] = defaultdict(list)
         self.model.eval()
-        samples = self.split.validation or self.split.train[:1]  # to show at least that the weights work
+        samples = self.split.examined
         for start in range(0, len(samples), self.settings.batch_size):
             examples = [
                 example
