@@ -59,13 +59,13 @@ class Encodings:
     def _encode(self, source: Source) -> None:
         sight, start = self._names(source)
         try:
-            inputs = self.runner.stem(self.show(source), [ANY_PROMPT]).inputs
+            stem = self.runner.stem(self.show(source), [ANY_PROMPT])
         except RequestFailed as error:
             what = source if isinstance(source, Shape) else f"item {source.id!r:.80}"
             raise InputError(f"Cannot train on {what}: {error}. Remove it, or lower --frames.") from None
         if not self.shelf.path(sight).exists():
-            self.shelf[sight] = vars(look(self.runner.model, self.runner.placed(inputs)))
-        self.shelf[start] = {name: value for name, value in inputs.items() if not name.startswith("pixel_")}
+            self.shelf[sight] = vars(look(self.runner.model, self.runner.placed(stem.inputs)))
+        self.shelf[start] = stem.without_pixels
 
     def _names(self, source: Source) -> tuple[str, str]:
         return _digest(source), key(_digest(source), self.runner.chat.lead)

@@ -34,8 +34,7 @@ def can_pack(runner: Runner, media: Media) -> bool:
         with torch.no_grad():
             stem = runner.stem(media, [ANY_PROMPT])
             prompt = stem.inputs["input_ids"][0].tolist() + stem.tails[0]
-            start = {name: value for name, value in stem.inputs.items() if not name.startswith("pixel_")}
-            example = Loaded(Reading(look(model, runner.placed(stem.inputs)), prompt), start)
+            example = Loaded(Reading(look(model, runner.placed(stem.inputs)), prompt), stem.without_pixels)
             exact = runner.chat.letters(plain(runner, media, [ANY_PROMPT])[0][None])
 
             def agrees(logits: list[torch.Tensor]) -> bool:

@@ -40,6 +40,10 @@ class Stem:
         """If so, visual tokens are not treated as words are. In half precision, a check could miss that."""
         return any(name.endswith("token_type_ids") for name in self.inputs)
 
+    @property
+    def without_pixels(self) -> Inputs:
+        return {name: value for name, value in self.inputs.items() if not name.startswith("pixel_")}
+
     def continued(self, tokens: list[int]) -> Inputs:
         """The inputs for text after the stem. With cross-attention, it sees the pictures that the stem's end sees."""
         inputs = {"input_ids": torch.tensor([tokens])}
