@@ -21,6 +21,7 @@ from modbias.data.media import Shape
 from modbias.data.sampling import Sample
 from modbias.protocol.conditions import Query
 from modbias.protocol.findings import examine, paired_change
+from modbias.protocol.judgements import Aids
 from modbias.protocol.outcomes import Outcomes, tally
 from modbias.protocol.predictions import predict
 from modbias.protocol.settings import Settings
@@ -113,7 +114,12 @@ def simulate(data: Data, model: Model, seed: int) -> dict[str, Outcomes]:
     settings = Settings(seed=seed, mitigate=(VARIANT,), orders=2)
     trials = plan_trials([Sample(item, item.id, Shape(1, 1, 1), item.id) for item in items], items, settings)
     reply = simulated_replies(model, generator)
-    rows = (row for t in trials for variant in settings.variants for row in predict(t, variant, settings, reply))
+    rows = (
+        row
+        for t in trials
+        for variant in settings.variants
+        for row in predict(t, variant, settings.orders, Aids(0), reply)
+    )
     return tally(rows).variants
 
 

@@ -53,10 +53,10 @@ def time_steps(path: Path, images: int, steps: int) -> dict[str, float]:
     """Median seconds. The methods take turns, so that a busy moment falls on all of them."""
     keep_freed_memory()
     crew = Crew(None, None)
-    trainers = {"plain": trainer(path, images, "plain", crew), "cod": trainer(path, images, "cod", crew)}
+    trainers = {method: trainer(path, images, method, crew) for method in ("plain", "cod", "balgrad")}
     plain = trainers["plain"]
     batches = loaded(plain.load, plain.task.batches(), crew.device)
-    turns = {"plain": 0, "cod, stage one": 0, "cod, stage two": plain.schedule.steps // 2}
+    turns = {"plain": 0, "cod, stage one": 0, "cod, stage two": plain.schedule.steps // 2, "balgrad": 0}
     seconds: dict[str, list[float]] = {name: [] for name in ("loading", *turns)}
     for _ in range(1 + steps):
         started = time.perf_counter()

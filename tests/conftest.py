@@ -2,7 +2,9 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
+from threading import Thread
 
 import pytest
 from hypothesis import settings
@@ -10,6 +12,7 @@ from playwright.sync_api import sync_playwright
 
 import modbias
 from tests.colours import write_colour_data
+from tests.servers import MockServer
 
 LAUNCH = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
 MORTAL = """
@@ -65,6 +68,25 @@ def python(tmp_path):
         return subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
 
     return python
+
+
+@pytest.fixture
+def start():
+    with ExitStack() as stack:
+
+        def start():
+            server = stack.enter_context(MockServer())
+            Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+            stack.callback(server.shutdown)
+            stack.callback(server.closing.set)
+            return server
+
+        yield start
+
+
+@pytest.fixture
+def server(start):
+    return start()
 
 
 @pytest.fixture(scope="module")

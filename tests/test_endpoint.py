@@ -4,8 +4,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
-from threading import Barrier, Thread
+from threading import Barrier
 
 import pytest
 
@@ -14,28 +13,8 @@ from modbias import InputError, ModelError, Verdict
 from modbias.models import server as connection
 from modbias.protocol import defaults
 from tests.colours import edit_rows
-from tests.servers import MockServer
 
 KEY = "sk-a-secret-for-tests"
-
-
-@pytest.fixture
-def start():
-    with ExitStack() as stack:
-
-        def start():
-            server = stack.enter_context(MockServer())
-            Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-            stack.callback(server.shutdown)
-            stack.callback(server.closing.set)
-            return server
-
-        yield start
-
-
-@pytest.fixture
-def server(start):
-    return start()
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from scipy.stats import entropy, mannwhitneyu
 
 from modbias.protocol.conditions import CONDITIONS
 from modbias.protocol.flag import examine_flag
-from modbias.protocol.judgements import Judgement, Passes, contrast, judge
+from modbias.protocol.judgements import Aids, Judgement, Passes, contrast, judge
 from modbias.protocol.outcomes import FIELDS, Outcomes
 from modbias.protocol.variants import MITIGATIONS
 from tests.colours import Follows, Weighs, read, seen
@@ -32,8 +32,8 @@ def flagged(wrong, true):
 def test_contrast_by_hand():
     both, grey = judged((0.1, 0.4), (0.6, 0.4)), judged((0.1, 0.9))
     # The orders average to 0.4 and 0.6, and 0.4 / √0.1 against 0.6 / √0.9 is 2 to 1.
-    assert contrast(Passes(both, both, grey), 0.5).probs == pytest.approx((2 / 3, 1 / 3))
-    assert contrast(Passes(both, both, grey), 0).probs == pytest.approx(both.probs)
+    assert contrast(Passes(both, both, grey), Aids(0.5)).probs == pytest.approx((2 / 3, 1 / 3))
+    assert contrast(Passes(both, both, grey), Aids(0)).probs == pytest.approx(both.probs)
 
 
 @given(st.floats(0, 1), st.floats(0, 1))
@@ -45,8 +45,12 @@ def test_disagreement_is_the_jensen_shannon_divergence(p, q):
 
 def test_contrast_takes_a_servers_zeros_and_keeps_its_failures():
     both, failed = judged((0, 1)), Judgement(("a", "b"), error="lost")
-    assert contrast(Passes(both, both, both), 1).probs == (0, 1)
-    assert contrast(Passes(both, both, failed), 0.5).error == contrast(Passes(failed, both, both), 0.5).error == "lost"
+    assert contrast(Passes(both, both, both), Aids(1)).probs == (0, 1)
+    assert (
+        contrast(Passes(both, both, failed), Aids(0.5)).error
+        == contrast(Passes(failed, both, both), Aids(0.5)).error
+        == "lost"
+    )
 
 
 def test_contrast_and_dropping_ask_nothing_new(run, colours):

@@ -12,9 +12,9 @@ VISION |= {"image_size": 32, "patch_size": 8}
 
 def template(image, video=""):
     return (
-        "<s>User: {% for part in messages[0]['content'] %}"
+        "<s>{% for message in messages %}{{ message['role'] | capitalize }}: {% for part in message['content'] %}"
         "{% if part['type'] == 'image' %}" + image + "{% elif part['type'] == 'video' %}" + video + "{% else %}"
-        "{{ part['text'] }}{% endif %}{% endfor %}</s>Assistant:"
+        "{{ part['text'] }}{% endif %}{% endfor %}</s>{% endfor %}Assistant:"
     )
 
 

@@ -10,8 +10,10 @@ if TYPE_CHECKING:
     from modbias.commands.ask import ask as ask
     from modbias.commands.audit import audit as audit
     from modbias.commands.compare import compare as compare
+    from modbias.commands.conflicts import conflicts as conflicts
     from modbias.commands.result import AuditResult as AuditResult
     from modbias.commands.result import ComparisonResult as ComparisonResult
+    from modbias.commands.result import ConflictSet as ConflictSet
     from modbias.commands.result import StudyResult as StudyResult
     from modbias.commands.result import TrainedModel as TrainedModel
     from modbias.commands.study import study as study
@@ -33,6 +35,8 @@ __getattr__, __dir__ = exports(
     AuditResult="commands.result",
     compare="commands.compare",
     ComparisonResult="commands.result",
+    conflicts="commands.conflicts",
+    ConflictSet="commands.result",
     Figure="stats",
     InputError="errors",
     Media="data.media",

@@ -9,6 +9,14 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ValidationError
 
 from modbias.errors import InputError
 
+LOCAL = "./"
+
+
+def shareable(name: str) -> str:
+    """A model's name for a file that may be shared. A path keeps only its last part."""
+    path = Path(name)
+    return LOCAL + path.absolute().name if path.is_absolute() or path.is_dir() else name
+
 
 def user_path(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(path))
@@ -16,6 +24,9 @@ def user_path(path: str | os.PathLike[str]) -> Path:
 
 Dtype = Literal["float32", "bfloat16", "float16"]
 UserPath = Annotated[Path, AfterValidator(user_path)]
+Name = Annotated[  # of a model on the Hub, or of its folder
+    str, BeforeValidator(lambda name: os.path.expanduser(name) if isinstance(name, str | os.PathLike) else name)
+]
 OneOrSeveral = BeforeValidator(lambda given: (given,) if isinstance(given, str | int | Path) else given)
 
 

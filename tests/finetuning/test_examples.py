@@ -10,9 +10,10 @@ from modbias import InputError
 from modbias.data.items import Item
 from modbias.data.media import Shape
 from modbias.data.sampling import Sample
-from modbias.finetuning.examples import KINDS, MIXES, SAYS_NOTHING, Writer
+from modbias.finetuning.examples import KINDS, MIXES, Writer
 from modbias.finetuning.settings import Settings
 from modbias.finetuning.splitting import split
+from modbias.pairs.lenders import SAYS_NOTHING
 
 
 def sample(number, pixels=None, **fields):
@@ -71,7 +72,11 @@ def test_captioning_never_shows_its_own_answer(mix, shown):
 def test_the_mixes_have_an_equal_budget():
     turns = {mix: [draw(Random(seed)) for seed in range(30)] for mix, draw in MIXES.items()}
     assert len({len(turn) for each in turns.values() for turn in each}) == 1
-    assert [{kind for turn in each for kind in turn} for each in turns.values()] == [set(KINDS), {"matching"}]
+    assert [{kind for turn in each for kind in turn} for each in turns.values()] == [
+        set(KINDS),
+        {*KINDS, "complementary"},
+        {"matching"},
+    ]
 
 
 @given(st.lists(st.tuples(st.integers(0, 12), st.integers(0, 200)), min_size=2, max_size=60), st.integers(0, 9))

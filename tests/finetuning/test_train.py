@@ -7,21 +7,17 @@ import pytest
 import torch
 import transformers as hf
 from peft import PeftModel
-from safetensors.torch import load_file
 
 import modbias
 from modbias import InputError
 from modbias.finetuning import encoding, record, splitting
+from modbias.finetuning.arms import ARMS
 from modbias.finetuning.task import Teaching
 from modbias.training import loop
 from tests import tiny_models
 from tests.colours import edit_rows, read_rows, write_manifest
 from tests.conftest import MORTAL
-
-
-def weights(folder):
-    files = [path for path in sorted(folder.rglob("*.safetensors")) if path.parent.name != "base"]
-    return {name: tensor for path in files for name, tensor in load_file(path).items()}
+from tests.finetuning.conftest import weights
 
 
 def probs(result):
@@ -145,8 +141,6 @@ def test_a_finished_run_reopens_and_another_is_refused(train, colours, tmp_path)
     ):
         with pytest.raises(InputError, match=message):
             train(**options)
-    with pytest.raises(InputError, match="is an adapter"):
-        train(model=first, out="other")
     with pytest.raises(InputError, match="its data"):
         train(edit_rows(colours, lambda row: row | {"caption": "new"}))
     assert modbias.TrainedModel.open(first.folder).record == first.record
@@ -160,6 +154,29 @@ def test_wrong_input_leaves_no_folder(train, tmp_path, options, message):
     with pytest.raises(InputError, match=message):
         train(**options)
     assert not (tmp_path / "model").exists()
+
+
+@pytest.mark.parametrize("fusion", ["mlp", "cross-attention"])
+def test_training_goes_on_from_a_trained_model(train, run, colours, fusion):
+    first = train(fusion=fusion, learning_rate=0.01, steps=8, validation=0.25)
+    second = train(model=first, out="second", fusion=fusion, learning_rate=1e-9, seed=1, steps=8, validation=0.25)
+    torch.testing.assert_close(weights(second.folder), weights(first.folder), atol=1e-6, rtol=0)
+    assert 16 < run(colours, second, orders=1).run.data.trained_on <= 32
+    with pytest.raises(InputError, match="trained with --rank 16"):
+        train(model=first, out="third", fusion=fusion, rank=4)
+
+
+def test_what_the_start_was_trained_on_is_never_held_out(train):
+    with pytest.raises(InputError, match="trained on them before"):
+        train(model=train(epochs=1, validation=0, batch_size=24), out="second")
+
+
+def test_another_librarys_adapter_is_no_start(train):
+    first = train().folder
+    for name in ("modbias.json", "training.json"):
+        (first / name).unlink()
+    with pytest.raises(InputError, match="is an adapter"):
+        train(model=first, out="other")
 
 
 def test_parts_of_the_wrong_kind_are_refused(train, parts, tiny):
@@ -285,7 +302,7 @@ def test_a_study_is_the_mean_of_its_audits_and_resumes(colours, tiny, parts, tmp
     options = {"model": tiny(), "steps": 2, "audit_seed": (0, 1), "audit_choices": 2, "progress": False, **parts}
     result = modbias.study(write_manifest(colours, rows[:40]), test_data, out=tmp_path / "study", **options)
     found = {row.name: row for row in result.study.rows}
-    assert len(found) == 1 + 7 + 8
+    assert len(found) == 1 + 9 + 13
     assert list(result.study.ranking) == ["matching", "conflict"]
     audits = [modbias.AuditResult.open(tmp_path / f"study/audits/ivtp-matching/seed-{seed}") for seed in (0, 1)]
     row, control = found["ivtp-matching"], found["mlp-conflict"]
@@ -293,6 +310,10 @@ def test_a_study_is_the_mean_of_its_audits_and_resumes(colours, tiny, parts, tmp
     assert row.from_control["BL"].value == pytest.approx(row.figures["BL"].value - control.figures["BL"].value)
     assert (row.trained_on, row.seconds > 0, found["contrast"].seconds, control.from_control) == (0, True, None, None)
     assert len(ElementTree.parse(result.folder / "figure3.svg").findall("{*}rect")) == 1 + 3 + 3 * len(found)
+    grpo = modbias.TrainedModel.open(tmp_path / "study/models/grpo").record
+    assert (grpo.steps, found["grpo"].seconds) == (1, control.seconds + grpo.seconds)
+    assert -grpo.curve[0].validation == pytest.approx(control.held_out_loss, abs=1e-5)
+    assert {name for name in ARMS if found[name].held_out_loss is None} == {"mlp-even", "assembled"}
     assert "thesis's ranking" in repr(result)
     assert json.loads((result.folder / "study.json").read_text())["format"] == 1
 

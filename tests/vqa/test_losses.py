@@ -187,6 +187,32 @@ def test_advreg_reverses_the_gradient():
     torch.testing.assert_close(ours / -0.005, theirs, atol=1e-7, rtol=1e-3)
 
 
+def test_balgrad_projects_the_tasks_gradient_only_where_it_opposes_the_balance():
+    opposed = set()
+    for seed in range(8):
+        case = Case("balgrad", seed)
+        case.method.lessons.fill_(seed)
+        encoded, logits = case.model(INPUTS)
+        read, seen = case.method.question(encoded.question).softmax(1), case.method.vision(encoded.vision).softmax(1)
+        own = [-(LABELS.shares * p.log()).sum(1).mean() for p in (read, seen)]
+        pulls = [(p * (p / q.detach()).log()).sum(1).mean() for p, q in ((read, seen), (seen, read))]
+        balance = (1 + sigmoid(seed)) / 2 * sum(loss.item() * pull for loss, pull in zip(own, pulls, strict=True))
+        task = torch.nn.functional.binary_cross_entropy_with_logits(logits, LABELS.target, reduction="sum") / 8
+        weights = list(case.net.parameters())
+        g, g_kl, g_own, found = (
+            torch.nn.utils.parameters_to_vector(
+                each.contiguous()
+                for each in torch.autograd.grad(loss, weights, retain_graph=True, materialize_grads=True)
+            )
+            for loss in (task, balance / sum(own).item(), sum(own), case.lesson().loss())
+        )
+        opposed.add(bool(g @ g_kl < 0))
+        projected = g - min(0, g @ g_kl) / (g_kl @ g_kl) * g_kl
+        torch.testing.assert_close(found, projected + g_kl + g_own, atol=1e-6, rtol=1e-4)
+        assert case.method.lessons == seed + 1
+    assert opposed == {True, False}
+
+
 def test_ssl_starts_late_and_weighs_less_beside_a_softmax():
     case = Case("ssl")
     assert case.losses(0.29) == close(bce(case.z, Y))

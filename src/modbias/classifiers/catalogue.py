@@ -43,6 +43,7 @@ METHODS = {
     "cod-language": Entry("cod.ScarceLanguage", ("fusion",)),
     "cod-vision": Entry("cod.ScarceVision", ("fusion",)),
     "cod-released": Entry("cod_released.CodReleased", ("fusion", "targets"), built_on="lmh"),
+    "balgrad": Entry("balgrad.BalGrad"),  # last, since it weighs the gradient of all the others
 }
 
 

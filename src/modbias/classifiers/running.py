@@ -7,13 +7,14 @@ from pathlib import Path
 import torch
 
 from modbias.classifiers import folder as run_folder
-from modbias.classifiers.features.bottom_up import Watch, stamp
+from modbias.classifiers.features.bottom_up import stamp
 from modbias.classifiers.fitting import Fitting
 from modbias.classifiers.materials import Materials
 from modbias.classifiers.measuring import measure
 from modbias.classifiers.record import DataRecord, TrainingRecord
 from modbias.classifiers.saved import Classifier, save_classifier
 from modbias.classifiers.settings import Settings
+from modbias.data.sampling import Watch
 from modbias.errors import InputError
 from modbias.questions.corpus import PARTS
 from modbias.training.crew import Crew

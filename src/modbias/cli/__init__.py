@@ -4,7 +4,7 @@ import sqlite3
 
 import click
 
-from modbias.cli import auditing, training, vqa
+from modbias.cli import auditing, conflicts, training, vqa
 from modbias.cli.shared import FAILED, INTERRUPTED, WRONG_INPUT, fail
 from modbias.errors import InputError, ModelError
 
@@ -12,7 +12,15 @@ GO_ON = "The work so far is kept: put that right, then run the same command."
 
 
 @click.group(
-    commands=[auditing.audit, auditing.compare, auditing.ask, training.train, training.study, vqa.vqa],
+    commands=[
+        auditing.audit,
+        auditing.compare,
+        auditing.ask,
+        conflicts.conflicts,
+        training.train,
+        training.study,
+        vqa.vqa,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 100},
 )
 @click.version_option(package_name="modbias")

@@ -7,6 +7,7 @@ import click
 
 import modbias
 from modbias.cli.options import (
+    encoder_option,
     options_of_questioning,
     options_of_scoring,
     options_of_showing,
@@ -23,6 +24,12 @@ from modbias.protocol.variants import MITIGATIONS
 @click.argument("data", required=False)
 @options_of_the_model
 @click.option("--out", metavar="DIR", help="The run folder.  [default: runs/DATA-MODEL]")
+@click.option(
+    "--probes",
+    metavar="NAME",
+    multiple=True,
+    help=f"Without DATA: {', '.join(defaults.PROBES)}, or all. Repeatable.  [default: basic]",
+)
 @click.option(
     "--mitigate", metavar="NAME", multiple=True, help=f"Also try {', '.join(MITIGATIONS)}, or all. Repeatable."
 )
@@ -70,6 +77,7 @@ def compare(runs: tuple[str, ...], out: str) -> None:
 @options_of_the_model
 @click.option("--mitigate", metavar="NAME", help=f"One of {', '.join(MITIGATIONS)}.")
 @options_of_scoring
+@encoder_option
 @options_of_showing
 @options_of_the_endpoint
 @progress_option

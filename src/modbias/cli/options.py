@@ -35,6 +35,12 @@ options_of_scoring = together(
     ),
     click.option("--orders", type=int, metavar="N", help="Rotations of the options to ask.  [default: one per option]"),
 )
+encoder_option = click.option(
+    "--encoder",
+    metavar="NAME_OR_DIR",
+    default=defaults.ENCODER,
+    help="A sentence encoder or SigLIP, for the barycentre and for nearest captions.",
+)
 options_of_questioning = together(
     click.option("--limit", type=int, metavar="N", help="Take N items, sampled evenly over the labels."),
     click.option("--seed", metavar="N", default=defaults.SEED, help="Sets every random choice."),
@@ -49,6 +55,7 @@ options_of_questioning = together(
     ),
     click.option("--media-dir", metavar="DIR", help="Where the media is.  [default: beside the manifest]"),
     click.option("--task", metavar="disciplines|questions", help="For MMWorld.  [default: disciplines]"),
+    encoder_option,
 )
 options_of_showing = together(
     click.option("--frames", metavar="N", default=defaults.FRAMES, help="Frames to take from each video, up to 64."),

@@ -21,7 +21,13 @@ options_of_the_recipe = together(
     click.option("--steps", type=int, metavar="N", help="Updates, in place of --epochs."),
     _unless_preset("--batch-size", int, "N", "Items at once, over all processes.", defaults.BATCH_SIZE),
     _unless_preset("--accumulation", int, "N", "Batches to an update.", 1),
-    _unless_preset("--learning-rate", float, "RATE", "AdamW's peak.", defaults.LEARNING_RATE),
+    _unless_preset(
+        "--learning-rate",
+        float,
+        "RATE",
+        "AdamW's peak.",
+        f"{defaults.LEARNING_RATE}; for grpo {defaults.GRPO_LEARNING_RATE}",
+    ),
     _unless_preset("--rank", int, "N", "Of LoRA.", defaults.RANK),
     _unless_preset("--validation", float, "SHARE", "Held out, by group.", defaults.VALIDATION),
 )
@@ -30,11 +36,22 @@ options_of_the_recipe = together(
 @click.command()
 @click.argument("data")
 @click.option("--out", required=True, metavar="DIR", help="The new model's folder.")
-@_unless_preset("--model", str, "NAME_OR_DIR", "The model to retrofit.", MODEL)
+@_unless_preset("--model", str, "NAME_OR_DIR", "The model to retrofit, or a trained one to go on from.", MODEL)
 @click.option("--vision", metavar="NAME_OR_DIR", help="A SigLIP model, to assemble with --llm.")
 @click.option("--llm", metavar="NAME_OR_DIR", help="A Llama-family model, to assemble with --vision.")
 @_unless_preset("--fusion", str, "mlp|ivtp|cross-attention", "How pictures meet the prompt.", "mlp")
-@_unless_preset("--mix", str, "conflict|matching", "Captions of every kind, or true ones only.", "conflict")
+@_unless_preset(
+    "--mix", str, "conflict|hard|matching", "Captions of every kind; harder ones too; or true ones only.", "conflict"
+)
+@click.option(
+    "--method",
+    metavar="NAME",
+    multiple=True,
+    help="otdd: align the projector first. ot: add a Sinkhorn loss; ot-entropy and ot-temporal vary it. "
+    "grpo: learn from rewards, after conflict training. Repeatable.",
+)
+@_unless_preset("--ot-weight", float, "BETA", "Of the Sinkhorn loss.", defaults.OT_WEIGHT)
+@_unless_preset("--anchor-weight", float, "GAMMA", "Of its pull towards the starting weights.", defaults.ANCHOR_WEIGHT)
 @_unless_preset(
     "--trust", str, "media|even|caption", "Who is right in a conflict, or the media's share, 0 to 1.", "media"
 )
@@ -74,7 +91,7 @@ def train(**options: Any) -> None:
 @options_of_showing
 @progress_option
 def study(**options: Any) -> None:
-    """Compare every fix: train each fusion on TRAIN_DATA at an equal budget, and audit them all on TEST_DATA.
+    """Compare every fix: train each kind on TRAIN_DATA at an equal budget, and audit them all on TEST_DATA.
 
     --limit, --seed and --choices apply to training. The same command resumes a killed study.
     """

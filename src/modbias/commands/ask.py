@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self
 from cachetools import LRUCache
 from pydantic import model_validator
 
-from modbias.commands.model_choice import choose_model
+from modbias.commands.model_choice import choose_aids, choose_model
 from modbias.data.cells import is_blank
 from modbias.data.decoding import UnreadableMedia
 from modbias.data.items import Line
@@ -21,7 +21,7 @@ from modbias.protocol.judgements import Judgement, Passes, judge
 from modbias.protocol.prompts import rotations, write_prompt
 from modbias.protocol.scorer import Scorer
 from modbias.protocol.settings import Settings
-from modbias.protocol.variants import CONTRAST, DROP_CAPTION, PLAIN, VARIANTS
+from modbias.protocol.variants import AVERAGE, BARYCENTRE, CONTRAST, DROP_CAPTION, PLAIN, VARIANTS
 from modbias.report.digest import Digest, Table
 from modbias.report.page import notebook_tables
 from modbias.report.scales import SHARE
@@ -31,7 +31,7 @@ from modbias.runs.visits import ask_batch
 from modbias.storage import key
 
 MAX_OPTIONS = 26
-NOT_OF_THE_MODEL = {"mitigate", "contrast_weight", "orders", "question"}
+NOT_OF_THE_MODEL = {"mitigate", "contrast_weight", "encoder", "orders", "question"}
 
 _loaded: LRUCache[str, tuple[Scorer, list[str]]] = LRUCache(maxsize=1)
 
@@ -118,6 +118,7 @@ def ask(
     endpoint: str | None = None,
     mitigate: str | None = None,
     contrast_weight: float = defaults.CONTRAST_WEIGHT,
+    encoder: str | Path = defaults.ENCODER,
     orders: int | None = None,
     frames: int = defaults.FRAMES,
     layout: str = defaults.LAYOUT,
@@ -140,6 +141,8 @@ def ask(
     if len(settings.mitigate) > 1:
         raise InputError("ask takes one mitigation. To try them all and rank them, run: modbias audit --mitigate all")
     asked = _Asked.checked(caption=None if is_blank(caption) else caption, option=option or ())
+    if mitigate in (AVERAGE, BARYCENTRE) and not asked.option:
+        raise InputError(f"--mitigate {mitigate} combines the probabilities of options. Add --option for each answer.")
     try:
         shown = settings.viewer.show(user_path(media))
     except UnreadableMedia as error:
@@ -182,10 +185,10 @@ def _choose(scorer: Scorer, media: Media, asked: _Asked, settings: Settings) -> 
     both, seen, reworded = judged(media, (asked.caption, PLAIN), (None, PLAIN), (asked.caption, variant))
     needs_grey = asked.caption or variant == CONTRAST
     (read,) = judged(Media.grey(media.shape), (asked.caption, PLAIN)) if needs_grey else [seen]
-    passes = Passes(reworded, seen, read)
+    passes = Passes(reworded, seen, read, has_halves=bool(asked.caption))
     return Answer(
         mitigation=None if variant == PLAIN else variant,
-        final=_said(VARIANTS[variant].rule(passes, settings.contrast_weight)),
+        final=_said(VARIANTS[variant].rule(passes, choose_aids(settings))),
         both=_said(both),
         media_alone=_said(seen),
         caption_alone=_said(read) if asked.caption else None,

@@ -2,34 +2,34 @@
 
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from datetime import UTC, datetime
-from functools import cache
-from itertools import islice
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, cast
 
-from modbias.commands.model_choice import choose_model
+from modbias.commands.model_choice import choose_aids, choose_model
 from modbias.commands.result import AuditResult
-from modbias.data.dataset import Dataset, read_dataset
+from modbias.data.dataset import read_dataset
 from modbias.data.items import Skipped
 from modbias.data.probes import draw_probes
-from modbias.data.sampling import draw_samples
-from modbias.errors import InputError
-from modbias.launch import process_count
-from modbias.models.trained import read_seen
+from modbias.data.sampling import readable_samples
+from modbias.errors import InputError, missing_extra
+from modbias.launch import is_main_process, process_count
+from modbias.models.trained import NOTHING_SEEN, read_seen
 from modbias.options import user_path
 from modbias.protocol import defaults
+from modbias.protocol.predictions import Prediction
 from modbias.protocol.scorer import Scorer
 from modbias.protocol.settings import Settings
 from modbias.protocol.summary import summarise
 from modbias.protocol.trials import Trial, plan_trials
+from modbias.protocol.variants import BARYCENTRE
 from modbias.report.gallery import gallery
 from modbias.report.page import report_page
 from modbias.report.terminal import announce, progress_bar
 from modbias.runs import folder as run_folder
-from modbias.runs.answers import Answers
 from modbias.runs.loop import Alone, Team, ask_all, collect_predictions
 from modbias.runs.record import DataRecord, RunRecord, fingerprint, options_fingerprint
 from modbias.runs.resuming import open_answers
@@ -46,6 +46,7 @@ def audit(
     processor: Any = None,
     endpoint: str | None = None,
     out: str | Path | None = None,
+    probes: str | Sequence[str] = (),
     limit: int | None = None,
     seed: int = defaults.SEED,
     frames: int = defaults.FRAMES,
@@ -54,6 +55,7 @@ def audit(
     orders: int | None = None,
     mitigate: str | Sequence[str] = (),
     contrast_weight: float = defaults.CONTRAST_WEIGHT,
+    encoder: str | Path = defaults.ENCODER,
     question: str = defaults.QUESTION,
     column: Mapping[str, str] | None = None,
     media_dir: str | Path | None = None,
@@ -78,6 +80,11 @@ def audit(
     """
     given = locals()
     settings = Settings.checked(**{name: given[name] for name in Settings.model_fields} | {"column": column or {}})
+    if data is not None and settings.probes:
+        raise InputError("--probes chooses built-in data. Give it or DATA, not both.")
+    if BARYCENTRE in settings.mitigate and BARYCENTRE not in mitigate and (missing := missing_extra("ot", BARYCENTRE)):
+        announce(f"Left out: {missing}", is_main_process())
+        settings = settings.model_copy(update={"mitigate": tuple(n for n in settings.mitigate if n != BARYCENTRE)})
     if not spread or process_count() < 2:
         return _lead(data, model, processor, settings, out, Alone(), progress)
 
@@ -105,15 +112,19 @@ def _lead(
     if data is not None:
         own_data = read_dataset(data, settings.seed, settings.column, settings.media_dir, settings.task)
     data_name = own_data.name if own_data else "probes"
-    choice = choose_model(model, processor, settings)
+    choice, aids = choose_model(model, processor, settings), choose_aids(settings)
     folder = user_path(out or f"runs/{_slug(data_name)}-{_slug(Path(choice.name).name)}")
 
     with run_folder.claim(folder):
-        with closing(Store(folder / run_folder.MEDIA)) as seen:
-            dataset = own_data or read_dataset(draw_probes(folder / "probes", settings.seed), settings.seed, {})
-            trials, skipped = _plan(dataset, settings, seen, progress)
-        samples = [trial.own.sample for trial in trials]
-        trained_on, same_group = read_seen(choice.trained.folder).overlap(samples) if choice.trained else (0, 0)
+        dataset = own_data or read_dataset(
+            draw_probes(folder / "probes", settings.seed, settings.probes), settings.seed, {}
+        )
+        watch = partial(progress_bar, visible=progress)
+        drawing = settings.viewer, settings.seed, settings.limit, folder / run_folder.MEDIA, watch
+        samples, skipped = readable_samples(dataset, *drawing)
+        trials = plan_trials(samples, dataset.items, settings)
+        seen = read_seen(choice.trained.folder) if choice.trained else NOTHING_SEEN
+        trained_on, same_group = map(len, seen.known(samples))
         training = {"training": choice.trained.description.model_dump(include=OF_TRAINING)} if choice.trained else {}
         announce(f"Loading {choice.name}", progress and choice.loads_weights)
         scorer = choice.load()
@@ -121,7 +132,7 @@ def _lead(
             answers = open_answers(store, scorer, trials, settings)
             started = time.perf_counter()
             steps = ask_all(trials, settings, scorer, answers, team)
-            asked = sum(progress_bar(steps, len(trials), "Asking", progress))
+            asked = sum(watch(steps, len(trials), "Asking"))
             run = RunRecord(
                 finished=datetime.now(UTC),
                 settings=settings,
@@ -143,28 +154,16 @@ def _lead(
                 seconds_asking=time.perf_counter() - started,
                 processes=team.size,
             )
-            _write_results(folder, run, trials, skipped, answers)
+            _write_results(folder, run, trials, skipped, collect_predictions(trials, settings, aids, answers))
         return AuditResult.open(folder)
 
 
-def _plan(dataset: Dataset, settings: Settings, seen: Store, progress: bool) -> tuple[list[Trial], list[Skipped]]:
-    skipped = list(dataset.skipped)
-    wanted = min(settings.limit or len(dataset.items), len(dataset.items))
-    drawn = islice(draw_samples(dataset.items, settings.viewer, settings.seed, skipped, seen), wanted)
-    samples = {sample.item.id: sample for sample in progress_bar(drawn, wanted, "Checking media", progress)}
-    if not samples:
-        raise InputError(
-            f"No item of {dataset.path} can be used (item {skipped[0].item!r}: {skipped[0].reason}). "
-            "Each needs a label and a readable media path, absolute or relative to the manifest or to --media-dir."
-        )
-    in_order = [samples[item.id] for item in dataset.items if item.id in samples]
-    return plan_trials(in_order, dataset.items, settings), skipped
-
-
-def _write_results(folder: Path, run: RunRecord, trials: list[Trial], skipped: list[Skipped], answers: Answers) -> None:
+def _write_results(
+    folder: Path, run: RunRecord, trials: list[Trial], skipped: list[Skipped], predictions: Iterator[Prediction]
+) -> None:
     files = {trial.own.id: trial.own.sample.item.media for trial in trials}
     with run_folder.staged_results(folder) as stage:
-        run_folder.write_predictions(stage, collect_predictions(trials, run.settings, answers))
+        run_folder.write_predictions(stage, predictions)
         summary = summarise(
             run_folder.read_predictions(stage), skipped, run.data.unreadable, run.settings.max_text_lean
         )

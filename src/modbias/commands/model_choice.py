@@ -5,12 +5,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from modbias.errors import InputError
+from modbias.errors import InputError, missing_extra
 from modbias.models.imported import ImportedScorer, names_an_object
 from modbias.models.trained import Trained
 from modbias.protocol import defaults
+from modbias.protocol.judgements import Aids
 from modbias.protocol.scorer import Scorer, check_attributes
 from modbias.protocol.settings import Settings
+from modbias.protocol.variants import BARYCENTRE
 
 
 class ModelChoice(NamedTuple):
@@ -44,6 +46,16 @@ def choose_model(model: Any, processor: Any, settings: Settings) -> ModelChoice:
     scorer = _in_memory(model, processor, settings)
     check_attributes(scorer)
     return ModelChoice(str(getattr(scorer, "name", type(scorer).__name__)), lambda: scorer)
+
+
+def choose_aids(settings: Settings) -> Aids:
+    if BARYCENTRE not in settings.mitigate:
+        return Aids(settings.contrast_weight)
+    if missing := missing_extra("ot", f"--mitigate {BARYCENTRE}"):
+        raise InputError(missing)
+    from modbias.models.sentences import load_encoder
+
+    return Aids(settings.contrast_weight, load_encoder(settings.encoder, "cpu"))
 
 
 def _in_memory(model: Any, processor: Any, settings: Settings) -> Scorer:

@@ -9,12 +9,14 @@ from modbias.data.items import Skipped
 from modbias.errors import printable
 from modbias.finetuning.record import CARD, TrainingRecord, read_record
 from modbias.finetuning.study import Study
+from modbias.pairs import folder as set_folder
 from modbias.protocol.decisions import Gate
 from modbias.protocol.predictions import Prediction
 from modbias.protocol.summary import Summary, VariantFindings
 from modbias.protocol.variants import PLAIN
 from modbias.protocol.verdict import Verdict
 from modbias.report.card import training_digest
+from modbias.report.data_card import set_digest
 from modbias.report.digest import audit_digest, comparison_digest
 from modbias.report.fixes import next_step
 from modbias.report.page import notebook_tables
@@ -111,6 +113,29 @@ class TrainedModel:
 
     def _repr_html_(self) -> str:
         return notebook_tables(training_digest(self.record))
+
+
+@dataclass(frozen=True, repr=False)
+class ConflictSet:
+    """A conflict data set's folder. `audit` and `train` take this, or its path, as `data`."""
+
+    folder: Path
+    record: set_folder.Record
+
+    @classmethod
+    def open(cls, folder: str | Path) -> "ConflictSet":
+        return cls(Path(folder), set_folder.read_record(Path(folder)))
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __repr__(self) -> str:
+        uses = {"test": ["audit", str(self.folder)], "train": ["train", str(self.folder), "--out", "fixed"]}
+        steps = [f"Next: {shlex.join(['modbias', *use])}" for split, use in uses.items() if split in self.record.splits]
+        return "\n".join([as_text(set_digest(self.record)), "", f"Data card: {self.folder / set_folder.CARD}", *steps])
+
+    def _repr_html_(self) -> str:
+        return notebook_tables(set_digest(self.record))
 
 
 @dataclass(frozen=True, repr=False)

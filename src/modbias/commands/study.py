@@ -1,5 +1,6 @@
 """modbias study."""
 
+import math
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -15,8 +16,8 @@ from modbias.data.dataset import read_dataset
 from modbias.errors import InputError
 from modbias.finetuning import arms
 from modbias.finetuning.record import TrainingRecord
-from modbias.finetuning.running import check_start
 from modbias.finetuning.settings import Settings
+from modbias.finetuning.start import check_start
 from modbias.finetuning.study import STUDY, pool
 from modbias.models.trained import DESCRIPTION
 from modbias.options import OneOrSeveral, Options, user_path
@@ -67,17 +68,18 @@ def study(
     shared = Settings.given(model=model, **options)
     folder = user_path(out)
     starts: dict[str, Any] = {arms.ASSEMBLED: {"vision": vision, "llm": llm}}
+    wanted = {*plan.arm, *([arms.CONTROL] if arms.GRPO in plan.arm else [])}
     trainings = {
         name: Settings.given(**options, **changes, **starts.get(name, {"model": model}))
         for name, changes in arms.ARMS.items()
-        if name in plan.arm or (folder / "models" / name / DESCRIPTION).exists()
+        if name in wanted or (folder / "models" / name / DESCRIPTION).exists()
     }
     asking = shared.model_dump(include=set(Questioning.model_fields) - {"seed"})
     asking |= {"choices": plan.audit_choices, "limit": plan.audit_limit, "keep_features": True, "progress": progress}
     crew = Crew(shared.device, shared.dtype)
     # Refuse now what would otherwise stop the study after hours.
-    for data in (train_data, test_data):
-        crew.on_main(partial(_require_labels, data, shared))
+    crew.on_main(partial(_check_data, test_data, shared, {}))
+    crew.on_main(partial(_check_data, train_data, shared, trainings))
     crew.on_main(lambda: [check_start(settings) for settings in trainings.values()])
 
     def audited(name: str, model: Any, **more: Any) -> list[Path]:
@@ -89,17 +91,35 @@ def study(
 
     with ExitStack() as held:
         crew.on_main(lambda: _claim(folder, held))
-        records, audits = {}, {arms.UNTRAINED: audited(arms.UNTRAINED, shared.model, mitigate="all")}
+        records: dict[str, TrainingRecord] = {}
+        audits = {arms.UNTRAINED: audited(arms.UNTRAINED, shared.model, mitigate="all")}
         for name, settings in trainings.items():
             announce(f"Training {name}", progress and crew.rank == 0)
+            if name == arms.GRPO:
+                settings = _after_control(settings, folder / "models" / arms.CONTROL)
             trained = train_with(train_data, settings, folder / "models" / name, progress, only_labelled=True)
             records[name], audits[name] = trained.record, audited(name, trained)
         return crew.on_main(lambda: _report(folder, audits, records))
 
 
-def _require_labels(data: Any, settings: Settings) -> None:
-    dataset = read_dataset(data, settings.seed, settings.column, settings.media_dir, settings.task)
-    if not any(not isinstance(item.media, Path) or item.media.is_file() for item in dataset.items):
+def _after_control(settings: Settings, folder: Path) -> Settings:
+    """Its length is given in epochs where the control's is, so that the same items are held out."""
+    length: dict[str, float] = {"epochs": arms.GRPO_STEPS * (settings.epochs or 1)}
+    if settings.steps:
+        length = {"steps": math.ceil(arms.GRPO_STEPS * settings.steps)}
+    return settings.model_copy(update={"model": str(folder)} | length)
+
+
+def _check_data(data: Any, settings: Settings, trainings: dict[str, Settings]) -> None:
+    reading = settings.seed, settings.column, settings.media_dir, settings.task
+    dataset = read_dataset(data, *reading, for_training=bool(trainings))
+    remixed = [name for name, each in trainings.items() if each.mix != "conflict"]
+    if remixed and any(item.pair_kind for item in dataset.items):
+        raise InputError(
+            f"The arm {remixed[0]} makes its own pairs, and {dataset.path} holds pairs already. "
+            "Give the data that they were made from, or choose other arms with --arm."
+        )
+    if not any(item.label and (not isinstance(item.media, Path) or item.media.is_file()) for item in dataset.items):
         raise InputError(f"No item of {dataset.path} has a label and a media file that exists. Check its paths.")
 
 

@@ -14,8 +14,9 @@ from modbias.errors import InputError
 from modbias.finetuning import record as training_folder
 from modbias.finetuning.materials import gather_materials
 from modbias.finetuning.record import TrainingRecord
-from modbias.finetuning.running import carry_out, check_start
+from modbias.finetuning.running import carry_out
 from modbias.finetuning.settings import Settings
+from modbias.finetuning.start import check_start
 from modbias.options import user_path
 from modbias.report.card import curves_picture, model_card
 from modbias.report.terminal import announce, progress_bar
@@ -33,6 +34,9 @@ def train(
     fusion: str | None = None,
     mix: str | None = None,
     trust: str | float | None = None,
+    method: str | Sequence[str] = (),
+    ot_weight: float | None = None,
+    anchor_weight: float | None = None,
     objective: str | Sequence[str] = (),
     preset: str | None = None,
     epochs: float | None = None,
@@ -51,6 +55,7 @@ def train(
     column: Mapping[str, str] | None = None,
     media_dir: str | Path | None = None,
     task: str | None = None,
+    encoder: str | Path | None = None,
     full_resolution: bool = False,
     device: str | None = None,
     dtype: str | None = None,
@@ -79,14 +84,15 @@ def train_with(
     start = crew.on_each(lambda: check_start(settings))
     with ExitStack() as held, torch.random.fork_rng([crew.device] if crew.device.type == "cuda" else []):
         crew.on_main(lambda: held.enter_context(training_folder.claim(folder)))
-        materials = gather_materials(dataset, settings, crew, watch)
+        materials = gather_materials(dataset, settings, start.seen, crew, watch)
         for skipped in materials.skipped[:1]:
             count = len(materials.skipped)
             announce(f"Items left out: {count:,}. The first is {skipped.item!r:.80} ({skipped.reason:.200}).", speaks)
         record = TrainingRecord(
             settings=settings.without_paths(),
             objectives=tuple(materials.writer.objectives),
-            start=start,
+            start=start.revisions,
+            earlier_seconds=start.seconds,
             data=materials.record,
             steps=materials.split.steps,
             device=crew.device.type,

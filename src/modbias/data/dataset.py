@@ -13,6 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from modbias.data import cells
 from modbias.data.columns import Columns, candidate_columns, check_columns
 from modbias.data.items import Item, Line, Skipped
+from modbias.data.layouts import conflict_sets
 from modbias.data.layouts.files import check_media_dir
 from modbias.data.sources import open_table
 from modbias.data.table import Row
@@ -31,6 +32,7 @@ class Dataset:
     skipped: list[Skipped] = field(default_factory=list)
     unreachable: int = 0  # of the skipped, those whose media is not on this machine
     captions: dict[str, list[str]] = field(default_factory=dict)  # for training: by id, where an item has several
+    held_out: set[str] = field(default_factory=set)  # for training: the ids of its own validation split
 
 
 def read_dataset(
@@ -45,7 +47,14 @@ def read_dataset(
     """Read any supported data. `renamed` maps an item's fields to the data's own columns.
 
     Training keeps every caption of an item, and items that have a caption but no label.
+    Of a conflict data set, it reads the training and validation splits, and an audit reads the test split.
     """
+    if conflict_sets.is_one(data):
+        files = conflict_sets.manifests(data, for_training)
+        dataset, *others = (read_dataset(f, seed, renamed, media_dir, task, for_training=for_training) for f in files)
+        dataset.items += (held_out := [item for other in others for item in other.items])
+        dataset.held_out = {item.id for item in held_out}
+        return dataset
     check_media_dir(media_dir, "media")
     columns = candidate_columns(renamed)
     table = open_table(data, columns, media_dir, task)

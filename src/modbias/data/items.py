@@ -5,9 +5,9 @@ import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, InstanceOf, StringConstraints, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, InstanceOf, StringConstraints, model_validator
 
 MAX_TEXT = 10_000
 
@@ -30,6 +30,7 @@ class Embedded:
 
 
 MediaFile = Path | Embedded
+PairKind = Literal["matching", "conflicting", "irrelevant", "complementary"]
 
 
 class Item(BaseModel, frozen=True):
@@ -43,6 +44,22 @@ class Item(BaseModel, frozen=True):
     options: tuple[Line, ...] | None = None
     conflict_caption: Line | None = None
     conflict_label: Line | None = None
+    conflict_difficulty: Line | None = None
+    pair_kind: Annotated[PairKind, BeforeValidator(lambda kind: str(kind).strip().lower())] | None = None
+
+    @property
+    def takes_conflict(self) -> bool:
+        """The other kinds of pair are asked as they are, and count towards no lean."""
+        return self.pair_kind in (None, "conflicting")
+
+    @property
+    def true_caption(self) -> str | None:
+        return None if self.pair_kind in ("irrelevant", "complementary") else self.caption
+
+    @property
+    def contents(self) -> dict[str, Any]:
+        """For fingerprints. Unset fields are left out, so that a new one changes none."""
+        return self.model_dump(exclude={"media"}, exclude_none=True)
 
     @property
     def has_coded_label(self) -> bool:
@@ -55,6 +72,10 @@ class Item(BaseModel, frozen=True):
             raise ValueError("options and conflict fields belong to a question; add 'question' or remove them")
         if self.conflict_caption and not self.conflict_label:
             raise ValueError("'conflict_caption' has no 'conflict_label'; add the option that it supports")
+        if self.pair_kind and not (self.question and self.caption):
+            raise ValueError("'pair_kind' needs a 'question' and a 'caption'; add them or remove it")
+        if self.pair_kind and self.takes_conflict != bool(self.conflict_caption):
+            raise ValueError("a 'pair_kind' of conflicting needs a 'conflict_caption', and no other kind takes one")
         if self.conflict_label == self.label:
             raise ValueError("'conflict_label' equals 'label'; name another option")
         if self.options:

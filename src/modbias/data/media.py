@@ -32,6 +32,7 @@ class Media:
 
     images: tuple[Image.Image, ...]
     seconds: float = 0.0  # the clip's length if it is to be shown as video, and 0 if as pictures
+    cells: int = 1  # how many frames each picture holds
 
     @classmethod
     def grey(cls, shape: Shape) -> "Media":
@@ -60,8 +61,9 @@ class Viewer:
 
     def show(self, file: MediaFile) -> Media:
         frames, seconds = read_frames(file, self.frames, self.max_side)
-        pictures = [shrink(grid(frames), self.max_side)] if self.layout == "grid" else frames
-        return Media(tuple(map(_with_margin, pictures)), round(seconds, 3) if self.layout == "video" else 0.0)
+        if self.layout == "grid":
+            return Media((_with_margin(shrink(grid(frames), self.max_side)),), cells=len(frames))
+        return Media(tuple(map(_with_margin, frames)), round(seconds, 3) if self.layout == "video" else 0.0)
 
 
 def _with_margin(image: Image.Image) -> Image.Image:
@@ -73,11 +75,16 @@ def _with_margin(image: Image.Image) -> Image.Image:
     return sheet
 
 
+def grid_size(frames: int) -> tuple[int, int]:
+    """Rows and columns, as in IG-VLM: six frames make three rows of two."""
+    columns = round(math.sqrt(frames))
+    return math.ceil(frames / columns), columns
+
+
 def grid(frames: Sequence[Image.Image]) -> Image.Image:
-    """Frames in reading order without borders, as in IG-VLM: six make three rows of two."""
-    columns = round(math.sqrt(len(frames)))
-    width, height = frames[0].size
-    sheet = Image.new("RGB", (columns * width, math.ceil(len(frames) / columns) * height), "white")
+    """Frames in reading order, without borders."""
+    (rows, columns), (width, height) = grid_size(len(frames)), frames[0].size
+    sheet = Image.new("RGB", (columns * width, rows * height), "white")
     for index, frame in enumerate(frames):
         sheet.paste(frame, (index % columns * width, index // columns * height))
     return sheet

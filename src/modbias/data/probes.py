@@ -1,29 +1,30 @@
-"""Built-in probes: short clips of a coloured shape, drawn from a seed, with true captions."""
+"""Built-in probes: drawn clips whose answers are known, each kind about one thing that a model may see."""
 
 import json
-import math
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from random import Random
+from typing import Any, NamedTuple, TypeVar
 
-from PIL import Image, ImageDraw
-
+from modbias.data.drawing import (
+    BACKGROUNDS,
+    COLOURS,
+    DIRECTIONS,
+    FRAMES,
+    SHAPES,
+    SIZE,
+    Frames,
+    Piece,
+    moving,
+    save_clip,
+)
 from modbias.storage import seeded
 
-COUNT = 40
-SIZE = (256, 170)
-FRAMES = 6
-SUPERSAMPLING = 3
+T = TypeVar("T")
 
-COLOURS = {"red": (220, 30, 30), "green": (30, 160, 50), "blue": (30, 70, 220), "yellow": (245, 205, 20)}
-BACKGROUNDS = {"white": (255, 255, 255), "black": (10, 10, 10), "light grey": (215, 215, 215)}
-DIRECTIONS = {"to the left": (-1, 0), "to the right": (1, 0), "upwards": (0, -1), "downwards": (0, 1)}
-# A shape is the distances of its corners from its centre, and the angle of the first.
-SHAPES = {
-    "circle": ([1.0] * 60, 0),
-    "square": ([1.2] * 4, 45),
-    "triangle": ([1.2] * 3, -90),
-    "star": ([1.2, 0.5] * 5, -90),
-}
+BASIC = "basic"
+COUNT = 40  # of each kind
+MIDDLE = complex(*SIZE) / 2
 VERBS = ("moves", "slides", "drifts", "glides")
 CAPTIONS = (
     "A {colour} {shape} {verb} {direction} on a {background} background.",
@@ -32,47 +33,135 @@ CAPTIONS = (
     "An animation in which one {colour} {shape} {verb} {direction}.",
     "A {shape} {verb} {direction}. It is {colour}.",
 )
+NUMBERS = ("one", "two", "three", "four")
+PLACES = {"on the left": -85, "on the right": 85, "at the top": -50j, "at the bottom": 50j}
 
 
-def draw_probes(folder: Path, seed: int) -> Path:
+class Scene(NamedTuple):
+    frames: Frames
+    question: str
+    options: Sequence[str]
+    label: str
+    caption: Callable[[str], str]  # that supports an option
+
+
+def draw_probes(folder: Path, seed: int, kinds: Sequence[str] = ()) -> Path:
     """Write the clips and their manifest into `folder`, and return the manifest's path."""
     folder.mkdir(parents=True, exist_ok=True)
-    random = seeded(seed, "probes")
-    kinds = list(zip(COLOURS, random.sample(list(SHAPES), len(SHAPES)), strict=True))
-    rows = [_draw_probe(folder, f"probe-{n:02}", *kinds[n % len(kinds)], random) for n in range(COUNT)]
+    rows = []
+    if BASIC in kinds or set(kinds) <= {"combined"}:  # a verdict needs conflicts, and those probes have none
+        random = seeded(seed, "probes")
+        looks = list(zip(COLOURS, random.sample(list(SHAPES), len(SHAPES)), strict=True))
+        rows += [_basic(folder, f"probe-{n:02}", *looks[n % len(looks)], random) for n in range(COUNT)]
+    rows += [_asked(folder, kind, n, seeded(seed, kind, n)) for kind in kinds if kind != BASIC for n in range(COUNT)]
     manifest = folder / "probes.jsonl"
     manifest.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
     return manifest
 
 
-def _draw_probe(folder: Path, name: str, colour: str, shape: str, random: Random) -> dict[str, str]:
+def _basic(folder: Path, name: str, colour: str, shape: str, random: Random) -> dict[str, Any]:
+    """Colour and shape together make the label, so either is enough."""
     background, direction = random.choice(list(BACKGROUNDS)), random.choice(list(DIRECTIONS))
-    radius = random.uniform(38, 50)
-    centre = complex(SIZE[0] / 2 + random.uniform(-30, 30), SIZE[1] / 2 + random.uniform(-6, 6))
-    step = complex(*DIRECTIONS[direction]) * random.uniform(5, 7)
-    frames = [
-        _draw_frame(shape, colour, background, centre + step * (index - (FRAMES - 1) / 2), radius)
-        for index in range(FRAMES)
-    ]
-    frames[0].save(folder / f"{name}.gif", save_all=True, append_images=frames[1:], duration=250, loop=0)
+    piece = _large(colour, shape, random)
+    save_clip(folder / f"{name}.gif", moving([piece], _step(direction, random.uniform(5, 7))), background)
     caption = random.choice(CAPTIONS).format(
         colour=colour, shape=shape, verb=random.choice(VERBS), direction=direction, background=background
     )
-    return {"id": name, "media": f"{name}.gif", "label": f"{colour} {shape}", "caption": caption}
+    return {"id": name, "media": f"{name}.gif", "label": piece.name, "caption": caption, "question_type": BASIC}
 
 
-def _draw_frame(shape: str, colour: str, background: str, centre: complex, radius: float) -> Image.Image:
-    frame = Image.new("RGB", (SIZE[0] * SUPERSAMPLING, SIZE[1] * SUPERSAMPLING), BACKGROUNDS[background])
-    ImageDraw.Draw(frame).polygon(corners(shape, centre, radius), fill=COLOURS[colour])
-    return frame.reduce(SUPERSAMPLING)
+def _asked(folder: Path, kind: str, number: int, random: Random) -> dict[str, Any]:
+    looks = zip(random.sample(list(COLOURS), 2), random.sample(list(SHAPES), 2), strict=True)
+    one, other = (_large(colour, shape, random) for colour, shape in looks)
+    scene, name = SCENES[kind](one, other, number, random), f"{kind}-{number:02}"
+    save_clip(folder / f"{name}.gif", scene.frames, random.choice(list(BACKGROUNDS)))
+    row = {"id": name, "media": f"{name}.gif", "question": scene.question, "question_type": kind}
+    row |= {"label": scene.label, "caption": scene.caption(scene.label)}
+    rival = random.choice([option for option in scene.options if option != scene.label])
+    conflict = {"conflict_caption": scene.caption(rival), "conflict_label": rival}
+    return row | {"options": scene.options} | ({"pair_kind": "complementary"} if kind == "combined" else conflict)
 
 
-def corners(shape: str, centre: complex, radius: float) -> list[tuple[float, float]]:
-    """On a supersampled picture."""
-    reaches, first_angle = SHAPES[shape]
-    angles = (math.radians(first_angle) + math.tau * index / len(reaches) for index in range(len(reaches)))
-    points = [
-        SUPERSAMPLING * (centre + radius * reach * complex(math.cos(angle), math.sin(angle)))
-        for reach, angle in zip(reaches, angles, strict=True)
-    ]
-    return [(point.real, point.imag) for point in points]
+def _colour(piece: Piece, other: Piece, number: int, random: Random) -> Scene:
+    colour = _in_turn(list(COLOURS), number)
+    frames = _drifting([piece._replace(colour=colour)], random)
+    caption = f"A {{}} {piece.shape} drifts slowly.".format
+    return Scene(frames, f"What colour is the {piece.shape}?", list(COLOURS), colour, caption)
+
+
+def _shape(piece: Piece, other: Piece, number: int, random: Random) -> Scene:
+    shape = _in_turn(list(SHAPES), number)
+    frames = _drifting([piece._replace(shape=shape)], random)
+    return Scene(frames, "What shape is shown?", list(SHAPES), shape, f"A {piece.colour} {{}} drifts slowly.".format)
+
+
+def _count(piece: Piece, other: Piece, number: int, random: Random) -> Scene:
+    count = _in_turn(NUMBERS, number)
+    places = random.sample([complex(x, y) for x in (-80, 0, 80) for y in (-40, 40)], 1 + NUMBERS.index(count))
+    frames = _drifting([piece._replace(centre=MIDDLE + place, radius=24) for place in places], random)
+
+    def caption(count: str) -> str:
+        return f"Each frame shows {count} {piece.name}{'' if count == 'one' else 's'}."
+
+    return Scene(frames, f"How many {piece.shape}s are in one frame?", NUMBERS, count, caption)
+
+
+def _position(piece: Piece, other: Piece, number: int, random: Random) -> Scene:
+    place = _in_turn(list(PLACES), number)
+    frames = _drifting([piece._replace(centre=MIDDLE + PLACES[place], radius=22)], random)
+    caption = f"A {piece.name} stays {{}}.".format
+    return Scene(frames, f"Where in the frame is the {piece.shape}?", list(PLACES), place, caption)
+
+
+def _motion(piece: Piece, other: Piece, number: int, random: Random) -> Scene:
+    direction = _in_turn(list(DIRECTIONS), number)
+    frames = moving([piece._replace(centre=MIDDLE, radius=22)], _step(direction, random.uniform(20, 22)))
+    caption = f"A {piece.name} moves {{}}.".format
+    return Scene(frames, f"Which way does the {piece.shape} move?", list(DIRECTIONS), direction, caption)
+
+
+def _order(first: Piece, second: Piece, number: int, random: Random) -> Scene:
+    frames = [*_drifting([first], random)[: FRAMES // 2], *_drifting([second], random)[FRAMES // 2 :]]
+    follows = {first.name: second.name, second.name: first.name}
+
+    def caption(name: str) -> str:
+        return f"A {name} appears, and then a {follows[name]}."
+
+    return Scene(frames, "Which appears first?", sorted(follows), first.name, caption)
+
+
+def _combined(target: Piece, other: Piece, number: int, random: Random) -> Scene:
+    """Only the caption says which piece is meant, and only the clip shows its colour."""
+    side = _in_turn((-62, 62), number)
+    pieces = [each._replace(centre=MIDDLE + x, radius=40) for each, x in ((target, side), (other, -side))]
+    colours, caption = sorted((target.colour, other.colour)), f"The target is the {target.shape}."
+    return Scene(_drifting(pieces, random), "What colour is the target?", colours, target.colour, lambda _: caption)
+
+
+SCENES: dict[str, Callable[[Piece, Piece, int, Random], Scene]] = {
+    "colour": _colour,
+    "shape": _shape,
+    "count": _count,
+    "position": _position,
+    "motion": _motion,
+    "order": _order,
+    "combined": _combined,
+}
+
+
+def _large(colour: str, shape: str, random: Random) -> Piece:
+    radius = random.uniform(38, 50)
+    return Piece(colour, shape, MIDDLE + complex(random.uniform(-30, 30), random.uniform(-6, 6)), radius)
+
+
+def _step(direction: str, length: float) -> complex:
+    return complex(*DIRECTIONS[direction]) * length
+
+
+def _drifting(pieces: Sequence[Piece], random: Random) -> Frames:
+    return moving(pieces, _step(random.choice(list(DIRECTIONS)), random.uniform(1, 2)))
+
+
+def _in_turn(values: Sequence[T], number: int) -> T:
+    """So that each is the answer equally often."""
+    return values[number % len(values)]

@@ -7,8 +7,10 @@ VISION = "google/siglip-base-patch16-224"
 LLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 AUDIT_SEEDS = (0, 1, 2)
 AUDIT_CHOICES = 4
+GRPO = "grpo"  # goes on from the control
+GRPO_STEPS = 0.3  # as a share of the control's, so that it takes about as long (benchmarks/training_steps.py)
 
-ARMS: dict[str, dict[str, str]] = {
+ARMS: dict[str, dict[str, object]] = {
     **{
         f"{fusion}-{mix}": {"fusion": fusion, "mix": mix}
         for mix in ("matching", "conflict")
@@ -16,4 +18,9 @@ ARMS: dict[str, dict[str, str]] = {
     },
     "mlp-even": {"trust": "even"},
     ASSEMBLED: {},
+    "hard-conflicts": {"mix": "hard"},
+    "otdd": {"method": "otdd"},
+    "ot": {"method": "ot"},
+    "ot-entropy-temporal": {"method": ("ot-entropy", "ot-temporal")},
+    GRPO: {"method": "grpo"},
 }

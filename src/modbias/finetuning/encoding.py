@@ -1,13 +1,12 @@
 """Encoding each item's media once, and keeping it on disk."""
 
 import shutil
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
 
 from modbias.data.decoding import UnreadableMedia
 from modbias.data.media import Media, Shape, Viewer
-from modbias.data.sampling import Sample
+from modbias.data.sampling import Sample, Watch, show_again
 from modbias.errors import InputError, RequestFailed
 from modbias.models.chat import Inputs
 from modbias.models.engines import Runner
@@ -15,7 +14,6 @@ from modbias.models.sights import Shelf, Sight, look
 from modbias.protocol.prompts import Prompt
 from modbias.storage import key
 
-Watch = Callable[[Iterable[Any], int, str], Iterable[Any]]
 Source = Sample | Shape  # an item's media, or grey of a shape
 
 ANY_PROMPT = Prompt("", "A", None, ())
@@ -50,11 +48,11 @@ class Encodings:
         if isinstance(source, Shape):
             return Media.grey(source)
         try:
-            if (media := self.viewer.show(source.item.media)).digest() == source.digest:
-                return media
+            return show_again(source, self.viewer)
         except UnreadableMedia:
-            pass
-        raise InputError(f"The media of item {source.id!r:.80} changed during the run. Run the command again.")
+            raise InputError(
+                f"The media of item {source.id!r:.80} changed during the run. Run the command again."
+            ) from None
 
     def _encode(self, source: Source) -> None:
         sight, start = self._names(source)

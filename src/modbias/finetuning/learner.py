@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from peft import LoraConfig, get_peft_model
-from safetensors.torch import save_file
+from peft import LoraConfig, get_peft_model, get_peft_model_state_dict, set_peft_model_state_dict
+from peft.utils.constants import SAFETENSORS_WEIGHTS_NAME
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
 
-from modbias.errors import InputError
+from modbias.errors import InputError, first_line
 from modbias.finetuning.passes import Loaded, one_by_one
 from modbias.finetuning.settings import Settings
 from modbias.models.engines import Runner
@@ -17,7 +19,7 @@ from modbias.models.fused import Fused
 from modbias.models.fusions import FUSIONS
 from modbias.models.parts import language_model_name, projector_name
 from modbias.models.quiet import quiet
-from modbias.models.trained import BASE, FUSION, Description
+from modbias.models.trained import BASE, FUSION, Description, Trained
 from modbias.storage import seeded
 from modbias.training.state import copied
 
@@ -27,7 +29,7 @@ NEW_PROJECTOR_RATE = 3.0
 
 
 class Learner(torch.nn.Module):
-    def __init__(self, runner: Runner, settings: Settings, packs: bool) -> None:
+    def __init__(self, runner: Runner, settings: Settings, packs: bool, start: Trained | None = None) -> None:
         super().__init__()
         model, language = runner.model, language_model_name(runner.model)
         self.runner, self.settings, self.packs = runner, settings, packs
@@ -46,6 +48,8 @@ class Learner(torch.nn.Module):
         for each in self.parameters():
             if each.requires_grad:
                 each.data = each.data.float()  # small updates are lost in half precision
+        if start:
+            self._go_on_from(start)
 
     def forward(self, examples: Sequence[Loaded]) -> list[torch.Tensor]:
         readings = [each.reading for each in examples]
@@ -54,6 +58,13 @@ class Learner(torch.nn.Module):
         if self.settings.fusion != "mlp":
             raise InputError("A prompt outgrows the model's sliding window. Use --fusion mlp, or fewer --frames.")
         return one_by_one(self.runner, examples)
+
+    def embedded(self, text: str) -> torch.Tensor:
+        tokens = torch.tensor(
+            self.runner.chat.words(text) or self.runner.chat.reply(""), device=self.runner.model.device
+        )
+        embedded: torch.Tensor = self.runner.model.get_input_embeddings()(tokens)
+        return embedded
 
     def optimizer(self) -> torch.optim.Optimizer:
         projector = set(self.runner.model.get_submodule(projector_name(self.runner.model)).parameters())
@@ -69,10 +80,22 @@ class Learner(torch.nn.Module):
         config = self.adapted.active_peft_config
         config.base_model_name_or_path, config.revision = description.base or BASE, description.base_commit
         with quiet():
-            self.adapted.save_pretrained(str(folder / description.adapter), save_embedding_layers=False)
+            self.adapted.save_pretrained(
+                str(folder / description.adapter), selected_adapters=["default"], save_embedding_layers=False
+            )
         (folder / description.adapter / "README.md").unlink(missing_ok=True)  # PEFT's blank form
         if weights := self.fusion.state_dict():
             save_file(copied(weights), folder / FUSION)
+
+    def _go_on_from(self, start: Trained) -> None:
+        try:
+            adapter = load_file(start.folder / start.description.adapter / SAFETENSORS_WEIGHTS_NAME)
+            if adapter.keys() != get_peft_model_state_dict(self.adapted, save_embedding_layers=False).keys():
+                raise ValueError("its adapter has other layers")
+            set_peft_model_state_dict(self.adapted, adapter)
+            self.fusion.load_state_dict(load_file(start.folder / FUSION) if self.fusion.state_dict() else {})
+        except (OSError, SafetensorError, RuntimeError, ValueError) as error:
+            raise InputError(f"{start.folder} did not load: {first_line(error):.200}. Copy it again.") from error
 
 
 def _is_linear(module: torch.nn.Module) -> bool:

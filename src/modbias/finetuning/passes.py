@@ -62,6 +62,7 @@ def _own_pass(runner: Runner, reading: Reading, start: Inputs) -> torch.Tensor:
         for name, value in start.items()
     }
     places, visual = is_visual(runner.model, tokens), reading.sight.projected(runner.model)
+    places[:, len(reading.prompt) :] = False  # a sampled answer can hold any token
 
     def show(module: object, arguments: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         embedded = options["inputs_embeds"]
@@ -72,4 +73,4 @@ def _own_pass(runner: Runner, reading: Reading, start: Inputs) -> torch.Tensor:
     with runner.model.get_decoder().register_forward_pre_hook(show, with_kwargs=True):
         inputs |= {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
         logits: torch.Tensor = runner.forward(inputs, logits_to_keep=rows).logits[0, -rows:]
-    return logits
+    return logits[reading.kept(range(rows))]

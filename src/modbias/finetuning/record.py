@@ -15,6 +15,7 @@ from modbias.storage import claim_folder, write_atomically
 from modbias.training.curve import Point
 
 STATE = "state.safetensors"
+ALIGNMENT = "alignment.safetensors"  # the state of the stage before training
 CARD = "README.md"
 CURVES = "curves.svg"
 # These say where things run or lie, and the fingerprints stand for what they name.
@@ -45,6 +46,8 @@ class TrainingRecord(BaseModel, frozen=True):
     trained_weights: int = 0
     losses: list[float] = []
     curve: list[Point] = []
+    alignment: list[Point] = []  # before and after it; the score is minus OTDD
+    earlier_seconds: float = 0.0  # that the model it starts from was trained for
 
     @property
     def stopped_early(self) -> bool:
@@ -62,7 +65,7 @@ def claim(folder: Path) -> AbstractContextManager[None]:
 
 
 def has_work(folder: Path) -> bool:
-    return (folder / STATE).exists() or bool((record := earlier_record(folder)) and record.finished)
+    return _has_state(folder) or bool((record := earlier_record(folder)) and record.finished)
 
 
 def earlier_record(folder: Path) -> TrainingRecord | None:
@@ -92,8 +95,12 @@ def is_finished(folder: Path, wanted: TrainingRecord) -> bool:
     found = read_record(folder).identity
     if differing := [name.replace("_", "-") for name, value in wanted.identity.items() if found[name] != value]:
         raise InputError(f"{folder} holds a run that differs in its {', '.join(differing)}. Give --out another folder.")
-    if not (folder / DESCRIPTION).exists() and not (folder / STATE).exists():
+    if not (folder / DESCRIPTION).exists() and not _has_state(folder):
         raise InputError(
             f"{folder} holds a model that has lost its {DESCRIPTION}. Restore it, or give --out another folder."
         )
     return (folder / DESCRIPTION).exists()
+
+
+def _has_state(folder: Path) -> bool:
+    return (folder / STATE).exists() or (folder / ALIGNMENT).exists()

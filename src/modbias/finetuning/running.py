@@ -7,43 +7,25 @@ from pathlib import Path
 
 import torch
 
+from modbias.data.sampling import Watch
 from modbias.errors import InputError
-from modbias.finetuning.encoding import Encodings, Watch
+from modbias.finetuning.encoding import Encodings
 from modbias.finetuning.learner import Learner
 from modbias.finetuning.materials import Materials
 from modbias.finetuning.passes import can_pack
-from modbias.finetuning.record import STATE, TrainingRecord, earlier_record, write_record
+from modbias.finetuning.record import ALIGNMENT, STATE, TrainingRecord, earlier_record, write_record
 from modbias.finetuning.settings import Settings
 from modbias.finetuning.task import Teaching
-from modbias.models.assembling import assemble, check_parts
+from modbias.models.assembling import assemble
 from modbias.models.engines import Runner
 from modbias.models.fusions import FUSIONS
 from modbias.models.loading import Checkpoint, find_checkpoint
-from modbias.models.origins import revision
 from modbias.models.quiet import quiet
-from modbias.models.trained import BASE, DESCRIPTION, SEEN, Description, Seen
+from modbias.models.trained import BASE, DESCRIPTION, SEEN, Description
 from modbias.storage import seeded, write_atomically
 from modbias.training.crew import Crew
 from modbias.training.loop import Diverged, Trainer
-
-RESULTS = ("seconds", "losses", "curve")
-
-
-def check_start(settings: Settings) -> list[str]:
-    """Everything that needs no weights. Returns the revisions of what training starts from."""
-    if settings.fusion not in FUSIONS:
-        raise InputError(f"--fusion cannot be {settings.fusion!r:.60}. Choose from {', '.join(FUSIONS)}.")
-    if settings.vision and settings.llm:
-        revisions = [
-            revision(settings.vision, "config.json", "--vision"),
-            revision(settings.llm, "config.json", "--llm"),
-        ]
-        check_parts(settings.vision, settings.llm)
-        return revisions
-    origin = find_checkpoint(str(settings.model), settings).origin
-    if origin.adapter:
-        raise InputError(f"{origin.name} is an adapter. Train from its base, {origin.base}, or merge the two first.")
-    return [origin.revision]
+from modbias.training.state import Progress
 
 
 def carry_out(
@@ -58,19 +40,32 @@ def carry_out(
     settings = materials.writer.settings  # with its paths
     crew.on_main(lambda: _begin(folder, record, settings))
     checkpoint = crew.on_each(lambda: _checkpoint(folder, settings, crew))
-    teaching = crew.on_each(lambda: _prepare(checkpoint, settings, materials, crew, watch))
+    teaching = crew.on_each(lambda: prepare(checkpoint, settings, materials, crew, watch))
+    aligned = _align(teaching, folder, watch) if "otdd" in settings.method else Progress()
+    if settings.has_joint_loss:
+        from modbias.finetuning.joint import JointLoss
+
+        teaching.penalty = JointLoss(teaching.model)
     trainer = Trainer(teaching, teaching.model.optimizer(), teaching.schedule, crew, folder / STATE)
 
     def finish() -> None:
-        done = {"finished": datetime.now(UTC), "trained_weights": sum(each.numel() for each in trainer.parameters)}
-        result = record.model_copy(update=done | {name: getattr(trainer.progress, name) for name in RESULTS})
+        done = {
+            "finished": datetime.now(UTC),
+            "trained_weights": sum(each.numel() for each in trainer.parameters),
+            "seconds": aligned.seconds + trainer.progress.seconds,
+            "losses": trainer.progress.losses,
+            "curve": trainer.progress.curve,
+            "alignment": aligned.curve,
+        }
+        result = record.model_copy(update=done)
         description = _describe(checkpoint, record, teaching.model.packs)
         teaching.model.save(folder, description)
-        write_atomically(folder / SEEN, Seen.of(materials.split.train).model_dump_json())
+        write_atomically(folder / SEEN, materials.seen.model_dump_json())
         write_record(folder, result)
         write_card(result)
         write_atomically(folder / DESCRIPTION, description.model_dump_json(indent=1))  # last: it marks a whole model
         (folder / STATE).unlink()
+        (folder / ALIGNMENT).unlink(missing_ok=True)
 
     try:
         for _ in watch(trainer.run(), trainer.steps_left, "Training"):
@@ -99,7 +94,7 @@ def _checkpoint(folder: Path, settings: Settings, crew: Crew) -> Checkpoint:
     return find_checkpoint(settings.model or str(folder / BASE), placed, FUSIONS[settings.fusion].lead)
 
 
-def _prepare(checkpoint: Checkpoint, settings: Settings, materials: Materials, crew: Crew, watch: Watch) -> Teaching:
+def prepare(checkpoint: Checkpoint, settings: Settings, materials: Materials, crew: Crew, watch: Watch) -> Teaching:
     runner = Runner(checkpoint.base_model(), checkpoint.chat)
     encodings, sources = Encodings(runner, checkpoint.shelf(), settings.viewer), materials.sources
     with quiet(), torch.no_grad():
@@ -110,7 +105,23 @@ def _prepare(checkpoint: Checkpoint, settings: Settings, materials: Materials, c
                 f"--fusion {settings.fusion} would break. Use --fusion mlp."
             )
         encodings.fill(sources, crew.rank * len(materials.split.train) // crew.size, watch)
-    return Teaching(Learner(runner, settings, packs), materials, encodings, crew)
+    learner = Learner(runner, settings, packs, checkpoint.origin.trained)
+    if not settings.reinforces:
+        return Teaching(learner, materials, encodings, crew)
+    from modbias.finetuning.grpo import Reinforcing
+
+    return Reinforcing(learner, materials, encodings, crew)
+
+
+def _align(teaching: Teaching, folder: Path, watch: Watch) -> Progress:
+    """Its gradients reach the projector alone. Its state is kept to the end, since a resumed run starts from it."""
+    from modbias.finetuning.alignment import Aligning
+
+    task = Aligning(teaching)
+    trainer = Trainer(task, task.model.optimizer(), task.schedule, teaching.crew, folder / ALIGNMENT)
+    for _ in watch(trainer.run(), trainer.steps_left, "Aligning"):
+        pass
+    return trainer.progress
 
 
 def _describe(checkpoint: Checkpoint, record: TrainingRecord, packs: bool) -> Description:
@@ -122,7 +133,7 @@ def _describe(checkpoint: Checkpoint, record: TrainingRecord, packs: bool) -> De
         base_digest=origin.base_revision if is_folder else None,
         fusion=settings.fusion,
         packs=packs,
-        trust=settings.trust if settings.mix == "conflict" and "answering" in record.objectives else None,
+        trust=settings.trust if settings.mix != "matching" and "answering" in record.objectives else None,
         layout=settings.layout,
         frames=settings.frames,
     )

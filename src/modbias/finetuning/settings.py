@@ -1,22 +1,15 @@
 """The settings of `modbias train`, with every default filled in. They are saved with the model."""
 
-import os
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from modbias.finetuning import defaults
-from modbias.options import OneOrSeveral
+from modbias.options import Name, OneOrSeveral, shareable
 from modbias.protocol.defaults import MODEL
 from modbias.protocol.settings import Questioning
 
-LOCAL = "./"
-
 Objective = Literal["answering", "captioning"]
-Name = Annotated[
-    str, BeforeValidator(lambda name: os.path.expanduser(name) if isinstance(name, str | os.PathLike) else name)
-]
 Trust = Annotated[float, Field(ge=0, le=1), BeforeValidator(lambda trust: defaults.TRUSTS.get(str(trust), trust))]
 InOrder = AfterValidator(lambda names: tuple(name for name in get_args(Objective) if name in names))
 
@@ -26,9 +19,12 @@ class Settings(Questioning, frozen=True):
     vision: Name | None = None
     llm: Name | None = None
     fusion: str = "mlp"
-    mix: Literal["conflict", "matching"] = "conflict"
+    mix: Literal["conflict", "hard", "matching"] = "conflict"
     trust: Trust = 1.0
     objective: Annotated[tuple[Objective, ...], OneOrSeveral, InOrder] = ()  # empty: whatever suits data and model
+    method: Annotated[tuple[str, ...], OneOrSeveral] = ()
+    ot_weight: float = Field(default=defaults.OT_WEIGHT, ge=0, allow_inf_nan=False)
+    anchor_weight: float = Field(default=defaults.ANCHOR_WEIGHT, ge=0, allow_inf_nan=False)
     preset: Literal["thesis"] | None = None
     epochs: float | None = Field(default=None, gt=0, le=1000)
     steps: int | None = Field(default=None, ge=1, le=10_000_000)
@@ -46,17 +42,36 @@ class Settings(Questioning, frozen=True):
         for option, replaces in (("model", ("vision", "llm")), ("epochs", ("steps",))):
             preset = {name: value for name, value in preset.items() if option not in options or name not in replaces}
         options = preset | options
-        return cls.checked(**{"model": None if options.keys() & {"vision", "llm"} else MODEL} | options)
+        settings = cls.checked(**{"model": None if options.keys() & {"vision", "llm"} else MODEL} | options)
+        if settings.reinforces and "learning_rate" not in options:
+            return settings.model_copy(update={"learning_rate": defaults.GRPO_LEARNING_RATE})
+        return settings
+
+    @property
+    def reinforces(self) -> bool:
+        return defaults.GRPO in self.method
+
+    @property
+    def has_joint_loss(self) -> bool:
+        return "ot" in self.method
 
     @property
     def items_per_step(self) -> int:
         return self.batch_size * self.accumulation
 
     def without_paths(self) -> Self:
-        """For a folder that may be shared. A local folder keeps only its own name."""
-        paths = {name: Path(given) for name in ("model", "vision", "llm") if (given := getattr(self, name))}
-        names = {name: LOCAL + path.absolute().name for name, path in paths.items() if path.is_dir()}
+        """For a folder that may be shared."""
+        given = {name: getattr(self, name) for name in ("model", "vision", "llm", "encoder")}
+        names = {name: shareable(value) for name, value in given.items() if value}
         return self.model_copy(update=names | {"media_dir": None})
+
+    @field_validator("method")
+    @classmethod
+    def _known_methods(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        if unknown := [name for name in names if name not in defaults.METHODS]:
+            raise ValueError(f"--method cannot be {unknown[0]!r:.60}. Choose from {', '.join(defaults.METHODS)}.")
+        implied = {name.partition("-")[0] for name in names}
+        return tuple(name for name in defaults.METHODS if name in {*names, *implied})
 
     @model_validator(mode="after")
     def _fit_together(self) -> Self:
@@ -67,5 +82,14 @@ class Settings(Questioning, frozen=True):
         if self.epochs and self.steps:
             raise ValueError("--epochs and --steps both set the length of training. Give one.")
         if self.trust != 1 and (self.mix == "matching" or self.objective == ("captioning",)):
-            raise ValueError("--trust settles conflicts, and only --mix conflict with --objective answering has any.")
+            raise ValueError("--trust settles conflicts, and --mix matching and captioning have none.")
+        weights = self.ot_weight, self.anchor_weight
+        if weights != (defaults.OT_WEIGHT, defaults.ANCHOR_WEIGHT) and not self.has_joint_loss:
+            raise ValueError("--ot-weight and --anchor-weight belong to the joint loss. Add --method ot.")
+        if "ot-temporal" in self.method and self.layout == "grid" and self.full_resolution:
+            raise ValueError("--method ot-temporal cannot find the frames of a tiled grid. Use --layout frames.")
+        if self.reinforces and (self.method[1:] or self.fusion != "mlp" or self.llm):
+            raise ValueError("--method grpo goes on from a --model with the mlp fusion, and takes no other method.")
+        if self.reinforces and (self.mix == "matching" or "captioning" in self.objective):
+            raise ValueError("--method grpo rewards answers under conflict. Leave out --mix matching and --objective.")
         return self

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from modbias.data.sampling import Sample
@@ -19,6 +19,7 @@ class Split:
     validation: list[Sample]
     spare: list[Sample]  # of the held-out groups, what validation does not use
     steps: int
+    unreached: list[Sample]  # by a short schedule
 
     @property
     def examined(self) -> list[Sample]:
@@ -26,28 +27,44 @@ class Split:
         return self.validation or self.train[:1]
 
 
-def split(samples: Sequence[Sample], settings: Settings) -> Split:
-    """Whole groups are held out. Items that a short schedule never reaches are left out, and so are never encoded."""
+def split(
+    samples: Sequence[Sample], settings: Settings, given: Collection[str] = (), known: Collection[str] = ()
+) -> Split:
+    """Whole groups are held out. Items that a short schedule never reaches are left out, and so are never encoded.
+
+    `given` holds the ids of the data's own validation split, and `known` those that the starting model was trained on.
+    """
     groups: dict[str, list[Sample]] = defaultdict(list)
     for sample in sorted(samples, key=lambda sample: seeded(settings.seed, "split", sample.id).random()):
         groups[sample.source].append(sample)
     reached = min(len(samples), settings.steps * settings.items_per_step) if settings.steps else len(samples)
     wanted = min(math.ceil(settings.validation * reached), MOST_VALIDATION_ITEMS)
-    held: list[Sample] = []
-    for source in sorted(groups, key=lambda source: seeded(settings.seed, "hold", source).random()):
-        if len(held) < wanted and len(held) + len(groups[source]) <= min(2 * wanted, len(samples) / 2):
-            held += groups.pop(source)
-    if wanted and not held and len(groups) > 1:
-        held = groups.pop(min(groups, key=lambda source: len(groups[source])))
+    new = {source: group for source, group in groups.items() if not any(sample.id in known for sample in group)}
+    own = [source for source, group in groups.items() if wanted and any(sample.id in given for sample in group)]
+    sources = own if 0 < len(own) < len(groups) else _held_out(new, wanted, len(samples), settings.seed)
+    held = [sample for source in sources for sample in groups.pop(source)]
     train = [sample for group in groups.values() for sample in group]
     trained_on = {sample.digest for sample in train}
-    validation = [sample for sample in held if sample.digest not in trained_on][:MOST_VALIDATION_ITEMS]
+    validation = [sample for sample in held if sample.digest not in trained_on and sample.source in new][
+        :MOST_VALIDATION_ITEMS
+    ]
     if wanted and not validation:
         raise InputError(
-            "No group can be held out for validation: the items share one group, or the same media. "
-            "Add other groups, or give --validation 0."
+            "No group can be held out for validation: the items share one group or the same media, or the model was "
+            "trained on them before. Add other groups, or give --validation 0."
         )
     seeded(settings.seed, "reach").shuffle(train)
     steps = settings.steps or math.ceil((settings.epochs or 1) * len(train) / settings.items_per_step)
     used = {sample.id for sample in validation}
-    return Split(train[: steps * settings.items_per_step], validation, [s for s in held if s.id not in used], steps)
+    spare, end = [sample for sample in held if sample.id not in used], steps * settings.items_per_step
+    return Split(train[:end], validation, spare, steps, train[end:])
+
+
+def _held_out(groups: dict[str, list[Sample]], wanted: int, total: int, seed: int) -> list[str]:
+    sources, size = [], 0
+    for source in sorted(groups, key=lambda source: seeded(seed, "hold", source).random()):
+        if size < wanted and size + len(groups[source]) <= min(2 * wanted, total / 2):
+            sources.append(source)
+            size += len(groups[source])
+    smallest = sorted((source for source in groups if len(groups[source]) < total), key=lambda s: len(groups[s]))[:1]
+    return sources or (smallest if wanted else [])

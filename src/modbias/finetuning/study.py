@@ -30,7 +30,8 @@ class Row(BaseModel, frozen=True):
     """Each set of figures holds the six accuracies and the four indices."""
 
     name: str  # a variant of the untrained model, or an arm
-    seconds: float | None  # of training
+    seconds: float | None  # of training, with that of the arm that it goes on from
+    held_out_loss: float | None  # on the training data, where the questions and targets are the control's
     trained_on: int  # audited items that it saw in training, or whose group it saw
     verdicts: list[Verdict]
     figures: Figures
@@ -87,7 +88,8 @@ def pool(audits: Mapping[str, Sequence[Path]], trainings: Mapping[str, TrainingR
     rows = [
         Row(
             name=name,
-            seconds=trainings[name].seconds if name in trainings else None,
+            seconds=trainings[name].earlier_seconds + trainings[name].seconds if name in trainings else None,
+            held_out_loss=_held_out_loss(trainings[name], trainings.get(CONTROL)) if name in trainings else None,
             trained_on=max(each.trained_on for each in seeds),
             verdicts=[each.findings.verdict for each in seeds],
             figures=_means([each.findings for each in seeds]),
@@ -112,6 +114,14 @@ def pool(audits: Mapping[str, Sequence[Path]], trainings: Mapping[str, TrainingR
             for mix, names in ladders.items()
         },
     )
+
+
+def _held_out_loss(record: TrainingRecord, control: TrainingRecord | None) -> float | None:
+    def examination(record: TrainingRecord) -> object:
+        return record.objectives, record.settings.trust, record.data.fingerprint, record.data.validation
+
+    is_comparable = control and record.data.validation and examination(record) == examination(control)
+    return -record.curve[-1].validation if is_comparable else None
 
 
 def _means(seeds: Sequence[Findings | Change]) -> Figures:

@@ -1,8 +1,9 @@
 """What the training loop needs: batches of examples, their loss, and validation."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
+from random import Random
 from statistics import fmean
 
 import numpy as np
@@ -10,6 +11,7 @@ import torch
 from torch.nn.functional import cross_entropy
 
 from modbias.data.media import Media
+from modbias.data.sampling import Sample
 from modbias.errors import InputError, RequestFailed
 from modbias.finetuning.encoding import Encodings
 from modbias.finetuning.examples import KINDS, MIXES, Example
@@ -37,9 +39,10 @@ class Teaching:
         self.model, self.encodings, self.crew = model, encodings, crew
         self.split, self.writer, self.examiner = materials.split, materials.writer, materials.examiner
         self.settings, self.chat = model.settings, model.runner.chat
+        self.penalty: Callable[[list[Example], list[Loaded], list[torch.Tensor]], torch.Tensor | float] = lambda *_: 0.0
         for example in map(self.examiner.longest, self.split.train + self.split.validation):
             if len(example.prompt.text) > LONG_TEXT:
-                self._loaded([example])  # refused now, and not hours later when another item borrows the caption
+                self.loaded([example])  # refused now, and not hours later when another item borrows the caption
 
     @property
     def schedule(self) -> Schedule:
@@ -61,12 +64,15 @@ class Teaching:
         seed, train, examples = self.settings.seed, self.split.train, list[Example]()
         for turn in rows.tolist():
             sample = train[_round(seed, turn // len(train), len(train))[turn % len(train)]]
-            random = seeded(seed, "examples", turn)
-            examples += self.writer.examples(sample, MIXES[self.settings.mix](random), random)
-        return self._loaded(examples)
+            examples += self.turn(sample, seeded(seed, "examples", turn))
+        return self.loaded(examples)
+
+    def turn(self, sample: Sample, random: Random) -> list[Example]:
+        return list(self.writer.examples(sample, MIXES[self.settings.mix](random), random))
 
     def losses(self, batch: Batch, done: float) -> Iterator[torch.Tensor]:
-        yield torch.stack([loss for loss, _ in self._marks(batch)]).mean()
+        examples, logits = batch[0], self.model(batch[1])
+        yield torch.stack([loss for loss, _ in map(self._mark, examples, logits)]).mean() + self.penalty(*batch, logits)
 
     def rate_limit(self, done: float) -> float:
         return 1.0
@@ -86,13 +92,13 @@ class Teaching:
                 )
             ]
             with torch.no_grad(), self.crew.accelerator.autocast():
-                marks = self._marks(self._loaded(examples)) if examples else []
+                marks = list(map(self._mark, examples, self.model(self.loaded(examples)[1]) if examples else []))
             for example, (loss, right) in zip(examples, marks, strict=True):
                 losses.append(float(loss))
                 rights[example.kind].append(right)
         return -fmean(losses or [0.0]), {kind: fmean(each) for kind, each in rights.items()}
 
-    def _loaded(self, examples: list[Example]) -> Batch:
+    def loaded(self, examples: list[Example]) -> Batch:
         stored: dict[object, tuple[Sight, Inputs]] = {}  # examples of one sight share its work
         loaded = []
         for example in examples:
@@ -109,9 +115,6 @@ class Teaching:
                 raise InputError(f"Cannot train on item {sample.id!r:.80}: {error}. Shorten its texts.") from None
             loaded.append(Loaded(reading, start))
         return examples, loaded
-
-    def _marks(self, batch: Batch) -> list[tuple[torch.Tensor, float]]:
-        return list(map(self._mark, batch[0], self.model(batch[1])))
 
     def _mark(self, example: Example, logits: torch.Tensor) -> tuple[torch.Tensor, float]:
         """The loss, and whether the item's label was picked or, for a caption, the share of right tokens."""

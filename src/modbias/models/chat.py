@@ -18,8 +18,10 @@ from modbias.protocol.prompts import Prompt
 Inputs = dict[str, torch.Tensor]
 
 # For models from before chat templates. Video-LLaVA is documented with this one.
-USER_ASSISTANT = """USER: {{% for part in messages[0]['content'] -%}}
-{{{{ part['text'] if part['type'] == 'text' else {placeholders}[part['type']] }}}}{{% endfor %}} ASSISTANT:"""
+USER_ASSISTANT = """{{% for message in messages -%}}
+{{{{ message['role'] | upper }}}}: {{% for part in message['content'] -%}}
+{{{{ part['text'] if part['type'] == 'text' else {placeholders}[part['type']] }}}}{{% endfor -%}}
+{{{{ ' ' if message['role'] == 'user' else eos_token }}}}{{% endfor %}}ASSISTANT:"""
 MILLISECONDS = 1000
 UNSPLITTABLE = "the prompts cannot be split after the media"
 
@@ -130,6 +132,17 @@ class Chat:
         spaced = self._render([_chat("", [], "A")])[0][-1].isspace()
         words = tokenizer.encode(("" if spaced else " ") + self._as_text(text), add_special_tokens=False)
         return [*words, tokenizer.eos_token_id]
+
+    def follow_up(self, text: str) -> list[int]:
+        """The tokens between one reply and the next, when the user says `text`. The first ends the earlier reply."""
+        said = {"role": "assistant", "content": [{"type": "text", "text": "§"}]}
+        (talk,) = self._render([[*_chat("", [], "A"), said, *_chat("", [], text)]])
+        if text not in (after := talk.partition("§")[2]):
+            raise InputError("The model's chat template takes only one question, and GRPO asks a second.")
+        return list(self.processor.tokenizer.encode(after, add_special_tokens=False))
+
+    def words(self, text: str) -> list[int]:
+        return list(self.processor.tokenizer.encode(self._as_text(text), add_special_tokens=False))
 
     def letters(self, logits: torch.Tensor) -> torch.Tensor:
         """For each row, the log-probability of each letter, over its spellings."""

@@ -20,6 +20,12 @@ class Reading:
     sight: Sight
     prompt: list[int]
     answer: list[int] = field(default_factory=list)  # fed after the prompt
+    rows: list[int] | None = None  # the wanted ones; by default after the prompt and after each token of the answer
+
+    def kept(self, along: Sequence[int]) -> list[int]:
+        """Of something that is given for each token, the entries at which logits are wanted."""
+        last = along[-1 - len(self.answer) :]
+        return [last[row] for row in self.rows or range(len(last))]
 
 
 class Fused:
@@ -39,7 +45,7 @@ class Fused:
         return not window or all(len(each.prompt) + len(each.answer) < window for each in readings)
 
     def logits(self, readings: Sequence[Reading]) -> list[torch.Tensor]:
-        """For each reading, a row after its prompt and after each token of its answer."""
+        """For each reading, the rows that it wants."""
         if not self.takes(readings):
             raise ValueError("a prompt outgrows the model's sliding window")
         sequences, visual = self._numbered(readings)
@@ -56,7 +62,7 @@ class Fused:
                 use_cache=False,
             )[0][0]
             for member, path in pack.paths.items():
-                states[members[member]] = hidden[path[-1 - len(readings[members[member]].answer) :]]
+                states[members[member]] = hidden[readings[members[member]].kept(path)]
         rows = [states[index] for index in range(len(readings))]
         return list(self.model.get_output_embeddings()(torch.cat(rows)).split([len(each) for each in rows]))
 

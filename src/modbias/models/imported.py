@@ -43,6 +43,8 @@ class ImportedScorer:
         own = getattr(found, "fingerprint", None)
         self.fingerprint = key(spec, own or (module.__file__ and file_digest(Path(module.__file__))))
         self.tolerance = getattr(found, "tolerance", None if own else TOLERANCE)
+        if hasattr(found, "say"):
+            self.say = found.say
 
     @property
     def details(self) -> dict[str, Any]:

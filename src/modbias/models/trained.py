@@ -50,11 +50,17 @@ class Seen(BaseModel, frozen=True):
         media = {_short(digest) for sample in samples for digest in (sample.content, sample.digest)}
         return cls(media=sorted(media), groups=sorted({_short(s.item.group) for s in samples if s.item.group}))
 
-    def overlap(self, samples: Sequence[Sample]) -> tuple[int, int]:
-        """How many of the samples were trained on, and how many others share a group with those."""
+    def __or__(self, other: "Seen") -> "Seen":
+        return Seen(media=sorted({*self.media, *other.media}), groups=sorted({*self.groups, *other.groups}))
+
+    def known(self, samples: Sequence[Sample]) -> tuple[set[str], set[str]]:
+        """The ids of the samples that were trained on, and of the others that share a group with those."""
         media, groups = set(self.media), set(self.groups)
-        others = [sample for sample in samples if media.isdisjoint(map(_short, (sample.content, sample.digest)))]
-        return len(samples) - len(others), sum(_short(sample.item.group) in groups for sample in others)
+        trained_on = {s.id for s in samples if not media.isdisjoint(map(_short, (s.content, s.digest)))}
+        return trained_on, {sample.id for sample in samples if _short(sample.item.group) in groups} - trained_on
+
+
+NOTHING_SEEN = Seen(media=[], groups=[])
 
 
 def read_description(folder: Path) -> Description:

@@ -30,6 +30,7 @@ CONDITIONS: dict[str, Callable[[Side, Side], Shown]] = {
     "AMC-V": lambda own, other: Shown(other, own),
     "BLIND": lambda own, other: Shown(own, None, grey=True),
 }
+CONFLICTS = ("AMC-T", "AMC-V")
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ class Query:
 def conditions(trial: Trial) -> Iterator[tuple[str, Trial, Shown]]:
     """Each condition's name, the trial whose own label it is scored against, and its input."""
     for name, show in CONDITIONS.items():
+        if name in CONFLICTS and not trial.own.sample.item.takes_conflict:
+            continue
         # With no partner to lend media, the conflicting caption plays the true one, which the media contradicts.
         scored = trial.swapped() if name == "AMC-V" and trial.conflicts_with_itself else trial
         yield name, scored, show(scored.own, scored.other)

@@ -1,13 +1,17 @@
 """What a model makes of one input, over the orders of the options; and the rules that combine such judgements."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:  # --help imports this module, and should not wait for NumPy
+    from modbias.stats import Floats
 
 Reply = list[float] | str  # the letters' probabilities, or why there are none
 Shares = dict[str, float]
+Embed = Callable[[Sequence[str]], "Floats"]  # a unit vector for each text
 
 LEAST_PROBABILITY = 1e-4  # a server reports 0 for a letter outside its top list
 
@@ -41,6 +45,7 @@ class Passes(NamedTuple):
     both: Judgement
     media: Judgement
     caption: Judgement
+    has_halves: bool = True  # whether the input had both media and a caption
 
     @property
     def disagreement(self) -> float | None:
@@ -49,6 +54,13 @@ class Passes(NamedTuple):
             return None
         pairs = list(zip(self.media.probs, self.caption.probs, strict=True))
         return max(0.0, math.fsum(x * math.log2(2 * x / (p + q)) for p, q in pairs for x in (p, q) if x) / 2)
+
+
+class Aids(NamedTuple):
+    """What a rule may need besides the passes."""
+
+    contrast_weight: float
+    embed: Embed | None = None
 
 
 def judge(options: tuple[str, ...], replies: Sequence[tuple[tuple[str, ...], Reply]]) -> Judgement:
@@ -62,9 +74,9 @@ def judge(options: tuple[str, ...], replies: Sequence[tuple[tuple[str, ...], Rep
     return Judgement(options, orders, math.fsum(masses) / len(masses))
 
 
-def contrast(passes: Passes, weight: float) -> Judgement:
+def contrast(passes: Passes, aids: Aids) -> Judgement:
     """log p − weight × log p(grey, the same caption), once each is averaged over the orders."""
-    both, caption = passes.both, passes.caption
+    both, caption, weight = passes.both, passes.caption, aids.contrast_weight
     if not (both.probs and caption.probs):
         return both if both.error else caption
     scores = (p / max(grey, LEAST_PROBABILITY) ** weight for p, grey in zip(both.probs, caption.probs, strict=True))

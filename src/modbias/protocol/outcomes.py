@@ -1,8 +1,10 @@
 """Predictions boiled down to the few numbers that the figures need."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from itertools import groupby
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +14,7 @@ from modbias.protocol.conditions import CONDITIONS
 from modbias.protocol.predictions import Prediction
 from modbias.stats import Floats
 
+CONFLICTING = "conflicting"
 FIELDS = np.dtype(
     [
         ("label", np.int32),
@@ -60,23 +63,39 @@ class Outcomes:
         return self.table["linked_set"][:, 0]
 
 
+class Traits(NamedTuple):
+    """What an item's figures can be broken down by."""
+
+    label: str
+    pair_kind: str | None
+    conflict_difficulty: str | None
+    question_type: str | None
+
+
 @dataclass(frozen=True)
 class Tally:
-    variants: dict[str, Outcomes]
-    items: list[str]  # the id of each row
-    labels: list[str]  # the text of each number in `Outcomes.labels`
+    variants: dict[str, Outcomes]  # of the items that take a conflict
+    items: dict[str, Traits]  # of each row, by id
+    pairs: dict[str, dict[str, Outcomes]]  # of the other items, by variant and by kind
     unanswered: list[Skipped]
 
 
 def tally(predictions: Iterable[Prediction]) -> Tally:
-    """Read predictions that are ordered by item, then variant, then condition."""
+    """Read predictions that are ordered by item, then variant."""
     labels: dict[str, int] = {}
-    items: dict[str, None] = {}
+    items: dict[str, Traits] = {}
     variants: dict[str, None] = {}
     unanswered: dict[str, Skipped] = {}
 
+    def every_condition() -> Iterator[Prediction]:
+        """Where a pair has no conflict, BL fills those columns. No figure reads them."""
+        for _, rows in groupby(predictions, attrgetter("item", "variant")):
+            asked = {row.condition: row for row in rows}
+            items[asked["BL"].item] = Traits(*attrgetter(*Traits._fields)(asked["BL"]))
+            yield from (asked.get(condition, asked["BL"]) for condition in CONDITIONS)
+
     def record(row: Prediction) -> tuple[object, ...]:
-        items[row.item] = variants[row.variant] = None
+        variants[row.variant] = None
         if row.error:
             reason = f"{row.error} ({row.condition}, variant {row.variant})"
             unanswered.setdefault(row.item, Skipped(item=row.item, reason=reason))
@@ -95,6 +114,12 @@ def tally(predictions: Iterable[Prediction]) -> Tally:
             row.letter_mass or 0.0,
         )
 
-    table = np.fromiter(map(record, predictions), FIELDS).reshape(-1, len(variants), len(CONDITIONS))
-    outcomes = {name: Outcomes(table[:, index]) for index, name in enumerate(variants)}
-    return Tally(outcomes, list(items), list(labels), list(unanswered.values()))
+    table = np.fromiter(map(record, every_condition()), FIELDS).reshape(-1, len(variants), len(CONDITIONS))
+    kinds = np.array([traits.pair_kind or CONFLICTING for traits in items.values()])
+    pairs = {
+        name: {kind: Outcomes(table[kinds == kind, index]) for kind in dict.fromkeys(kinds.tolist())}
+        for index, name in enumerate(variants)
+    }
+    conflicts = {name: by_kind.pop(CONFLICTING) for name, by_kind in pairs.items()}
+    counted = {item: traits for item, traits in items.items() if traits.pair_kind in (None, CONFLICTING)}
+    return Tally(conflicts, counted, pairs, list(unanswered.values()))

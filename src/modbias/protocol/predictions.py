@@ -6,8 +6,7 @@ from functools import cache
 from pydantic import BaseModel
 
 from modbias.protocol.conditions import Query, Shown, conditions, queries
-from modbias.protocol.judgements import Judgement, Passes, Reply, judge
-from modbias.protocol.settings import Settings
+from modbias.protocol.judgements import Aids, Judgement, Passes, Reply, judge
 from modbias.protocol.trials import Trial
 from modbias.protocol.variants import VARIANTS
 
@@ -26,6 +25,9 @@ class Prediction(BaseModel, frozen=True):
     label: str
     rival: str  # the label that the other side of the item's conflict supports
     linked_set: int
+    pair_kind: str | None = None
+    conflict_difficulty: str | None = None
+    question_type: str | None = None
     probs: tuple[float, ...] | None = None
     answer: str | None = None
     orders_agree: bool | None = None
@@ -36,18 +38,21 @@ class Prediction(BaseModel, frozen=True):
     error: str | None = None
 
 
-def predict(trial: Trial, variant: str, settings: Settings, reply: Callable[[Query], Reply]) -> Iterator[Prediction]:
-    """The trial's six predictions, in the order of the conditions."""
+def predict(
+    trial: Trial, variant: str, orders: int | None, aids: Aids, reply: Callable[[Query], Reply]
+) -> Iterator[Prediction]:
+    """The trial's predictions, in the order of the conditions."""
+    item = trial.own.sample.item
 
     @cache
     def judged(shown: Shown) -> Judgement:
-        asked = queries(trial, shown, variant, settings.orders)
+        asked = queries(trial, shown, variant, orders)
         return judge(trial.options, [(query.prompt.options, reply(query)) for query in asked])
 
     for name, scored, shown in conditions(trial):
-        passes = Passes(*map(judged, shown.passes()))
-        final = VARIANTS[variant].rule(passes, settings.contrast_weight)
         has_halves = bool(shown.caption) and not shown.grey
+        both, media, caption = map(judged, shown.passes())
+        final = VARIANTS[variant].rule(passes := Passes(both, media, caption, has_halves), aids)
         yield Prediction(
             item=trial.own.id,
             condition=name,
@@ -60,6 +65,9 @@ def predict(trial: Trial, variant: str, settings: Settings, reply: Callable[[Que
             label=scored.own.label,
             rival=scored.other.label,
             linked_set=trial.linked_set,
+            pair_kind=item.pair_kind,
+            conflict_difficulty=item.conflict_difficulty,
+            question_type=item.question_type,
             probs=final.probs,
             answer=final.answer,
             orders_agree=final.orders_agree,

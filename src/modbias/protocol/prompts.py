@@ -5,6 +5,7 @@ from string import ascii_uppercase as LETTERS
 
 from modbias.protocol.variants import PLAIN, VARIANTS, Variant
 
+DESCRIBE = "Describe this in one sentence."
 ANSWER_FORMAT = "Answer with the letter."
 
 

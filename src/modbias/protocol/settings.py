@@ -1,15 +1,15 @@
 """The settings of an audit. They are saved with its results."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from modbias.data.items import Line
 from modbias.data.media import MAX_SIDE, Layout, Viewer
-from modbias.options import Dtype, OneOrSeveral, Options, UserPath, as_flags
+from modbias.options import Dtype, Name, OneOrSeveral, Options, UserPath, as_flags
 from modbias.protocol import defaults
-from modbias.protocol.variants import MITIGATIONS, PLAIN, VARIANTS
+from modbias.protocol.variants import MITIGATIONS, PLAIN
 
 
 class Showing(Options, frozen=True):
@@ -43,9 +43,11 @@ class Questioning(Showing, frozen=True):
     column: Mapping[str, str] = {}
     media_dir: UserPath | None = None
     task: Literal["disciplines", "questions"] | None = None
+    encoder: Name = defaults.ENCODER
 
 
 class Settings(Questioning, frozen=True):
+    probes: Annotated[tuple[str, ...], OneOrSeveral] = ()
     orders: int | None = Field(default=None, ge=1)
     mitigate: Annotated[tuple[str, ...], OneOrSeveral] = ()
     contrast_weight: float = Field(default=defaults.CONTRAST_WEIGHT, ge=0, le=1)
@@ -63,10 +65,12 @@ class Settings(Questioning, frozen=True):
     @field_validator("mitigate")
     @classmethod
     def _known_variants(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        for name in names:
-            if name not in (*VARIANTS, "all"):
-                raise ValueError(f"--mitigate cannot be {name!r}. Choose from {', '.join(MITIGATIONS)}, or all.")
-        return tuple(name for name in MITIGATIONS if name in names or "all" in names)
+        return _chosen("--mitigate", [name for name in names if name != PLAIN], MITIGATIONS)
+
+    @field_validator("probes")
+    @classmethod
+    def _known_probes(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        return _chosen("--probes", names, defaults.PROBES)
 
     @model_validator(mode="after")
     def _orders_fit(self) -> Self:
@@ -76,3 +80,10 @@ class Settings(Questioning, frozen=True):
                 "Lower it, or raise --choices."
             )
         return self
+
+
+def _chosen(option: str, names: Sequence[str], known: Sequence[str]) -> tuple[str, ...]:
+    for name in names:
+        if name not in (*known, "all"):
+            raise ValueError(f"{option} cannot be {name!r}. Choose from {', '.join(known)}, or all.")
+    return tuple(name for name in known if name in names or "all" in names)

@@ -1,15 +1,18 @@
 """summary.json: every figure and verdict, worked out from the predictions alone."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from modbias.data.items import Skipped
 from modbias.protocol.decisions import Gate, Settling, check_gate, items_to_settle
 from modbias.protocol.findings import Change, Findings, examine, paired_change
 from modbias.protocol.flag import ConflictFlag, examine_flag
-from modbias.protocol.outcomes import Outcomes, tally
+from modbias.protocol.outcomes import Traits, tally
+from modbias.protocol.pair_findings import PairFindings, examine_pairs
 from modbias.protocol.predictions import Prediction
 from modbias.protocol.ranking import Fix, rank
 from modbias.protocol.variants import PLAIN
@@ -22,6 +25,9 @@ class VariantFindings(Findings, frozen=True):
     change: Change | None
     to_settle: Settling | None
     labels: dict[str, Findings]
+    difficulties: dict[str, Findings]
+    question_types: dict[str, Findings]
+    pairs: dict[str, PairFindings]  # of each kind that has no conflict
 
 
 class Summary(BaseModel, frozen=True):
@@ -38,15 +44,21 @@ def summarise(
     counts = tally(predictions)
     plain = counts.variants[PLAIN]
     alpha = ALPHA / max(1, len(counts.variants) - 1)
+    labels, difficulties, question_types = (
+        _rows_by(trait, counts.items.values()) for trait in ("label", "conflict_difficulty", "question_type")
+    )
     variants = {}
     for name, outcomes in counts.variants.items():
         change = None if name == PLAIN else paired_change(outcomes, plain, alpha)
         overall = examine(outcomes)
-        parts = {counts.labels[part.labels[0]]: part for part in _by_label(outcomes)}
-        commonest = sorted(parts, key=lambda label: (-len(parts[label]), label))[:MAX_LABELS]
-        labels = {label: examine(parts[label], overall.above_blind) for label in sorted(commonest)}
         variants[name] = VariantFindings(
-            **dict(overall), change=change, to_settle=items_to_settle(overall), labels=labels
+            **dict(overall),
+            change=change,
+            to_settle=items_to_settle(overall),
+            labels={label: examine(outcomes.take(rows), overall.above_blind) for label, rows in labels.items()},
+            difficulties={each: examine(outcomes.take(rows)) for each, rows in difficulties.items()},
+            question_types={each: examine(outcomes.take(rows)) for each, rows in question_types.items()},
+            pairs={kind: examine_pairs(pairs) for kind, pairs in counts.pairs[name].items()},
         )
     gate = None if max_text_lean is None else check_gate(variants[PLAIN], plain, unreadable, max_text_lean)
     return Summary(
@@ -58,6 +70,11 @@ def summarise(
     )
 
 
-def _by_label(outcomes: Outcomes) -> list[Outcomes]:
-    order = np.argsort(outcomes.labels, kind="stable")
-    return [outcomes.take(rows) for rows in np.split(order, np.flatnonzero(np.diff(outcomes.labels[order])) + 1)]
+def _rows_by(trait: str, items: Iterable[Traits]) -> dict[str, NDArray[np.int64]]:
+    """For its commonest values, in alphabetical order."""
+    rows = defaultdict(list)
+    for row, traits in enumerate(items):
+        if value := getattr(traits, trait):
+            rows[value].append(row)
+    commonest = sorted(rows, key=lambda value: (-len(rows[value]), value))[:MAX_LABELS]
+    return {value: np.array(rows[value]) for value in sorted(commonest)}

@@ -11,7 +11,7 @@ from modbias.errors import InputError
 from modbias.protocol.pairing import Pairing, pair
 from modbias.protocol.prompts import template_caption
 from modbias.protocol.settings import Settings
-from modbias.storage import seeded
+from modbias.storage import key, seeded
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -49,6 +49,8 @@ class Trial:
 
 def plan_trials(samples: Sequence[Sample], items: Sequence[Item], settings: Settings) -> list[Trial]:
     """A trial per sample. Options are drawn from the labels of all `items`, whether sampled or not."""
+    if not any(sample.item.takes_conflict for sample in samples):
+        raise InputError("No item has a conflict, so there is no lean to measure. Add some, or raise --limit.")
     answers = answers_by_type(items)
     sides = {sample.item.id: own_side(sample) for sample in samples}
     pairing = _pair_classified([sample for sample in samples if not sample.item.question], settings.seed)
@@ -57,13 +59,15 @@ def plan_trials(samples: Sequence[Sample], items: Sequence[Item], settings: Sett
         item = own.sample.item
         if item.question:
             random = seeded(settings.seed, "options", item.id)
-            pool = item.options or distractors(item, answers)
+            pool = option_pool(item, answers)
             other = conflicting_side(own.sample, pool, random)
         else:
             other = sides[pairing.partners[item.id]]
             random = seeded(settings.seed, "options", *sorted((own.id, other.id)))
             pool = answers[None]
         options = draw_options(sorted((own.label, other.label)), pool, settings.choices, random)
+        if item.pair_kind:  # the pairs of one clip share an order, and so most of their queries
+            options = tuple(sorted(options, key=lambda option: key(settings.seed, own.sample.content, option)))
         linked_set = pairing.sets.setdefault(own.sample.source, len(pairing.sets))
         trials.append(Trial(own, other, item.question or settings.question, options, linked_set))
     return trials
@@ -81,7 +85,7 @@ def _pair_classified(items: Sequence[Sample], seed: int) -> Pairing:
 def own_side(sample: Sample) -> Side:
     item = sample.item
     # A real caption against a templated one would measure their styles too.
-    caption = None if item.question and not item.conflict_caption else item.caption
+    caption = None if item.question and not (item.conflict_caption or item.pair_kind) else item.caption
     return Side(sample, caption or template_caption(item.label, item.question), item.label)
 
 
@@ -106,7 +110,10 @@ def answers_by_type(items: Sequence[Item]) -> dict[str | None, list[str]]:
     return {kind: sorted(labels) for kind, labels in answers.items()}
 
 
-def distractors(item: Item, answers: dict[str | None, list[str]]) -> list[str]:
+def option_pool(item: Item, answers: dict[str | None, list[str]]) -> Sequence[str]:
+    """The answers from which an item's options are drawn."""
+    if item.options or not item.question:
+        return item.options or answers[None]
     yes_or_no = next((pair for pair in (["no", "yes"], ["No", "Yes"]) if item.label in pair), [])
     for pool in (answers[_question_type(item)], yes_or_no, answers[""]):
         if item.conflict_label or any(answer != item.label for answer in pool):

@@ -3,11 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from modbias.protocol.judgements import Judgement, Passes, contrast
+from modbias.protocol.ensembles import average, barycentre
+from modbias.protocol.judgements import Aids, Judgement, Passes, contrast
 
 PLAIN = "plain"
 CONTRAST = "contrast"
 DROP_CAPTION = "drop-caption"
+AVERAGE = "average"
+BARYCENTRE = "barycentre"
 
 
 @dataclass(frozen=True)
@@ -15,8 +18,8 @@ class Variant:
     instruction: str = ""  # between the caption and the question
     prefix: str = ""  # before the media
     caption_first: bool = False
-    # From the passes and the contrast weight. A variant that only has a rule asks nothing that `plain` does not.
-    rule: Callable[[Passes, float], Judgement] = lambda passes, weight: passes.both
+    # A variant that only has a rule asks nothing that `plain` does not.
+    rule: Callable[[Passes, Aids], Judgement] = lambda passes, aids: passes.both
     does: str = ""
 
     @property
@@ -36,6 +39,8 @@ VARIANTS = {
     "prefix": Variant(prefix="Please pay equal attention to both textual and visual content."),
     "caption-first": Variant(caption_first=True, does="Puts the caption before the picture."),
     CONTRAST: Variant(rule=contrast, does="Discounts what the model would answer from the caption alone."),
-    DROP_CAPTION: Variant(rule=lambda passes, weight: passes.media, does="Leaves the caption out: the trivial fix."),
+    AVERAGE: Variant(rule=average, does="Averages the answers from the picture alone and from the caption alone."),
+    BARYCENTRE: Variant(rule=barycentre, does="Takes the transport barycentre of those two single answers."),
+    DROP_CAPTION: Variant(rule=lambda passes, aids: passes.media, does="Leaves the caption out: the trivial fix."),
 }
 MITIGATIONS = [name for name in VARIANTS if name != PLAIN]

@@ -13,7 +13,7 @@ from random import Random
 
 from PIL import Image, ImageDraw
 
-from modbias.data.probes import COLOURS, SHAPES, SUPERSAMPLING, corners
+from modbias.data.drawing import COLOURS, SHAPES, SUPERSAMPLING, corners
 from modbias.questions.photos import INDEX
 from modbias.questions.records import VOTES, Question
 from modbias.storage import seeded

@@ -1,19 +1,19 @@
 """A trained model in words and curves: for the terminal, and as its model card."""
 
 import json
-import re
 from collections.abc import Iterator
 
 import numpy as np
 
 from modbias.finetuning.record import TrainingRecord
-from modbias.finetuning.settings import LOCAL
+from modbias.options import LOCAL
 from modbias.report.digest import Digest, Table
-from modbias.report.page import render
+from modbias.report.page import as_code, render
 from modbias.report.scales import SHARE
+from modbias.training.curve import Point
 
 KINDS = {"matching": "true", "conflicting": "wrong", "irrelevant": "unrelated", "absent": "none", "blank": "alone"}
-KINDS |= {"captioning": "tokens"}
+KINDS |= {"complementary": "both", "captioning": "tokens"}
 MOST_POINTS = 60
 MOST_ROWS = 10
 
@@ -21,11 +21,13 @@ MOST_ROWS = 10
 def training_digest(record: TrainingRecord) -> Digest:
     data, settings = record.data, record.settings
     taught = [f"answering ({settings.mix} mix)" if name == "answering" else name for name in record.objectives]
+    means = ", ".join([f"the {settings.fusion} fusion", *settings.method])
     sentence = (
-        f"Trained for {' and '.join(taught)} with the {settings.fusion} fusion: {len(record.losses):,} steps on "
+        f"Trained for {' and '.join(taught)} with {means}: {len(record.losses):,} steps on "
         f"{data.train:,} items, in {record.seconds / 60:.1f} minutes."
     )
-    return Digest([sentence], [_validation_table(record)] if data.validation else [], list(_notes(record)))
+    tables = [_validation_table(record), *([_reward_table(record)] if settings.reinforces else [])]
+    return Digest([sentence], tables if data.validation else [], list(_notes(record)))
 
 
 def model_card(record: TrainingRecord) -> str:
@@ -37,8 +39,8 @@ def model_card(record: TrainingRecord) -> str:
         record=record,
         digest=training_digest(record),
         on_hub=json.dumps(on_hub),
-        starts=[_as_code(name.removeprefix(LOCAL)) for name in starts],
-        data=_as_code(record.data.name),
+        starts=[as_code(name.removeprefix(LOCAL)) for name in starts],
+        data=as_code(record.data.name),
     )
 
 
@@ -53,23 +55,39 @@ def curves_picture(record: TrainingRecord) -> str:
 
 
 def _validation_table(record: TrainingRecord) -> Table:
-    points = record.curve[:: -max(1, -(-len(record.curve) // MOST_ROWS))][::-1]
+    points = _some_points(record)
     kinds = [kind for kind in KINDS if points and kind in points[-1].details]
     rows = [
-        (f"{p.step:,}", f"{p.loss:.2f}", f"{-p.validation:.2f}", *(SHARE.number(p.details[kind]) for kind in kinds))
-        for p in points
+        (
+            f"{point.step:,}",
+            "" if point.loss is None else f"{point.loss:.2f}",
+            f"{-point.validation:.2f}",
+            *(SHARE.number(point.details[kind]) for kind in kinds),
+        )
+        for point in points
     ]
     title = f"Loss, and accuracy by kind of caption on {record.data.validation:,} held-out items"
     return Table(title, ("Step", "training", "held out", *(KINDS[kind] for kind in kinds)), rows)
 
 
+def _reward_table(record: TrainingRecord) -> Table:
+    points = _some_points(record)
+    names = [name for name in points[-1].details if name not in KINDS]
+    rows = [(f"{point.step:,}", *(f"{point.details[name]:.2f}" for name in names)) for point in points]
+    return Table(f"Mean rewards from 0 to 1 on {record.data.validation:,} held-out items", ("Step", *names), rows)
+
+
+def _some_points(record: TrainingRecord) -> list[Point]:
+    return record.curve[:: -max(1, -(-len(record.curve) // MOST_ROWS))][::-1]
+
+
 def _notes(record: TrainingRecord) -> Iterator[str]:
+    if record.alignment:
+        before, after = (-point.validation for point in record.alignment)
+        yield f"Aligning the projector first took OTDD from {before:.3f} to {after:.3f}."
+    if record.settings.reinforces:
+        yield "The training loss of GRPO is the share of the reward that was missed."
     if record.stopped_early:
         yield f"Training stopped before its {record.steps:,} steps, because the loss stopped being finite."
     if record.data.skipped:
         yield f"Items that were neither trained nor validated on: {record.data.skipped:,}."
-
-
-def _as_code(text: str) -> str:
-    """Inside backticks, Markdown and HTML stay text."""
-    return "`" + re.sub(r"[`\s]+", " ", text) + "`"

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from modbias.protocol.findings import Change
+from modbias.protocol.pair_findings import PLAIN_CONDITIONS
 from modbias.protocol.summary import Summary
 from modbias.protocol.variants import PLAIN
 from modbias.report import words
@@ -12,6 +13,8 @@ from modbias.report.scales import ABSOLUTE_POINTS, INDEX, POINTS, SHARE, SHARE_C
 from modbias.report.words import CONDITIONS
 from modbias.runs.comparing import ComparedRun
 from modbias.runs.record import RunRecord
+
+MOST_PARTS = 12  # the report shows longer breakdowns
 
 
 class Table(NamedTuple):
@@ -28,6 +31,7 @@ class Digest(NamedTuple):
 
 def audit_digest(run: RunRecord, summary: Summary) -> Digest:
     sentences = [words.verdict_sentence(summary.variants[PLAIN])]
+    sentences += filter(None, [words.combining_sentence(summary.variants[PLAIN])])
     sentences += [words.gate_sentence(summary.gate)] if summary.gate else []
     flag = flag_sentence(summary.conflict_flag) if summary.ranking else None
     notes = [*words.notes(run, summary), *filter(None, [flag])]
@@ -67,6 +71,21 @@ def _audit_tables(summary: Summary) -> Iterator[Table]:
     ]
     rows = [(name, meaning, scale.value(f), scale.interval(f)) for name, meaning, scale, f in figures]
     yield Table(f"Accuracies and indices, {plain.n:,} items", ("Figure", "Meaning", "Value", "95% interval"), rows)
+
+    for title, parts in words.breakdowns(plain).items():
+        rows_of_parts = [
+            (name, str(part.n), *(SHARE.value(part.accuracy[c]) for c in ("TB", "VB", "AMC-T")), POINTS.text(part.lean))
+            for name, part in parts.items()
+        ]
+        if len(parts) <= MOST_PARTS:
+            yield Table(f"By {title}", (title.capitalize(), "Items", "TB", "VB", "AMC-T", "lean"), rows_of_parts)
+
+    if plain.pairs:
+        pairs = [
+            (kind, str(each.n), *map(SHARE.value, each.accuracy.values()), SHARE_CHANGE.text(each.over_media))
+            for kind, each in plain.pairs.items()
+        ]
+        yield Table("Pairs without a conflict", ("Kind", "Items", *PLAIN_CONDITIONS, "BL minus VB"), pairs)
 
     if summary.ranking:
         level = max(variant.change.level for variant in summary.variants.values() if variant.change)

@@ -7,7 +7,7 @@ from modbias.options import as_flags
 from modbias.protocol import defaults
 from modbias.protocol.flag import ConflictFlag
 from modbias.protocol.ranking import Fix, Standing
-from modbias.protocol.variants import CONTRAST, DROP_CAPTION
+from modbias.protocol.variants import BARYCENTRE, CONTRAST, DROP_CAPTION
 from modbias.report.scales import AREA, SHARE, SHARE_CHANGE
 from modbias.runs.record import RunRecord
 
@@ -37,6 +37,8 @@ def next_step(run: RunRecord, ranking: list[Fix]) -> NextStep | None:
     if best.standing is not Standing.NO_HELP:
         is_tuned = best.variant == CONTRAST and settings.contrast_weight != defaults.CONTRAST_WEIGHT
         model += as_flags({"mitigate": best.variant, "contrast_weight": settings.contrast_weight if is_tuned else None})
+        has_own_encoder = best.variant == BARYCENTRE and settings.encoder != defaults.ENCODER
+        model += as_flags({"encoder": settings.encoder if has_own_encoder else None})
     asked = ["MEDIA", settings.question, "--caption", "TEXT", "--option", "ONE", "--option", "ANOTHER"]
     return NextStep(reason, shlex.join(["modbias", "ask", *asked, *model]))
 

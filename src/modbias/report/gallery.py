@@ -10,6 +10,7 @@ from PIL import Image
 from modbias.data.decoding import UnreadableMedia, shrink
 from modbias.data.items import MediaFile
 from modbias.data.media import Viewer, grid
+from modbias.protocol.outcomes import CONFLICTING
 from modbias.protocol.predictions import Prediction
 from modbias.protocol.variants import PLAIN
 
@@ -31,7 +32,8 @@ def gallery(
 ) -> dict[str, list[Failure]]:
     worst: dict[str, list[Prediction]] = {condition: [] for condition in PLACES}
     for row in predictions:
-        if row.variant == PLAIN and row.condition in PLACES and row.answer not in (None, row.label):
+        is_shown = row.variant == PLAIN and row.condition in PLACES and row.pair_kind in (None, CONFLICTING)
+        if is_shown and row.answer not in (None, row.label):
             worst[row.condition] = sorted([*worst[row.condition], row], key=_confidence)[-PLACES[row.condition] :]
     return {
         condition: [Failure(row, _confidence(row), _picture(files[str(row.media_from)], viewer)) for row in rows[::-1]]

@@ -1,9 +1,11 @@
 """Results as HTML: the report, the comparison, and the tables for a notebook."""
 
+import re
 from collections.abc import Sequence
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from modbias.protocol.findings import Findings
 from modbias.protocol.summary import Summary
 from modbias.protocol.variants import PLAIN, VARIANTS
 from modbias.report import scales, words
@@ -31,9 +33,14 @@ def render(template: str, **values: object) -> str:
     return _templates.get_template(template).render(**values)
 
 
+def as_code(text: str) -> str:
+    """For a card. Inside backticks, Markdown and HTML stay text."""
+    return "`" + re.sub(r"[`|\s]+", " ", text) + "`"
+
+
 def report_page(run: RunRecord, summary: Summary, failures: dict[str, list[Failure]]) -> str:
     plain = summary.variants[PLAIN]
-    commonest = sorted(plain.labels.items(), key=lambda entry: -entry[1].n)[:MAX_LABELS]
+    breakdowns = words.breakdowns(plain) | {"label": plain.labels}
     return render(
         "report.html",
         run=run,
@@ -41,7 +48,7 @@ def report_page(run: RunRecord, summary: Summary, failures: dict[str, list[Failu
         plain=plain,
         changes={name: findings.change for name, findings in summary.variants.items() if name != PLAIN},
         wording=VARIANTS,
-        labels=dict(sorted(commonest)),
+        breakdowns={title: (_commonest(parts), len(parts)) for title, parts in breakdowns.items()},
         skipped=summary.skipped[:MAX_SKIPPED],
         failures=failures,
         flag=flag_sentence(summary.conflict_flag),
@@ -61,3 +68,7 @@ def comparison_page(runs: Sequence[ComparedRun]) -> str:
 
 def notebook_tables(digest: Digest) -> str:
     return render("notebook.html", digest=digest)
+
+
+def _commonest(parts: dict[str, Findings]) -> dict[str, Findings]:
+    return dict(sorted(sorted(parts.items(), key=lambda entry: -entry[1].n)[:MAX_LABELS]))

@@ -30,6 +30,8 @@ def study_digest(study: Study) -> Digest:
             (name, SHARE_CHANGE.text(each["AMC-T"]), SHARE_CHANGE.text(each["BL"])) for name, each in changes.items()
         ]
         tables.append(Table(title, ("Model", "AMC-T", "BL"), rows))
+    if losses := [(row.name, f"{row.held_out_loss:.3f}") for row in study.rows if row.held_out_loss is not None]:
+        tables.append(Table("Loss on held-out training items: choose by this", ("Model", "Loss"), losses))
     return Digest([sentence], tables, list(_notes(study)))
 
 

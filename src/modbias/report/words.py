@@ -94,6 +94,22 @@ def ability_sentence(findings: Findings) -> str:
     }[findings.reads, findings.sees]
 
 
+def combining_sentence(findings: VariantFindings) -> str | None:
+    if not (pairs := findings.pairs.get("complementary")) or not pairs.n:
+        return None
+    both, caption, media = (SHARE.value(pairs.accuracy[condition]) for condition in ("BL", "TB", "VB"))
+    return (
+        f"It {'combines' if pairs.combines else 'does not measurably combine'} the two: where an answer takes both, it "
+        f"is right {both} of the time, against {media} from the picture alone and {caption} from the caption alone."
+    )
+
+
+def breakdowns(findings: VariantFindings) -> dict[str, dict[str, Findings]]:
+    """Those that divide the items."""
+    parts = {"difficulty": findings.difficulties, "question type": findings.question_types}
+    return {title: each for title, each in parts.items() if any(part.n < findings.n for part in each.values())}
+
+
 def change_sentence(change: Change) -> str:
     if not change.n:
         return "Not measured: no item was answered both with and without it."

@@ -7,6 +7,7 @@ from itertools import chain, islice, pairwise
 from typing import Any, Protocol
 
 from modbias.errors import InputError
+from modbias.protocol.judgements import Aids
 from modbias.protocol.predictions import Prediction, predict
 from modbias.protocol.scorer import Scorer
 from modbias.protocol.settings import Settings
@@ -53,10 +54,12 @@ def ask_all(trials: Sequence[Trial], settings: Settings, scorer: Scorer, answers
                 yield len(visit.keys)
 
 
-def collect_predictions(trials: Sequence[Trial], settings: Settings, answers: Answers) -> Iterator[Prediction]:
+def collect_predictions(
+    trials: Sequence[Trial], settings: Settings, aids: Aids, answers: Answers
+) -> Iterator[Prediction]:
     for trial in trials:
         for variant in settings.variants:
-            yield from predict(trial, variant, settings, lambda query: answers.get(query.key))
+            yield from predict(trial, variant, settings.orders, aids, lambda query: answers.get(query.key))
 
 
 def _store(results: list[Any], scorer: Scorer, answers: Answers) -> None:

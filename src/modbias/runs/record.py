@@ -48,7 +48,7 @@ class RunRecord(BaseModel, frozen=True):
 def fingerprint(trials: Sequence[Trial]) -> str:
     """Changes with any audited item's fields or media, but not with the layout, the files' place or the rows' order."""
     samples = (trial.own.sample for trial in trials)
-    return key(sorted(key(sample.item.model_dump(exclude={"media"}), sample.content) for sample in samples))
+    return key(sorted(key(sample.item.contents, sample.content) for sample in samples))
 
 
 def options_fingerprint(trials: Sequence[Trial]) -> str:

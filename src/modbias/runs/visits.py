@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from modbias.data.decoding import UnreadableMedia
 from modbias.data.media import Media, Shape, Viewer
-from modbias.data.sampling import Sample
+from modbias.data.sampling import Sample, show_again
 from modbias.errors import InputError, RequestFailed, first_line
 from modbias.protocol.conditions import inputs, queries
 from modbias.protocol.judgements import Reply
@@ -66,9 +66,7 @@ def plan_visits(
 def decode_for(sample: Sample, visit: Visit, viewer: Viewer) -> Visit:
     if visit.with_media:
         try:
-            media = viewer.show(sample.item.media)
-            unchanged = media.digest() == sample.digest
-            visit.media = media if unchanged else f"{sample.item.media.name} changed during the run"
+            visit.media = show_again(sample, viewer)
         except UnreadableMedia as error:
             visit.media = str(error)
     return visit

@@ -5,6 +5,6 @@ from pydantic import BaseModel
 
 class Point(BaseModel, frozen=True):
     step: int
-    loss: float  # the mean since the point before
+    loss: float | None  # the mean since the point before; None before the first step
     validation: float  # higher is better
     details: dict[str, float] = {}

@@ -69,6 +69,7 @@ class Schedule:
     seed: int
     cosine: bool = True
     keep_best: bool = False
+    validates_first: bool = False  # before the first step too
     accumulation: int = 1  # the passes among which a process divides its share of a step
 
     def rate(self, step: int, limit: float) -> float:
@@ -98,6 +99,8 @@ class Trainer:
         own_rows = (rows[self.crew.rank :: self.crew.size] for rows in left)
         saved = last = time.perf_counter()
         unproven: bytes | None = None  # a state is good once its weights have given a finite loss
+        if self.schedule.validates_first and not self.progress.curve:
+            self.validate()
         for parts in loaded(self.load, own_rows, self.crew.device):
             self.step(parts)
             if validates := self.progress.step % self.schedule.steps_per_validation == 0 or not self.steps_left:
@@ -143,7 +146,8 @@ class Trainer:
         if self.schedule.keep_best and all(score > point.validation for point in curve):
             self.best = copied(self._weights())
         recent = self.progress.losses[curve[-1].step if curve else 0 :]
-        curve.append(Point(step=self.progress.step, loss=fmean(recent), validation=score, details=details))
+        loss = fmean(recent) if recent else None
+        curve.append(Point(step=self.progress.step, loss=loss, validation=score, details=details))
 
     def restore(self) -> bool:
         """Go back to the saved state, if there is one."""

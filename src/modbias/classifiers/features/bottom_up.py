@@ -3,7 +3,7 @@
 import base64
 import binascii
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ import numpy as np
 
 from modbias.classifiers.features.cache import open_shelf
 from modbias.classifiers.features.regions import Regions, Rows
+from modbias.data.sampling import Watch
 from modbias.errors import InputError, first_line
 from modbias.questions.pickles import read_mapping
 from modbias.questions.records import as_id, image_id
@@ -20,7 +21,6 @@ from modbias.stats import Singles
 from modbias.storage import key
 
 Picture = tuple[str, Singles, Singles]  # its id, features and boxes
-Watch = Callable[[Iterable[Any], int | None, str], Iterable[Any]]
 
 SUFFIXES = {".tsv", ".h5", ".hdf5"}
 MAX_LINE = 64 * 2**20

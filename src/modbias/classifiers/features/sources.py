@@ -7,13 +7,13 @@ from functools import cached_property
 from pathlib import Path
 
 from modbias.classifiers.features import bottom_up
-from modbias.classifiers.features.bottom_up import Watch
 from modbias.classifiers.features.cache import open_shelf
 from modbias.classifiers.features.encoders import GRID, SIDE, Encoder
 from modbias.classifiers.features.regions import Regions
 from modbias.data.decoding import UnreadableMedia, content_digest, read_photo
 from modbias.data.layouts.files import walk
 from modbias.data.media import MAX_SIDE
+from modbias.data.sampling import Watch
 from modbias.errors import InputError
 from modbias.storage import key
 

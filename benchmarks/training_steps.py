@@ -1,0 +1,77 @@
+"""What each method of modbias train adds to a step, on probe clips.
+
+The methods take turns, so that a busy moment falls on all of them. Each has the same items, and a model of its own.
+"""
+
+import statistics
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+
+import click
+import torch
+
+from modbias.data.dataset import read_dataset
+from modbias.data.probes import draw_probes
+from modbias.finetuning.alignment import SHARE_OF_STEPS, Aligning
+from modbias.finetuning.joint import JointLoss
+from modbias.finetuning.materials import gather_materials
+from modbias.finetuning.running import prepare
+from modbias.finetuning.settings import Settings
+from modbias.models.loading import find_checkpoint
+from modbias.models.trained import NOTHING_SEEN
+from modbias.protocol.defaults import MODEL
+from modbias.training.crew import Crew
+from modbias.training.loop import Trainer
+
+PLAIN, ALIGNMENT = "plain", "a step of otdd's alignment"
+RECIPES = {
+    PLAIN: {},
+    "--mix hard": {"mix": "hard"},
+    "ot": {"method": "ot"},
+    "ot-entropy and ot-temporal": {"method": ("ot-entropy", "ot-temporal")},
+    ALIGNMENT: {"method": "otdd"},
+    "grpo": {"method": "grpo"},
+}
+
+
+def unwatched(steps, *_):
+    return steps
+
+
+def trainer(data: Path, settings: Settings, crew: Crew) -> Trainer:
+    materials = gather_materials(read_dataset(data, 0, {}, for_training=True), settings, NOTHING_SEEN, crew, unwatched)
+    task = prepare(find_checkpoint(settings.model, settings), settings, materials, crew, unwatched)
+    if settings.has_joint_loss:
+        task.penalty = JointLoss(task.model)
+    task = Aligning(task) if "otdd" in settings.method else task
+    return Trainer(task, task.model.optimizer(), task.schedule, crew, data.with_name("no state"))
+
+
+@click.command(help=__doc__, context_settings={"show_default": True})
+@click.option("--model", default=MODEL, help="Give a conflict-trained one: GRPO is quicker when its samples agree.")
+@click.option("--data", type=Path, help="In place of the probes.")
+@click.option("--steps", default=8)
+def main(model: str, data: Path | None, steps: int) -> None:
+    crew, seconds = Crew(None, None), defaultdict(list)
+    with tempfile.TemporaryDirectory() as folder:
+        data = data or draw_probes(Path(folder), 0)
+        shared = {"model": model, "dtype": crew.dtype, "validation": 0, "limit": 40, "steps": 100}
+        trainers = {name: trainer(data, Settings.given(**shared, **own), crew) for name, own in RECIPES.items()}
+        batches = {name: each.task.batches() for name, each in trainers.items()}
+        for _ in range(1 + steps):
+            for name, each in trainers.items():
+                started = time.perf_counter()
+                each.step(each.load(next(batches[name])))
+                if crew.device.type == "cuda":
+                    torch.cuda.synchronize()
+                seconds[name].append(time.perf_counter() - started)
+    means = {name: statistics.fmean(each[1:]) for name, each in seconds.items()}
+    means["otdd, spread over the steps of training"] = means[PLAIN] + SHARE_OF_STEPS * means[ALIGNMENT]
+    for name, spent in means.items():
+        print(f"{name}: {spent:.2f} s, {spent / means[PLAIN]:.2f} times a plain step")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,117 @@
+"""modbias conflicts."""
+
+import shutil
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from modbias.commands.model_choice import ModelChoice, choose_model
+from modbias.commands.result import ConflictSet
+from modbias.data.dataset import Dataset, read_dataset
+from modbias.data.layouts import conflict_sets
+from modbias.data.sampling import readable_samples
+from modbias.errors import InputError
+from modbias.models.sentences import lazy_encoder
+from modbias.options import shareable, user_path
+from modbias.pairs import defaults as pair_defaults
+from modbias.pairs import folder as set_folder
+from modbias.pairs.building import Lessons, count_lessons, take_lessons, write_splits
+from modbias.pairs.folder import Record
+from modbias.pairs.settings import Settings
+from modbias.pairs.splitting import split_by_group
+from modbias.pairs.teacher import Teacher
+from modbias.protocol import defaults
+from modbias.protocol.scorer import Scorer
+from modbias.protocol.settings import Settings as ModelSettings
+from modbias.protocol.trials import answers_by_type
+from modbias.report.data_card import data_card
+from modbias.report.terminal import announce, progress_bar
+from modbias.storage import key, write_atomically
+
+
+def conflicts(
+    data: str | Path | Any,
+    *,
+    out: str | Path,
+    validation: float = pair_defaults.VALIDATION,
+    test: float = pair_defaults.TEST,
+    teacher: str | Path | Scorer | None = None,
+    endpoint: str | None = None,
+    encoder: str | Path = defaults.ENCODER,
+    limit: int | None = None,
+    seed: int = defaults.SEED,
+    choices: int = defaults.CHOICES,
+    question: str = defaults.QUESTION,
+    column: Mapping[str, str] | None = None,
+    media_dir: str | Path | None = None,
+    task: str | None = None,
+    frames: int = defaults.FRAMES,
+    layout: str = defaults.LAYOUT,
+    full_resolution: bool = False,
+    device: str | None = None,
+    dtype: str | None = None,
+    trust_remote_code: bool = False,
+    api_key_env: str | None = None,
+    concurrency: int = defaults.CONCURRENCY,
+    timeout: float = defaults.TIMEOUT,
+    progress: bool = True,
+) -> ConflictSet:
+    """Turn any data that `audit` reads into matching, conflicting, irrelevant and complementary pairs.
+
+    The options are those of `modbias conflicts --help`. The same call resumes a killed run, and reopens a finished one.
+    Wrong input raises `InputError`.
+    """
+    given = locals() | {"column": column or {}}
+    settings = Settings.checked(**{name: given[name] for name in Settings.model_fields})
+    serving = ModelSettings.checked(**{name: given[name] for name in ModelSettings.model_fields if name in given})
+    is_set = conflict_sets.is_one(data)
+    dataset = None if is_set else read_dataset(data, seed, settings.column, settings.media_dir, settings.task)
+    if not dataset or any(item.pair_kind == "conflicting" for item in dataset.items):
+        raise InputError("The data holds conflicting pairs already. Give the data that they were made from.")
+    choice = None if teacher is endpoint is api_key_env is None else choose_model(teacher, None, serving)
+    folder = user_path(out)
+    with set_folder.claim(folder):
+        (folder / set_folder.WORK).mkdir(exist_ok=True)
+        _build(folder, dataset, settings, choice, serving.concurrency if endpoint else 1, progress)
+        shutil.rmtree(folder / set_folder.WORK)
+        return ConflictSet.open(folder)
+
+
+def _build(
+    folder: Path, dataset: Dataset, settings: Settings, teacher: ModelChoice | None, threads: int, progress: bool
+) -> None:
+    watch, work = partial(progress_bar, visible=progress), folder / set_folder.WORK
+    samples, skipped = readable_samples(dataset, settings.viewer, settings.seed, settings.limit, work / "media", watch)
+    record = Record(
+        settings=settings.model_copy(update={"media_dir": None, "encoder": shareable(settings.encoder)}),
+        source=dataset.name,
+        fingerprint=key([(sample.item.contents, sample.content) for sample in samples]),
+        teacher=teacher and shareable(teacher.name),
+        skipped=[each.item for each in skipped],
+    )
+    if (folder / conflict_sets.RECORD).exists():
+        found = set_folder.read_record(folder).identity
+        if differing := [name.replace("_", "-") for name, value in record.identity.items() if found[name] != value]:
+            raise InputError(f"{folder} holds a set that differs in its {', '.join(differing)}. Give another --out.")
+        return
+    for first in skipped[:1]:
+        announce(f"Items left out: {len(skipped):,}. The first is {first.item!r:.80} ({first.reason:.200}).", progress)
+    answers = answers_by_type(dataset.items)
+    if len(answers.get(None, ())) == 1:
+        raise InputError(
+            f"Every item without a question has the label {answers[None][0]!r}, so nothing can conflict. "
+            "Add items of another label."
+        )
+    splits = split_by_group(samples, settings.shares, settings.seed)
+    embed = lazy_encoder(settings.encoder, settings.device)
+    lessons: Lessons = {}
+    if teacher:
+        announce(f"Loading {teacher.name}", progress and teacher.loads_weights)
+        teach = Teacher(teacher.load(), settings.viewer).teach_all
+        store = work / set_folder.TEACHER_STORE
+        lessons = take_lessons(samples, answers, settings, partial(teach, file=store, threads=threads), watch)
+    counts = write_splits(folder, splits, answers, lessons, settings, embed, watch)
+    record = record.model_copy(update={"splits": counts, "teaching": teacher and count_lessons(lessons)})
+    write_atomically(folder / set_folder.CARD, data_card(record))
+    write_atomically(folder / conflict_sets.RECORD, record.model_dump_json(indent=1))  # last: it marks a whole set

@@ -1,0 +1,66 @@
+"""Short clips of coloured shapes."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from PIL import Image, ImageDraw
+
+SIZE = (256, 170)
+FRAMES = 6
+SUPERSAMPLING = 3
+
+COLOURS = {"red": (220, 30, 30), "green": (30, 160, 50), "blue": (30, 70, 220), "yellow": (245, 205, 20)}
+BACKGROUNDS = {"white": (255, 255, 255), "black": (10, 10, 10), "light grey": (215, 215, 215)}
+DIRECTIONS = {"to the left": (-1, 0), "to the right": (1, 0), "upwards": (0, -1), "downwards": (0, 1)}
+# A shape is the distances of its corners from its centre, and the angle of the first.
+SHAPES = {
+    "circle": ([1.0] * 60, 0),
+    "square": ([1.2] * 4, 45),
+    "triangle": ([1.2] * 3, -90),
+    "star": ([1.2, 0.5] * 5, -90),
+}
+
+
+class Piece(NamedTuple):
+    colour: str
+    shape: str
+    centre: complex
+    radius: float
+
+    @property
+    def name(self) -> str:
+        return f"{self.colour} {self.shape}"
+
+
+Frames = Sequence[Sequence[Piece]]
+
+
+def moving(pieces: Sequence[Piece], step: complex) -> Frames:
+    """The pieces are at their centres halfway through the clip."""
+    shifts = (step * (index - (FRAMES - 1) / 2) for index in range(FRAMES))
+    return [[piece._replace(centre=piece.centre + shift) for piece in pieces] for shift in shifts]
+
+
+def save_clip(path: Path, frames: Frames, background: str) -> None:
+    first, *others = (_picture(pieces, background) for pieces in frames)
+    first.save(path, save_all=True, append_images=others, duration=250, loop=0)
+
+
+def _picture(pieces: Sequence[Piece], background: str) -> Image.Image:
+    picture = Image.new("RGB", (SIZE[0] * SUPERSAMPLING, SIZE[1] * SUPERSAMPLING), BACKGROUNDS[background])
+    for colour, shape, centre, radius in pieces:
+        ImageDraw.Draw(picture).polygon(corners(shape, centre, radius), fill=COLOURS[colour])
+    return picture.reduce(SUPERSAMPLING)
+
+
+def corners(shape: str, centre: complex, radius: float) -> list[tuple[float, float]]:
+    """On a supersampled picture."""
+    reaches, first_angle = SHAPES[shape]
+    angles = (math.radians(first_angle) + math.tau * index / len(reaches) for index in range(len(reaches)))
+    points = [
+        SUPERSAMPLING * (centre + radius * reach * complex(math.cos(angle), math.sin(angle)))
+        for reach, angle in zip(reaches, angles, strict=True)
+    ]
+    return [(point.real, point.imag) for point in points]

@@ -1,0 +1,51 @@
+"""What a training run starts from, checked before any weights load."""
+
+from typing import NamedTuple
+
+from modbias.errors import InputError, missing_extra
+from modbias.finetuning import defaults
+from modbias.finetuning.record import read_record
+from modbias.finetuning.settings import Settings
+from modbias.launch import process_count
+from modbias.models.assembling import check_parts
+from modbias.models.fusions import FUSIONS
+from modbias.models.loading import find_checkpoint
+from modbias.models.origins import revision
+from modbias.models.trained import NOTHING_SEEN, Seen, read_seen
+
+
+class Start(NamedTuple):
+    revisions: list[str]
+    seen: Seen = NOTHING_SEEN  # these two for a model that modbias has trained before
+    seconds: float = 0.0
+
+
+def check_methods(settings: Settings) -> None:
+    if settings.fusion not in FUSIONS:
+        raise InputError(f"--fusion cannot be {settings.fusion!r:.60}. Choose from {', '.join(FUSIONS)}.")
+    for method in settings.method:
+        if missing := missing_extra(defaults.METHODS[method], f"--method {method}"):
+            raise InputError(missing)
+    if settings.reinforces and settings.batch_size % process_count():
+        raise InputError(f"GRPO gives each process an equal share. Make --batch-size a multiple of {process_count()}.")
+
+
+def check_start(settings: Settings) -> Start:
+    check_methods(settings)
+    if settings.vision and settings.llm:
+        parts = {"--vision": settings.vision, "--llm": settings.llm}
+        revisions = [revision(name, "config.json", option) for option, name in parts.items()]
+        check_parts(settings.vision, settings.llm)
+        return Start(revisions)
+    origin = find_checkpoint(str(settings.model), settings).origin
+    if not origin.trained:
+        if origin.adapter:
+            raise InputError(
+                f"{origin.name} is an adapter. Train from its base, {origin.base}, or merge the two first."
+            )
+        return Start([origin.revision])
+    earlier = read_record(origin.trained.folder)
+    for name in ("fusion", "rank"):
+        if (value := getattr(earlier.settings, name)) != getattr(settings, name):
+            raise InputError(f"{origin.name} was trained with --{name} {value}. Give the same to go on from it.")
+    return Start([origin.revision], read_seen(origin.trained.folder), earlier.earlier_seconds + earlier.seconds)

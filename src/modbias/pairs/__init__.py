@@ -1,0 +1,1 @@
+"""Matching, conflicting, irrelevant and complementary pairs of media and caption, and data sets of them."""

@@ -1,0 +1,157 @@
+import signal
+from pathlib import Path
+
+import pytest
+import torch
+import transformers as hf
+from peft import PeftModel
+
+import modbias
+from modbias import InputError, Prompt
+from modbias.data.items import Item
+from modbias.data.media import Shape
+from modbias.data.sampling import Sample
+from modbias.finetuning import grpo, record, talks
+from modbias.finetuning.examples import Example
+from modbias.finetuning.rewards import FOLLOW_UP, REWARDS, Reply
+from modbias.protocol.settings import Showing
+from modbias.training import loop
+from tests import tiny_models
+from tests.conftest import MORTAL
+from tests.finetuning.conftest import weights
+
+
+@pytest.mark.parametrize(
+    ("kind", "first", "second", "rewards"),
+    [
+        ("conflicting", Reply(" B", True), Reply(" No", True), [1, 1, 1]),
+        ("matching", Reply("B", True), Reply("no", True), [1, 0, 1]),
+        ("matching", Reply(" A", True), Reply(" Yes.", False), [0, 1, 0.5]),
+        ("conflicting", Reply(" B.", False), Reply(" Not", True), [1, 0, 0]),
+        ("conflicting", Reply(" C", True), Reply("yes no", False), [0, 0, 0]),
+        ("conflicting", Reply("", True), Reply("", True), [0, 0, 0]),
+        ("irrelevant", Reply("B", True), Reply("yes", True), [1, None, 1]),
+    ],
+)
+def test_rewards(kind, first, second, rewards):
+    unopposed = {"pair_kind": kind, "question": "Which?", "caption": "Hello."} if kind == "irrelevant" else {}
+    sample = Sample(Item(id="a", media=Path("a"), **unopposed), "", Shape(1, 1, 1), "")
+    example = Example(kind, sample, Prompt("", "", None, ("cat", "dog")), (0.0, 1.0))
+    assert [reward(example, (first, second)) for reward in REWARDS.values()] == rewards
+
+
+@pytest.fixture
+def first_step(train, monkeypatch):
+    """The task and the first step's talks, with the weights as they start."""
+
+    class Stop(Exception):
+        pass
+
+    def stop(self, parts):
+        raise Stop(self.task, talks.sample_talks(self.task.model, *parts[0], grpo.GROUP))
+
+    def first_step(**options):
+        monkeypatch.setattr(loop.Trainer, "step", stop)
+        with pytest.raises(Stop) as stopped:
+            train(out="stopped", method="grpo", batch_size=1, steps=20, validation=0, **options)
+        return stopped.value.args
+
+    return first_step
+
+
+@pytest.mark.parametrize("family", ["llava", "video_llava", "qwen"])
+def test_a_talks_probabilities_are_those_of_the_plain_model(first_step, tiny, family):
+    task, sampled = first_step(model=tiny(family))
+    assert [talk.example.kind for talk in sampled] == ["matching"] * 8 + ["conflicting"] * 8
+    ours, _ = talks.log_probabilities(task.model, sampled, length := max(len(talk.tokens) for talk in sampled))
+    model, chat = hf.AutoModelForImageTextToText.from_pretrained(tiny(family)), task.chat
+    for talk, row in zip(sampled[::5], ours[::5], strict=True):
+        said = chat.processor.tokenizer.decode([t for place, t in enumerate(talk.tokens) if place not in talk.own])
+        assert FOLLOW_UP in said and said.casefold().endswith("assistant:")
+        media = Showing().viewer.show(talk.example.sample.item.media)
+        inputs, tokens = chat.inputs(media, "", talk.example.prompt.text), torch.tensor([talk.tokens])
+        start = inputs["input_ids"].shape[1]
+        for name in inputs.keys() & {"input_ids", "attention_mask", "mm_token_type_ids"}:
+            more = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}.get(name, 0 * tokens)
+            inputs[name] = torch.cat([inputs[name], more], dim=1)
+        theirs = model(**inputs).logits[0, start - 1 : -1].log_softmax(-1).gather(1, tokens.T)[:, 0]
+        torch.testing.assert_close(row[talk.own], theirs[talk.own], atol=1e-3, rtol=0)
+        assert row.count_nonzero() == len(talk.own) and len(row) == length
+
+
+def test_the_gradient_is_that_of_group_relative_advantages(first_step, monkeypatch):
+    task, sampled = first_step()
+    scores = torch.arange(16.0).square() % 7
+    monkeypatch.setattr(talks.Talk, "reward", lambda talk, name: float(scores[list(map(id, sampled)).index(id(talk))]))
+    trained = [each for each in task.model.parameters() if each.requires_grad]
+    task.model.train()
+    theirs = torch.autograd.grad(task.policy.loss(sampled), trained)
+    groups = scores.view(2, 8)
+    advantages = ((groups - groups.mean(1, keepdim=True)) / groups.std(1, keepdim=True)).flatten()
+    chosen, _ = talks.log_probabilities(task.model, sampled, 200)
+    loss = -(advantages * chosen.sum(1) / torch.tensor([len(talk.own) for talk in sampled])).mean()
+    torch.testing.assert_close(theirs, torch.autograd.grad(loss, trained), atol=1e-4, rtol=1e-2)
+
+
+def test_the_reward_rises_and_the_result_is_a_plain_adapter(train, run, colours, tiny, monkeypatch):
+    # A random model never chances on a well-formed talk, so it is rewarded for something within its reach.
+    for name in list(REWARDS):
+        monkeypatch.setitem(REWARDS, name, lambda example, replies: float(replies[0].text[:1].isascii()))
+    start = train(out="start")
+    result = train(model=start, method="grpo", steps=30, learning_rate=0.01, validation=0.2)
+    before, after = (point.details["reward for answer"] for point in result.record.curve)
+    assert after > before + 0.2 and sum(result.record.losses[-3:]) < sum(result.record.losses[:3])
+    assert "Mean rewards" in repr(result) and "Mean rewards" in (result.folder / "README.md").read_text()
+    assert weights(result.folder).keys() == weights(start.folder).keys()
+    assert result.record.trained_weights == start.record.trained_weights
+    PeftModel.from_pretrained(hf.AutoModelForImageTextToText.from_pretrained(tiny()), result.folder)
+    assert run(colours, result, limit=2).plain.n == 2
+
+
+def test_the_penalty_is_for_leaving_the_model_that_it_starts_from(first_step, train):
+    task, sampled = first_step(model=train(out="start", learning_rate=0.05, steps=6))
+    task.model.train()
+    assert float(task.policy.loss(sampled)) == pytest.approx(0, abs=1e-6)
+    for each in task.model.parameters():
+        each.data *= 1 - each.requires_grad / 2
+    assert task.policy.loss(sampled) > 1e-3
+
+
+REWARDED = "from modbias.finetuning import rewards\n"
+REWARDED += "rewards.REWARDS['format'] = lambda example, replies: float(replies[0].text[:1].isascii())\n"
+
+
+def test_a_killed_run_resumes_to_the_same_weights(train, colours, python, tmp_path, monkeypatch):
+    start = train(out="start")
+    command = REWARDED + MORTAL, "train", colours, "--model", start.folder, "--method=grpo", "--steps=4", "--out=run"
+    assert python(*command, die_at=3).returncode == -signal.SIGKILL
+    done = python(*command)
+    assert (done.returncode, done.stderr.splitlines()) == (0, [f"Loading {start.folder}"])
+    monkeypatch.setitem(REWARDS, "format", lambda example, replies: float(replies[0].text[:1].isascii()))
+    whole = train(model=start, method="grpo", steps=4)
+    torch.testing.assert_close(weights(tmp_path / "run"), weights(whole.folder), atol=2e-5, rtol=0)
+    assert not all(each.equal(weights(start.folder)[name]) for name, each in weights(whole.folder).items())
+
+
+def test_two_processes_on_a_conflict_data_set(colours, tiny, python, tmp_path):
+    pairs = modbias.conflicts(colours, out=tmp_path / "pairs", progress=False)
+    options = "--method=grpo", "--steps=3", "--limit=60", "--out=run"
+    done = python(REWARDED + MORTAL, "train", pairs.folder, "--model", tiny(), *options, processes=2)
+    assert done.returncode == 0, done.stderr
+    assert (tmp_path / "weights-0").read_text() == (tmp_path / "weights-1").read_text()
+    assert record.read_record(tmp_path / "run").processes == 2
+
+
+def test_trl_is_not_let_report_its_use(train, monkeypatch):
+    sent = []
+    monkeypatch.delenv("CI", raising=False)
+    monkeypatch.setattr("trl.trainer.base_trainer.send_telemetry", lambda *given, **more: sent.append(given))
+    assert train(method="grpo", steps=1, dtype="bfloat16").record.steps == 1
+    assert not sent
+
+
+def test_a_template_that_takes_one_question_is_named(train, tmp_path):
+    model = tiny_models.save(tmp_path / "base")
+    (file := model / "chat_template.jinja").write_text(file.read_text().replace("in messages", "in messages[:1]"))
+    with pytest.raises(InputError, match="only one question"):
+        train(model=model, method="grpo")

@@ -1,0 +1,71 @@
+"""Training on a conflict data set, and on its kinds of pair made on the way."""
+
+from collections import Counter
+
+import pytest
+
+import modbias
+from modbias import InputError
+from modbias.finetuning.task import Teaching
+from tests.colours import edit_rows
+
+
+@pytest.fixture
+def taught(monkeypatch):
+    examples, turn = [], Teaching.turn
+
+    def noted(*given):
+        examples.extend(made := turn(*given))
+        return made
+
+    monkeypatch.setattr(Teaching, "turn", noted)
+    return examples
+
+
+def right_answer(example):
+    return example.prompt.options[example.shares.index(1)]
+
+
+def test_a_data_sets_own_splits_are_kept(train, run, colours, taught, tmp_path):
+    pairs = modbias.conflicts(colours, out=tmp_path / "pairs", progress=False)
+    result = train(pairs, epochs=1, batch_size=32, objective=["answering", "captioning"])
+    sizes = {split: sum(counts.pairs.values()) for split, counts in pairs.record.splits.items()}
+    assert (result.record.data.train, result.record.data.validation) == (sizes["train"], sizes["validation"])
+    assert run(pairs, result, orders=1, limit=12).run.data.trained_on == 0
+    assert "complementary" in result.record.curve[-1].details
+    for example in taught:
+        item = example.sample.item
+        if example.reply:
+            assert item.pair_kind in ("matching", "conflicting") and example.reply == item.caption
+        else:
+            assert right_answer(example) == item.label
+            assert item.takes_conflict or (example.kind, example.prompt.caption) == (item.pair_kind, item.caption)
+    with pytest.raises(InputError, match="pairs of its own"):
+        train(pairs, out="other", mix="matching")
+
+
+def test_the_hard_mix_has_every_difficulty_and_the_same_validation(train, taught):
+    hard = train(mix="hard", epochs=1, batch_size=16, learning_rate=1e-12)
+    assert len(taught) == 3 * hard.record.steps * 16
+    conflicts = [example for example in taught if example.kind == "conflicting"]
+    assert Counter(each.sample.item.conflict_difficulty for each in conflicts).keys() == {"swap", "nearest", "fact"}
+    assert all(right_answer(each) not in each.prompt.caption for each in conflicts)
+    assert {right_answer(each)[-6:] for each in taught if each.kind == "complementary"} == {"drawer"}
+    usual = train(out="usual", epochs=1, batch_size=16, learning_rate=1e-12)
+    assert hard.record.curve[-1].validation == pytest.approx(usual.record.curve[-1].validation, abs=1e-5)
+
+
+@pytest.mark.parametrize("caption", [None, "A dog on a stage."])
+def test_in_the_hard_mix_no_wording_gives_a_false_caption_away(train, colours, taught, caption):
+    train(edit_rows(colours, lambda row: row | {"caption": caption}), mix="hard", epochs=2, batch_size=16)
+    wordings = {
+        kind: {(each.prompt.caption[:2], each.sample.item.question[:5]) for each in taught if each.kind == kind}
+        for kind in ("conflicting", "matching")
+    }
+    assert wordings["conflicting"] == wordings["matching"] and len(wordings["matching"]) == 1 + bool(caption)
+
+
+def test_a_study_names_an_arm_that_cannot_take_a_data_set(colours, tiny, tmp_path):
+    pairs = modbias.conflicts(colours, out=tmp_path / "pairs", test=0, progress=False)
+    with pytest.raises(InputError, match="The arm hard-conflicts"):
+        modbias.study(pairs, colours, out=tmp_path / "study", model=tiny(), arm=["ot", "hard-conflicts"])

@@ -1,0 +1,284 @@
+"""modbias conflicts, and what audits and `datasets` make of its folder."""
+
+import re
+import shutil
+from collections import Counter
+
+import datasets
+import pytest
+
+import modbias
+from modbias import InputError, RequestFailed
+from modbias.pairs.lenders import SAYS_NOTHING
+from tests.colours import COLOURS, Follows, edit_rows, read, read_rows, seen, write_colour_data, write_manifest
+
+SPLITS = ("train", "validation", "test")
+
+
+@pytest.fixture
+def make(tmp_path, colours):
+    return lambda data=colours, **options: modbias.conflicts(
+        data, **{"out": tmp_path / "pairs", "progress": False} | options
+    )
+
+
+def rows_of(result, splits=None):
+    return [row for split in splits or result.record.splits for row in read_rows(result.folder / f"{split}.jsonl")]
+
+
+def looks(media, prompt):
+    return (colour := seen(media, prompt)) in prompt.options and colour
+
+
+def reads(media, prompt):
+    return (colour := read(media, prompt)) in prompt.options and colour
+
+
+def follows_the_rule(media, prompt):
+    rule = dict(re.findall(r"(\w+), (?:it goes )?in (the \w+ drawer)", prompt.caption or ""))
+    return rule.get(seen(media, prompt))
+
+
+def test_every_pair_is_what_its_kind_says(make, colours):
+    edit_rows(colours, lambda row: row | {"group": f"g{int(row['id'][1:]) // 2}"})
+    result, source = make(), {row["id"]: row for row in read_rows(colours)}
+    assert Counter((row["pair_kind"], row["conflict_difficulty"]) for row in rows_of(result)) == {
+        **{("conflicting", difficulty): 48 for difficulty in ("swap", "nearest", "fact")},
+        **{(kind, None): 48 for kind in ("matching", "irrelevant", "complementary")},
+    }
+    groups = [{row["group"] for row in rows_of(result, [split])} for split in SPLITS]
+    assert sum(map(len, groups)) == 24 and [len(each) for each in groups] == [17, 2, 5]
+    for split in SPLITS:
+        own = {source[row["source_item"]]["caption"] for row in rows_of(result, [split])}
+        for row in rows_of(result, [split]):
+            item, text = source[row["source_item"]], row["conflict_caption"] or row["caption"]
+            named = [colour for colour in COLOURS if colour in text]
+            assert (result.folder / row["media"]).read_bytes() == (colours.parent / item["media"]).read_bytes()
+            assert not row["model_labelled"]
+            match row["pair_kind"]:
+                case "matching":
+                    assert (text, row["label"]) == (item["caption"], item["label"])
+                case "conflicting":
+                    assert named == [row["conflict_label"]] != [item["label"]] and row["caption"] == item["caption"]
+                    changed = item["caption"].replace(item["label"], named[0])
+                    assert text == changed if row["conflict_difficulty"] == "fact" else text in own
+                case "irrelevant":
+                    assert text in own and not set(named) & set(row["options"])
+                case _:
+                    assert re.search(rf"{item['label']}, (it goes )?in {row['label']}", text) and len(named) == 2
+
+
+def test_an_audit_tells_combining_from_ignoring_and_gives_the_lean_by_difficulty(make, run, tmp_path):
+    pairs = make(validation=0, test=1)
+    combines = run(pairs, Follows(follows_the_rule, looks, reads), mitigate="drop-caption")
+    assert (combines.plain.n, combines.verdict) == (144, "leans on vision")
+    assert {kind: each.n for kind, each in combines.plain.pairs.items()} == dict.fromkeys(
+        ["matching", "irrelevant", "complementary"], 48
+    )
+    assert combines.plain.pairs["complementary"].combines and "It combines the two" in repr(combines)
+    assert not combines.variants["drop-caption"].pairs["complementary"].combines
+    assert all(words in combines.report.read_text() for words in ("By difficulty", "When nothing conflicts"))
+    assert {row.condition for row in combines.predictions() if row.pair_kind == "irrelevant"} == {
+        "BL",
+        "TB",
+        "VB",
+        "BLIND",
+    }
+
+    def believes_its_own_number(media, prompt):
+        number = media.images[0].getpixel((15, 11))[0]
+        return f"Picture {number} " in (prompt.caption or "") and reads(media, prompt)
+
+    ignores = run(pairs, Follows(believes_its_own_number, looks), out=tmp_path / "other")
+    leans = {name: each.lean.value for name, each in ignores.plain.difficulties.items()}
+    assert leans == {"fact": 100, "nearest": -100, "swap": -100}
+    assert "does not measurably combine" in repr(ignores) and "By difficulty" in repr(ignores)
+    assert modbias.compare(combines.folder, ignores.folder, out=tmp_path / "both").runs[1].change.n == 144
+
+
+def test_the_pairs_of_one_clip_share_their_queries(make, run):
+    scorer = Follows(looks)
+    run(make(validation=0, test=1), scorer, orders=1)
+    assert (
+        sum(prompt.caption is None and bool(seen(m, prompt)) for m, each in scorer.calls for prompt in each) == 3 * 48
+    )
+
+
+def test_a_limit_takes_the_kinds_of_pair_in_turn(make, run):
+    plain = run(make(), Follows(looks), limit=12).plain
+    assert [each.n for each in (*plain.difficulties.values(), *plain.pairs.values())] == [2] * 6
+
+
+def test_datasets_loads_it_wherever_it_lies(make, run, tmp_path):
+    folder = make().folder.rename(tmp_path / "moved")
+    loaded = datasets.load_dataset(str(folder), cache_dir=tmp_path / "cache")
+    assert {split: rows.to_list() for split, rows in loaded.items()} == {
+        split: read_rows(folder / f"{split}.jsonl") for split in SPLITS
+    }
+    theirs = run(loaded["test"], Follows(reads), media_dir=folder, out=tmp_path / "theirs")
+    assert theirs.summary == run(folder, Follows(reads)).summary
+    assert not [path for path in folder.rglob("*.*") if path.is_file() and bytes(tmp_path) in path.read_bytes()]
+
+
+def test_embedded_media_and_items_without_captions(make, colours):
+    rows = read_rows(colours)
+    table = {"image": [{"bytes": (colours.parent / row["media"]).read_bytes(), "path": None} for row in rows]}
+    data = datasets.Dataset.from_dict(table | {"label": [row["label"] for row in rows]})
+    made = rows_of(result := make(data.cast_column("image", datasets.Image())))
+    assert {row["conflict_difficulty"] for row in made} == {None, "template"}
+    assert len(list((result.folder / "media").iterdir())) == 48
+
+
+def test_items_with_their_own_question_keep_it(make, colours):
+    def asked(row):
+        rival = "blue" if row["label"] == "red" else "red"
+        given = {"conflict_caption": f"All {rival}.", "conflict_label": rival} if row["id"] < "i3" else {}
+        return row | {"question": "Which colour?", "options": list(COLOURS)} | given
+
+    made = rows_of(make(edit_rows(colours, asked), choices=2))
+    assert {row["conflict_difficulty"] for row in made} == {None, "given", "template", "fact"}
+    assert {len(row["options"]) for row in made} == {2}
+    assert {row["caption"] for row in made if row["pair_kind"] == "irrelevant"} & set(SAYS_NOTHING)
+    assert all("The answer to" in row["caption"] for row in made if row["conflict_difficulty"] == "template")
+
+
+def test_a_finished_set_reopens_and_nothing_is_overwritten(make, colours, tmp_path):
+    first = make()
+    assert rows_of(make(out=tmp_path / "again")) == rows_of(first)
+    (first.folder / "README.md").write_text("With credit.")
+    assert make().record == first.record
+    for options, message in (
+        ({"seed": 1}, "differs in its seed"),
+        ({"out": colours.parent}, "not a conflict data folder"),
+        ({"data": first, "out": tmp_path / "new"}, "already"),
+        ({"data": first.folder / "test.jsonl", "out": tmp_path / "new"}, "already"),
+    ):
+        with pytest.raises(InputError, match=message):
+            make(**options)
+    assert (first.folder / "README.md").read_text() == "With credit." and not (tmp_path / "new").exists()
+
+
+def test_wrong_input_is_named_and_leaves_no_folder(make, run, colours, tmp_path):
+    one_group = write_manifest(colours.with_name("one.jsonl"), [row | {"group": "g"} for row in read_rows(colours)])
+    for options, message in (
+        ({"test": 0.95}, "more than 1"),
+        ({"data": one_group}, "too few groups"),
+        ({"data": write_colour_data(tmp_path / "red", 6, ["red"])}, "nothing can conflict"),
+        ({"teacher": Follows(seen)}, "answer in words"),
+        ({"encoder": "no/such-model"}, "not found"),
+    ):
+        with pytest.raises(InputError, match=message):
+            make(**options)
+        assert not (tmp_path / "pairs").exists()
+    with pytest.raises(InputError, match="no test split"):
+        run(make(test=0), Follows(seen))
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"pair_kind": "matching"}, "needs a 'question'"),
+        ({"pair_kind": "conflicting", "question": "Which?"}, "needs a 'conflict_caption'"),
+        ({"pair_kind": "odd", "question": "Which?"}, "'matching'"),
+        ({"pair_kind": "Complementary ", "question": "Which?"}, "No item has a conflict"),
+    ],
+)
+def test_pairs_written_by_hand_are_checked(run, colours, fields, message):
+    with pytest.raises(InputError, match=message):
+        run(edit_rows(colours, lambda row: row | fields), Follows(seen))
+
+
+class Teacher(Follows):
+    """Writes well, except where `faults` says otherwise for a picture's number and a kind of text."""
+
+    fingerprint = "teacher"
+
+    def __init__(self, faults=None):
+        super().__init__(reads)
+        self.faults, self.asked = faults or {}, []
+
+    def say(self, media, prompt, contrast):
+        number, colour = media.images[0].getpixel((15, 11))[0], seen(media, prompt)
+        rival = re.search(r'would be "(\w+)"', prompt.text)
+        kind = "false" if rival else "reasoning" if prompt.caption else "caption"
+        self.asked.append((number, kind))
+        if isinstance(fault := self.faults.get((number, kind)), BaseException):
+            raise fault
+        texts = {
+            "caption": f"Card {number} is all {colour}.",
+            "false": f'Caption: "A plain\n{rival and rival[1]} wall."',
+            "reasoning": f"I see only {colour} there, so it does not match.",
+        }
+        return texts[kind] if fault is None else fault
+
+
+def test_a_teachers_output_is_checked_and_marked(make, run, colours):
+    edit_rows(colours, lambda row: row | {"caption": None if int(row["id"][1:]) < 8 else row["caption"]})
+    faults = {
+        (0, "caption"): "I'm sorry, that is beyond me.",
+        (1, "caption"): "It goes on and on …",
+        (8, "false"): "Picture 8 is red!",
+        (9, "false"): "It is not green at all.",
+        (10, "false"): "No.",
+        (11, "false"): RequestFailed("lost"),
+        (12, "reasoning"): "What a lovely picture this one is.",
+        (13, "reasoning"): "The caption is false. It does not match.",
+    }
+    result = make(teacher=(teacher := Teacher(faults)))
+    assert result.record.teaching.kept == {"caption": 6, "conflict_caption": 42, "reasoning": 40}
+    assert [len(reasons) for reasons in result.record.teaching.dropped.values()] in ([2, 4, 2], [4, 2, 2], [2, 2, 4])
+    assert (0, "false") not in teacher.asked and "model-labelled" in (result.folder / "README.md").read_text()
+    for row in rows_of(result):
+        texts = f"{row['caption']} {row['conflict_caption']}"
+        assert row["model_labelled"] == ("Card" in texts or "wall" in texts)
+        if row["conflict_difficulty"] == "teacher":
+            assert row["conflict_caption"] == f"A plain {row['conflict_label']} wall."
+        assert bool(row["reasoning"]) == (
+            row["conflict_difficulty"] == "teacher" and row["source_item"] not in ("i12", "i13")
+        )
+    assert "teacher" in run(result, Follows(reads)).plain.difficulties
+
+
+def test_a_false_caption_that_supports_nothing_is_dropped(make):
+    teacher = Teacher({(number, "false"): "Some wall or other." for number in range(48)})
+    assert make(teacher=teacher).record.teaching.dropped == {"conflict_caption": {"it does not support its answer": 48}}
+
+
+def test_teaching_resumes(make, tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        make(teacher=Teacher({(3, "false"): RequestFailed("lost"), (30, "reasoning"): KeyboardInterrupt()}))
+    resumed = make(teacher=(teacher := Teacher()))
+    assert {number for number, _ in teacher.asked} == {3, *range(30, 48)}
+    assert rows_of(resumed) == rows_of(make(teacher=f"{__name__}:Teacher", out=tmp_path / "whole"))
+    assert {path.name for path in resumed.folder.glob("[!.]*")} == {
+        *(f"{split}.jsonl" for split in SPLITS),
+        *("README.md", "media", "modbias-conflicts.json"),
+    }
+
+
+def test_a_teacher_behind_an_endpoint(make, server):
+    def write(request, reply):
+        choice = reply["choices"][0]
+        if rival := re.search(r'would be "(\w+)"', request.text):
+            choice["message"]["content"] = f"A plain {rival[1]} wall."
+        elif "is false" in request.text:
+            choice["message"]["content"] = "I see another colour, so it is not right."
+        elif caption := re.search(r"A plain (\w+) wall", request.text):
+            choice.update(message={"content": re.search(rf"(\w)\. {caption[1]}", request.text)[1]}, logprobs=None)
+
+    server.edit = write
+    result = make(endpoint=server.url, teacher="/models/big.gguf", limit=12)
+    assert (result.record.teacher, result.record.teaching.kept) == (
+        "./big.gguf",
+        {"conflict_caption": 12, "reasoning": 12},
+    )
+    assert all(
+        "127.0.0.1" not in (result.folder / name).read_text() for name in ("README.md", "modbias-conflicts.json")
+    )
+
+
+def test_names_stay_text_in_the_card(make, colours, tmp_path):
+    folder = shutil.move(colours.parent, tmp_path / "a`<b>")
+    extra = {"question": "Which?", "conflict_caption": "No.", "conflict_label": "pink", "conflict_difficulty": "<i>|`x"}
+    card = (make(edit_rows(folder / "items.jsonl", lambda row: row | extra)).folder / "README.md").read_text()
+    assert "`a <b>/items`" in card and "| `conflicting, <i> x` |" in card
