@@ -53,7 +53,7 @@ def first_step(train, monkeypatch):
     def first_step(**options):
         monkeypatch.setattr(loop.Trainer, "step", stop)
         with pytest.raises(Stop) as stopped:
-            train(out="stopped", method="grpo", batch_size=1, steps=20, validation=0, **options)
+            train(out="stopped", method="grpo", batch_size=1, validation=0, **options)
         return stopped.value.args
 
     return first_step

@@ -3,6 +3,7 @@
 import re
 import shutil
 from collections import Counter
+from itertools import cycle
 
 import datasets
 import pytest
@@ -186,6 +187,12 @@ def test_wrong_input_is_named_and_leaves_no_folder(make, run, colours, tmp_path)
 def test_pairs_written_by_hand_are_checked(run, colours, fields, message):
     with pytest.raises(InputError, match=message):
         run(edit_rows(colours, lambda row: row | fields), Follows(seen))
+
+
+def test_spellings_of_one_difficulty_count_together(run, colours):
+    spellings = cycle(["hard", "Hard", " HARD.", "easy"])
+    result = run(edit_rows(colours, lambda row: row | {"conflict_difficulty": next(spellings)}), Follows(seen))
+    assert {name: each.n for name, each in result.plain.difficulties.items()} == {"easy": 12, "hard": 36}
 
 
 class Teacher(Follows):

@@ -43,8 +43,11 @@ def moving(pieces: Sequence[Piece], step: complex) -> Frames:
     return [[piece._replace(centre=piece.centre + shift) for piece in pieces] for shift in shifts]
 
 
-def save_clip(path: Path, frames: Frames, background: str) -> None:
-    first, *others = (_picture(pieces, background) for pieces in frames)
+def save_clip(path: Path, frames: Frames, background: str, outlined: bool = False) -> None:
+    """An outline shows where each frame ends in a grid."""
+    first, *others = pictures = [_picture(pieces, background) for pieces in frames]
+    for picture in pictures if outlined else []:
+        ImageDraw.Draw(picture).rectangle((0, 0, SIZE[0] - 1, SIZE[1] - 1), outline="dimgrey", width=2)
     first.save(path, save_all=True, append_images=others, duration=250, loop=0)
 
 

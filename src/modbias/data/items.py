@@ -19,6 +19,7 @@ def _one_line(text: str) -> str:
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_TEXT)]
 Line = Annotated[Text, AfterValidator(_one_line)]
+Keyword = BeforeValidator(lambda word: unicodedata.normalize("NFKC", str(word)).strip().rstrip(".").casefold())
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,8 +45,8 @@ class Item(BaseModel, frozen=True):
     options: tuple[Line, ...] | None = None
     conflict_caption: Line | None = None
     conflict_label: Line | None = None
-    conflict_difficulty: Line | None = None
-    pair_kind: Annotated[PairKind, BeforeValidator(lambda kind: str(kind).strip().lower())] | None = None
+    conflict_difficulty: Annotated[Line, Keyword] | None = None
+    pair_kind: Annotated[PairKind, Keyword] | None = None
 
     @property
     def takes_conflict(self) -> bool:

@@ -74,7 +74,7 @@ def _asked(folder: Path, kind: str, number: int, random: Random) -> dict[str, An
     looks = zip(random.sample(list(COLOURS), 2), random.sample(list(SHAPES), 2), strict=True)
     one, other = (_large(colour, shape, random) for colour, shape in looks)
     scene, name = SCENES[kind](one, other, number, random), f"{kind}-{number:02}"
-    save_clip(folder / f"{name}.gif", scene.frames, random.choice(list(BACKGROUNDS)))
+    save_clip(folder / f"{name}.gif", scene.frames, random.choice(list(BACKGROUNDS)), outlined=True)
     row = {"id": name, "media": f"{name}.gif", "question": scene.question, "question_type": kind}
     row |= {"label": scene.label, "caption": scene.caption(scene.label)}
     rival = random.choice([option for option in scene.options if option != scene.label])

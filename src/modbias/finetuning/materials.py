@@ -53,11 +53,12 @@ def gather_materials(dataset: Dataset, settings: Settings, seen: Seen, crew: Cre
     parts = split(samples, settings, dataset.held_out, set.union(*seen.known(samples)))
     skipped += [Skipped(item=s.id, reason=SPARE) for s in parts.spare]
     maker = crew.on_each(lambda: _maker(parts.train, settings) if settings.mix == "hard" else None)
-    writer = Writer(parts.train, dataset.captions, objectives, settings, maker)
+    lending = parts.train + parts.unreached  # so that a short schedule still has other labels to conflict with
+    writer = Writer(lending, dataset.captions, objectives, settings, maker)
     if "answering" in objectives and len(labels := writer.lenders.labels) == 1:
         raise InputError(
             f"Every item without a question that would be trained on has the label {labels[0]!r}, "
-            "so nothing can conflict. Add items of another label, train for longer, or give --validation 0."
+            "so nothing can conflict. Add items of another label, or give --validation 0."
         )
     described = (key(s.item.contents, s.digest, dataset.captions.get(s.id)) for s in samples)
     record = DataRecord(
@@ -67,7 +68,7 @@ def gather_materials(dataset: Dataset, settings: Settings, seen: Seen, crew: Cre
         validation=len(parts.validation),
         skipped=len(skipped),
     )
-    examiner = Writer(parts.train + parts.unreached + parts.validation, dataset.captions, objectives, settings)
+    examiner = Writer(lending + parts.validation, dataset.captions, objectives, settings)
     return Materials(parts, writer, examiner, record, skipped, seen | Seen.of(parts.train))
 
 
