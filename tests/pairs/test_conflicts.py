@@ -229,7 +229,7 @@ def test_a_teachers_output_is_checked_and_marked(make, run, colours):
         (10, "false"): "No.",
         (11, "false"): RequestFailed("lost"),
         (12, "reasoning"): "What a lovely picture this one is.",
-        (13, "reasoning"): "The caption is false. It does not match.",
+        (13, "reasoning"): "The caption does not match because it does not show a wall.",
     }
     result = make(teacher=(teacher := Teacher(faults)))
     assert result.record.teaching.kept == {"caption": 6, "conflict_caption": 42, "reasoning": 40}

@@ -25,6 +25,7 @@ REWRITE = (
     '"{label}". Reply with that one sentence only.'
 )
 EXPOSE = "The caption is false. In two sentences, say what is really shown, and why the caption does not match it."
+FILLER = "a an because show shows image picture video this that of"
 CAPTION_WORDS, REASONING_WORDS = range(3, 61), range(6, 151)
 FAILED = "the request failed"
 REFUSAL = re.compile(r"\b(I (can ?not|can't|am unable|am sorry)|I'm (sorry|unable)|as an AI)\b", re.IGNORECASE)
@@ -129,7 +130,7 @@ def _still_true(text: str, true: str, label: str) -> str | None:
 
 
 def _unconvincing(false: str, text: str) -> str | None:
-    if len(_words(text) - _words(f"{false} {EXPOSE}")) < 2:
+    if len(_words(text) - _words(f"{false} {EXPOSE} {FILLER}")) < 2:
         return "it only repeats the prompt"
     return None if OBJECTION.search(text) else "it does not object to the caption"
 
