@@ -15,9 +15,8 @@ import torch
 from modbias.data.dataset import read_dataset
 from modbias.data.probes import draw_probes
 from modbias.finetuning.alignment import SHARE_OF_STEPS, Aligning
-from modbias.finetuning.joint import JointLoss
 from modbias.finetuning.materials import gather_materials
-from modbias.finetuning.running import prepare
+from modbias.finetuning.running import make_trainer, prepare
 from modbias.finetuning.settings import Settings
 from modbias.models.loading import find_checkpoint
 from modbias.models.trained import NOTHING_SEEN
@@ -43,9 +42,9 @@ def unwatched(steps, *_):
 def trainer(data: Path, settings: Settings, crew: Crew) -> Trainer:
     materials = gather_materials(read_dataset(data, 0, {}, for_training=True), settings, NOTHING_SEEN, crew, unwatched)
     task = prepare(find_checkpoint(settings.model, settings), settings, materials, crew, unwatched)
-    if settings.has_joint_loss:
-        task.penalty = JointLoss(task.model)
-    task = Aligning(task) if "otdd" in settings.method else task
+    if "otdd" not in settings.method:
+        return make_trainer(task, data.with_name("no state"))
+    task = Aligning(task)
     return Trainer(task, task.model.optimizer(), task.schedule, crew, data.with_name("no state"))
 
 

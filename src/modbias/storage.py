@@ -1,4 +1,4 @@
-"""The one cache key, the seeded randomness that is derived from keys, and writes that survive a kill."""
+"""The one cache key, the seeded randomness that is derived from keys, and folders of work that survive a kill."""
 
 import hashlib
 import json
@@ -6,15 +6,18 @@ import os
 import random
 import shutil
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from uuid import uuid4
 
 from filelock import FileLock, Timeout
+from pydantic import BaseModel, ValidationError
 
 from modbias.errors import InputError
+
+Record = TypeVar("Record", bound=BaseModel)
 
 
 def key(*parts: object) -> str:
@@ -42,6 +45,28 @@ def write_atomically(path: Path, content: str | bytes, *, contested: bool = Fals
     draft = path.with_name(f".writing-{uuid4() if contested else path.name}")
     draft.write_bytes(content.encode() if isinstance(content, str) else content)
     draft.replace(path)
+
+
+def find_stored(kind: type[Record], path: Path) -> Record | None:
+    """None unless this version wrote it: a user's file, or another command's, may well have the same name."""
+    try:
+        return kind.model_validate_json(path.read_bytes())
+    except (OSError, ValidationError):
+        return None
+
+
+def read_stored(kind: type[Record], path: Path) -> Record:
+    if (found := find_stored(kind, path)) is None:
+        raise InputError(
+            f"{path} is missing, damaged or from a later version. "
+            "Copy its folder again, make that anew under another name, or upgrade modbias."
+        )
+    return found
+
+
+def require_same_work(folder: Path, found: Mapping[str, object], wanted: Mapping[str, object]) -> None:
+    if differing := [name.replace("_", "-") for name, value in wanted.items() if found.get(name) != value]:
+        raise InputError(f"{folder} holds work that differs in its {', '.join(differing)}. Give --out another folder.")
 
 
 @contextmanager

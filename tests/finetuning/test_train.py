@@ -88,7 +88,8 @@ def test_matching_only_with_nothing_held_out(train, monkeypatch, tmp_path):
 
 
 def test_accumulation_equals_a_larger_batch(train):
-    whole, parts = (train(out=str(n), batch_size=4 // n, accumulation=n, fusion="cross-attention") for n in (1, 2))
+    options = {"fusion": "cross-attention", "trust": "even"}
+    whole, parts = (train(out=str(n), batch_size=4 // n, accumulation=n, **options) for n in (1, 2))
     assert parts.record.losses == pytest.approx(whole.record.losses, abs=1e-4)
     torch.testing.assert_close(weights(parts.folder), weights(whole.folder), atol=1e-4, rtol=0)
 
@@ -200,7 +201,8 @@ def test_a_loss_that_is_not_finite_keeps_the_last_good_model(train, run, colours
 
 
 def test_a_killed_run_resumes_to_the_same_weights(train, run, colours, tiny, python, tmp_path):
-    command = MORTAL, "train", colours, "--model", tiny(), "--fusion=cross-attention", "--steps=6", "--out=run"
+    options = "--fusion=cross-attention", "--trust=even", "--steps=6", "--out=run"
+    command = MORTAL, "train", colours, "--model", tiny(), *options
     assert python(*command, die_at=3).returncode == -signal.SIGKILL
     assert (tmp_path / "run" / record.STATE).stat().st_size < 500_000
     with pytest.raises(InputError, match="has not finished"):
@@ -210,16 +212,16 @@ def test_a_killed_run_resumes_to_the_same_weights(train, run, colours, tiny, pyt
         done.stderr
     )
     assert (tmp_path / "steps-0").read_text().split() == list("0122345")
-    whole = train(fusion="cross-attention", steps=6)
+    whole = train(fusion="cross-attention", trust="even", steps=6)
     torch.testing.assert_close(weights(tmp_path / "run"), weights(whole.folder), atol=1e-5, rtol=0)
 
 
 def test_two_processes_train_the_model_that_one_does(train, colours, tiny, python, tmp_path):
-    options = "--fusion=ivtp", "--steps=4", "--accumulation=2", "--out=run"
+    options = "--fusion=ivtp", "--trust=even", "--steps=4", "--accumulation=2", "--out=run"
     done = python(MORTAL, "train", colours, "--model", tiny(), *options, processes=2)
     assert (done.returncode, done.stdout.count("Model card:")) == (0, 1), done.stderr
     assert (tmp_path / "weights-0").read_text() == (tmp_path / "weights-1").read_text()
-    alone, shared = train(fusion="ivtp", steps=4, accumulation=2), record.read_record(tmp_path / "run")
+    alone, shared = train(fusion="ivtp", trust="even", steps=4, accumulation=2), record.read_record(tmp_path / "run")
     assert (shared.processes, shared.losses) == (2, pytest.approx(alone.record.losses, abs=1e-4))
     torch.testing.assert_close(weights(tmp_path / "run"), weights(alone.folder), atol=1e-4, rtol=0)
 

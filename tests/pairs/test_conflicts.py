@@ -40,6 +40,13 @@ def follows_the_rule(media, prompt):
     return rule.get(seen(media, prompt))
 
 
+def test_labels_that_are_codes_are_noted_before_options_hide_that(make, colours, tmp_path):
+    assert "numbers or letters" not in repr(make(out=tmp_path / "words"))
+    result = make(edit_rows(colours, lambda row: row | {"label": row["label"][0]}))
+    assert "numbers or letters" in repr(result)
+    assert "numbers or letters" in (result.folder / "README.md").read_text()
+
+
 def test_every_pair_is_what_its_kind_says(make, colours):
     edit_rows(colours, lambda row: row | {"group": f"g{int(row['id'][1:]) // 2}"})
     result, source = make(), {row["id"]: row for row in read_rows(colours)}

@@ -12,7 +12,7 @@ from modbias.classifiers.record import Prediction, TrainingRecord
 from modbias.errors import InputError
 from modbias.questions.records import results_json
 from modbias.stats import Floats
-from modbias.storage import claim_folder, write_atomically
+from modbias.storage import claim_folder, find_stored, read_stored, require_same_work, write_atomically
 
 RECORD = "training.json"
 STATE = "training-state.safetensors"
@@ -34,7 +34,9 @@ class Run:
 
 
 def claim(folder: Path) -> AbstractContextManager[None]:
-    return claim_folder(folder, "VQA run", (folder / RECORD).is_file, lambda: _has_work(folder))
+    return claim_folder(
+        folder, "VQA run", lambda: bool(find_stored(TrainingRecord, folder / RECORD)), lambda: _has_work(folder)
+    )
 
 
 def is_finished(folder: Path, wanted: TrainingRecord) -> bool:
@@ -42,11 +44,7 @@ def is_finished(folder: Path, wanted: TrainingRecord) -> bool:
     if not _has_work(folder):
         return False
     found = read_record(folder)
-    if differing := [name for name, value in wanted.identity.items() if found.identity.get(name) != value]:
-        raise InputError(
-            f"{folder} holds a run that differs in its {differing[0].replace('_', ' ')}. "
-            "Give --out another folder, or delete that one."
-        )
+    require_same_work(folder, found.identity, wanted.identity)
     return found.finished is not None
 
 
@@ -64,10 +62,7 @@ def write_predictions(folder: Path, predictions: Sequence[Prediction]) -> None:
 
 
 def read_record(folder: Path) -> TrainingRecord:
-    try:
-        return TrainingRecord.model_validate_json((folder / RECORD).read_bytes())
-    except (ValidationError, FileNotFoundError):
-        raise InputError(f"{folder} is damaged, or from a later version. Train into another, or upgrade.") from None
+    return read_stored(TrainingRecord, folder / RECORD)
 
 
 def read_run(folder: Path) -> Run:

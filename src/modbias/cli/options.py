@@ -57,6 +57,9 @@ options_of_questioning = together(
     click.option("--task", metavar="disciplines|questions", help="For MMWorld.  [default: disciplines]"),
     encoder_option,
 )
+device_option = click.option(
+    "--device", metavar="NAME", help="cpu, cuda, cuda:1 or mps.  [default: the best one present]"
+)
 options_of_showing = together(
     click.option("--frames", metavar="N", default=defaults.FRAMES, help="Frames to take from each video, up to 64."),
     click.option(
@@ -68,7 +71,7 @@ options_of_showing = together(
     click.option(
         "--full-resolution", is_flag=True, help="Keep large pictures large, and let the model tile them. Slow."
     ),
-    click.option("--device", metavar="NAME", help="cpu, cuda, cuda:1 or mps.  [default: the best one present]"),
+    device_option,
     click.option("--dtype", metavar="NAME", help="float32, bfloat16 or float16.  [default: suits the device]"),
     click.option("--trust-remote-code", is_flag=True, help="Run the code that comes with the model."),
 )

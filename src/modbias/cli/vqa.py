@@ -1,13 +1,13 @@
 """The options of modbias vqa."""
 
 import json
-from collections.abc import Callable
 from typing import Any
 
 import click
 
 import modbias
 from modbias.classifiers.catalogue import BACKBONES, METHODS
+from modbias.cli.options import device_option, progress_option, together
 from modbias.cli.shared import as_one
 
 EPILOG = f"""Backbones: {", ".join(BACKBONES)}.
@@ -20,10 +20,7 @@ Converted and extracted features are kept in $MODBIAS_CACHE, or ~/.cache/modbias
 metric_option = click.option(
     "--metric", metavar="official|vqa-vs", default="official", help="VQA's accuracy, or min(1, votes / 3)."
 )
-device_option = click.option(
-    "--device", metavar="NAME", help="cpu, cuda, cuda:1 or mps.  [default: the best one present]"
-)
-TRAINING_OPTIONS = [
+training_options = together(
     click.option(
         "--preset", metavar="small|paper", help="Sizes and schedule.  [default: small under 20,000 questions]"
     ),
@@ -52,14 +49,8 @@ TRAINING_OPTIONS = [
     click.option(
         "--dtype", metavar="NAME", help="float32, bfloat16 or float16.  [default: mixed on CUDA, else float32]"
     ),
-    click.option("--progress/--no-progress", default=True, help="Show a progress bar."),
-]
-
-
-def training_options(command: Callable[..., None]) -> Callable[..., None]:
-    for option in reversed(TRAINING_OPTIONS):
-        command = option(command)
-    return command
+    progress_option,
+)
 
 
 @click.group()

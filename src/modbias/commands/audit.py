@@ -17,7 +17,7 @@ from modbias.data.probes import draw_probes
 from modbias.data.sampling import readable_samples
 from modbias.errors import InputError, missing_extra
 from modbias.launch import is_main_process, process_count
-from modbias.models.trained import NOTHING_SEEN, read_seen
+from modbias.models.trained import NOTHING_SEEN, SEEN, Seen
 from modbias.options import user_path
 from modbias.protocol import defaults
 from modbias.protocol.predictions import Prediction
@@ -34,7 +34,7 @@ from modbias.runs.loop import Alone, Team, ask_all, collect_predictions
 from modbias.runs.record import DataRecord, RunRecord, fingerprint, options_fingerprint
 from modbias.runs.resuming import open_answers
 from modbias.runs.visits import answer
-from modbias.storage import Store
+from modbias.storage import Store, read_stored
 
 OF_TRAINING = {"fusion", "trust", "layout", "frames"}
 
@@ -123,7 +123,7 @@ def _lead(
         drawing = settings.viewer, settings.seed, settings.limit, folder / run_folder.MEDIA, watch
         samples, skipped = readable_samples(dataset, *drawing)
         trials = plan_trials(samples, dataset.items, settings)
-        seen = read_seen(choice.trained.folder) if choice.trained else NOTHING_SEEN
+        seen = read_stored(Seen, choice.trained.folder / SEEN) if choice.trained else NOTHING_SEEN
         trained_on, same_group = map(len, seen.known(samples))
         training = {"training": choice.trained.description.model_dump(include=OF_TRAINING)} if choice.trained else {}
         announce(f"Loading {choice.name}", progress and choice.loads_weights)
@@ -143,7 +143,7 @@ def _lead(
                     probes=data is None,
                     items=len(trials),
                     templated_captions=sum(trial.is_templated for trial in trials),
-                    numbered_labels=all(item.has_coded_label for item in dataset.items),
+                    numbered_labels=dataset.numbered_labels,
                     unreadable=len(skipped) - len(dataset.skipped) + dataset.unreachable,
                     trained_on=trained_on,
                     same_group=same_group,

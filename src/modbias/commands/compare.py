@@ -2,15 +2,13 @@
 
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from modbias.commands.result import AuditResult, ComparisonResult
 from modbias.errors import InputError
 from modbias.options import user_path
 from modbias.protocol import defaults
 from modbias.report.page import comparison_page
 from modbias.runs.comparing import Comparison, compare_runs
-from modbias.storage import write_atomically
+from modbias.storage import find_stored, write_atomically
 
 PAGE = "comparison.html"
 FIGURES = "comparison.json"
@@ -37,7 +35,4 @@ def _is_free(folder: Path) -> bool:
     """An earlier comparison may be replaced, since its runs make it again."""
     if not (folder / FIGURES).exists():
         return not folder.is_file() and not (folder / PAGE).exists()
-    try:
-        return bool(Comparison.model_validate_json((folder / FIGURES).read_bytes()))
-    except ValidationError:
-        return False
+    return bool(find_stored(Comparison, folder / FIGURES))

@@ -26,8 +26,8 @@ from modbias.protocol.scorer import Scorer
 from modbias.protocol.settings import Settings as ModelSettings
 from modbias.protocol.trials import answers_by_type
 from modbias.report.data_card import data_card
-from modbias.report.terminal import announce, progress_bar
-from modbias.storage import key, write_atomically
+from modbias.report.terminal import announce, announce_skipped, progress_bar
+from modbias.storage import key, require_same_work, write_atomically
 
 
 def conflicts(
@@ -88,15 +88,13 @@ def _build(
         source=dataset.name,
         fingerprint=key([(sample.item.contents, sample.content) for sample in samples]),
         teacher=teacher and shareable(teacher.name),
+        numbered_labels=dataset.numbered_labels,
         skipped=[each.item for each in skipped],
     )
     if (folder / conflict_sets.RECORD).exists():
-        found = set_folder.read_record(folder).identity
-        if differing := [name.replace("_", "-") for name, value in record.identity.items() if found[name] != value]:
-            raise InputError(f"{folder} holds a set that differs in its {', '.join(differing)}. Give another --out.")
+        require_same_work(folder, set_folder.read_record(folder).identity, record.identity)
         return
-    for first in skipped[:1]:
-        announce(f"Items left out: {len(skipped):,}. The first is {first.item!r:.80} ({first.reason:.200}).", progress)
+    announce_skipped(skipped, progress)
     answers = answers_by_type(dataset.items)
     if len(answers.get(None, ())) == 1:
         raise InputError(

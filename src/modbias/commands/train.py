@@ -19,7 +19,7 @@ from modbias.finetuning.settings import Settings
 from modbias.finetuning.start import check_start
 from modbias.options import user_path
 from modbias.report.card import curves_picture, model_card
-from modbias.report.terminal import announce, progress_bar
+from modbias.report.terminal import announce, announce_skipped, progress_bar
 from modbias.storage import write_atomically
 from modbias.training.crew import Crew
 
@@ -85,9 +85,7 @@ def train_with(
     with ExitStack() as held, torch.random.fork_rng([crew.device] if crew.device.type == "cuda" else []):
         crew.on_main(lambda: held.enter_context(training_folder.claim(folder)))
         materials = gather_materials(dataset, settings, start.seen, crew, watch)
-        for skipped in materials.skipped[:1]:
-            count = len(materials.skipped)
-            announce(f"Items left out: {count:,}. The first is {skipped.item!r:.80} ({skipped.reason:.200}).", speaks)
+        announce_skipped(materials.skipped, speaks)
         record = TrainingRecord(
             settings=settings.without_paths(),
             objectives=tuple(materials.writer.objectives),

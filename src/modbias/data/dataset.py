@@ -34,6 +34,10 @@ class Dataset:
     captions: dict[str, list[str]] = field(default_factory=dict)  # for training: by id, where an item has several
     held_out: set[str] = field(default_factory=set)  # for training: the ids of its own validation split
 
+    @property
+    def numbered_labels(self) -> bool:
+        return all(item.has_coded_label for item in self.items)
+
 
 def read_dataset(
     data: Any,

@@ -1,13 +1,15 @@
 """The models that a study trains."""
 
+from modbias.finetuning import defaults
+
 UNTRAINED = "untrained"
 CONTROL = "mlp-conflict"  # what every other way of training has to beat
 ASSEMBLED = "assembled"
-VISION = "google/siglip-base-patch16-224"
+VISION = defaults.SIGLIP
 LLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 AUDIT_SEEDS = (0, 1, 2)
 AUDIT_CHOICES = 4
-GRPO = "grpo"  # goes on from the control
+GRPO = "grpo"  # the arm that goes on from the control
 GRPO_STEPS = 0.3  # as a share of the control's, so that it takes about as long (benchmarks/training_steps.py)
 
 ARMS: dict[str, dict[str, object]] = {

@@ -10,9 +10,10 @@ GRPO = "grpo"
 GRPO_LEARNING_RATE = 1e-4
 METHODS = {"otdd": "ot", "ot": "ot", "ot-entropy": "ot", "ot-temporal": "ot", GRPO: "grpo"}  # with the extra of each
 TRUSTS = {"media": 1.0, "even": 0.5, "caption": 0.0}
+SIGLIP = "google/siglip-base-patch16-224"
 PRESETS: dict[str, dict[str, object]] = {
     "thesis": {
-        "vision": "google/siglip-base-patch16-224",
+        "vision": SIGLIP,
         "llm": "meta-llama/Llama-2-7b-hf",
         "objective": "captioning",
         "mix": "matching",

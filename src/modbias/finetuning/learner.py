@@ -14,6 +14,7 @@ from safetensors.torch import load_file, save_file
 from modbias.errors import InputError, first_line
 from modbias.finetuning.passes import Loaded, one_by_one
 from modbias.finetuning.settings import Settings
+from modbias.finetuning.steering import Steering
 from modbias.models.engines import Runner
 from modbias.models.fused import Fused
 from modbias.models.fusions import FUSIONS
@@ -45,6 +46,7 @@ class Learner(torch.nn.Module):
             self.adapted = get_peft_model(model, lora)
         self.fusion = FUSIONS[settings.fusion](runner.config.hidden_size).to(model.device)
         self.fused = Fused(model, self.fusion, runner.chat.closing)
+        self.steering = Steering(settings.trust, settings.items_per_step)
         for each in self.parameters():
             if each.requires_grad:
                 each.data = each.data.float()  # small updates are lost in half precision
@@ -93,9 +95,9 @@ class Learner(torch.nn.Module):
             if adapter.keys() != get_peft_model_state_dict(self.adapted, save_embedding_layers=False).keys():
                 raise ValueError("its adapter has other layers")
             set_peft_model_state_dict(self.adapted, adapter)
-            self.fusion.load_state_dict(load_file(start.folder / FUSION) if self.fusion.state_dict() else {})
         except (OSError, SafetensorError, RuntimeError, ValueError) as error:
             raise InputError(f"{start.folder} did not load: {first_line(error):.200}. Copy it again.") from error
+        self.fusion.load(start.folder / FUSION)
 
 
 def _is_linear(module: torch.nn.Module) -> bool:

@@ -5,13 +5,13 @@ from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
 from modbias.errors import InputError
 from modbias.finetuning.settings import Objective, Settings
 from modbias.models.trained import DESCRIPTION, RECORD
 from modbias.runs.record import library_versions
-from modbias.storage import claim_folder, write_atomically
+from modbias.storage import claim_folder, find_stored, read_stored, require_same_work, write_atomically
 from modbias.training.curve import Point
 
 STATE = "state.safetensors"
@@ -47,6 +47,7 @@ class TrainingRecord(BaseModel, frozen=True):
     losses: list[float] = []
     curve: list[Point] = []
     alignment: list[Point] = []  # before and after it; the score is minus OTDD
+    last_target: float | None = None  # the media's share, if it was steered
     earlier_seconds: float = 0.0  # that the model it starts from was trained for
 
     @property
@@ -69,19 +70,11 @@ def has_work(folder: Path) -> bool:
 
 
 def earlier_record(folder: Path) -> TrainingRecord | None:
-    """None unless this version wrote it: a user's manifest may well be called training.json."""
-    try:
-        return TrainingRecord.model_validate_json((folder / RECORD).read_bytes())
-    except (OSError, ValidationError):
-        return None
+    return find_stored(TrainingRecord, folder / RECORD)
 
 
 def read_record(folder: Path) -> TrainingRecord:
-    if (record := earlier_record(folder)) is None:
-        raise InputError(
-            f"{folder / RECORD} is missing, damaged or from a later version. Give a trained model's folder."
-        )
-    return record
+    return read_stored(TrainingRecord, folder / RECORD)
 
 
 def write_record(folder: Path, record: TrainingRecord) -> None:
@@ -92,9 +85,7 @@ def is_finished(folder: Path, wanted: TrainingRecord) -> bool:
     """Refuses a folder that holds the work of another run."""
     if not has_work(folder):
         return False
-    found = read_record(folder).identity
-    if differing := [name.replace("_", "-") for name, value in wanted.identity.items() if found[name] != value]:
-        raise InputError(f"{folder} holds a run that differs in its {', '.join(differing)}. Give --out another folder.")
+    require_same_work(folder, read_record(folder).identity, wanted.identity)
     if not (folder / DESCRIPTION).exists() and not _has_state(folder):
         raise InputError(
             f"{folder} holds a model that has lost its {DESCRIPTION}. Restore it, or give --out another folder."

@@ -42,11 +42,7 @@ def carry_out(
     checkpoint = crew.on_each(lambda: _checkpoint(folder, settings, crew))
     teaching = crew.on_each(lambda: prepare(checkpoint, settings, materials, crew, watch))
     aligned = _align(teaching, folder, watch) if "otdd" in settings.method else Progress()
-    if settings.has_joint_loss:
-        from modbias.finetuning.joint import JointLoss
-
-        teaching.penalty = JointLoss(teaching.model)
-    trainer = Trainer(teaching, teaching.model.optimizer(), teaching.schedule, crew, folder / STATE)
+    trainer = make_trainer(teaching, folder / STATE)
 
     def finish() -> None:
         done = {
@@ -56,6 +52,7 @@ def carry_out(
             "losses": trainer.progress.losses,
             "curve": trainer.progress.curve,
             "alignment": aligned.curve,
+            "last_target": float(teaching.model.steering.target) if settings.is_steered else None,
         }
         result = record.model_copy(update=done)
         description = _describe(checkpoint, record, teaching.model.packs)
@@ -111,6 +108,15 @@ def prepare(checkpoint: Checkpoint, settings: Settings, materials: Materials, cr
     from modbias.finetuning.grpo import Reinforcing
 
     return Reinforcing(learner, materials, encodings, crew)
+
+
+def make_trainer(teaching: Teaching, file: Path) -> Trainer:
+    """The joint loss pulls towards the weights as they are now."""
+    if teaching.settings.has_joint_loss:
+        from modbias.finetuning.joint import JointLoss
+
+        teaching.penalty = JointLoss(teaching.model)
+    return Trainer(teaching, teaching.model.optimizer(), teaching.schedule, teaching.crew, file)
 
 
 def _align(teaching: Teaching, folder: Path, watch: Watch) -> Progress:

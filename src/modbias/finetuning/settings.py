@@ -52,6 +52,10 @@ class Settings(Questioning, frozen=True):
         return defaults.GRPO in self.method
 
     @property
+    def is_steered(self) -> bool:
+        return 0 < self.trust < 1 and not self.reinforces
+
+    @property
     def has_joint_loss(self) -> bool:
         return "ot" in self.method
 

@@ -11,7 +11,8 @@ from modbias.models.assembling import check_parts
 from modbias.models.fusions import FUSIONS
 from modbias.models.loading import find_checkpoint
 from modbias.models.origins import revision
-from modbias.models.trained import NOTHING_SEEN, Seen, read_seen
+from modbias.models.trained import NOTHING_SEEN, SEEN, Seen
+from modbias.storage import read_stored
 
 
 class Start(NamedTuple):
@@ -48,4 +49,5 @@ def check_start(settings: Settings) -> Start:
     for name in ("fusion", "rank"):
         if (value := getattr(earlier.settings, name)) != getattr(settings, name):
             raise InputError(f"{origin.name} was trained with --{name} {value}. Give the same to go on from it.")
-    return Start([origin.revision], read_seen(origin.trained.folder), earlier.earlier_seconds + earlier.seconds)
+    seen = read_stored(Seen, origin.trained.folder / SEEN)
+    return Start([origin.revision], seen, earlier.earlier_seconds + earlier.seconds)

@@ -71,8 +71,13 @@ class Teaching:
         return list(self.writer.examples(sample, MIXES[self.settings.mix](random), random))
 
     def losses(self, batch: Batch, done: float) -> Iterator[torch.Tensor]:
-        examples, logits = batch[0], self.model(batch[1])
-        yield torch.stack([loss for loss, _ in map(self._mark, examples, logits)]).mean() + self.penalty(*batch, logits)
+        examples, logits, steering = batch[0], self.model(batch[1]), self.model.steering
+        for example, each in zip(examples, logits, strict=True):
+            if example.kind == "conflicting":
+                steering.observe(example, int(self._letters(example, each).argmax()))
+        marks = map(self._mark, map(steering.aimed, examples), logits)
+        yield torch.stack([loss for loss, _ in marks]).mean() + self.penalty(*batch, logits)
+        steering.settle(self.crew)  # the loop comes back to a step's first part only, after the update
 
     def rate_limit(self, done: float) -> float:
         return 1.0
@@ -121,9 +126,12 @@ class Teaching:
         if example.reply:
             wanted = torch.tensor(self.chat.reply(example.reply), device=logits.device)
             return cross_entropy(logits.float(), wanted), float((logits.argmax(-1) == wanted).float().mean())
-        letters = self.chat.letters(logits)[0, : len(example.shares)]
+        letters = self._letters(example, logits)
         chosen = example.prompt.options[int(letters.argmax())]
         return -(letters * letters.new_tensor(example.shares)).sum(), float(chosen == example.sample.label)
+
+    def _letters(self, example: Example, logits: torch.Tensor) -> torch.Tensor:
+        return self.chat.letters(logits)[0, : len(example.shares)]
 
 
 @lru_cache(maxsize=2)

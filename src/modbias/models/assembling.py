@@ -1,5 +1,7 @@
 """A new model from a vision tower and a language model, joined by an MLP, as in the thesis."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +11,7 @@ from transformers.models.llava.modeling_llava import LlavaMultiModalProjector
 
 from modbias.errors import InputError, first_line
 from modbias.models.quiet import quiet
+from modbias.models.weights import load_whole
 
 PLACEHOLDER = "<image>"
 # A language model's chat template expects each message to be one text.
@@ -28,7 +31,7 @@ AS_TEXT = """{%- set flat = namespace(messages=[]) -%}
 def check_parts(vision: str, llm: str) -> None:
     """Before any weights are fetched."""
     with quiet():
-        tower, language = (_opened(hf.AutoConfig, name) for name in (vision, llm))
+        tower, language = (_opened(hf.AutoConfig.from_pretrained, name) for name in (vision, llm))
     if tower.model_type not in ("siglip", "siglip_vision_model"):
         raise InputError(f"--vision takes a SigLIP model, such as google/siglip-base-patch16-224, and not {vision}.")
     if hasattr(language, "vision_config") or type(language) not in hf.MODEL_FOR_CAUSAL_LM_MAPPING:
@@ -38,9 +41,9 @@ def check_parts(vision: str, llm: str) -> None:
 def assemble(vision: str, llm: str, folder: Path, seed: int) -> None:
     """Save a LLaVA model that transformers opens like any other. Only its projector is new."""
     with quiet():
-        tower = _weights(hf.SiglipVisionModel, vision, vision_use_head=False)
-        language = _weights(hf.AutoModelForCausalLM, llm)
-        tokenizer = _opened(hf.AutoTokenizer, llm, extra_special_tokens={"image_token": PLACEHOLDER})
+        tower = _opened(partial(load_whole, hf.SiglipVisionModel), vision, vision_use_head=False)
+        language = _opened(partial(load_whole, hf.AutoModelForCausalLM), llm)
+        tokenizer = _opened(hf.AutoTokenizer.from_pretrained, llm, extra_special_tokens={"image_token": PLACEHOLDER})
         tower.config.name_or_path = language.config.name_or_path = ""  # they may be paths, and the folder is shared
         torch.manual_seed(seed)
         if len(tokenizer) > language.config.vocab_size:
@@ -61,7 +64,7 @@ def assemble(vision: str, llm: str, folder: Path, seed: int) -> None:
         model.lm_head, model.generation_config = language.get_output_embeddings(), language.generation_config
         model.save_pretrained(folder)
         hf.LlavaProcessor(
-            _opened(hf.AutoImageProcessor, vision),
+            _opened(hf.AutoImageProcessor.from_pretrained, vision),
             tokenizer,
             patch_size=tower.config.patch_size,
             vision_feature_select_strategy="full",
@@ -69,15 +72,10 @@ def assemble(vision: str, llm: str, folder: Path, seed: int) -> None:
         ).save_pretrained(folder)
 
 
-def _weights(loader: Any, name: str, **options: Any) -> Any:
-    model, report = _opened(loader, name, output_loading_info=True, **options)
-    if missing := sorted(report["missing_keys"]):
-        raise InputError(f"{name} lacks {len(missing)} weights, such as {missing[0]}. Use a complete checkpoint.")
-    return model
-
-
-def _opened(loader: Any, name: str, **options: Any) -> Any:
+def _opened(load: Callable[..., Any], name: str, **options: Any) -> Any:
     try:
-        return loader.from_pretrained(name, trust_remote_code=False, **options)
+        return load(name, trust_remote_code=False, **options)
     except Exception as error:  # each file format has errors of its own
-        raise InputError(f"transformers cannot open {name}: {first_line(error)}. Check the name.") from error
+        raise InputError(
+            f"transformers cannot open {name}: {first_line(error)}. Check the name, or download it again."
+        ) from error

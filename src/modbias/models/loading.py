@@ -7,8 +7,6 @@ from typing import Any
 
 import torch
 import transformers
-from safetensors import SafetensorError
-from safetensors.torch import load_file
 from transformers import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING, AutoConfig, AutoProcessor, PreTrainedConfig
 
 from modbias.errors import InputError, first_line
@@ -22,6 +20,7 @@ from modbias.models.quiet import quiet
 from modbias.models.sights import Shelf
 from modbias.models.trained import FUSION
 from modbias.models.tuning import keep_freed_memory
+from modbias.models.weights import load_whole
 from modbias.protocol import defaults
 from modbias.protocol.settings import Showing
 from modbias.storage import key
@@ -66,10 +65,7 @@ class Checkpoint:
         if not (trained := self.origin.trained) or not trained.description.packs:
             return None
         fusion = FUSIONS[trained.description.fusion](model.config.get_text_config().hidden_size)
-        try:
-            fusion.load_state_dict(load_file(trained.folder / FUSION) if fusion.state_dict() else {})
-        except (OSError, SafetensorError, RuntimeError) as error:
-            raise InputError(f"{trained.folder / FUSION} did not load: {first_line(error)}. Copy it again.") from error
+        fusion.load(trained.folder / FUSION)
         return fusion.to(self.device, self.dtype).eval()
 
     def base_model(self) -> Any:
@@ -77,24 +73,18 @@ class Checkpoint:
         keep_freed_memory()
         try:
             with quiet():
-                model, report = getattr(transformers, self.loader).from_pretrained(
+                return load_whole(
+                    getattr(transformers, self.loader),
                     base,
                     revision=commit,
                     dtype=self.dtype,
                     device_map=self.device,
                     trust_remote_code=self.trust_remote_code,
-                    output_loading_info=True,
                 )
         except Exception as error:  # each weight format has errors of its own
             raise InputError(
                 f"The weights of {base} did not load: {first_line(error)}. Download or save the model again."
             ) from error
-        if missing := sorted(report["missing_keys"]):
-            raise InputError(
-                f"{base} lacks {len(missing)} weights, such as {missing[0]}, so part of it would be random. "
-                "Use a complete checkpoint."
-            )
-        return model
 
 
 def find_checkpoint(name: str, settings: Showing, lead: str = "") -> Checkpoint:

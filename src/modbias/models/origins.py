@@ -10,9 +10,9 @@ from transformers.utils.hub import cached_file
 from modbias.errors import InputError
 from modbias.models import adapters
 from modbias.models.fusions import FUSIONS
-from modbias.models.trained import BASE, DESCRIPTION, FUSION, RECORD, Trained, read_description
+from modbias.models.trained import BASE, DESCRIPTION, FUSION, RECORD, Description, Trained
 from modbias.protocol import defaults
-from modbias.storage import file_digest, key
+from modbias.storage import file_digest, key, read_stored
 
 NOT_THE_MODEL = {".pt", ".pth", ".md"}  # a trainer's optimisers and generators, and notes
 
@@ -55,7 +55,7 @@ def _trained_folder(name: str) -> Path | None:
 
 
 def _trained_origin(name: str, folder: Path) -> Origin:
-    description = read_description(folder)
+    description = read_stored(Description, folder / DESCRIPTION)
     if description.fusion not in FUSIONS:
         raise InputError(f"{name} has the fusion {description.fusion!r}, from a later version. Upgrade modbias.")
     base, adapter = description.base or str(folder / BASE), str(folder / description.adapter)

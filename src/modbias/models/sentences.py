@@ -12,6 +12,7 @@ from modbias.errors import InputError, first_line
 from modbias.models.loading import choose_device
 from modbias.models.origins import revision
 from modbias.models.quiet import quiet
+from modbias.models.weights import load_whole
 from modbias.protocol import defaults
 from modbias.protocol.judgements import Embed
 from modbias.stats import Floats
@@ -27,11 +28,9 @@ class Encoder:
         if hasattr(config, "vision_config") and not self.is_siglip:
             raise ValueError("it is another kind of model")
         loader: Any = hf.SiglipTextModel if self.is_siglip else hf.AutoModel
-        self.model, report = loader.from_pretrained(
-            name, dtype=torch.float32, device_map=device, trust_remote_code=False, output_loading_info=True
+        self.model = load_whole(
+            loader, name, ("pooler.",), dtype=torch.float32, device_map=device, trust_remote_code=False
         )
-        if missing := [name for name in report["missing_keys"] if not name.startswith("pooler.")]:
-            raise ValueError(f"it lacks {min(missing)}")
         # SigLIP's own class needs sentencepiece and protobuf, and its tokenizer.json gives the same tokens.
         self.tokenizer = (hf.PreTrainedTokenizerFast if self.is_siglip else hf.AutoTokenizer).from_pretrained(
             name, trust_remote_code=False

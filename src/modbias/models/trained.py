@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from modbias.data.sampling import Sample
-from modbias.errors import InputError
 from modbias.storage import key
 
 DESCRIPTION = "modbias.json"
@@ -61,20 +60,6 @@ class Seen(BaseModel, frozen=True):
 
 
 NOTHING_SEEN = Seen(media=[], groups=[])
-
-
-def read_description(folder: Path) -> Description:
-    try:
-        return Description.model_validate_json((folder / DESCRIPTION).read_bytes())
-    except ValidationError:
-        raise InputError(f"{folder / DESCRIPTION} is damaged, or from a later version. Upgrade modbias.") from None
-
-
-def read_seen(folder: Path) -> Seen:
-    try:
-        return Seen.model_validate_json((folder / SEEN).read_bytes())
-    except (FileNotFoundError, ValidationError):
-        raise InputError(f"{folder / SEEN} is missing or damaged. Copy the model's whole folder again.") from None
 
 
 def _short(text: str | None) -> str:

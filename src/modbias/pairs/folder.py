@@ -9,15 +9,14 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
 from modbias.data.items import Embedded, Item
 from modbias.data.layouts.conflict_sets import RECORD, Stamp
 from modbias.data.sampling import Sample
-from modbias.errors import InputError
 from modbias.pairs.settings import Settings
 from modbias.runs.record import library_versions
-from modbias.storage import claim_folder
+from modbias.storage import claim_folder, read_stored
 
 WORK = ".modbias-work"  # what a killed run goes on from
 MEDIA = "media"
@@ -50,6 +49,7 @@ class Record(Stamp, frozen=True):
     versions: dict[str, str] = Field(default_factory=library_versions)
     splits: dict[str, Counts] = Field(default_factory=dict)
     teaching: Teaching | None = None
+    numbered_labels: bool  # which the pairs' options would hide from an audit
     skipped: list[str]  # only ids, since a reason can hold a path
 
     @property
@@ -68,10 +68,7 @@ def claim(folder: Path) -> AbstractContextManager[None]:
 
 
 def read_record(folder: Path) -> Record:
-    try:
-        return Record.model_validate_json((folder / RECORD).read_bytes())
-    except (OSError, ValidationError):
-        raise InputError(f"{folder / RECORD} is missing, damaged or from a later version.") from None
+    return read_stored(Record, folder / RECORD)
 
 
 def clear(folder: Path) -> None:

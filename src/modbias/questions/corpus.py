@@ -9,7 +9,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from modbias.data.layouts.coco import vqa_answers_name
 from modbias.data.layouts.files import walk
@@ -17,7 +17,7 @@ from modbias.errors import InputError
 from modbias.options import user_path
 from modbias.questions.records import OOD_FIELDS, Question, read_annotations, read_asked, read_questions
 from modbias.questions.splits import changing_prior, hold_out_validation
-from modbias.storage import key
+from modbias.storage import key, read_stored
 
 SPLIT = "modbias-split.json"
 PARTS = ("train", "validation", "test")
@@ -175,12 +175,7 @@ def data_name(data: str | Path) -> str:
 
 
 def read_split(folder: Path) -> SplitRecord | None:
-    if not (folder / SPLIT).is_file():
-        return None
-    try:
-        return SplitRecord.model_validate_json((folder / SPLIT).read_bytes())
-    except ValidationError:
-        raise InputError(f"{folder / SPLIT} is damaged, or from a later version. Split again, or upgrade.") from None
+    return read_stored(SplitRecord, folder / SPLIT) if (folder / SPLIT).is_file() else None
 
 
 def _annotation_names(questions: Path) -> list[str]:

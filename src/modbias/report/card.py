@@ -41,6 +41,7 @@ def model_card(record: TrainingRecord) -> str:
         on_hub=json.dumps(on_hub),
         starts=[as_code(name.removeprefix(LOCAL)) for name in starts],
         data=as_code(record.data.name),
+        model=" ".join(["--model", "THIS_FOLDER", *settings.flags]),
     )
 
 
@@ -87,6 +88,9 @@ def _notes(record: TrainingRecord) -> Iterator[str]:
         yield f"Aligning the projector first took OTDD from {before:.3f} to {after:.3f}."
     if record.settings.reinforces:
         yield "The training loss of GRPO is the share of the reward that was missed."
+    if record.last_target in (0, 1):
+        side = "caption" if record.last_target else "picture"
+        yield f"At the end the model still followed the {side} more often than --trust asks. Train it for longer."
     if record.stopped_early:
         yield f"Training stopped before its {record.steps:,} steps, because the loss stopped being finite."
     if record.data.skipped:

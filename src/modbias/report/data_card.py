@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from modbias.pairs.folder import COLUMNS, Record, Teaching
 from modbias.report.digest import Digest, Table
 from modbias.report.page import as_code, render
+from modbias.report.words import CODED_LABELS
 
 TYPES = {"options": {"list": "string"}, "model_labelled": {"dtype": "bool"}}
 WRITTEN = {"caption": "captions", "conflict_caption": "false captions", "reasoning": "reasoning"}
@@ -25,6 +26,7 @@ def set_digest(record: Record) -> Digest:
         header = ("Text", "Outcome", "Count")
         tables.append(Table("What the teacher wrote", header, list(_outcomes(record.teaching))))
     notes = [f"Items of the source that were left out: {len(record.skipped):,}."] if record.skipped else []
+    notes += [CODED_LABELS] if record.numbered_labels else []
     return Digest([f"{pairs:,} pairs, made from {items:,} items."], tables, notes)
 
 

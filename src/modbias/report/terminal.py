@@ -1,7 +1,7 @@
 """The verdict, tables and progress bars, as plain text."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 from rich import box
@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from tqdm import tqdm
 
+from modbias.data.items import Skipped
 from modbias.errors import printable
 from modbias.report.digest import Digest
 
@@ -36,6 +37,11 @@ def progress_bar(steps: Iterable[T], total: int | None, title: str, visible: boo
 def announce(step: str, visible: bool) -> None:
     if visible:
         print(printable(step), file=sys.stderr)
+
+
+def announce_skipped(skipped: Sequence[Skipped], visible: bool) -> None:
+    for first in skipped[:1]:
+        announce(f"Items left out: {len(skipped):,}. The first is {first.item!r:.80} ({first.reason:.200}).", visible)
 
 
 def as_text(digest: Digest) -> str:

@@ -15,6 +15,10 @@ from modbias.runs.record import RunRecord
 from modbias.stats import Figure
 
 FEW_SETS = 10
+CODED_LABELS = (
+    "The labels are numbers or letters, and the model reads them as they are. "
+    "If they stand for classes or options, give those in words."
+)
 LOW_LETTER_MASS = 0.5
 LOW_AGREEMENT = 0.1
 FEW_OPTIONS = 4
@@ -209,10 +213,7 @@ def notes(run: RunRecord, summary: Summary) -> Iterator[str]:
             "Each group counts once, and so does each item of a rare label with all its partners: add more of those."
         )
     if run.data.numbered_labels:
-        yield (
-            "The labels are numbers or letters, and the model reads them as they are. "
-            "If they stand for classes or options, give those in words."
-        )
+        yield CODED_LABELS
     if plain.letter_mass is not None and plain.letter_mass < LOW_LETTER_MASS:
         yield (
             f"Only {SHARE.number(plain.letter_mass)} of the model's probability fell on the options' letters, so it "

@@ -14,7 +14,7 @@ from modbias.errors import InputError
 from modbias.protocol.predictions import Prediction
 from modbias.protocol.summary import Summary
 from modbias.runs.record import RunRecord
-from modbias.storage import claim_folder
+from modbias.storage import claim_folder, read_stored
 
 RUN = "run.json"
 PREDICTIONS = "predictions.jsonl"
@@ -51,11 +51,7 @@ def staged_results(folder: Path) -> Iterator[Path]:
 def read_results(folder: Path) -> tuple[RunRecord, Summary]:
     if not all((folder / file).is_file() for file in (RUN, SUMMARY, PREDICTIONS)):
         raise InputError(f"{folder} is not a finished run. Give a folder that modbias audit has completed.")
-    try:
-        run = RunRecord.model_validate_json((folder / RUN).read_bytes())
-        return run, Summary.model_validate_json((folder / SUMMARY).read_bytes())
-    except ValidationError:
-        raise InputError(f"{folder} is damaged, or from a later version. Run its audit again, or upgrade.") from None
+    return read_stored(RunRecord, folder / RUN), read_stored(Summary, folder / SUMMARY)
 
 
 def write_predictions(folder: Path, predictions: Iterable[Prediction]) -> None:

@@ -1,6 +1,6 @@
 """LXMERT (Tan and Bansal 2019), on transformers' class."""
 
-from typing import Any, cast
+from typing import Any
 
 from torch import Tensor
 from transformers import AutoTokenizer, LxmertConfig, LxmertModel
@@ -11,6 +11,7 @@ from modbias.classifiers.layers import pooled
 from modbias.classifiers.tensors import Encoded, Inputs
 from modbias.errors import InputError, first_line
 from modbias.models.quiet import quiet
+from modbias.models.weights import load_whole
 
 HEAD_SIZE = 32
 
@@ -45,10 +46,8 @@ def load_pretrained(name: str, feature_size: int) -> tuple[LxmertModel, Any]:
     """The model and its tokenizer."""
     try:
         with quiet():
-            model, report = cast(Any, LxmertModel.from_pretrained(name, output_loading_info=True))
+            model = load_whole(LxmertModel, name)
             tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-        if report["missing_keys"]:
-            raise ValueError(f"it lacks {min(report['missing_keys'])}")
         if model.config.visual_feat_dim != feature_size:
             raise ValueError(f"it takes features of size {model.config.visual_feat_dim}, and these have {feature_size}")
     except Exception as error:  # each weight format has errors of its own

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 from math import isqrt
-from typing import Any, cast
+from typing import Any
 
 import torch
 from PIL import Image
@@ -13,6 +13,7 @@ from modbias.errors import InputError, first_line
 from modbias.models.origins import revision
 from modbias.models.quiet import quiet
 from modbias.models.tuning import contiguous_patches, keep_freed_memory
+from modbias.models.weights import load_whole
 from modbias.options import user_path
 from modbias.stats import Singles
 
@@ -46,15 +47,9 @@ class Siglip:
                 config = AutoConfig.from_pretrained(self.name, revision=self._commit, trust_remote_code=False)
                 if config.model_type not in ("siglip", "siglip_vision_model"):
                     raise ValueError("it is another kind of model")
-                model, report = cast(Any, SiglipVisionModel).from_pretrained(
-                    self.name,
-                    revision=self._commit,
-                    dtype=torch.float32,
-                    device_map=self.device,
-                    output_loading_info=True,
+                model = load_whole(
+                    SiglipVisionModel, self.name, revision=self._commit, dtype=torch.float32, device_map=self.device
                 )
-                if report["missing_keys"]:
-                    raise ValueError(f"it lacks {min(report['missing_keys'])}")
                 processor = AutoImageProcessor.from_pretrained(
                     self.name, revision=self._commit, trust_remote_code=False
                 )

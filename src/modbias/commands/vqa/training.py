@@ -6,7 +6,9 @@ from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
+
+from pydantic import BaseModel
 
 from modbias.classifiers import folder as run_folder
 from modbias.classifiers.catalogue import BACKBONES, METHODS
@@ -23,13 +25,18 @@ from modbias.questions.corpus import Files, data_name
 from modbias.report.terminal import progress_bar
 from modbias.report.vqa.page import Example, vqa_page
 from modbias.report.vqa.tables import findings_digest
-from modbias.storage import claim_folder, write_atomically
+from modbias.storage import claim_folder, find_stored, write_atomically
 from modbias.training.crew import Crew
 
 STUDY = "study.json"
 MAX_RUNS = 1000
 
 Paths = str | Path | Sequence[str | Path]
+
+
+class Plan(BaseModel, frozen=True, extra="forbid"):
+    format: Literal[1] = 1
+    runs: list[str]
 
 
 def train(
@@ -109,7 +116,7 @@ def _carry_out(
         records = {place: plan_run(materials, described, settings, crew) for place, settings in runs.items()}
         crew.on_main(lambda: check_runs(records, materials))
         if is_study:
-            plan = json.dumps({"format": 1, "runs": [place.name for place in runs]}, indent=1)
+            plan = Plan(runs=[place.name for place in runs]).model_dump_json(indent=1)
             crew.on_main(lambda: write_atomically(folder / STUDY, plan))
         for place, record in records.items():
             with ExitStack() as own:
@@ -151,7 +158,7 @@ def _run_summary(findings: Findings) -> dict[str, Any]:
 
 
 def _claim_study(folder: Path) -> AbstractContextManager[None]:
-    return claim_folder(folder, "study", (folder / STUDY).is_file, (folder / STUDY).is_file)
+    return claim_folder(folder, "VQA study", lambda: bool(find_stored(Plan, folder / STUDY)), (folder / STUDY).is_file)
 
 
 def _folder_name(settings: Settings) -> str:

@@ -4,10 +4,11 @@ import os
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from modbias.errors import InputError
 from modbias.options import user_path
+from modbias.storage import read_stored
 
 RECORD = "modbias-conflicts.json"
 
@@ -23,10 +24,7 @@ def is_one(data: Any) -> bool:
 def manifests(data: str | Path, for_training: bool) -> list[Path]:
     """The split that suits the purpose and, for training, any validation split."""
     folder = user_path(data)
-    try:
-        Stamp.model_validate_json((folder / RECORD).read_bytes())
-    except ValidationError:
-        raise InputError(f"{folder / RECORD} is damaged, or from a later version. Upgrade modbias.") from None
+    read_stored(Stamp, folder / RECORD)
     splits = ("train", "validation") if for_training else ("test",)
     wanted, *others = (folder / f"{split}.jsonl" for split in splits)
     if not wanted.is_file():
