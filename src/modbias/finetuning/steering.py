@@ -11,7 +11,7 @@ import torch
 from modbias.finetuning.examples import Example
 from modbias.training.crew import Crew
 
-GAIN = 0.04  # for each step; small, since a model follows its target with a lag, and a quicker one would swing
+GAIN = 0.04  # for each step; small, since a model follows its target with a lag, and a quicker one could swing
 
 
 class Steering(torch.nn.Module):
