@@ -16,7 +16,7 @@ from modbias.classifiers.features.encoders import GRID, Pixels
 from modbias.classifiers.features.regions import gather
 from modbias.classifiers.features.siglip import Siglip
 from modbias.classifiers.features.sources import feature_files, from_files, from_photos
-from modbias.classifiers.settings import SIGLIP
+from modbias.protocol.defaults import SIGLIP
 from modbias.questions.corpus import Files
 from tests.vqa.made_up import records, tsv_row, write_pair, write_tsv
 

@@ -9,10 +9,11 @@ import torch
 
 from modbias.classifiers.features.encoders import choose_encoder
 from modbias.classifiers.features.sources import Features, feature_files, from_files, from_photos
-from modbias.classifiers.settings import SIGLIP, Settings
+from modbias.classifiers.settings import Settings
 from modbias.data.layouts.files import check_media_dir
 from modbias.data.sampling import Watch
 from modbias.errors import InputError
+from modbias.protocol.defaults import SIGLIP
 from modbias.questions.corpus import Corpus
 from modbias.questions.hints import hints_from_files, hints_from_things
 from modbias.questions.photos import find_photos, find_things

@@ -8,7 +8,7 @@ from modbias.classifiers.catalogue import BACKBONES, METHODS, method_names
 from modbias.options import Dtype, OneOrSeveral, Options, UserPath
 from modbias.questions.accuracy import Metric
 
-SIGLIP, PIXELS = "google/siglip-base-patch16-224", "pixels"
+PIXELS = "pixels"
 LXMERT, RANDOM = "unc-nlp/lxmert-base-uncased", "random"
 BOTTOM_UP_SIZE = 2048
 LXMERT_RATE = 1e-5

@@ -9,6 +9,7 @@ import modbias
 from modbias.classifiers.catalogue import BACKBONES, METHODS
 from modbias.cli.options import device_option, progress_option, together
 from modbias.cli.shared import as_one
+from modbias.protocol.defaults import SIGLIP
 
 EPILOG = f"""Backbones: {", ".join(BACKBONES)}.
 
@@ -35,9 +36,7 @@ training_options = together(
         "--features", metavar="PATH", multiple=True, help="Bottom-up TSV or HDF5. Repeatable.  [default: any in DATA]"
     ),
     click.option("--media-dir", metavar="DIR", help="Where the photos are.  [default: in DATA]"),
-    click.option(
-        "--vision", metavar="NAME", help="A SigLIP model, or pixels.  [default: google/siglip-base-patch16-224]"
-    ),
+    click.option("--vision", metavar="NAME", help=f"A SigLIP model, or pixels.  [default: {SIGLIP}]"),
     click.option(
         "--hints", metavar="FILE", multiple=True, help="Scores of regions. Repeatable.  [default: from object boxes]"
     ),

@@ -24,7 +24,7 @@ from modbias.pairs.teacher import Teacher
 from modbias.protocol import defaults
 from modbias.protocol.scorer import Scorer
 from modbias.protocol.settings import Settings as ModelSettings
-from modbias.protocol.trials import answers_by_type
+from modbias.protocol.trials import answers_by_type, require_rival_labels
 from modbias.report.data_card import data_card
 from modbias.report.terminal import announce, announce_skipped, progress_bar
 from modbias.storage import key, require_same_work, write_atomically
@@ -96,11 +96,7 @@ def _build(
         return
     announce_skipped(skipped, progress)
     answers = answers_by_type(dataset.items)
-    if len(answers.get(None, ())) == 1:
-        raise InputError(
-            f"Every item without a question has the label {answers[None][0]!r}, so nothing can conflict. "
-            "Add items of another label."
-        )
+    require_rival_labels(answers.get(None, ()), "item without a question")
     splits = split_by_group(samples, settings.shares, settings.seed)
     embed = lazy_encoder(settings.encoder, settings.device)
     lessons: Lessons = {}

@@ -1,6 +1,6 @@
 """The models that a study trains."""
 
-from modbias.finetuning import defaults
+from modbias.protocol import defaults
 
 UNTRAINED = "untrained"
 CONTROL = "mlp-conflict"  # what every other way of training has to beat

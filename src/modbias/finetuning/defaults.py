@@ -1,5 +1,7 @@
 """Default settings of training, in a module light enough for `--help` to import."""
 
+from modbias.protocol.defaults import SIGLIP
+
 BATCH_SIZE = 2
 LEARNING_RATE = 3e-4
 RANK = 16
@@ -10,7 +12,6 @@ GRPO = "grpo"
 GRPO_LEARNING_RATE = 1e-4
 METHODS = {"otdd": "ot", "ot": "ot", "ot-entropy": "ot", "ot-temporal": "ot", GRPO: "grpo"}  # with the extra of each
 TRUSTS = {"media": 1.0, "even": 0.5, "caption": 0.0}
-SIGLIP = "google/siglip-base-patch16-224"
 PRESETS: dict[str, dict[str, object]] = {
     "thesis": {
         "vision": SIGLIP,

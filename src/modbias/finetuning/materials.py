@@ -8,7 +8,6 @@ from modbias.data.dataset import Dataset
 from modbias.data.items import Skipped
 from modbias.data.media import Shape
 from modbias.data.sampling import Sample, Watch, readable_samples
-from modbias.errors import InputError
 from modbias.finetuning.encoding import Source
 from modbias.finetuning.examples import Writer, choose_objectives, serves
 from modbias.finetuning.record import DataRecord
@@ -17,7 +16,7 @@ from modbias.finetuning.splitting import Split, split
 from modbias.models.sentences import lazy_encoder
 from modbias.models.trained import Seen
 from modbias.pairs.making import Maker
-from modbias.protocol.trials import answers_by_type
+from modbias.protocol.trials import answers_by_type, require_rival_labels
 from modbias.storage import cache_folder, key
 from modbias.training.crew import Crew
 
@@ -55,11 +54,9 @@ def gather_materials(dataset: Dataset, settings: Settings, seen: Seen, crew: Cre
     maker = crew.on_each(lambda: _maker(parts.train, settings) if settings.mix == "hard" else None)
     lending = parts.train + parts.unreached  # so that a short schedule still has other labels to conflict with
     writer = Writer(lending, dataset.captions, objectives, settings, maker)
-    if "answering" in objectives and len(labels := writer.lenders.labels) == 1:
-        raise InputError(
-            f"Every item without a question that would be trained on has the label {labels[0]!r}, "
-            "so nothing can conflict. Add items of another label, or give --validation 0."
-        )
+    if "answering" in objectives:
+        remedy = "Add items of another label, or give --validation 0"
+        require_rival_labels(writer.lenders.labels, "item without a question that would be trained on", remedy)
     described = (key(s.item.contents, s.digest, dataset.captions.get(s.id)) for s in samples)
     record = DataRecord(
         name=dataset.name,

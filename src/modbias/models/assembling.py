@@ -12,6 +12,7 @@ from transformers.models.llava.modeling_llava import LlavaMultiModalProjector
 from modbias.errors import InputError, first_line
 from modbias.models.quiet import quiet
 from modbias.models.weights import load_whole
+from modbias.protocol.defaults import SIGLIP
 
 PLACEHOLDER = "<image>"
 # A language model's chat template expects each message to be one text.
@@ -33,7 +34,7 @@ def check_parts(vision: str, llm: str) -> None:
     with quiet():
         tower, language = (_opened(hf.AutoConfig.from_pretrained, name) for name in (vision, llm))
     if tower.model_type not in ("siglip", "siglip_vision_model"):
-        raise InputError(f"--vision takes a SigLIP model, such as google/siglip-base-patch16-224, and not {vision}.")
+        raise InputError(f"--vision takes a SigLIP model, such as {SIGLIP}, and not {vision}.")
     if hasattr(language, "vision_config") or type(language) not in hf.MODEL_FOR_CAUSAL_LM_MAPPING:
         raise InputError(f"--llm takes a language model such as Llama, and not {llm}. To retrofit one, use --model.")
 

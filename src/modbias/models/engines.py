@@ -14,6 +14,7 @@ from modbias.data.media import Media
 from modbias.errors import RequestFailed
 from modbias.models.chat import Chat, Inputs, Stem, is_per_token
 from modbias.models.fused import Fused, Reading
+from modbias.models.parts import fits_window
 from modbias.models.prefix_tree import pack_size, pack_tree
 from modbias.models.sights import Shelf, Sight, look
 from modbias.models.tuning import contiguous_patches
@@ -88,8 +89,7 @@ def fused_tree(runner: Runner, media: Media, prompts: Sequence[Prompt]) -> list[
 def tree(runner: Runner, media: Media, prompts: Sequence[Prompt]) -> list[torch.Tensor]:
     """Run the stem once, then every shared token once, under a mask that hides the branches from each other."""
     stem = runner.stem(media, prompts)
-    window = getattr(runner.config, "sliding_window", None)
-    if window and stem.length + max(map(len, stem.tails)) >= window:
+    if not fits_window(runner.model, stem.length + max(map(len, stem.tails))):
         raise ValueError("a prompt outgrows the model's sliding window")
     if (name := _digest(stem.inputs)) not in runner.stems:
         output = runner.forward_with_pictures(stem.inputs, use_cache=True)

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from modbias.models.fusions.fusion import Fusion
-from modbias.models.parts import is_visual
+from modbias.models.parts import fits_window, is_visual
 from modbias.models.prefix_tree import pack_size, pack_tree, shared_length
 from modbias.models.sights import Sight
 
@@ -40,9 +40,7 @@ class Fused:
             model.get_decoder().register_forward_pre_hook(self._fuse_prompts, with_kwargs=True)
 
     def takes(self, readings: Sequence[Reading]) -> bool:
-        """A tree's mask knows of no sliding window."""
-        window = getattr(self.model.config.get_text_config(), "sliding_window", None)
-        return not window or all(len(each.prompt) + len(each.answer) < window for each in readings)
+        return fits_window(self.model, max((len(each.prompt) + len(each.answer) for each in readings), default=0))
 
     def logits(self, readings: Sequence[Reading]) -> list[torch.Tensor]:
         """For each reading, the rows that it wants."""

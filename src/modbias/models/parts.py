@@ -31,3 +31,9 @@ def unsupported(model: Any, why: str) -> str:
         f"A {model.config.model_type} model cannot be trained here: {why}. "
         "Use one whose projector's output goes into the prompt, such as SmolVLM, LLaVA, Qwen2.5-VL or Gemma 3."
     )
+
+
+def fits_window(model: Any, tokens: int) -> bool:
+    """A tree's mask knows of no sliding window, so a tree takes only prompts that fit inside it."""
+    window = getattr(model.config.get_text_config(), "sliding_window", None)
+    return not window or tokens < window

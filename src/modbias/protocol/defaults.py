@@ -9,6 +9,7 @@ LAYOUT: Final = "grid"
 CHOICES = 8
 QUESTION = "What is this about?"
 CONTRAST_WEIGHT = 0.7  # docs/fix-results.md says how it was fitted
+SIGLIP = "google/siglip-base-patch16-224"
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 PROBES = ("basic", "colour", "shape", "count", "position", "motion", "order", "combined")
 CONCURRENCY = 4

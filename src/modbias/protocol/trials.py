@@ -1,7 +1,7 @@
 """Trials: each item with the side that contradicts it and the options to choose from."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from random import Random
 
@@ -74,12 +74,13 @@ def plan_trials(samples: Sequence[Sample], items: Sequence[Item], settings: Sett
 
 
 def _pair_classified(items: Sequence[Sample], seed: int) -> Pairing:
-    if len({item.label for item in items}) == 1:
-        raise InputError(
-            f"Every readable item without a question has the label {items[0].label!r}, so nothing can conflict. "
-            "Add items of another label."
-        )
+    require_rival_labels({item.label for item in items}, "readable item without a question")
     return pair(items, seed)
+
+
+def require_rival_labels(labels: Collection[str], of: str, remedy: str = "Add items of another label") -> None:
+    if len(labels) == 1:
+        raise InputError(f"Every {of} has the label {min(labels)!r}, so nothing can conflict. {remedy}.")
 
 
 def own_side(sample: Sample) -> Side:
