@@ -56,8 +56,8 @@ def main(model: str, data: Path | None, steps: int) -> None:
     crew, seconds = Crew(None, None), defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:
         data = data or draw_probes(Path(folder), 0)
-        shared = {"model": model, "dtype": crew.dtype, "validation": 0, "limit": 40, "steps": 100}
-        trainers = {name: trainer(data, Settings.given(**shared, **own), crew) for name, own in RECIPES.items()}
+        shared = {"model": model, "dtype": crew.dtype, "mix": "conflict", "validation": 0, "limit": 40, "steps": 100}
+        trainers = {name: trainer(data, Settings.given(**shared | own), crew) for name, own in RECIPES.items()}
         batches = {name: each.task.batches() for name, each in trainers.items()}
         for _ in range(1 + steps):
             for name, each in trainers.items():

@@ -111,7 +111,7 @@ def test_the_reward_rises_and_the_result_is_a_plain_adapter(train, run, colours,
 def test_the_penalty_is_for_leaving_the_model_that_it_starts_from(first_step, train):
     task, sampled = first_step(model=train(out="start", learning_rate=0.05, steps=6))
     task.model.train()
-    assert float(task.policy.loss(sampled)) == pytest.approx(0, abs=1e-6)
+    assert task.policy.loss(sampled).item() == pytest.approx(0, abs=1e-6)
     for each in task.model.parameters():
         each.data *= 1 - each.requires_grad / 2
     assert task.policy.loss(sampled) > 1e-3

@@ -32,6 +32,7 @@ def test_a_data_sets_own_splits_are_kept(train, run, colours, taught, tmp_path):
     sizes = {split: sum(counts.pairs.values()) for split, counts in pairs.record.splits.items()}
     assert (result.record.data.train, result.record.data.validation) == (sizes["train"], sizes["validation"])
     assert run(pairs, result, orders=1, limit=12).run.data.trained_on == 0
+    assert result.record.settings.mix == "conflict"
     assert "complementary" in result.record.curve[-1].details
     for example in taught:
         item = example.sample.item
@@ -44,15 +45,38 @@ def test_a_data_sets_own_splits_are_kept(train, run, colours, taught, tmp_path):
         train(pairs, out="other", mix="matching")
 
 
-def test_the_hard_mix_has_every_difficulty_and_the_same_validation(train, taught):
-    hard = train(mix="hard", epochs=1, batch_size=16, learning_rate=1e-12)
+def test_the_default_mix_has_every_difficulty_and_the_same_validation(train, taught):
+    hard = train(epochs=1, batch_size=16, learning_rate=1e-12)
     assert len(taught) == 3 * hard.record.steps * 16
     conflicts = [example for example in taught if example.kind == "conflicting"]
     assert Counter(each.sample.item.conflict_difficulty for each in conflicts).keys() == {"swap", "nearest", "fact"}
     assert all(right_answer(each) not in each.prompt.caption for each in conflicts)
     assert {right_answer(each)[-6:] for each in taught if each.kind == "complementary"} == {"drawer"}
-    usual = train(out="usual", epochs=1, batch_size=16, learning_rate=1e-12)
+    usual = train(out="usual", mix="conflict", epochs=1, batch_size=16, learning_rate=1e-12)
     assert hard.record.curve[-1].validation == pytest.approx(usual.record.curve[-1].validation, abs=1e-5)
+
+
+@pytest.mark.parametrize("options", [{"trust": "even"}, {"objective": "captioning"}, {"mix": "conflict"}])
+def test_training_that_makes_no_hard_pairs_needs_no_encoder(train, options):
+    assert train(encoder="no/such-encoder", steps=1, **options).record.settings.mix == "conflict"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_schedule_of_one_item_borrows_captions_from_the_rest(train, taught, seed):
+    train(steps=1, batch_size=1, validation=0, seed=seed)
+    (conflict,) = [each for each in taught if each.kind == "conflicting"]
+    assert conflict.sample.item.conflict_difficulty in {"swap", "nearest", "fact"}
+    assert len(conflict.prompt.options) == 4
+
+
+def test_a_missing_encoder_names_the_mix_that_needs_none(train):
+    with pytest.raises(InputError, match=r"no/such-encoder.*--mix conflict"):
+        train(encoder="no/such-encoder")
+
+
+def test_the_default_mix_and_its_name_are_the_same_run(train):
+    first = train().record
+    assert first.settings.mix == "hard" and train(mix="hard").record.finished == first.finished
 
 
 @pytest.mark.parametrize("caption", [None, "A dog on a stage."])

@@ -41,7 +41,11 @@ options_of_the_recipe = together(
 @click.option("--llm", metavar="NAME_OR_DIR", help="A Llama-family model, to assemble with --vision.")
 @_unless_preset("--fusion", str, "mlp|ivtp|cross-attention", "How pictures meet the prompt.", "mlp")
 @_unless_preset(
-    "--mix", str, "conflict|hard|matching", "Captions of every kind; harder ones too; or true ones only.", "conflict"
+    "--mix",
+    str,
+    "hard|conflict|matching",
+    "Wrong captions that are swapped, similar or changed in one fact; swapped ones only; or none.",
+    "hard; conflict for a conflict data set, for captioning alone and with --trust",
 )
 @click.option(
     "--method",

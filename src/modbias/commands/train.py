@@ -87,7 +87,7 @@ def train_with(
         materials = gather_materials(dataset, settings, start.seen, crew, watch)
         announce_skipped(materials.skipped, speaks)
         record = TrainingRecord(
-            settings=settings.without_paths(),
+            settings=materials.writer.settings.without_paths(),
             objectives=tuple(materials.writer.objectives),
             start=start.revisions,
             earlier_seconds=start.seconds,

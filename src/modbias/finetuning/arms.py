@@ -12,7 +12,7 @@ AUDIT_CHOICES = 4
 GRPO = "grpo"  # the arm that goes on from the control
 GRPO_STEPS = 0.3  # as a share of the control's, so that it takes about as long (benchmarks/training_steps.py)
 
-ARMS: dict[str, dict[str, object]] = {
+_CHANGES: dict[str, dict[str, object]] = {
     **{
         f"{fusion}-{mix}": {"fusion": fusion, "mix": mix}
         for mix in ("matching", "conflict")
@@ -26,3 +26,4 @@ ARMS: dict[str, dict[str, object]] = {
     "ot-entropy-temporal": {"method": ("ot-entropy", "ot-temporal")},
     GRPO: {"method": "grpo"},
 }
+ARMS = {name: _CHANGES[CONTROL] | changes for name, changes in _CHANGES.items()}

@@ -6,7 +6,7 @@ from random import Random
 
 from modbias.data.sampling import Sample
 from modbias.errors import InputError
-from modbias.finetuning.settings import Objective, Settings
+from modbias.finetuning.settings import Mix, Objective, Settings
 from modbias.pairs.lenders import Lenders
 from modbias.pairs.making import Maker
 from modbias.protocol.prompts import DESCRIBE, Prompt, write_prompt
@@ -44,20 +44,26 @@ def choose_objectives(samples: Sequence[Sample], settings: Settings) -> tuple[Ob
         raise InputError("--objective answering needs labels. Data without labels serves only to train captioning.")
     if "captioning" in settings.objective and not captioned:
         raise InputError("--objective captioning needs captions, and no item has one. Add a 'caption' column.")
-    wanted = {
-        "--trust": settings.trust != 1,
-        "--mix hard": settings.mix == "hard",
-        "--method grpo": settings.reinforces,
-    }
+    wanted = {"--trust": settings.trust != 1, "--method grpo": settings.reinforces}
     if not labelled and (option := next(filter(wanted.get, wanted), None)):
         raise InputError(f"{option} needs labels, to tell which captions conflict. Add a 'label' column.")
-    if settings.mix != "conflict" and any(sample.item.pair_kind for sample in samples):
-        raise InputError(f"This data holds pairs of its own, which --mix {settings.mix} would replace. Leave it out.")
     suited: dict[Objective, bool] = {
         "answering": labelled,
         "captioning": captioned and (not labelled or bool(settings.llm)),
     }
     return settings.objective or tuple(name for name, suits in suited.items() if suits)
+
+
+def choose_mix(samples: Sequence[Sample], objectives: Sequence[Objective], settings: Settings) -> Mix:
+    """Hard, unless there are no pairs to make. Other trust than the media's is set for the swaps that an audit asks."""
+    holds_pairs, asks = any(sample.item.pair_kind for sample in samples), "answering" in objectives
+    if settings.mix is None:
+        return "hard" if asks and not holds_pairs and settings.trust == 1 else "conflict"
+    if settings.mix == "hard" and not asks:
+        raise InputError("--mix hard makes questions, so it needs labels and the answering objective. Leave it out.")
+    if settings.mix != "conflict" and holds_pairs:
+        raise InputError(f"This data holds pairs of its own, which --mix {settings.mix} would replace. Leave it out.")
+    return settings.mix
 
 
 def serves(sample: Sample, objectives: Sequence[Objective]) -> bool:

@@ -8,8 +8,9 @@ from modbias.data.dataset import Dataset
 from modbias.data.items import Skipped
 from modbias.data.media import Shape
 from modbias.data.sampling import Sample, Watch, readable_samples
+from modbias.errors import InputError
 from modbias.finetuning.encoding import Source
-from modbias.finetuning.examples import Writer, choose_objectives, serves
+from modbias.finetuning.examples import Writer, choose_mix, choose_objectives, serves
 from modbias.finetuning.record import DataRecord
 from modbias.finetuning.settings import Settings
 from modbias.finetuning.splitting import Split, split
@@ -21,6 +22,7 @@ from modbias.storage import cache_folder, key
 from modbias.training.crew import Crew
 
 SPARE = "its group is held out, and validation does not need it; --validation 0 trains on every group"
+ENOUGH_LENDERS = 1000  # so that a short schedule does not embed every caption of a large data set
 
 
 @dataclass(frozen=True)
@@ -46,13 +48,14 @@ def gather_materials(dataset: Dataset, settings: Settings, seen: Seen, crew: Cre
     facts, skipped = crew.on_main(lambda: _check_media(dataset, settings, watch))
     readable = [Sample(item, *facts[item.id]) for item in dataset.items if item.id in facts]
     objectives = choose_objectives(readable, settings)
+    settings = settings.model_copy(update={"mix": choose_mix(readable, objectives, settings)})
     samples = [sample for sample in readable if serves(sample, objectives)]
     lacking = "label" if "answering" in objectives else "caption"
     skipped += [Skipped(item=s.id, reason=f"it has no {lacking}") for s in readable if not serves(s, objectives)]
     parts = split(samples, settings, dataset.held_out, set.union(*seen.known(samples)))
     skipped += [Skipped(item=s.id, reason=SPARE) for s in parts.spare]
-    maker = crew.on_each(lambda: _maker(parts.train, settings) if settings.mix == "hard" else None)
     lending = parts.train + parts.unreached  # so that a short schedule still has other labels to conflict with
+    maker = crew.on_each(lambda: _maker(lending, len(parts.train), settings) if settings.mix == "hard" else None)
     writer = Writer(lending, dataset.captions, objectives, settings, maker)
     if "answering" in objectives:
         remedy = "Add items of another label, or give --validation 0"
@@ -69,9 +72,12 @@ def gather_materials(dataset: Dataset, settings: Settings, seen: Seen, crew: Cre
     return Materials(parts, writer, examiner, record, skipped, seen | Seen.of(parts.train))
 
 
-def _maker(samples: list[Sample], settings: Settings) -> Maker:
-    answers = answers_by_type([sample.item for sample in samples if sample.label])
-    return Maker(samples, answers, settings, lazy_encoder(settings.encoder, "cpu"))
+def _maker(lending: list[Sample], reached: int, settings: Settings) -> Maker:
+    answers = answers_by_type([sample.item for sample in lending if sample.label])
+    try:
+        return Maker(lending[: max(reached, ENOUGH_LENDERS)], answers, settings, lazy_encoder(settings.encoder, "cpu"))
+    except InputError as error:
+        raise InputError(f"{error} Hard conflicts need that encoder; --mix conflict trains without one.") from error
 
 
 def _check_media(

@@ -9,6 +9,7 @@ from modbias.options import Name, OneOrSeveral, shareable
 from modbias.protocol.defaults import MODEL
 from modbias.protocol.settings import Questioning
 
+Mix = Literal["hard", "conflict", "matching"]
 Objective = Literal["answering", "captioning"]
 Trust = Annotated[float, Field(ge=0, le=1), BeforeValidator(lambda trust: defaults.TRUSTS.get(str(trust), trust))]
 InOrder = AfterValidator(lambda names: tuple(name for name in get_args(Objective) if name in names))
@@ -19,7 +20,7 @@ class Settings(Questioning, frozen=True):
     vision: Name | None = None
     llm: Name | None = None
     fusion: str = "mlp"
-    mix: Literal["conflict", "hard", "matching"] = "conflict"
+    mix: Mix | None = None  # whatever suits the data; a record holds the one that was chosen
     trust: Trust = 1.0
     objective: Annotated[tuple[Objective, ...], OneOrSeveral, InOrder] = ()  # empty: whatever suits data and model
     method: Annotated[tuple[str, ...], OneOrSeveral] = ()

@@ -68,7 +68,7 @@ class Teaching:
         return self.loaded(examples)
 
     def turn(self, sample: Sample, random: Random) -> list[Example]:
-        return list(self.writer.examples(sample, MIXES[self.settings.mix](random), random))
+        return list(self.writer.examples(sample, MIXES[str(self.settings.mix)](random), random))
 
     def losses(self, batch: Batch, done: float) -> Iterator[torch.Tensor]:
         examples, logits, steering = batch[0], self.model(batch[1]), self.model.steering
