@@ -28,7 +28,8 @@ def test_the_gate_takes_the_top_of_the_interval(run, colours):
 
 
 def test_a_model_that_does_not_see_never_passes(run, colours):
-    assert run(colours, Follows(guess), max_text_lean=100).gate.failures == ["the picture alone does not beat guessing"]
+    failures = run(colours, Follows(guess), max_text_lean=100).gate.failures
+    assert failures == ["the picture alone does not measurably beat guessing"]
 
 
 def test_a_run_with_many_failures_never_passes(run, colours):

@@ -71,7 +71,7 @@ class AuditResult:
 
     def __repr__(self) -> str:
         earlier = f"Earlier results: {self.folder / EARLIER}\n" if (self.folder / EARLIER).exists() else ""
-        step = next_step(self.run, self.summary.ranking)
+        step = next_step(self.run, self.summary)
         advice = f"\n\n{step.reason}\n  {printable(step.command)}" if step else ""
         return f"{as_text(audit_digest(self.run, self.summary))}\n\n{earlier}Report: {self.report}{advice}"
 

@@ -36,7 +36,7 @@ def check_gate(findings: Findings, outcomes: Outcomes, unreadable: int, limit: f
     if lost > MAX_LOST * tried:
         failures.append(f"{lost:,} of {tried:,} items were unreadable or went unanswered")
     if not findings.sees:
-        failures.append("the picture alone does not beat guessing")
+        failures.append("the picture alone does not measurably beat guessing")
     worst_case = estimate(indices.lean_if_missing_went(outcomes, 1), outcomes.sets) if findings.unanswered else None
     leans = {
         "the lean": findings.lean,

@@ -7,8 +7,10 @@ from modbias.options import as_flags
 from modbias.protocol import defaults
 from modbias.protocol.flag import ConflictFlag
 from modbias.protocol.ranking import Fix, Standing
-from modbias.protocol.variants import BARYCENTRE, CONTRAST, DROP_CAPTION
+from modbias.protocol.summary import Summary
+from modbias.protocol.variants import BARYCENTRE, CONTRAST, DROP_CAPTION, PLAIN
 from modbias.report.scales import AREA, SHARE, SHARE_CHANGE
+from modbias.report.words import FEW_SETS
 from modbias.runs.record import RunRecord
 
 
@@ -17,18 +19,21 @@ class NextStep(NamedTuple):
     command: str
 
 
-def next_step(run: RunRecord, ranking: list[Fix]) -> NextStep | None:
+def next_step(run: RunRecord, summary: Summary) -> NextStep | None:
     """Capitals stand for what only the user knows, and for an address, which a shared report should not give away."""
-    if not ranking:
+    if not summary.ranking:
         return None
-    best, settings = ranking[0], run.settings
+    best, settings = summary.ranking[0], run.settings
     is_named = bool(run.model.get("revision") or settings.endpoint or ":" in run.model["name"])
     model = as_flags({"model": run.model["name"] if is_named else "MODEL", "endpoint": settings.endpoint and "URL"})
     model += settings.flags
     if best.standing is Standing.WORKS:
         reason = f"{best.variant} is the best fix tried. {_beside_dropping(best)} Put it to use on a file:"
+    elif summary.variants[PLAIN].independent_sets < FEW_SETS:
+        reason = "These items are too few to show whether a fix works. Try the fixes on more:"
+        return NextStep(reason, shlex.join(["modbias", "audit", "MORE_DATA", "--mitigate", "all", *model]))
     elif str(run.model.get("engine")).endswith("tree") and "+" not in str(run.model["revision"]):  # and no adapter
-        reason = "No variant helps with a wrong caption and keeps what a true one gives. Train it, on other data:"
+        reason = "No variant measurably helps with a wrong caption at no cost to a true one. Train it, on other data:"
         return NextStep(reason, shlex.join(["modbias", "train", "TRAINING_DATA", "--out", "fixed", *model]))
     elif best.standing is Standing.COSTS:
         reason = f"{best.variant} helps with a wrong caption, but gives up some of what a true one is worth. To try it:"

@@ -52,7 +52,7 @@ def report_page(run: RunRecord, summary: Summary, failures: dict[str, list[Failu
         skipped=summary.skipped[:MAX_SKIPPED],
         failures=failures,
         flag=flag_sentence(summary.conflict_flag),
-        next_step=next_step(run, summary.ranking),
+        next_step=next_step(run, summary),
     )
 
 

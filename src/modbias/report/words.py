@@ -73,6 +73,10 @@ def verdict_sentence(findings: Findings) -> str:
     )
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def _why_unclear(findings: Findings) -> str:
     lean = findings.lean
     if lean is None:
@@ -181,8 +185,8 @@ def notes(run: RunRecord, summary: Summary) -> Iterator[str]:
         yield settling
     if plain.sees and not plain.reads:
         yield (
-            "The caption alone does not beat guessing. Either the model ignores text, or these captions say little "
-            "about the labels, and then they could not have misled any model."
+            "The caption alone does not measurably beat guessing. The model may ignore text, or these captions may "
+            "say little about the labels, and then they could not have misled any model."
         )
     if plain.leans_disagree and plain.lean and plain.clear_lean:
         towards = ("not measurable", "towards the caption", "towards the picture")
