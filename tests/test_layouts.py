@@ -135,3 +135,9 @@ def test_genuine_records(shared_data, tmp_path):
 def test_real_vqa_questions_are_audited(run, shared_data):
     result = run(shared_data / "coco_vqa2_mini", Follows(), limit=40, choices=4)
     assert (result.plain.n, result.skipped, result.run.data.templated_captions) == (40, [], 40)
+
+
+def test_the_datas_name_holds_its_folder_unless_that_is_the_users_home(colours, monkeypatch):
+    assert read_dataset(colours, 0, {}).name == "data/items"
+    monkeypatch.setenv("HOME", str(colours.parent))
+    assert read_dataset(colours, 0, {}).name == "items"

@@ -18,6 +18,7 @@ from modbias.data.layouts.files import check_media_dir
 from modbias.data.sources import open_table
 from modbias.data.table import Row
 from modbias.errors import InputError
+from modbias.options import user_path
 from modbias.storage import seeded
 
 INVISIBLE = "[\u00ad\u200b\u200e\u200f\u2060\ufeff]"
@@ -67,8 +68,7 @@ def read_dataset(
     option_columns = check_columns(table, columns, renamed, needs_labels=not for_training)
 
     path = table.path.absolute()
-    # With its folder's name, since many manifests are called metadata.jsonl.
-    name = f"{path.parent.name}/{path.stem}" if isinstance(data, str | os.PathLike) and path.is_file() else path.name
+    name = _shown_name(path) if isinstance(data, str | os.PathLike) and path.is_file() else path.name
     dataset = Dataset(table.path, name, skipped=list(table.skipped))
     folder = media_dir.absolute() if media_dir else path.parent
     places: dict[str, str] = {}
@@ -147,3 +147,8 @@ def _check_spellings(dataset: Dataset) -> None:
                 f"{dataset.path}: the labels {first!r} and {item.label!r} (item {item.id!r}) differ only in case, "
                 "width, a hidden character or a full stop. Spell each label one way."
             )
+
+
+def _shown_name(manifest: Path) -> str:
+    """With its folder's name, since many are called metadata.jsonl. A home folder's would give its user away."""
+    return manifest.stem if manifest.parent == user_path("~") else f"{manifest.parent.name}/{manifest.stem}"
