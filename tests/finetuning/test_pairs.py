@@ -33,6 +33,7 @@ def test_a_data_sets_own_splits_are_kept(train, run, colours, taught, tmp_path):
     assert (result.record.data.train, result.record.data.validation) == (sizes["train"], sizes["validation"])
     assert run(pairs, result, orders=1, limit=12).run.data.trained_on == 0
     assert result.record.settings.mix == "conflict"
+    assert "the data's own pairs" in repr(result) and f"{sizes['validation']} held-out pairs" in repr(result)
     assert "complementary" in result.record.curve[-1].details
     for example in taught:
         item = example.sample.item
@@ -70,7 +71,7 @@ def test_a_schedule_of_one_item_borrows_captions_from_the_rest(train, taught, se
 
 
 def test_a_missing_encoder_names_the_mix_that_needs_none(train):
-    with pytest.raises(InputError, match=r"no/such-encoder.*--mix conflict"):
+    with pytest.raises(InputError, match=r"no/such-encoder.*MiniLM.*--mix conflict"):
         train(encoder="no/such-encoder")
 
 

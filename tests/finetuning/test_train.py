@@ -1,6 +1,7 @@
 import json
 import shutil
 import signal
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -158,10 +159,12 @@ def test_wrong_input_leaves_no_folder(train, tmp_path, options, message):
 
 
 @pytest.mark.parametrize("fusion", ["mlp", "cross-attention"])
-def test_training_goes_on_from_a_trained_model(train, run, colours, fusion):
+def test_training_goes_on_from_a_trained_model(train, run, colours, tiny, fusion):
     first = train(fusion=fusion, learning_rate=0.01, steps=8, validation=0.25)
     second = train(model=first, out="second", fusion=fusion, learning_rate=1e-9, seed=1, steps=8, validation=0.25)
     torch.testing.assert_close(weights(second.folder), weights(first.folder), atol=1e-6, rtol=0)
+    cards = [(each.folder / "README.md").read_text() for each in (first, second)]
+    assert [f"Its base model is `{Path(tiny()).name}`" in card for card in cards] == [False, True]
     assert 16 < run(colours, second, orders=1).run.data.trained_on <= 32
     with pytest.raises(InputError, match="trained with --rank 16"):
         train(model=first, out="third", fusion=fusion, rank=4)

@@ -45,7 +45,7 @@ options_of_the_recipe = together(
     str,
     "hard|conflict|matching",
     "Wrong captions that are swapped, similar or changed in one fact; swapped ones only; or none.",
-    "hard; conflict for a conflict data set, for captioning alone and with --trust",
+    "hard; conflict for a conflict data set, for captioning alone, and with a --trust other than media",
 )
 @click.option(
     "--method",

@@ -110,6 +110,6 @@ def train_with(
     return trained
 
 
-def _write_card(folder: Path, record: TrainingRecord) -> None:
+def _write_card(folder: Path, record: TrainingRecord, base: str | None) -> None:
     write_atomically(folder / training_folder.CURVES, curves_picture(record))
-    write_atomically(folder / training_folder.CARD, model_card(record))
+    write_atomically(folder / training_folder.CARD, model_card(record, base))

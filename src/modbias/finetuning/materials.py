@@ -67,6 +67,7 @@ def gather_materials(dataset: Dataset, settings: Settings, seen: Seen, crew: Cre
         train=len(parts.train),
         validation=len(parts.validation),
         skipped=len(skipped),
+        holds_pairs=any(sample.item.pair_kind for sample in samples),
     )
     examiner = Writer(lending + parts.validation, dataset.captions, objectives, settings)
     return Materials(parts, writer, examiner, record, skipped, seen | Seen.of(parts.train))

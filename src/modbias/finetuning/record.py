@@ -28,6 +28,7 @@ class DataRecord(BaseModel, frozen=True):
     train: int
     validation: int
     skipped: int
+    holds_pairs: bool = False  # then they are what is counted
 
 
 class TrainingRecord(BaseModel, frozen=True):

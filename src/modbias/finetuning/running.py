@@ -34,7 +34,7 @@ def carry_out(
     materials: Materials,
     crew: Crew,
     watch: Watch,
-    write_card: Callable[[TrainingRecord], None],
+    write_card: Callable[[TrainingRecord, str | None], None],
 ) -> None:
     """Train, or go on from where a killed run stopped."""
     settings = materials.writer.settings  # with its paths
@@ -59,7 +59,7 @@ def carry_out(
         teaching.model.save(folder, description)
         write_atomically(folder / SEEN, materials.seen.model_dump_json())
         write_record(folder, result)
-        write_card(result)
+        write_card(result, description.base)
         write_atomically(folder / DESCRIPTION, description.model_dump_json(indent=1))  # last: it marks a whole model
         (folder / STATE).unlink()
         (folder / ALIGNMENT).unlink(missing_ok=True)

@@ -86,7 +86,8 @@ def revision(name: str, config: str, option: str = "--model") -> str:
     except (OSError, ValueError) as error:
         if isinstance(error.__cause__, GatedRepoError):
             raise InputError(f"{name} is gated. Accept its terms on huggingface.co, then run: hf auth login") from error
+        example = {"--encoder": defaults.ENCODER, "--vision": defaults.SIGLIP}.get(option, defaults.MODEL)
         raise InputError(
             f"The model {name!r} is not a folder, and was not found on huggingface.co. "
-            f"Check the spelling and the connection; a name looks like {defaults.MODEL}."
+            f"Check the spelling and the connection; a name looks like {example}."
         ) from error

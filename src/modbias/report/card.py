@@ -6,10 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from modbias.finetuning.record import TrainingRecord
-from modbias.options import LOCAL
+from modbias.options import LOCAL, shareable
 from modbias.report.digest import Digest, Table
 from modbias.report.page import as_code, render
 from modbias.report.scales import SHARE
+from modbias.report.words import counted
 from modbias.training.curve import Point
 
 KINDS = {"matching": "true", "conflicting": "wrong", "irrelevant": "unrelated", "absent": "none", "blank": "alone"}
@@ -20,26 +21,30 @@ MOST_ROWS = 10
 
 def training_digest(record: TrainingRecord) -> Digest:
     data, settings = record.data, record.settings
-    taught = [f"answering ({settings.mix} mix)" if name == "answering" else name for name in record.objectives]
+    mix = "the data's own pairs" if data.holds_pairs else f"{settings.mix} mix"
+    taught = [f"answering ({mix})" if name == "answering" else name for name in record.objectives]
     means = ", ".join([f"the {settings.fusion} fusion", *settings.method])
     sentence = (
-        f"Trained for {' and '.join(taught)} with {means}: {len(record.losses):,} steps on "
-        f"{data.train:,} items, in {record.seconds / 60:.1f} minutes."
+        f"Trained for {' and '.join(taught)} with {means}: {counted(len(record.losses), 'step')} on "
+        f"{counted(data.train, _unit(record))}, in {record.seconds / 60:.1f} minutes."
     )
     tables = [_validation_table(record), *([_reward_table(record)] if settings.reinforces else [])]
     return Digest([sentence], tables if data.validation else [], list(_notes(record)))
 
 
-def model_card(record: TrainingRecord) -> str:
+def model_card(record: TrainingRecord, base: str | None) -> str:
+    """`base` is what the adapter loads onto, unless that was assembled. Training may begin from another adapter."""
     settings = record.settings
     starts = list(filter(None, (settings.model, settings.vision, settings.llm)))
-    on_hub = [name for name in starts if not name.startswith(LOCAL)]
+    bases = [shareable(base)] if base else starts
+    on_hub = [name for name in bases if not name.startswith(LOCAL)]
     return render(
         "card.md",
         record=record,
         digest=training_digest(record),
         on_hub=json.dumps(on_hub),
         starts=[as_code(name.removeprefix(LOCAL)) for name in starts],
+        other_base=as_code(bases[0].removeprefix(LOCAL)) if bases != starts else None,
         data=as_code(record.data.name),
         model=" ".join(["--model", "THIS_FOLDER", *settings.flags]),
     )
@@ -67,15 +72,24 @@ def _validation_table(record: TrainingRecord) -> Table:
         )
         for point in points
     ]
-    title = f"Loss, and accuracy by kind of caption on {record.data.validation:,} held-out items"
+    accuracy = "accuracy by kind of caption" if "answering" in record.objectives else "the share of right tokens"
+    title = f"Loss, and {accuracy} on {_held_out(record)}"
     return Table(title, ("Step", "training", "held out", *(KINDS[kind] for kind in kinds)), rows)
 
 
 def _reward_table(record: TrainingRecord) -> Table:
     points = _some_points(record)
-    names = [name for name in points[-1].details if name not in KINDS]
+    names = sorted(points[-1].details.keys() - KINDS.keys())
     rows = [(f"{point.step:,}", *(f"{point.details[name]:.2f}" for name in names)) for point in points]
-    return Table(f"Mean rewards from 0 to 1 on {record.data.validation:,} held-out items", ("Step", *names), rows)
+    return Table(f"Mean rewards from 0 to 1 on {_held_out(record)}", ("Step", *names), rows)
+
+
+def _unit(record: TrainingRecord) -> str:
+    return "pair" if record.data.holds_pairs else "item"
+
+
+def _held_out(record: TrainingRecord) -> str:
+    return counted(record.data.validation, f"held-out {_unit(record)}")
 
 
 def _some_points(record: TrainingRecord) -> list[Point]:

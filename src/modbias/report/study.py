@@ -8,13 +8,12 @@ from modbias.protocol.findings import Figures
 from modbias.report.digest import Digest, Table
 from modbias.report.page import render
 from modbias.report.scales import ABSOLUTE_POINTS, INDEX, PERCENT, POINTS, SHARE_CHANGE
-from modbias.report.words import CONDITIONS
+from modbias.report.words import CONDITIONS, counted
 
 
 def study_digest(study: Study) -> Digest:
-    sentence = (
-        f"{study.model} on {study.items:,} items of {study.data}, as the mean over {len(study.seeds)} audit seeds."
-    )
+    seeds = counted(len(study.seeds), "audit seed")
+    sentence = f"{study.model} on {study.items:,} items of {study.data}, as the mean over {seeds}."
     accuracies = [
         (row.name, *(PERCENT.value(row.figures[condition]) for condition in CONDITIONS), minutes(row.seconds))
         for row in study.rows
