@@ -185,8 +185,8 @@ def notes(run: RunRecord, summary: Summary) -> Iterator[str]:
         yield settling
     if plain.sees and not plain.reads:
         yield (
-            "The caption alone does not measurably beat guessing. The model may ignore text, or these captions may "
-            "say little about the labels, and then they could not have misled any model."
+            "The caption alone does not measurably beat guessing. Perhaps the model ignores text, or these "
+            "captions say little about the labels, and then they could not have misled any model."
         )
     if plain.leans_disagree and plain.lean and plain.clear_lean:
         towards = ("not measurable", "towards the caption", "towards the picture")
