@@ -13,6 +13,7 @@ from modbias.commands.audit import audit
 from modbias.commands.result import StudyResult
 from modbias.commands.train import train_with
 from modbias.data.dataset import read_dataset
+from modbias.data.items import holds_pairs
 from modbias.errors import InputError
 from modbias.finetuning import arms
 from modbias.finetuning.record import TrainingRecord
@@ -114,7 +115,7 @@ def _check_data(data: Any, settings: Settings, trainings: dict[str, Settings]) -
     reading = settings.seed, settings.column, settings.media_dir, settings.task
     dataset = read_dataset(data, *reading, for_training=bool(trainings))
     remixed = [name for name, each in trainings.items() if each.mix != "conflict"]
-    if remixed and any(item.pair_kind for item in dataset.items):
+    if remixed and holds_pairs(dataset.items):
         raise InputError(
             f"The arm {remixed[0]} makes its own pairs, and {dataset.path} holds pairs already. "
             "Give the data that they were made from, or choose other arms with --arm."

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -93,3 +93,8 @@ class Skipped(BaseModel, frozen=True):
 
     item: str
     reason: str
+
+
+def holds_pairs(items: Iterable[Item]) -> bool:
+    """Whether they are a conflict data set's rows, which training takes as they are."""
+    return any(item.pair_kind for item in items)

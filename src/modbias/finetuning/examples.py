@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from random import Random
 
+from modbias.data.items import holds_pairs
 from modbias.data.sampling import Sample
 from modbias.errors import InputError
 from modbias.finetuning.settings import Mix, Objective, Settings
@@ -56,12 +57,12 @@ def choose_objectives(samples: Sequence[Sample], settings: Settings) -> tuple[Ob
 
 def choose_mix(samples: Sequence[Sample], objectives: Sequence[Objective], settings: Settings) -> Mix:
     """Hard, unless there are no pairs to make. Other trust than the media's is set for the swaps that an audit asks."""
-    holds_pairs, asks = any(sample.item.pair_kind for sample in samples), "answering" in objectives
+    is_paired, asks = holds_pairs(sample.item for sample in samples), "answering" in objectives
     if settings.mix is None:
-        return "hard" if asks and not holds_pairs and settings.trust == 1 else "conflict"
+        return "hard" if asks and not is_paired and settings.trust == 1 else "conflict"
     if settings.mix == "hard" and not asks:
         raise InputError("--mix hard makes questions, so it needs labels and the answering objective. Leave it out.")
-    if settings.mix != "conflict" and holds_pairs:
+    if settings.mix != "conflict" and is_paired:
         raise InputError(f"This data holds pairs of its own, which --mix {settings.mix} would replace. Leave it out.")
     return settings.mix
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from filelock import FileLock
 
 from modbias.data.dataset import Dataset
-from modbias.data.items import Skipped
+from modbias.data.items import Skipped, holds_pairs
 from modbias.data.media import Shape
 from modbias.data.sampling import Sample, Watch, readable_samples
 from modbias.errors import InputError
@@ -67,7 +67,7 @@ def gather_materials(dataset: Dataset, settings: Settings, seen: Seen, crew: Cre
         train=len(parts.train),
         validation=len(parts.validation),
         skipped=len(skipped),
-        holds_pairs=any(sample.item.pair_kind for sample in samples),
+        holds_pairs=holds_pairs(sample.item for sample in samples),
     )
     examiner = Writer(lending + parts.validation, dataset.captions, objectives, settings)
     return Materials(parts, writer, examiner, record, skipped, seen | Seen.of(parts.train))
