@@ -41,6 +41,7 @@ from modbias.protocol.variants import MITIGATIONS
 @options_of_showing
 @click.option("--keep-features", is_flag=True, help="Keep vision features on disk, for other runs to reuse.")
 @options_of_the_endpoint
+@click.option("--reuse", is_flag=True, help="Reuse a finished run's replies from a server or a module:object.")
 @click.option("--spread/--no-spread", default=True, help="Under torchrun or accelerate, share one audit.")
 @progress_option
 def audit(**options: Any) -> None:

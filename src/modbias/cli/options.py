@@ -79,5 +79,12 @@ options_of_the_endpoint = together(
     click.option("--api-key-env", metavar="NAME", help="The environment variable that holds the endpoint's key."),
     click.option("--concurrency", metavar="N", default=defaults.CONCURRENCY, help="Requests to the endpoint at once."),
     click.option("--timeout", metavar="SECONDS", default=defaults.TIMEOUT, help="How long to wait for each."),
+    click.option(
+        "--max-tokens",
+        type=int,
+        metavar="N",
+        help="The longest reply, with its reasoning.  [default: enough for a thinking model]",
+    ),
+    click.option("--extra-body", metavar="JSON", help="Fields to add to every request, such as a reasoning effort."),
 )
 progress_option = click.option("--progress/--no-progress", default=True, help="Show a progress bar.")

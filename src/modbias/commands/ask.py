@@ -1,7 +1,7 @@
 """modbias ask."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -129,6 +129,8 @@ def ask(
     api_key_env: str | None = None,
     concurrency: int = defaults.CONCURRENCY,
     timeout: float = defaults.TIMEOUT,
+    max_tokens: int | None = None,
+    extra_body: Mapping[str, Any] | str | None = None,
     progress: bool = True,
 ) -> Answer:
     """Ask about one picture or video, and see what the media and the caption each contribute.

@@ -69,6 +69,9 @@ def audit(
     api_key_env: str | None = None,
     concurrency: int = defaults.CONCURRENCY,
     timeout: float = defaults.TIMEOUT,
+    max_tokens: int | None = None,
+    extra_body: Mapping[str, Any] | str | None = None,
+    reuse: bool = False,
     spread: bool = True,
     progress: bool = True,
 ) -> AuditResult:
@@ -135,7 +138,7 @@ def _lead(
             asked = sum(watch(steps, len(trials), "Asking"))
             run = RunRecord(
                 finished=datetime.now(UTC),
-                settings=settings,
+                settings=settings.without_secrets(),
                 model=answers.details | training | {"name": choice.name},
                 data=DataRecord(
                     name=data_name,

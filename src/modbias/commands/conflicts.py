@@ -55,6 +55,8 @@ def conflicts(
     api_key_env: str | None = None,
     concurrency: int = defaults.CONCURRENCY,
     timeout: float = defaults.TIMEOUT,
+    max_tokens: int | None = None,
+    extra_body: Mapping[str, Any] | str | None = None,
     progress: bool = True,
 ) -> ConflictSet:
     """Turn any data that `audit` reads into matching, conflicting, irrelevant and complementary pairs.
@@ -69,7 +71,8 @@ def conflicts(
     dataset = None if is_set else read_dataset(data, seed, settings.column, settings.media_dir, settings.task)
     if not dataset or any(item.pair_kind == "conflicting" for item in dataset.items):
         raise InputError("The data holds conflicting pairs already. Give the data that they were made from.")
-    choice = None if teacher is endpoint is api_key_env is None else choose_model(teacher, None, serving)
+    has_teacher = any(option is not None for option in (teacher, endpoint, api_key_env, max_tokens, extra_body))
+    choice = choose_model(teacher, None, serving) if has_teacher else None
     folder = user_path(out)
     with set_folder.claim(folder):
         (folder / set_folder.WORK).mkdir(exist_ok=True)

@@ -26,8 +26,9 @@ def choose_model(model: Any, processor: Any, settings: Settings) -> ModelChoice:
     """Check everything that needs no weights. torch is imported only for a transformers model."""
     if settings.endpoint is not None:
         return _behind_endpoint(model, settings)
-    if settings.api_key_env:
-        raise InputError("--api-key-env goes with --endpoint. Add the server's address.")
+    for option in ("api_key_env", "max_tokens", "extra_body"):
+        if getattr(settings, option):
+            raise InputError(f"--{option.replace('_', '-')} goes with --endpoint. Add the server's address.")
     if isinstance(model, str | os.PathLike | None) and processor is None:
         model = defaults.MODEL if model is None else os.path.expanduser(model)
         if not names_an_object(model):

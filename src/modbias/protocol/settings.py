@@ -1,15 +1,19 @@
 """The settings of an audit. They are saved with its results."""
 
+import json
+import re
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, JsonValue, field_validator, model_validator
 
 from modbias.data.items import Line
 from modbias.data.media import MAX_SIDE, Layout, Viewer
-from modbias.options import Dtype, Name, OneOrSeveral, Options, UserPath, as_flags
+from modbias.options import HIDDEN, Dtype, Name, OneOrSeveral, Options, UserPath, as_flags, shareable_address
 from modbias.protocol import defaults
 from modbias.protocol.variants import MITIGATIONS, PLAIN
+
+SECRET = re.compile(r"key|secret|passw|auth|credential|token(?!s)", re.IGNORECASE)
 
 
 class Showing(Options, frozen=True):
@@ -56,11 +60,32 @@ class Settings(Questioning, frozen=True):
     api_key_env: str | None = None
     concurrency: int = Field(default=defaults.CONCURRENCY, ge=1, le=256)
     timeout: float = Field(default=defaults.TIMEOUT, gt=0, le=86_400)
+    max_tokens: int | None = Field(default=None, ge=1, le=10_000_000)
+    extra_body: dict[str, JsonValue] | None = None
+    reuse: bool = False
     max_text_lean: float | None = Field(default=None, ge=-100, le=100)
 
     @property
     def variants(self) -> tuple[str, ...]:
         return (PLAIN, *self.mitigate)
+
+    def without_secrets(self) -> Self:
+        """For a folder that may be shared."""
+        address = self.endpoint and shareable_address(self.endpoint)
+        return self.model_copy(update={"endpoint": address, "extra_body": _without_secrets(self.extra_body)})
+
+    @field_validator("extra_body", mode="before")
+    @classmethod
+    def _parsed_body(cls, body: Any) -> Any:
+        """No message quotes it, since it can hold a key."""
+        try:
+            fields = json.loads(body) if isinstance(body, str) else body
+            json.dumps(fields, allow_nan=False)
+        except (ValueError, TypeError, RecursionError):
+            fields = False
+        if not isinstance(fields, dict | None):
+            raise ValueError("""--extra-body is not a JSON object. Write it like '{"reasoning_effort": "low"}'.""")
+        return fields
 
     @field_validator("mitigate")
     @classmethod
@@ -80,6 +105,15 @@ class Settings(Questioning, frozen=True):
                 "Lower it, or raise --choices."
             )
         return self
+
+
+def _without_secrets(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {
+            name: HIDDEN if isinstance(each, str) and SECRET.search(name) else _without_secrets(each)
+            for name, each in value.items()
+        }
+    return list(map(_without_secrets, value)) if isinstance(value, list) else value
 
 
 def _chosen(option: str, names: Sequence[str], known: Sequence[str]) -> tuple[str, ...]:
