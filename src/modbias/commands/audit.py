@@ -147,7 +147,7 @@ def _lead(
                     items=len(trials),
                     templated_captions=sum(trial.is_templated for trial in trials),
                     numbered_labels=dataset.numbered_labels,
-                    unreadable=len(skipped) - len(dataset.skipped) + dataset.unreachable,
+                    unreadable=len(skipped) - dataset.out_of_scope,
                     trained_on=trained_on,
                     same_group=same_group,
                     fingerprint=fingerprint(trials),

@@ -31,7 +31,8 @@ class Dataset:
     name: str
     items: list[Item] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
-    unreachable: int = 0  # of the skipped, those whose media is not on this machine
+    out_of_scope: int = 0  # of the skipped, those that a published set rules out by design; the rest are faults
+    unused_text: list[str] = field(default_factory=list)  # columns that no field reads, and that could hold captions
     captions: dict[str, list[str]] = field(default_factory=dict)  # for training: by id, where an item has several
     held_out: set[str] = field(default_factory=set)  # for training: the ids of its own validation split
 
@@ -69,7 +70,7 @@ def read_dataset(
 
     path = table.path.absolute()
     name = _shown_name(path) if isinstance(data, str | os.PathLike) and path.is_file() else path.name
-    dataset = Dataset(table.path, name, skipped=list(table.skipped))
+    dataset = Dataset(table.path, name, skipped=list(table.skipped), out_of_scope=len(table.skipped))
     folder = media_dir.absolute() if media_dir else path.parent
     places: dict[str, str] = {}
     for position, (place, row) in enumerate(table.rows(), start=1):
@@ -89,7 +90,6 @@ def read_dataset(
                 if for_training and captions[1:]:
                     dataset.captions[item.id] = CAPTIONS.validate_python(captions)
         except cells.Unreachable as error:
-            dataset.unreachable += 1
             dataset.skipped.append(Skipped(item=item_id, reason=f"{place}: {error}"))
         except ValueError as error:
             if not table.published:
