@@ -145,6 +145,53 @@ def test_paths_that_lead_elsewhere_are_named(read):
     assert "line 3: its media is a web address" in dataset.skipped[1].reason
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="such a path works there")
+@pytest.mark.parametrize(
+    ("path", "name"),
+    [
+        ("C:\\Users\\ada\\work\\clips\\a.png", "clips/a.png"),
+        ("C:\\Users\\ada\\a.png", "a.png"),
+        ("\\\\server\\ada\\a.png", "a.png"),
+        ("/home/ada/work/clips/a.png", "clips/a.png"),
+        ("/home/ada/a.png", "a.png"),
+        ("~/a.png", "a.png"),
+        ("clips/a.png", "clips/a.png"),
+    ],
+)
+def test_a_report_names_a_lost_file_without_saying_whose_it_is(run, colours, tmp_path, monkeypatch, path, name):
+    monkeypatch.setenv("HOME", str(tmp_path / "ada"))
+    write_manifest(colours, [*read_rows(colours)[:8], {"id": "lost", "media": path, "label": "red"}])
+    (lost,) = run(colours, Follows()).skipped
+    assert name in lost.reason.replace(":", "").split()
+    for report in ("report.html", "summary.json"):
+        assert str(tmp_path) not in (tmp_path / "run" / report).read_text()
+
+
+@pytest.mark.parametrize("depth", [101, 400, 900, 20_000])
+@pytest.mark.parametrize("field", ["notes", "media", "caption", "options"])
+@pytest.mark.parametrize("name", ["a.jsonl", "a.json"])
+def test_deep_nesting_is_refused_in_one_line(read, name, field, depth):
+    row = json.dumps({"media": "a.png", "label": "cat", "question": "What?", field: "DEEP"})
+    row = row.replace('"DEEP"', "[" * depth + '"x"' + "]" * depth)
+    with pytest.raises(InputError, match="nested too deeply"):
+        read(name, f"[{row}]" if name == "a.json" else row)
+
+
+def test_deep_nesting_in_a_cell_or_a_parquet_file(read, tmp_path):
+    deep = "[" * 900 + "]" * 900
+    with pytest.raises(InputError, match="line 2: 'cat' is not among the options"):
+        read("a.csv", f"media,label,question,options\na.png,cat,What?,{deep}\n")
+    parquet.write_table(
+        pa.Table.from_pylist(ROWS).replace_schema_metadata({"huggingface": deep}), tmp_path / "a.parquet"
+    )
+    with pytest.raises(InputError, match="damaged description"):
+        read("a.parquet")
+    notes = json.loads("[" * 200 + "1" + "]" * 200)
+    parquet.write_table(pa.Table.from_pylist([ROWS[0] | {"notes": notes}]), tmp_path / "a.parquet", store_schema=False)
+    with pytest.raises(InputError, match="cannot be read"):
+        read("a.parquet")
+
+
 def test_oversized_tables_are_refused(read, tmp_path, monkeypatch):
     with (tmp_path / "a.json").open("wb") as file:
         file.truncate(2**30 + 1)

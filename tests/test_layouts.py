@@ -32,9 +32,52 @@ def test_a_folder_per_label(tmp_path):
     )
 
 
-def test_splits_are_not_taken_for_labels(tmp_path):
-    with pytest.raises(InputError, match=r"not a folder per label \(its folders with media: test, train\)"):
-        read(lay_out(tmp_path, {"train/cat/a.png": "", "test/cat/b.png": ""}), "id")
+@pytest.mark.parametrize(
+    "splits", [("Testing", "Training"), ("fold 1", "fold 2", "fold 3"), ("seg_a/seg_a", "seg_b/seg_b")]
+)
+def test_splits_are_told_by_their_structure(tmp_path, splits):
+    lay_out(tmp_path, {f"{split}/{label}/a.png": "" for split in splits for label in ("cat", "dog")})
+    with pytest.raises(InputError) as refusal:
+        read(tmp_path, "id")
+    assert f"Give {' or '.join(str(tmp_path / split) for split in splits)}." in str(refusal.value)
+    assert read(tmp_path / splits[0], "label")[0] == [("cat",), ("dog",)]
+
+
+def test_splits_without_label_folders_are_told_by_name(tmp_path):
+    with pytest.raises(InputError, match=r"not a folder per label \(its folders with media: Testing, train\)"):
+        read(lay_out(tmp_path, {"train/a.png": "", "Testing/b.png": ""}), "id")
+
+
+def test_labels_that_look_like_splits_can_be_confirmed(tmp_path):
+    lay_out(tmp_path, {f"{label}/{place}/a.png": "" for label in ("cat", "dog") for place in ("indoors", "outdoors")})
+    with pytest.raises(InputError, match="--column label=folder"):
+        read(tmp_path, "id")
+    assert [item.label for item in read_dataset(tmp_path, 0, {"label": "folder"}).items] == ["cat", "cat", "dog", "dog"]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        ["cat/images/a.png", "dog/images/a.png"],
+        ["cat/siamese/a.png", "dog/pug/a.png"],
+        [f"{label}/{file}" for label in ("cat", "dog") for file in ("a.png", "b.png", "blurred/c.png")],
+    ],
+)
+def test_labels_may_have_folders_of_their_own(tmp_path, files):
+    assert read(lay_out(tmp_path, dict.fromkeys(files, "")), "id")[0] == [(file,) for file in sorted(files)]
+
+
+@pytest.mark.parametrize("out", ["runs/first", "results", "cat/results"])
+def test_a_runs_own_pictures_are_no_label(run, tmp_path, out):
+    folder = lay_out(tmp_path / "data", {"cat/a.png": "", "dog/b.png": "", "runs/notes.txt": ""})
+    run(None, Follows(), out=folder / out, limit=4)
+    assert any((folder / out).rglob("*.gif"))
+    assert read(folder, "id")[0] == [("cat/a.png",), ("dog/b.png",)]
+
+
+def test_a_conflict_data_set_is_no_label_but_a_users_runs_are(tmp_path):
+    lay_out(tmp_path, {"runs/a.mp4": "", "walks/b.mp4": "", "set/media/c.png": "", "set/modbias-conflicts.json": {}})
+    assert read(tmp_path, "label")[0] == [("runs",), ("walks",)]
 
 
 def test_mmworld(tmp_path):
@@ -56,6 +99,7 @@ def test_mmworld(tmp_path):
     items, skipped = read(tmp_path, "id label options group", task="questions")
     assert items == [("v1#1", "Wind", ("Rain", "Wind"), "v1")]
     assert ["sound" in reason for reason in skipped.values()] == [True, False]
+    assert read_dataset(tmp_path, 0, {}, task="questions").out_of_scope == 1
 
 
 def test_msrvtt(tmp_path):
@@ -86,6 +130,7 @@ def test_coco_captions(tmp_path):
     }
     items, skipped = read(lay_out(tmp_path, {"annotations/instances_val2017.json": instances}), "media label caption")
     assert (items, list(skipped)) == ([(tmp_path / "val2017/000000000009.jpg", "animal", "A dog.")], ["10"])
+    assert read_dataset(tmp_path, 0, {}).out_of_scope == 1
 
 
 @pytest.mark.parametrize(
@@ -112,10 +157,14 @@ def test_panda(tmp_path):
         return {"caption": caption, "url": url, "yt_meta_dict": {"info": {"categories": ["Sports"]}}}
 
     files = {"00000/0000000_00000.json": sidecar("A run.", "u"), "00000/0000001_00000.json": sidecar("A jump.", "v")}
-    lay_out(tmp_path, files | {"00000/0000002_00000.json": "{", "00000.parquet": "", "00000_stats.json": {}})
+    damaged = {"00000/0000002_00000.json": "{", "00000/0000003_00000.json": "[]"}
+    lay_out(tmp_path, files | damaged | {"00000.parquet": "", "00000_stats.json": {}})
     items, skipped = read(tmp_path, "media label caption group")
     assert (items[0], len(items)) == ((tmp_path / "00000/0000000_00000.mp4", "Sports", "A run.", "u"), 2)
-    assert list(skipped) == ["0000002_00000"]
+    assert skipped == {
+        f"000000{n}_00000": f"00000/000000{n}_00000.json is damaged; download the clip again" for n in (2, 3)
+    }
+    assert read_dataset(tmp_path, 0, {}).out_of_scope == 0
     listing = "videoID,url,timestamp,caption,label\nx,v,\"[['0:00:01.000', '0:00:02.000']]\",['A jump.'],athletics\n"
     assert read(lay_out(tmp_path, {"panda70m_testing.csv": listing}), "label caption")[0] == [("athletics", "A jump.")]
 

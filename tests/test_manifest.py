@@ -94,6 +94,9 @@ def test_a_row_without_a_label_is_named_and_left_out(read):
         ("x" * 1_000_001, "over 1,000,000 characters"),
         (line() + line(id="b", label="Cat"), "differ only in case"),
         (line() + line(id="b", label="cat."), "or a full stop"),
+        (line(label="red card") + line(id="b", label="red_card"), "'red card' and 'red_card' .* an underscore"),
+        (line(label="Class-1") + line(id="b", label="class_1"), "a hyphen"),
+        (line(label="t-shirt") + line(id="b", label="t shirt"), "a hyphen"),
         (line(question="?", options=["dog", "cow"]), "'cat' is not among the options"),
         (line(question="?", options=["cat", "cat"]), "repeats an answer"),
         (line(options=["cat", "dog"]), "belong to a question"),
@@ -104,6 +107,11 @@ def test_a_row_without_a_label_is_named_and_left_out(read):
 def test_errors_name_the_cause(read, content, message):
     with pytest.raises(InputError, match=message):
         read(content)
+
+
+def test_a_sign_or_a_range_makes_another_label(read):
+    labels = ["-1", "1", "1-2", "1 2", "A-", "A", "below -5", "below 5", "black bird", "blackbird"]
+    assert [item.label for item in read("".join(line(id=n, label=n) for n in labels)).items] == labels
 
 
 values = st.recursive(

@@ -8,6 +8,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from modbias.data import videos
+from modbias.data.colours import in_ordinary_range
 from modbias.data.decoding import UnreadableMedia, content_digest
 from modbias.data.media import Media, Viewer
 
@@ -112,6 +113,39 @@ def test_white_in_high_dynamic_range_is_not_grey(tmp_path, transfer, white):
     tags = {"colorspace": 9, "color_primaries": 9, "color_trc": transfer}
     video = write_flat_video(tmp_path / "a.mkv", (white, 512, 512), "yuv420p10le", "ffv1", **tags)
     assert min(read_frames(video, 1, None)[0].getpixel((9, 9))) > 200
+
+
+def shown_in_bt2020(tmp_path, transfer, planes):
+    tags = {"colorspace": 9, "color_primaries": 9, "color_trc": transfer}
+    video = write_flat_video(tmp_path / "a.mkv", planes, "yuv420p10le", "ffv1", **tags)
+    return read_frames(video, 1, None)[0].getpixel((9, 9))
+
+
+@pytest.mark.parametrize(
+    ("transfer", "levels"),
+    [(16, [397, 573, 648, 723, 854]), (18, [397, 721, 800, 870, 940])],  # PQ: 26, 203, 450, 1,000 and 4,000 nits
+    ids=["PQ", "HLG"],
+)
+def test_highlights_stay_apart_and_mid_grey_stays_put(tmp_path, transfer, levels):
+    greys = [shown_in_bt2020(tmp_path, transfer, (level, 512, 512))[1] for level in levels]
+    assert greys[0] == pytest.approx(255 * (26 / 203) ** (1 / 2.4), abs=6)  # BT.2408's grey card
+    assert min(np.diff(greys)) >= 8
+
+
+@pytest.mark.parametrize("transfer", [16, 18, 1], ids=["PQ", "HLG", "ordinary"])
+def test_a_grey_ramp_stays_grey_and_has_no_bands(transfer):
+    ramp = np.asarray(in_ordinary_range(Image.linear_gradient("L").convert("RGB"), transfer, 9), int)[:, 0]
+    assert (ramp[0].max(), ramp[-1].min()) == (0, 255)
+    assert np.ptp(ramp, axis=1).max() <= 3
+    assert np.diff(ramp, axis=0).min() >= -1
+
+
+def test_a_wide_gamut_gives_the_same_colour():
+    """BT.2087's matrix takes the light (0.8, 0.2, 0.05) of BT.709 to these values in BT.2020."""
+    wide, ordinary = (255 * np.array(light) ** (1 / 2.4) for light in ([0.5699, 0.2398, 0.0755], [0.8, 0.2, 0.05]))
+    image = Image.new("RGB", (1, 1), tuple(map(round, wide)))
+    assert in_ordinary_range(image, 1, 9).getpixel((0, 0)) == pytest.approx(tuple(ordinary), abs=3)
+    assert in_ordinary_range(image, 1, 1) == image
 
 
 def test_a_transparent_video_goes_on_white(tmp_path):
@@ -248,6 +282,35 @@ def test_unreadable_media_is_named(tmp_path, capfd, name, write, reason):
     capfd.readouterr()
     with pytest.raises(UnreadableMedia, match=f"{name}: .*{reason}"):
         read_frames(tmp_path / name, 4, None)
+    assert capfd.readouterr().err == ""
+
+
+def write_noisy_stream(path, codec):
+    """Each frame fills many packets."""
+    with av.open(path, "w") as container:
+        stream = container.add_stream(codec, rate=25, options={"g": "4", "bf": "2"})
+        stream.width, stream.height = 128, 96
+        for pixels in np.random.default_rng(0).integers(256, size=(12, 96, 128, 3), dtype=np.uint8):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels)))
+        container.mux(stream.encode())
+    return path.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "packet"), [("a.ts", "libx264", 188), ("a.m2ts", "libx264", 192), ("a.ts", "mpeg2video", 188)]
+)
+def test_a_transport_stream_cut_inside_a_packet_or_a_frame_is_named(tmp_path, capfd, name, codec, packet):
+    whole = write_noisy_stream(path := tmp_path / name, codec)
+    with av.open(path) as container:
+        starts = [each.pos for each in container.demux() if each.size]
+    for intact in (whole, whole + bytes(100), whole[starts[0] - 50 : starts[0]] + whole):
+        path.write_bytes(intact)
+        assert len(read_frames(path, 4, None)) == 4
+    capfd.readouterr()
+    for length in (starts[6] + 50, starts[6] + 3 * packet, starts[7] + 3 * packet):
+        path.write_bytes(whole[:length])
+        with pytest.raises(UnreadableMedia, match="cut off"):
+            read_frames(path, 4, None)
     assert capfd.readouterr().err == ""
 
 

@@ -13,11 +13,18 @@ from string import ascii_lowercase
 from typing import Any
 
 from modbias.data.formats.json_files import parse
+from modbias.data.items import one_line
+from modbias.data.options import Options
+from modbias.data.paths import short_name
 
 QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 
 
-class Unreachable(Exception):
+class LeftOut(Exception):
+    """A row that is well formed, but cannot be asked as it was meant."""
+
+
+class Unreachable(LeftOut):
     """A path that cannot lead to a file on this machine."""
 
 
@@ -46,8 +53,7 @@ def as_captions(value: Any) -> list[Any]:
     return [caption for caption in (listed if isinstance(listed, list) else [value]) if not is_blank(caption)]
 
 
-def as_options(value: Any) -> dict[str, Any]:
-    """Options by the letter, or key, that a label may name them with."""
+def as_options(value: Any) -> Options:
     if isinstance(value, str):
         text = value.strip()
         value = _quoted_list(text) or text.split("|")
@@ -55,17 +61,12 @@ def as_options(value: Any) -> dict[str, Any]:
             value = parse(text) if text[0] in "[{" else value
     if isinstance(value, list):
         value = dict(zip([*ascii_lowercase, *map(str, range(-len(value), 0))], value, strict=False))
-    if not isinstance(value, dict):
-        raise ValueError("'options' has the wrong type; give a list of texts")
-    return {name.lower(): as_text(option) for name, option in value.items() if not is_blank(option)}
-
-
-def named_option(label: Any, options: dict[str, Any]) -> Any:
-    """The option that a label names by its letter. Where options are letters themselves, a label is one of them."""
-    texts = [str(option).strip() for option in options.values()]
-    if not isinstance(label, str) or label.strip() in texts or any(len(t) == 1 and t.isalpha() for t in texts):
-        return label
-    return options.get(label.strip("(). ").lower(), label)
+    if isinstance(value, dict):
+        given = {name.lower(): as_text(option) for name, option in value.items() if not is_blank(option)}
+        texts = {name: one_line(option) for name, option in given.items() if isinstance(option, str)}
+        if len(texts) == len(given):
+            return texts
+    raise ValueError("'options' has the wrong type; give a list of texts")
 
 
 def as_path(text: str, folder: Path) -> Path:
@@ -73,7 +74,7 @@ def as_path(text: str, folder: Path) -> Path:
     if re.match(r"\w{2,}://", text):
         raise Unreachable("its media is a web address; download the file and give its path")
     if os.name != "nt" and re.match(r"[A-Za-z]:[\\/]|\\\\", text):
-        raise Unreachable(f"{text} is a path on a Windows machine; make it relative to the manifest")
+        raise Unreachable(f"{short_name(text)} is on a Windows machine; make its path relative to the manifest")
     return folder / os.path.expanduser(text.replace("\\", "/"))
 
 

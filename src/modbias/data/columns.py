@@ -6,9 +6,10 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from string import ascii_lowercase
 
-from modbias.data.cells import is_blank
 from modbias.data.items import Item
-from modbias.data.table import Table, check_row_count, column_name
+from modbias.data.labels import READINGS
+from modbias.data.survey import Survey
+from modbias.data.table import Table, column_name
 from modbias.errors import InputError
 
 Columns = dict[str, tuple[str, ...]]
@@ -18,6 +19,7 @@ COLUMNS: Columns = {name: (name,) for name in Item.model_fields} | {
     "caption": ("caption", "captions"),
     "group": ("group", "source_group"),
 }
+UNREAD = ("start", "end", "more_media", "inline_options")  # --column can only say that the data has none of these
 # Passing over one of these would change an audit or a training run without a word.
 LOOKALIKES = {
     "caption": ("text", "description", "sentence", "alt_text", "caption_text", "image_caption", "video_caption"),
@@ -31,30 +33,33 @@ LOOKALIKES = {
 
 def candidate_columns(renamed: Mapping[str, str]) -> Columns:
     """The columns that may hold each field. `renamed` maps fields to a table's own names."""
-    for name in renamed:
-        if name not in COLUMNS:
-            raise InputError(f"--column names the unknown field {name!r}. Choose from {', '.join(COLUMNS)}.")
+    for name, column in renamed.items():
+        if name in UNREAD:
+            if column:
+                raise InputError(f"{name!r} cannot be read from a column. Give --column {name}= alone, to go without.")
+        elif name not in (known := [*COLUMNS, *READINGS]):
+            raise InputError(f"--column names the unknown field {name!r}. Choose from {', '.join(known)}.")
+    if len(readings := [name for name in READINGS if name in renamed]) > 1:
+        raise InputError(f"--column takes one of {' and '.join(readings)}. Leave the other out.")
     taken = set(map(column_name, renamed.values()))
     free = {name: tuple(column for column in columns if column not in taken) for name, columns in COLUMNS.items()}
-    return free | {name: (column_name(column),) for name, column in renamed.items()}
+    own = {name: renamed[name] for name in COLUMNS if name in renamed}
+    own |= {"label": renamed[readings[0]]} if readings else {}
+    return free | {name: (column_name(column),) for name, column in own.items()}
 
 
-def check_columns(table: Table, columns: Columns, renamed: Mapping[str, str], needs_labels: bool) -> list[str]:
+def check_columns(
+    table: Table, found: Survey, columns: Columns, renamed: Mapping[str, str], needs_labels: bool
+) -> list[str]:
     """Refuse a table that lacks a column or seems to have misnamed one. Return those that hold one option each."""
-    filled: Counter[str] = Counter()
-    named: set[str] = set()
-    for count, (_, row) in enumerate(table.rows(), start=1):
-        check_row_count(table.path, count)
-        named.update(row)
-        filled.update(name for name, value in row.items() if not is_blank(value))
-    if not filled:
+    if not (filled := found.filled):
         cause = f"has no item to audit ({table.skipped[0].reason})" if table.skipped else "is empty"
         raise InputError(f"{table.path} {cause}. Add a row per item, with its media, label and caption.")
 
     absent = {name for name in columns if filled.keys().isdisjoint(columns[name])}
     listing = f"its columns are {', '.join(f'{name!r:.40}' for name in sorted(filled)[:20])}"
-    for name, column in renamed.items():
-        if column and name in absent:
+    for column in renamed.values():
+        if column and column_name(column) not in filled:
             raise InputError(f"{table.path} has no column {column!r}; {listing}. Give one of them to --column.")
     if "media" in absent:
         raise InputError(f"{table.path} has no 'media' column; {listing}. Name the paths with --column media=NAME.")
@@ -64,7 +69,9 @@ def check_columns(table: Table, columns: Columns, renamed: Mapping[str, str], ne
             "data without labels serves only to train captioning."
         )
 
-    spread = _option_columns(named) if "options" in absent - set(renamed) and "question" not in absent else []
+    if "question" in absent - set(renamed):
+        _check_for_questions(table, found, columns, renamed)
+    spread = _option_columns(found.named) if "options" in absent - set(renamed) and "question" not in absent else []
     for name in (name for name in LOOKALIKES if name != "label" or name in absent):
         if name not in renamed and (other := _lookalike(name, columns | {"": tuple(spread)}, filled)):
             raise InputError(
@@ -72,6 +79,17 @@ def check_columns(table: Table, columns: Columns, renamed: Mapping[str, str], ne
                 f"Add --column {name}={other} to use that, or --column {name}= to go without."
             )
     return spread
+
+
+def _check_for_questions(table: Table, found: Survey, columns: Columns, renamed: Mapping[str, str]) -> None:
+    """Taken for captions or passed over, they would leave their answers to "What is this about?"."""
+    suspects = {*set(found.filled).difference(*columns.values()), *(columns["caption"] if "caption" in renamed else ())}
+    if asking := next(filter(found.asks, sorted(suspects)), None):
+        instead = f" in place of --column caption={asking}" if asking in columns["caption"] else ""
+        raise InputError(
+            f"{table.path}: {asking!r} holds questions, such as {found.texts[asking][0][:60]!r}. Add "
+            f"--column question={asking}{instead} to ask them, or --column question= if the labels do not answer them."
+        )
 
 
 def _option_columns(names: Collection[str]) -> list[str]:

@@ -8,20 +8,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from modbias.data import cells
-from modbias.data.columns import Columns, candidate_columns, check_columns
+from modbias.data.columns import candidate_columns, check_columns
 from modbias.data.items import Item, Line, Skipped
 from modbias.data.layouts import conflict_sets
 from modbias.data.layouts.files import check_media_dir
+from modbias.data.rows import Fields, as_item, cause, checks, label_reading
 from modbias.data.sources import open_table
-from modbias.data.table import Row
+from modbias.data.survey import survey
 from modbias.errors import InputError
 from modbias.options import user_path
-from modbias.storage import seeded
 
 INVISIBLE = "[\u00ad\u200b\u200e\u200f\u2060\ufeff]"
+BETWEEN_WORDS = re.compile(r"(?<=[^\W_])[ _\u2010-]+(?=[^\W\d_])|(?<=[^\W\d_])[_-]+(?=\d)")  # not a minus or a range
 CAPTIONS = TypeAdapter(list[Line])
 
 
@@ -66,17 +67,20 @@ def read_dataset(
     table = open_table(data, columns, media_dir, task)
     if task not in table.tasks:
         raise InputError(f"--task applies to MMWorld, and {table.path} is not its JSON file. Leave the option out.")
-    option_columns = check_columns(table, columns, renamed, needs_labels=not for_training)
+    found = survey(table)
+    source = Fields(columns, check_columns(table, found, columns, renamed, needs_labels=not for_training))
+    unused = set(found.filled).difference(*columns.values(), source.option_columns)
+    reading, row_checks = label_reading(table, found, source, renamed), checks(unused, renamed)
 
     path = table.path.absolute()
     name = _shown_name(path) if isinstance(data, str | os.PathLike) and path.is_file() else path.name
-    dataset = Dataset(table.path, name, skipped=list(table.skipped), out_of_scope=len(table.skipped))
+    dataset = Dataset(table.path, name, skipped=list(table.skipped), out_of_scope=table.out_of_scope)
     folder = media_dir.absolute() if media_dir else path.parent
     places: dict[str, str] = {}
     for position, (place, row) in enumerate(table.rows(), start=1):
         item_id = str(position)
         try:
-            fields = {"id": item_id} | _fields(row, columns, option_columns)
+            fields = {"id": item_id} | source.of(row)
             item_id = str(fields["id"]).strip()
             if item_id in places:
                 raise ValueError(f"id {item_id!r} is on {places[item_id]} too; give each item its own id")
@@ -86,66 +90,34 @@ def read_dataset(
                 dataset.skipped.append(Skipped(item=item_id, reason=f"{place} has no {missing[0]}"))
             else:
                 captions = cells.as_captions(fields.get("caption"))
-                dataset.items.append(item := _item(fields, captions, folder, seed))
+                item = as_item(fields, captions, folder, seed, reading)
+                for check in row_checks:
+                    check(row, item)
+                dataset.items.append(item)
                 if for_training and captions[1:]:
                     dataset.captions[item.id] = CAPTIONS.validate_python(captions)
-        except cells.Unreachable as error:
+        except cells.LeftOut as error:
             dataset.skipped.append(Skipped(item=item_id, reason=f"{place}: {error}"))
         except ValueError as error:
             if not table.published:
-                raise InputError(f"{table.path}, {place}: {_cause(error)}.") from None
-            dataset.skipped.append(Skipped(item=item_id, reason=f"{place}: {_cause(error)}"))
+                raise InputError(f"{table.path}, {place}: {cause(error)}.") from None
+            dataset.skipped.append(Skipped(item=item_id, reason=f"{place}: {cause(error)}"))
     if not table.published:
         _check_spellings(dataset)
+    if "caption" not in renamed:
+        dataset.unused_text = found.worded(unused)
     return dataset
-
-
-def _fields(row: Row, columns: Columns, option_columns: list[str]) -> Row:
-    fields = {}
-    for name, candidates in columns.items():
-        given = [column for column in candidates if not cells.is_blank(row.get(column))]
-        if name == "media" and any(row[column] != row[given[0]] for column in given):
-            raise ValueError(f"{given[0]!r} and {given[-1]!r} both name media; choose with --column media=NAME")
-        if given:
-            fields[name] = cells.as_text(row[given[0]])
-    if not cells.is_blank(options := [row.get(column) for column in option_columns]):
-        fields["options"] = options
-    return fields
-
-
-def _item(fields: Row, captions: list[Any], folder: Path, seed: int) -> Item:
-    fields["caption"] = seeded(seed, "caption", fields["id"]).choice(captions) if captions[1:] else [*captions, None][0]
-    if isinstance(fields["media"], str):
-        fields["media"] = cells.as_path(fields["media"], folder)
-    if "options" in fields:
-        options = cells.as_options(fields["options"])
-        fields["options"] = list(options.values()) or None
-        for name in fields.keys() & {"label", "conflict_label"}:
-            fields[name] = cells.named_option(fields[name], options)
-    return Item(**fields)
-
-
-def _cause(error: ValueError) -> str:
-    if not isinstance(error, ValidationError):
-        return str(error)
-    problem = error.errors()[0]
-    if not problem["loc"]:
-        return str(problem["ctx"]["error"])
-    name = problem["loc"][0] if isinstance(problem["loc"][0], str) else "caption"
-    if name == "media" or problem["type"].endswith("_type"):
-        return f"{name!r} has the wrong type; give {'a list of texts' if name == 'options' else 'one text'}"
-    return f"{name!r} is not valid: {problem['msg'].lower()}"
 
 
 def _check_spellings(dataset: Dataset) -> None:
     """Two spellings of one label would be offered as rival options."""
     spellings: dict[str, str] = {}
-    for item in dataset.items:
+    for item in (item for item in dataset.items if not item.options):
         word = re.sub(INVISIBLE, "", unicodedata.normalize("NFKC", item.label)).casefold().rstrip(".")
-        if not item.options and (first := spellings.setdefault(word, item.label)) != item.label:
+        if (first := spellings.setdefault(BETWEEN_WORDS.sub(" ", word), item.label)) != item.label:
             raise InputError(
                 f"{dataset.path}: the labels {first!r} and {item.label!r} (item {item.id!r}) differ only in case, "
-                "width, a hidden character or a full stop. Spell each label one way."
+                "width, a hidden character, a hyphen, an underscore or a full stop. Spell each label one way."
             )
 
 

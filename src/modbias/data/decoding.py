@@ -11,9 +11,10 @@ from pi_heif import register_heif_opener
 from PIL import Image, UnidentifiedImageError
 
 from modbias.data.items import Embedded, MediaFile
+from modbias.data.paths import short_name
 from modbias.data.pictures import picture_clip
 from modbias.data.timing import Clip
-from modbias.data.videos import video_clip
+from modbias.data.videos import stated_length, video_clip
 from modbias.errors import first_line
 from modbias.storage import file_digest
 
@@ -23,7 +24,7 @@ register_heif_opener()  # FFmpeg would show one tile of a phone's photo
 
 
 class UnreadableMedia(Exception):
-    """The file cannot be shown. The message names it and says why."""
+    """The file cannot be shown. The message says why, and names it without its full path, since reports quote it."""
 
 
 def content_digest(file: MediaFile) -> str:
@@ -41,6 +42,12 @@ def read_frames(file: MediaFile, count: int, max_side: int | None) -> tuple[list
 
 def read_photo(file: MediaFile, max_side: int) -> Image.Image:
     return read_frames(file, 1, max_side)[0][0]
+
+
+def read_length(file: MediaFile) -> tuple[float, float]:
+    """A video's seconds and frames a second, from its header alone."""
+    with _opened(file) as source:
+        return stated_length(source)
 
 
 def shrink(image: Image.Image, max_side: int | None) -> Image.Image:
@@ -61,8 +68,9 @@ def _opened(file: MediaFile) -> Iterator[Path | bytes]:
             raise ValueError(f"the file is over {MAX_FILE_GB} GB" if size else "the file is empty")
         yield source
     except Exception as error:  # a decoder can trip over a damaged file in any way
-        name = file.name if isinstance(file, Embedded) else str(file).encode(errors="replace").decode()
-        raise UnreadableMedia(f"{name}: {getattr(error, 'strerror', None) or first_line(error)}") from error
+        path = file.name if isinstance(file, Embedded) else str(file)
+        name, cause = short_name(path), getattr(error, "strerror", None) or first_line(error)
+        raise UnreadableMedia(f"{name}: {cause.replace(path, name)}") from error
 
 
 def _decode(source: Path | bytes, count: int, cleanup: ExitStack) -> Clip:

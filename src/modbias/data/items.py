@@ -12,13 +12,13 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, InstanceOf, Str
 MAX_TEXT = 10_000
 
 
-def _one_line(text: str) -> str:
+def one_line(text: str) -> str:
     # A line break in a caption could pass for an option of the prompt.
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_TEXT)]
-Line = Annotated[Text, AfterValidator(_one_line)]
+Line = Annotated[Text, AfterValidator(one_line)]
 Keyword = BeforeValidator(lambda word: unicodedata.normalize("NFKC", str(word)).strip().rstrip(".").casefold())
 
 

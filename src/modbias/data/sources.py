@@ -13,7 +13,7 @@ from modbias.data.formats.delimited import delimited_table
 from modbias.data.items import Skipped
 from modbias.data.layouts import coco, mmworld, msrvtt, panda
 from modbias.data.layouts.files import is_hidden
-from modbias.data.layouts.label_folders import label_folders_table
+from modbias.data.layouts.label_folders import FOLDER, label_folders_table
 from modbias.data.table import Row, Table, published
 from modbias.errors import InputError
 from modbias.options import user_path
@@ -47,8 +47,10 @@ def open_table(data: Any, columns: Columns, media: Path | None, task: str | None
     if not path.exists():
         raise InputError(f"{path} does not exist. Give the path of a manifest, or of a folder that holds one.")
     files = _manifests(path) if path.is_dir() else [path]
+    if not files and panda.is_download(path):
+        return published(path, panda.clips(path))
     if not files:
-        return published(path, panda.clips(path)) if panda.is_download(path) else label_folders_table(path)
+        return label_folders_table(path, confirmed=FOLDER in columns["label"])
 
     path = files[0]
     match path.suffix.lower():

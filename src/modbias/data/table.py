@@ -17,24 +17,30 @@ Row = dict[str, Any]
 Rows = Iterable[tuple[str, Row]]  # each with its place, such as "line 3"
 
 
+class OutOfScope(Skipped, frozen=True):
+    """A record that its published set rules out by design, and so no fault of the data."""
+
+
 @dataclass(frozen=True)
 class Table:
     path: Path
     rows: Callable[[], Rows]
     published: bool = False  # a faulty row of a published set is left out, since it is not the user's to fix
     skipped: Sequence[Skipped] = ()
+    out_of_scope: int = 0  # of the skipped
     tasks: Collection[str | None] = (None,)  # the values of --task that it can be read for
 
 
 def published(path: Path, entries: Iterable[Row | Skipped]) -> Table:
     """The table of a known layout, whose rows use the items' own field names."""
-    rows, skipped = [], []
+    rows, skipped, out_of_scope = [], [], 0
     for entry in entries:
         if isinstance(entry, Skipped):
-            skipped.append(entry)
+            skipped.append(Skipped(item=entry.item, reason=entry.reason))
+            out_of_scope += isinstance(entry, OutOfScope)
         else:
             rows.append(("its record", entry))
-    return Table(path, lambda: rows, published=True, skipped=skipped)
+    return Table(path, lambda: rows, published=True, skipped=skipped, out_of_scope=out_of_scope)
 
 
 def column_name(header: str) -> str:

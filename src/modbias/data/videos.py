@@ -11,29 +11,38 @@ from typing import cast
 
 import av
 import numpy as np
-from av.video.reformatter import ColorPrimaries, ColorTrc
 from PIL import Image, ImageOps
 
+from modbias.data.colours import in_ordinary_range
 from modbias.data.pictures import as_rgb
 from modbias.data.timing import Clip, on_show
+from modbias.data.transport_streams import ends_inside_a_packet
 
 RAW_STREAM_RATE = 25
 ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own drop WebM's transparency
-HIGH_DYNAMIC_RANGE = {ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67}
-WIDE_GAMUT = {ColorPrimaries.BT2020, ColorPrimaries.SMPTE431, ColorPrimaries.SMPTE432}
+CUT_OFF = "the video is damaged or cut off"
 
 Packets = Iterator["av.Packet[av.VideoStream]"]
 
 
 def video_clip(source: Path | bytes, count: int) -> Clip:
     timeline = _timeline(source)
+    if timeline.container == "mpegts" and (ends_inside_a_packet(source) or _ends_inside_a_frame(source, timeline)):
+        raise ValueError(CUT_OFF)
     return _frames(source, timeline, count), timeline.seconds if len(timeline.starts) > 1 else 0.0
+
+
+def stated_length(source: Path | bytes) -> tuple[float, float]:
+    with _open_video(source) as container:
+        return (container.duration or 0) / av.time_base, float(_pictures(container)[0].guessed_rate or RAW_STREAM_RATE)
 
 
 @dataclass(frozen=True)
 class _Timeline:
+    container: str
     starts: list[int]
     end: int
+    stored_last: int  # the start of the frame that ends the file, which need not be the last on show
     keyframes: list[int]
     seconds: float
     stamped: bool  # a raw stream has no times, so its frames are counted instead
@@ -69,22 +78,36 @@ def _timeline(source: Path | bytes) -> _Timeline:
             if packet.stream is not stream or not packet.size:
                 continue
             if packet.is_corrupt:
-                raise ValueError("the video is damaged or cut off")
+                raise ValueError(CUT_OFF)
             if packet.is_keyframe and packet.pts is not None:
                 keyframes.append(packet.pts)
             if not packet.is_discard:
                 stamps.append(packet.pts)
                 end = max(end, stop)
-        promised = (container.duration or 0) / av.time_base
+        kind, promised = container.format.name, (container.duration or 0) / av.time_base
         tick, rate = float(stream.time_base or 0), float(stream.guessed_rate or RAW_STREAM_RATE)
     if not stamps:
         raise ValueError("the video has no frames")
     starts = sorted(stamp for stamp in stamps if stamp is not None)
     if len(starts) < len(stamps):
-        return _Timeline(list(range(len(stamps))), len(stamps), [], len(stamps) / rate, stamped=False)
+        return _Timeline(kind, list(range(len(stamps))), len(stamps), 0, [], len(stamps) / rate, stamped=False)
     if seconds < 0.9 * promised - 0.5:
         raise ValueError(f"the video is cut off after {seconds:.1f} of {promised:.1f} seconds")
-    return _Timeline(starts, end, sorted(keyframes), (end - starts[0]) * tick, stamped=True)
+    return _Timeline(kind, starts, end, stamps[-1] or 0, sorted(keyframes), (end - starts[0]) * tick, stamped=True)
+
+
+def _ends_inside_a_frame(source: Path | bytes, timeline: _Timeline) -> bool:
+    """Whether the decoder has to patch up the frame that was stored last."""
+    patched, last = set(), None
+    with _open_video(source) as container:
+        stream = _pictures(container)[0]
+        for packet in _packets_for(container.demux(stream), deque([timeline.stored_last]), timeline.keyframes):
+            last = packet.pts if packet.size else last
+            try:
+                patched |= {frame.pts for frame in stream.decode(packet) if frame.is_corrupt}
+            except av.InvalidDataError:
+                patched.add(last)
+    return last in patched
 
 
 def _frames(source: Path | bytes, timeline: _Timeline, count: int) -> Iterator[Image.Image]:
@@ -100,7 +123,7 @@ def _frames(source: Path | bytes, timeline: _Timeline, count: int) -> Iterator[I
                 yield _as_shown(frame, stream)
             if not wanted:
                 return
-    raise ValueError("the video is damaged or cut off")
+    raise ValueError(CUT_OFF)
 
 
 def _packets_for(packets: Packets, wanted: deque[int], keyframes: list[int]) -> Packets:
@@ -122,10 +145,8 @@ def _decoder(stream: av.VideoStream) -> av.VideoCodecContext:
 
 
 def _as_shown(frame: av.VideoFrame, stream: av.VideoStream) -> Image.Image:
-    ordinary = frame
-    if frame.color_trc in HIGH_DYNAMIC_RANGE or frame.color_primaries in WIDE_GAMUT:
-        ordinary = frame.reformat(format="rgba", dst_color_trc=ColorTrc.BT709, dst_color_primaries=ColorPrimaries.BT709)
-    image = as_rgb(Image.fromarray(ordinary.to_ndarray(format="rgba")))
+    image = Image.fromarray(frame.to_ndarray(format="rgba"))
+    image = as_rgb(in_ordinary_range(image, frame.color_trc, frame.color_primaries))
     image = image.resize((max(1, round(image.width * (stream.sample_aspect_ratio or 1))), image.height))
     if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
         return image

@@ -1,6 +1,5 @@
 """Parquet files and Hugging Face data sets. Media that they hold stays on disk until it is needed."""
 
-import json
 import mmap
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -12,7 +11,9 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import parquet
 
+from modbias.data.formats.json_files import parse
 from modbias.data.items import Embedded
+from modbias.data.paths import short_name
 from modbias.data.table import Rows, Table, check_row_count, column_name
 from modbias.errors import InputError, first_line
 
@@ -26,7 +27,7 @@ def files_table(shards: Sequence[Path]) -> Table:
     for shard in shards:
         try:
             tables.append(_mapped(shard))
-        except pa.ArrowException as error:
+        except (pa.ArrowException, OSError) as error:
             raise InputError(f"{shard} cannot be read: {first_line(error)}. Download or write it again.") from None
         if tables[-1].schema != tables[0].schema:
             raise InputError(f"{shard} has other columns than {shards[0]}. Keep the shards of one data set together.")
@@ -57,7 +58,12 @@ def _mapped(path: Path) -> pa.Table:
 
 
 def _table(path: Path, table: pa.Table, schema: pa.Schema) -> Table:
-    described = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
+    try:
+        described = (
+            parse((schema.metadata or {}).get(b"huggingface", b"{}").decode()).get("info", {}).get("features", {})
+        )
+    except (ValueError, RecursionError, AttributeError):
+        raise InputError(f"{path} has a damaged description of its columns. Download or write it again.") from None
     classes = {name: kind["names"] for name, kind in described.items() if isinstance(kind, dict) and "names" in kind}
     header = [column_name(name) for name in table.column_names]
     if len(set(header)) < len(header):
@@ -89,6 +95,6 @@ def _media(data: pa.Array, paths: list[Any]) -> list[Any]:
         return bytes(data[index].as_py())
 
     return [
-        Embedded(path or "its media", partial(read, index)) if present else path
+        Embedded(short_name(path or "its media"), partial(read, index)) if present else path
         for index, (present, path) in enumerate(zip(data.is_valid().to_pylist(), paths, strict=True))
     ]

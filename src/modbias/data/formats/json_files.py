@@ -8,6 +8,9 @@ from typing import Any
 from modbias.data.table import Row, Rows, Table, column_name, open_text, read_lines
 from modbias.errors import InputError
 
+MAX_DEPTH = 100
+TOO_DEEP = f"is nested too deeply, past {MAX_DEPTH} levels"
+
 Reduce = Callable[[dict[str, Any]], Any]
 
 
@@ -17,7 +20,18 @@ class NotOneDocument(InputError):
 
 def parse(text: str, reduce: Reduce | None = None) -> Any:
     # Numbers stay as typed: the label 1.10 is not 1.1. NaN is how data frames write an empty cell.
-    return json.loads(text, parse_int=str, parse_float=str, parse_constant=lambda _: None, object_hook=reduce)
+    value = json.loads(text, parse_int=str, parse_float=str, parse_constant=lambda _: None, object_hook=reduce)
+    if text.count("[") + text.count("{") > MAX_DEPTH and _is_too_deep(value):
+        raise RecursionError  # as the parser does further down, and as whatever walked the value would
+    return value
+
+
+def _is_too_deep(value: Any) -> bool:
+    level = [value] if isinstance(value, list | dict) else []
+    for _ in range(MAX_DEPTH):
+        inside = (part for whole in level for part in (whole.values() if isinstance(whole, dict) else whole))
+        level = [part for part in inside if isinstance(part, (list, dict))]
+    return bool(level)
 
 
 def only(*names: str) -> Reduce:
@@ -33,7 +47,7 @@ def load(path: Path, reduce: Reduce | None = None) -> Any:
             kind = NotOneDocument if error.msg == "Extra data" else InputError
             raise kind(f"{path}, line {error.lineno} is not JSON ({_fault(error)}). Correct it there.") from None
         except RecursionError:
-            raise InputError(f"{path} is nested too deeply. Write a list with one object per item.") from None
+            raise InputError(f"{path} {TOO_DEEP}. Write a list with one object per item.") from None
 
 
 def records(document: Any) -> list[Any] | None:
@@ -58,7 +72,11 @@ def lines_table(path: Path) -> Table:
             if text.strip():
                 try:
                     record = parse(text)
-                except (json.JSONDecodeError, RecursionError) as error:
+                except RecursionError:
+                    raise InputError(
+                        f"{path}, line {number} {TOO_DEEP}. Write each field as a text or a list."
+                    ) from None
+                except json.JSONDecodeError as error:
                     raise InputError(
                         f"{path}, line {number} is not JSON ({_fault(error)}). Write one object per line."
                     ) from None
@@ -67,9 +85,7 @@ def lines_table(path: Path) -> Table:
     return Table(path, rows)
 
 
-def _fault(error: json.JSONDecodeError | RecursionError) -> str:
-    if isinstance(error, RecursionError):
-        return "it is nested too deeply"
+def _fault(error: json.JSONDecodeError) -> str:
     near = " ".join(error.doc[max(0, error.pos - 20) : error.pos + 20].split())
     return f"{error.msg}, near {near!r}" if near else "it is empty"
 

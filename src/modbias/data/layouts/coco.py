@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from modbias.data.formats.json_files import load, only, records
-from modbias.data.items import Skipped
 from modbias.data.layouts.files import finder
 from modbias.data.suffixes import PICTURES
-from modbias.data.table import Row
+from modbias.data.table import OutOfScope, Row
 from modbias.errors import InputError
 
 
-def captioned_photos(path: Path, document: Any, media: Path) -> Iterator[Row | Skipped]:
+def captioned_photos(path: Path, document: Any, media: Path) -> Iterator[Row | OutOfScope]:
     """A photo's label is the one kind of thing that it shows, people aside."""
     kinds = _kinds_of_things(path)
     find = _photos(media.parent if media == path.parent and media.name == "annotations" else media)
@@ -25,7 +24,9 @@ def captioned_photos(path: Path, document: Any, media: Path) -> Iterator[Row | S
         if len(kinds[name]) == 1:
             yield {"id": name, "media": find(name), "label": min(kinds[name]), "caption": captions[name]}
         else:
-            yield Skipped(item=name, reason=f"it shows {len(kinds[name])} kinds of things, so it has no single label")
+            yield OutOfScope(
+                item=name, reason=f"it shows {len(kinds[name])} kinds of things, so it has no single label"
+            )
 
 
 def vqa_answers_name(questions: str) -> str:

@@ -17,11 +17,13 @@ def check_media_dir(folder: Path | None, contents: str) -> None:
         raise InputError(f"--media-dir {folder} is not a folder. Give the folder that holds the {contents}.")
 
 
-def walk(folder: Path, suffixes: Collection[str]) -> Iterator[Path]:
+def walk(
+    folder: Path, suffixes: Collection[str], passed_over: Callable[[Path], bool] = lambda _: False
+) -> Iterator[Path]:
     """The files below a folder, in a fixed order, through links."""
     visited = set()
     for place, folders, files in os.walk(folder.absolute(), followlinks=True):
-        if (real := os.path.realpath(place)) in visited:
+        if (real := os.path.realpath(place)) in visited or passed_over(Path(place)):
             folders.clear()
             continue
         visited.add(real)

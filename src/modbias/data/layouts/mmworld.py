@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from modbias.data.items import Skipped
 from modbias.data.layouts.files import finder
 from modbias.data.suffixes import VIDEOS
-from modbias.data.table import Row
+from modbias.data.table import OutOfScope, Row
 
 # A question that the picture cannot answer, or that needs no picture, says nothing about looking.
 UNFIT = {
@@ -29,12 +28,12 @@ def disciplines(path: Path, document: Any, media: Path) -> Iterator[Row]:
         }
 
 
-def questions(path: Path, document: Any, media: Path) -> Iterator[Row | Skipped]:
+def questions(path: Path, document: Any, media: Path) -> Iterator[Row | OutOfScope]:
     for video, row in zip(document, disciplines(path, document, media), strict=True):
         for number, asked in enumerate(video["questions"], start=1):
             name = f"{row['id']}#{number}"
             if reason := next((why for (flag, value), why in UNFIT.items() if asked.get(flag) is value), None):
-                yield Skipped(item=name, reason=reason)
+                yield OutOfScope(item=name, reason=reason)
             else:
                 label = asked["options"].get(asked.get("correct_answer_label")) or asked.get("answer")
                 yield row | {"id": name, "question": asked["question"], "options": asked["options"], "label": label}

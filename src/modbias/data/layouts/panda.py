@@ -7,6 +7,7 @@ from pathlib import Path
 from modbias.data.formats.json_files import load, only
 from modbias.data.items import Skipped
 from modbias.data.layouts.files import walk
+from modbias.data.paths import short_name
 from modbias.data.table import Row, Table
 from modbias.errors import InputError
 
@@ -35,9 +36,9 @@ def clips(folder: Path, listing: Table | None = None) -> Iterator[Row | Skipped]
 def _clip(sidecar: Path) -> Row | Skipped:
     try:
         about = load(sidecar, only("caption", "url", "yt_meta_dict", "info", "categories"))
-    except InputError as error:  # an interrupted download leaves such files
-        return Skipped(item=sidecar.stem, reason=str(error))
-    categories = ((about.get("yt_meta_dict") or {}).get("info") or {}).get("categories") or [None]
+        categories = ((about.get("yt_meta_dict") or {}).get("info") or {}).get("categories") or [None]
+    except (InputError, AttributeError, OSError):  # an interrupted download leaves such files
+        return Skipped(item=sidecar.stem, reason=f"{short_name(sidecar)} is damaged; download the clip again")
     return {
         "id": sidecar.stem,
         "media": sidecar.with_suffix(".mp4"),

@@ -1,0 +1,139 @@
+"""Columns that no field reads, and that would change the audit if one did."""
+
+import pyarrow as pa
+import pytest
+from pyarrow import parquet
+
+from modbias import InputError
+from modbias.data.dataset import read_dataset
+from tests.colours import write_manifest
+from tests.test_media import write_video
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(*rows, **renamed):
+        listed = [{"media": "a.mp4", "label": "cat"} | row for row in rows]
+        return read_dataset(write_manifest(tmp_path / "items.jsonl", listed), 0, renamed)
+
+    return read
+
+
+@pytest.fixture
+def video(tmp_path):
+    """Sixty frames in 2.4 seconds."""
+    write_video(tmp_path / "a.mp4")
+
+
+@pytest.mark.usefixtures("video")
+@pytest.mark.parametrize(
+    ("times", "named"),
+    [
+        ({"start": 0, "end": 1.5}, "'start' and 'end'"),
+        ({"Start Time": "00:00:01,5", "End Time": "0:03"}, "'start_time' and 'end_time'"),
+        ({"time_start": 1, "duration": 1}, "'time_start'"),
+        ({"end_frame": 20}, "'end_frame'"),
+        ({"start_ms": 500, "end_ms": 900}, "'start_ms' and 'end_ms'"),
+        ({"timestamp": [0.5, 1]}, "'timestamp'"),
+    ],
+)
+def test_a_part_of_a_video_is_not_shown_whole_unasked(read, times, named):
+    with pytest.raises(InputError, match=f"line 2: the times in {named} .*--column start="):
+        read({}, times)
+    assert len(read({}, times, start="").items) == 2
+    with pytest.raises(InputError, match="cannot be read from a column"):
+        read(times, start="begin")
+
+
+@pytest.mark.usefixtures("video")
+def test_two_parts_of_one_file_are_refused_in_any_unit(read):
+    with pytest.raises(InputError, match="line 2: the times"):
+        read({"start": 500, "end": 900}, {"start": 1000, "end": 2000})
+
+
+@pytest.mark.usefixtures("video")
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"start": 71, "end": 73.4},
+        {"start": "1:11", "end": "1:12"},
+        {"start": 0.2, "end": 2.5},
+        {"start_frame": 0, "end_frame": 59},
+        {"start": 0, "end": -1},
+        {"media": "a.mkv", "start": 0, "end": 1},
+        {"media": "a.jpg", "start": 3, "end": 9},
+        {"start": "2020-01-02", "end": "a goal", "timestamp": "2020-01-02 10:00:00"},
+        {"start": 0, "timestamp": 1600000000.5, "weekend": 1},
+        {"mask": "m.png", "thumbnail": "t.jpg", "image_2": None, "frame_1": 12, "image_1": "a.mp4"},
+        {"question": "What is in <image 1>? Look at <image 1> closely."},
+        {"media": ["a.mp4"]},
+    ],
+)
+def test_rows_that_are_about_their_one_whole_file(read, row):
+    assert [item.media.stem for item in read(row).items] == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ({"image_2": "b.png"}, "'image_2' holds more media"),
+        ({"right_image": "b.png"}, "'right_image' holds more media"),
+        ({"question": "What is in <image 2>?"}, "a second picture"),
+        ({"question": "<image> <image> What changed?"}, "a second picture"),
+        ({"question": "Which?", "options": ["cat", "<image 2>"]}, "a second picture"),
+    ],
+)
+def test_a_row_with_a_second_picture_is_left_out(read, row, cause):
+    dataset = read({}, row)
+    assert ([item.id for item in dataset.items], [entry.item for entry in dataset.skipped]) == (["1"], ["2"])
+    assert cause in dataset.skipped[0].reason
+    assert len(read({}, row, more_media="").items) == 2
+
+
+def test_several_pictures_in_a_list_or_embedded(read, tmp_path):
+    assert "a list of 2 files" in read({"media": ["a.png", "b.png"]}).skipped[0].reason
+    rows = [{"image_1": b"one", "image_2": second, "label": "cat"} for second in (None, b"two")]
+    parquet.write_table(pa.Table.from_pylist(rows), tmp_path / "a.parquet")
+    assert [entry.item for entry in read_dataset(tmp_path / "a.parquet", 0, {"media": "image_1"}).skipped] == ["2"]
+
+
+@pytest.mark.parametrize(("column", "renamed"), [("text", {}), ("prompt", {}), ("text", {"caption": "text"})])
+def test_questions_in_another_column_are_offered_as_questions(read, column, renamed):
+    rows = [{column: "Is there a cat?", "label": "yes"}, {column: "Is there a dog?\nAnswer yes or no.", "label": "no"}]
+    with pytest.raises(InputError, match=f"--column question={column}"):
+        read(*rows, **renamed)
+    item, _ = read(*rows, question=column).items
+    assert (item.question, item.caption) == ("Is there a cat?", None)
+    assert read(*rows, question="", caption=column).items[0].caption == "Is there a cat?"
+
+
+def test_an_odd_question_mark_makes_no_column_of_questions(read):
+    assert len(read({"caption": "Who, me?", "notes": "Blurred?"}, {"caption": "Why not?"}).items) == 2
+
+
+def test_unused_columns_of_words_are_named_likeliest_first(read):
+    def row(n, thing):
+        return {
+            "sku": f"AB-{n}9",
+            "price": f"{n}.50 EUR per 100",
+            "page": f"https://example.org/a nice {thing}",
+            "original": f"my old photos/{thing} at home.jpg",
+            "taken": f"2020-01-0{n} 10:00",
+            "licence": "All rights reserved",
+            "split": ("train", "test")[n],
+            "review": f"I have had this {thing} for a year, and it still works.",
+            "seller_title": f"Blue {thing}, 30 cm",
+            "alt": thing,
+        }
+
+    rows = row(0, "lamp"), row(1, "vase")
+    assert read(*rows).unused_text == ["seller_title", "alt", "review"]
+    for column in ("review", "seller_title", "alt"):
+        for each in rows:
+            del each[column]
+    assert read(*rows).unused_text == []
+
+
+def test_no_column_is_named_once_the_user_has_chosen(read):
+    rows = {"blurb": "一只猫在床上睡觉"}, {"blurb": "两只狗在草地上跑"}
+    assert (read(*rows).unused_text, read(*rows, caption="").unused_text) == (["blurb"], [])
