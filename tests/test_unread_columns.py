@@ -137,3 +137,9 @@ def test_unused_columns_of_words_are_named_likeliest_first(read):
 def test_no_column_is_named_once_the_user_has_chosen(read):
     rows = {"blurb": "一只猫在床上睡觉"}, {"blurb": "两只狗在草地上跑"}
     assert (read(*rows).unused_text, read(*rows, caption="").unused_text) == (["blurb"], [])
+
+
+def test_no_column_is_named_if_templates_would_replace_it_too(read):
+    row = {"alt": "A cat on a mat", "question": "What is it?"}
+    assert read(row).unused_text == []
+    assert read(row | {"conflict_caption": "A dog on a mat", "conflict_label": "dog"}).unused_text == ["alt"]

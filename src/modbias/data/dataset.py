@@ -104,7 +104,8 @@ def read_dataset(
             dataset.skipped.append(Skipped(item=item_id, reason=f"{place}: {cause(error)}"))
     if not table.published:
         _check_spellings(dataset)
-    if "caption" not in renamed:
+    # An item with its own question gets templates whatever its caption, unless it has a conflicting one too.
+    if "caption" not in renamed and any(item.conflict_caption or not item.question for item in dataset.items):
         dataset.unused_text = found.worded(unused)
     return dataset
 
