@@ -1,46 +1,103 @@
 """The one answer parser: which option a reply in words chooses. It never guesses."""
 
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from string import ascii_uppercase as LETTERS
 
-# A capital that ends a phrase, unlike the "A" of "A dog runs".
-PHRASE_END = r"[.,:;!)]+(?:\s|$)|[ \t]*(?:$|\(|[-\u2013\u2014] )| because\b| since\b| is (?:the )?correct"
-LEAD_IN = r"\b(?:answer|option|choice|letter)(?:(?: is)? ?:\s{0,9}| is )|\bI (?:choose|pick) "
-STATED = re.compile(rf"(?i:(?:^|{LEAD_IN})(?:option |choice )?)\(?\b(?P<letter>[A-Z])(?={PHRASE_END})", re.MULTILINE)
-TAKEN_BACK = re.compile(
-    r"\W*(?:no|not|but|however|although|actually|does|doesn|cannot|can't|seems|is(?! (?:the )?(?:correct|right))|"
-    r"(?:this|that) is (?:not|wrong|incorrect))\b",
-    re.IGNORECASE,
+from modbias.protocol.markup import BOX, plain, without_reasoning
+from modbias.protocol.statements import Reader
+
+SENTENCE_START = r"(?:^|(?<=[.!?] ))(?:[-•>] )?"
+FINAL = re.compile(
+    rf"\bfinal (?:answer|choice)(?: is\b:?| ?:|(?=\n))|(?<!\bor )(?<!\band )(?<!\bnot ){BOX}", re.IGNORECASE
 )
-# Any capital that stands alone, except the words "A" and "I".
-MENTIONED = re.compile(r"(?<![\w'.-])(?![AI](?: (?!is\b|or\b|and\b)[a-z]|'))([A-Z])(?![\w-]|\.\w)")
+CONCLUSION = re.compile(
+    rf"(?P<label>{SENTENCE_START}(?:(?:my|correct|best) )?answer(?: ?:|(?=\n)))"
+    rf"|(?:{SENTENCE_START}|\b(?:so|thus|hence|therefore|overall|in conclusion),? )"
+    r"(?:the|my) (?:(?:correct|right|best) )?(?:answer|option|choice) is\b:?"
+    r"|(?<=\w\w[.!])\n(?=\(?[A-Z][.)]?\Z)",
+    re.IGNORECASE | re.MULTILINE,
+)
+NUMBERING = re.compile(r"^\d{1,2}[.)] (?=\S)", re.MULTILINE)
+ANSWER_KEYS = (
+    re.compile(r"final.?(answer|choice)", re.IGNORECASE),
+    re.compile(r"((correct|selected|chosen|best).?)?(answer|choice|option|letter)(.?letter)?", re.IGNORECASE),
+    re.compile(r"label|prediction|result|response|output", re.IGNORECASE),
+)
 
 
 def parse_answer(reply: str, options: Sequence[str]) -> int | None:
-    """The index of the chosen option, or None where the reply names none, or more than one."""
-    text = _without_markup(reply)
-    bare = _bare(text)
-    if len(bare) == 1 and bare.upper() in LETTERS[: len(options)]:
-        return LETTERS.index(bare.upper())
-    if len(named := [index for index, option in enumerate(options) if _bare(option) == bare]) == 1:
-        return named[0]
-
-    if not (statement := STATED.search(text)) or (index := LETTERS.index(statement["letter"])) >= len(options):
-        return None
-    after = text[statement.end() :]
-    spelt_out = {n for n, option in enumerate(options) if _bare(option) == _bare(after.partition("\n")[0])}
-    after = re.sub(rf"^\W*{re.escape(options[index])}(?!\w)", "", after, flags=re.IGNORECASE)
-    rivals = set(MENTIONED.findall(after)).intersection(LETTERS[: len(options)]) - {statement["letter"]}
-    return None if rivals or TAKEN_BACK.match(after) or (spelt_out and index not in spelt_out) else index
+    """The index of the chosen option, or None where the reply names none, or leaves more than one in the running."""
+    return _chosen(_json_in_words(without_reasoning(reply), options), options)
 
 
-def _without_markup(reply: str) -> str:
-    answer = reply.rpartition("</think>")[2].partition("<think>")[0]
-    answer = re.sub(r"\\boxed\{|<answer>", "Answer: ", answer)
-    return re.sub(r"</answer>|\\text\{|[*`#$}]", "", answer).replace("\r", "").strip()
+def opens_with_answer(reply: str, index: int) -> bool:
+    """Whether the reply's first token is the letter of its answer: not an article, and not the head of a review."""
+    opening = re.match(rf"\s*{LETTERS[index]}(?:[.):,]| [(\u2013\u2014-]| *(?:\n|$))", reply)
+    is_review = index == 0 and re.search(r"\n\W{0,4}B[.):]", reply) and not re.match(r"\s*A\W*\n", reply)
+    return bool(opening) and not is_review
+
+
+def _chosen(answer: str, options: Sequence[str]) -> int | None:
+    if (index := _sole(answer, options)) is not None:
+        return index
+    options = [plain(option) for option in options]
+    reader = Reader(options)
+    passage = _last_word(NUMBERING.sub("", plain(answer)), options, reader).replace(BOX, "").strip()
+    return reader.choice(passage) if (index := _sole(passage, options)) is None else index
+
+
+def _last_word(text: str, options: Sequence[str], reader: Reader) -> str:
+    """The reply from its final answer on, which outranks anything before it."""
+    if finals := list(FINAL.finditer(text)):
+        return text[finals[-1].end() :]
+    for count, mark in enumerate(reversed(list(CONCLUSION.finditer(text)))):
+        is_all = count == 0 and _sole(text[mark.end() :], options) is not None
+        if is_all or mark["label"] or reader.gives_verdict(text, mark.end()):
+            return text[mark.end() :]
+    return text
+
+
+def _sole(text: str, options: Sequence[str]) -> int | None:
+    """The option whose letter, words, or both, are all of the text."""
+    letters = LETTERS[: len(options)]
+    spelt_out = [f"{letter}. {option}" for letter, option in zip(letters, options, strict=True)]
+    forms: list[tuple[Sequence[str], Callable[[str], str]]] = [
+        (letters, lambda each: _bare(each.upper())),
+        (options, str.strip),
+        (options, _bare),
+        (spelt_out, lambda each: re.sub(r"^(\w)[.):] ?", r"\1. ", _bare(each))),
+        (options, lambda each: re.sub(r"^(?:an?|the) ", "", _bare(each))),
+    ]
+    for names, normal in forms:
+        if (said := normal(text)) and (normals := [normal(name) for name in names]).count(said) == 1:
+            return normals.index(said)
+    return None
 
 
 def _bare(text: str) -> str:
-    """Without the words and marks around an answer."""
-    return re.sub(r"^(?:the )?(?:correct |final )?answer(?: is|:)+", "", text.casefold()).strip(" \n.:()[]\"'!-")
+    return text.casefold().lstrip(" \n:([\"'“").rstrip(" \n.:)]\"'”!。")
+
+
+def _json_in_words(answer: str, options: Sequence[str]) -> str:
+    """A JSON object becomes the answer that it holds. Its other fields, such as reasons, are not read."""
+    start, end = answer.find("{"), answer.rfind("}") + 1
+    try:
+        fields = json.loads(answer[start:end]) if start >= 0 else None
+        if not fields:
+            return answer
+        index = _chosen_in_json(fields, options)
+    except (ValueError, RecursionError):
+        return answer
+    return f"{answer[:start]}\n{BOX}{'?' if index is None else LETTERS[index]}\n{answer[end:]}"
+
+
+def _chosen_in_json(value: object, options: Sequence[str]) -> int | None:
+    if isinstance(value, dict):
+        keyed = [[each for name, each in value.items() if keys.fullmatch(name)] for keys in ANSWER_KEYS]
+        value = next(filter(None, keyed), [])
+    if isinstance(value, list):
+        chosen = {_chosen_in_json(each, options) for each in value}
+        return chosen.pop() if len(chosen) == 1 else None
+    return None if value is None else _chosen(str(value), options)

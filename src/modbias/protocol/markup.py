@@ -1,0 +1,40 @@
+"""The marks that models put into a reply: around reasoning, around an answer, and for emphasis."""
+
+import re
+
+BOX = "\N{BALLOT BOX}"  # stands where a boxed answer opens
+THOUGHT = r"(?:\w{1,9}:)?(?:think|thinking|thought|reasoning)"
+THINK_MARK = re.compile(
+    rf"(?P<opens>[<◁\[]{THOUGHT}[>▷\]]|<\|(?:begin_of_thought|start_thinking)\|>|<\|channel\|?>(?:analysis|thought))"
+    rf"|[<◁\[]/{THOUGHT}[>▷\]]|<\|(?:end_of_thought|end_thinking)\|>|<\|channel\|>final<\|message\|>|<channel\|>",
+    re.IGNORECASE,
+)
+REWRITES = (
+    (re.compile(r"\\(?:boxed|fbox) ?\{|<\|begin_of_box\|>|<(?:final_)?answer>", re.IGNORECASE), BOX),
+    (re.compile(r"<\|\w{1,30}\|>|</\w{1,30}>|<end_of_\w{1,20}>|```(?:json|text)?"), "\n"),
+    (re.compile(r"\\(?:text|math)\w{0,4}\{|\\[()\[\]]|[*`#${}\r\ue000-\uf8ff]|(?<!\w)__?|__?(?!\w)"), ""),
+    (re.compile("\N{FULLWIDTH COLON}"), ": "),
+    (re.compile("’"), "'"),
+    (re.compile(r"[^\S\n]+"), " "),
+    (re.compile(r" ?\n\s*"), "\n"),
+)
+
+
+def without_reasoning(reply: str) -> str:
+    """A chat template may have opened the first block, and a cut may have left the last one open."""
+    kept: list[str] = []
+    start, is_inside = 0, False
+    for mark in THINK_MARK.finditer(reply):
+        if not is_inside and mark["opens"]:
+            kept.append(reply[start : mark.start()])
+        elif not is_inside:
+            kept.clear()
+        start, is_inside = mark.end(), bool(mark["opens"])
+    return "\n".join([*kept, "" if is_inside else reply[start:]]).strip()
+
+
+def plain(text: str) -> str:
+    """Without Markdown, LaTeX and special tokens, and with single spaces and line breaks."""
+    for pattern, replacement in REWRITES:
+        text = pattern.sub(replacement, text)
+    return text.strip()
