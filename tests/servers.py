@@ -21,6 +21,11 @@ class Request:
     body: dict
     pictures: list
     text: str
+    path: str = ""
+
+    @property
+    def budget(self):
+        return self.body.get("max_tokens") or self.body["max_completion_tokens"]
 
 
 class MockServer(ThreadingHTTPServer):
@@ -46,7 +51,7 @@ class MockServer(ThreadingHTTPServer):
         top = [(letter, -0.5), (f" {letter}", -1.5), ("The", -2), ("Z", -9999)]
         logprobs = {"content": [{"token": letter, "top_logprobs": [{"token": t, "logprob": p} for t, p in top]}]}
         choice = {
-            "message": {"content": letter if request.body.get("max_tokens") == 1 else f"The answer is {letter}."},
+            "message": {"content": letter if request.body.get("logprobs") else f"The answer is {letter}."},
             "logprobs": logprobs if request.body.get("logprobs") else None,
             "finish_reason": "stop",
         }
@@ -66,14 +71,15 @@ class Handler(BaseHTTPRequestHandler):
         files = [base64.b64decode(part["image_url"]["url"].split(",")[1]) for part in parts if "image_url" in part]
         headers = {name.lower(): value for name, value in self.headers.items()}
         pictures = [Image.open(io.BytesIO(file)) for file in files]
-        request = Request(len(self.server.requests), headers, body, pictures, parts[-1]["text"])
+        request = Request(len(self.server.requests), headers, body, pictures, parts[-1]["text"], self.path)
         self.server.requests.append(request)
         self.reply(*self.server.fault(request) or self.server.answer(request))
 
     def reply(self, status, body, headers=()):
         self.send_response(status)
         for name, value in ({"content-type": "application/json", "retry-after-ms": "1"} | dict(headers)).items():
-            self.send_header(name, value)
+            if value is not None:
+                self.send_header(name, value)
         self.end_headers()
         self.wfile.write(json.dumps(body).encode())
 

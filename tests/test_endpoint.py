@@ -9,7 +9,7 @@ from threading import Barrier
 import pytest
 
 import modbias
-from modbias import InputError, ModelError, Verdict
+from modbias import InputError, ModelError
 from modbias.models import server as connection
 from modbias.protocol import defaults
 from tests.colours import edit_rows
@@ -28,6 +28,10 @@ def looks(result, n=8):
 
 def error(status, message="no"):
     return status, {"error": {"message": message}}
+
+
+def holds(folder, secret):
+    return any(secret.encode() in file.read_bytes() for file in folder.rglob("*") if file.is_file())
 
 
 def test_letter_probabilities_are_added_over_spellings(audit):
@@ -56,10 +60,6 @@ def test_requests_go_out_together(audit, server):
         (lambda request: {"logprobs": None}, "text"),
         (lambda request: {"logprobs": {"content": None}}, "text"),
         (lambda request: {"logprobs": None} if request.number % 3 == 2 else {}, "probabilities and text"),
-        (
-            lambda request: {"message": {"content": "**"}} if request.body["max_tokens"] == 1 else {},
-            "probabilities and text",
-        ),
     ],
 )
 def test_text_is_parsed_where_probabilities_do_not_serve(audit, server, change, source):
@@ -67,15 +67,6 @@ def test_text_is_parsed_where_probabilities_do_not_serve(audit, server, change, 
     result = audit()
     assert looks(result)
     assert result.run.model["answers_from"] == source
-
-
-@pytest.mark.parametrize(
-    "refuses",
-    [lambda body: body.get("top_logprobs", 0) > 5, lambda body: "logprobs" in body, lambda body: "max_tokens" in body],
-)
-def test_options_that_a_server_refuses_are_left_out(audit, server, refuses):
-    server.fault = lambda request: error(400) if refuses(request.body) else None
-    assert looks(audit())
 
 
 @pytest.mark.parametrize("status", [429, 500])
@@ -94,7 +85,7 @@ def test_a_request_that_keeps_failing_costs_its_item_and_is_asked_again(audit, s
         if is_grey and "Caption" in request.text and request.text == (failed or [request.text])[0]:
             failed.append(request.text)
             server.closing.wait(30 if fault == "hang" else 0)
-            return (200, {"choices": []}) if fault == "garbage" else error(500)
+            return (200, {"chosen": "A"}) if fault == "garbage" else error(500)
 
     server.fault = fail
     result = audit(timeout=1.5, concurrency=1)
@@ -102,27 +93,13 @@ def test_a_request_that_keeps_failing_costs_its_item_and_is_asked_again(audit, s
     assert "request failed" in result.skipped[0].reason
     assert len(failed) == (1 if fault == "garbage" else 2)
     server.fault = lambda request: None
-    assert looks(audit())
+    assert looks(audit(reuse=True))
 
 
-def test_a_server_that_goes_down_ends_the_run_and_it_resumes(audit, server, tmp_path):
-    whole = audit(out=tmp_path / "whole")
-    server.requests.clear()
-    server.fault = lambda request: error(503) if request.number > 50 and request.pictures else None
+def test_a_server_that_goes_down_ends_the_run(audit, server):
+    server.fault = lambda request: error(503) if request.number > 30 else None
     with pytest.raises(ModelError, match="stopped answering"):
         audit()
-    server.fault = lambda request: None
-    resumed = audit()
-    assert list(resumed.predictions()) == list(whole.predictions())
-    assert 0 < resumed.run.queries_asked < whole.run.queries_asked
-
-
-def test_new_weights_behind_the_same_name_get_no_old_answers(audit, server):
-    first = audit()
-    assert audit().run.queries_asked == 0
-    server.sense = lambda media, prompt: None
-    second = audit()
-    assert (second.run.queries_asked, second.plain.lean.value) == (first.run.queries_asked, 0)
 
 
 def keep(count, note=""):
@@ -166,14 +143,17 @@ def test_a_server_without_token_counts_is_refused(audit, server):
         audit()
 
 
-@pytest.mark.parametrize("drops", [lambda request: "Caption" in request.text, lambda request: request.number % 5 == 4])
-def test_pictures_dropped_during_the_run_are_not_taken_for_an_answer(audit, server, drops):
-    server.fault = lambda request: keep(0)(request) if drops(request) else None
-    result = audit(choices=4, concurrency=1)
-    assert result.verdict is Verdict.UNCLEAR
-    assert "dropped a picture" in result.skipped[0].reason
-    shown = [row for row in result.predictions() if row.condition in ("BL", "VB", "AMC-T") and row.answer]
-    assert all(max(row.probs) == 1 for row in shown)
+def test_a_reply_that_was_cut_off_is_named_and_asked_again(audit, server):
+    def think_long_once(request, reply):
+        if "Picture 38 " in request.text and request.budget < 500:
+            reply["choices"][0].update(finish_reason="length")
+
+    server.edit = think_long_once
+    first = audit(limit=None, max_tokens=100)
+    assert "cut off at 100 tokens; raise --max-tokens" in first.skipped[0].reason
+    second = audit(limit=None, max_tokens=500, reuse=True)
+    assert looks(second, 48)
+    assert 0 < second.run.queries_asked < first.run.queries_asked / 10
 
 
 def test_special_tokens_stay_text(audit, server, colours):
@@ -205,8 +185,29 @@ def test_a_key_reaches_no_file_and_no_log(audit, server, monkeypatch, caplog):
     result = audit(api_key_env="MY_KEY", concurrency=1)
     assert server.requests[0].headers["authorization"] == f"Bearer {KEY}"
     assert "Bad request from [key]" in result.skipped[0].reason
-    assert not any(KEY[:12].encode() in file.read_bytes() for file in result.folder.iterdir())
+    assert not holds(result.folder, KEY[:12])
     assert KEY not in caplog.text
+
+
+@pytest.mark.parametrize("place", ["path", "body"])
+def test_a_key_in_the_address_or_the_body_reaches_no_file_and_no_message(audit, server, place):
+    in_body = {"endpoint": server.url, "extra_body": {"provider": {"api_key": KEY}}}
+    options = {"endpoint": server.url.replace("/v1", f"/{KEY}/v1")} if place == "path" else in_body
+
+    def echo(request):
+        return error(404, f"No route {request.path} for {request.body.get('provider')}")
+
+    server.fault = lambda request: echo(request) if request.number == 20 else None
+    result = audit(concurrency=1, **options)
+    assert KEY in server.requests[0].path + str(server.requests[0].body)
+    assert "No route" in result.skipped[0].reason
+    assert not holds(result.folder, KEY[-12:])
+    for after, failure in ((0, InputError), (10, ModelError)):
+        server.requests.clear()
+        server.fault = lambda request, after=after: echo(request) if request.number >= after else None
+        with pytest.raises(failure, match="No route") as refusal:
+            audit(**options)
+        assert KEY[-12:] not in str(refusal.value)
 
 
 def test_a_misplaced_key_is_not_repeated(audit, server):

@@ -5,82 +5,119 @@ from collections.abc import Sequence
 from functools import partial
 from importlib.metadata import version
 from multiprocessing.pool import ThreadPool
-from string import ascii_uppercase as LETTERS
+from operator import attrgetter
 from typing import Any
 
 from modbias.data.media import Media
 from modbias.errors import InputError, ModelError, RequestFailed
 from modbias.models import preflight
-from modbias.models.server import Completion, Refused, Server, data_url
+from modbias.models.budget import LEAST_TOKENS, MOST_TOKENS, Budget
+from modbias.models.completions import Completion, letter_probabilities
+from modbias.models.server import RATE_LIMITED, Dialect, Refused, Server, data_url
+from modbias.protocol.parsing import opens_with_answer, parse_answer
 from modbias.protocol.prompts import Prompt
 from modbias.protocol.scorer import Score
 from modbias.protocol.settings import Settings
 from modbias.storage import key
 
-TEXT_BUDGETS = {"max_tokens": 1024, "max_completion_tokens": 8192}  # the second counts hidden reasoning too
 DROPPED = "the server dropped a picture"
-LEAST_TOKENS = 4  # that the smallest picture costs
+SMALLEST_PICTURE = 4  # tokens
+TEST_QUESTION = Prompt("", preflight.QUESTION, None, ())
 
 
 class EndpointScorer:
-    """Reads letter probabilities where the server gives them and the reply starts with a letter; else, the text."""
+    """Reads every reply to its end, since a first token "A" may be an article, or the head of a review.
 
-    # A server can swap the weights behind a name. Batching alone moves its probabilities by a hundredth or two.
-    tolerance = 0.03
+    Where the reply opens with the letter that it settles on, that token's probabilities stand for it.
+    """
 
     def __init__(self, server: Server, model: str, settings: Settings) -> None:
         self.server, self.name, self.concurrency = server, model, settings.concurrency
-        self.brief, reply = preflight.find_dialect(server, model)
+        given = _given_budget(settings)
+        most = given or MOST_TOKENS
+        self.dialect, least = preflight.find_dialect(server, model, most)
+        self.answering = Budget(given or max(least, LEAST_TOKENS), most, attrgetter("may_need_more_tokens"))
+        self.counting = Budget(least, max(least, most), lambda reply: not (reply.prompt_tokens or reply.text))
         frames = settings.frames if settings.layout == "frames" else 1
-        picture_tokens = preflight.check_pictures_arrive(server, model, self.brief, frames)
-        self.in_words = {
-            name: TEXT_BUDGETS.get(name, value) for name, value in self.brief.items() if "logprobs" not in name
-        }
-        self.gives_probabilities = bool(reply.first_token)
-        self.fingerprint = key(server.url, model, reply.model, self.brief, self.gives_probabilities, version("modbias"))
+        picture_tokens, reply = preflight.check_pictures_arrive(server, self._probe, frames)
+        # No answer stands first after a thought, and the lists for thousands of tokens are megabytes.
+        self.scoring = self.dialect.without_logprobs() if reply.thinks else self.dialect
+        # The budget is left out: it only decides whether a reply ends, and one that does not is never kept.
+        self.fingerprint = key(server.fingerprint, model, reply.model, self.scoring.fields, version("modbias"))
+        self.sources: set[str] = set()
         self.details: dict[str, Any] = {
             "revision": reply.model,
-            "endpoint": server.url,
+            "endpoint": server.address,
             "tokens_per_test_picture": picture_tokens,
-            "answers_from": "probabilities" if self.gives_probabilities else "text",
         }
 
     def score(self, media: Media, prompts: Sequence[Prompt]) -> list[Score]:
-        pictures = [data_url(image) for image in media.images]
-        longest = max(prompts, key=lambda prompt: len(prompt.prefix + prompt.text))
-        # Its threads are daemons, so that Ctrl-C does not wait for a server that hangs.
-        with ThreadPool(self.concurrency) as pool:
-            control = pool.apply_async(self._request, (longest, pictures[:-1], self.brief))
-            replies = list(pool.imap(partial(self._reply, pictures), prompts))
-            fewer = control.get()
-        arrived = _arrived(prompts, replies, prompts.index(longest), fewer)
+        replies = self._replies(media, prompts, self.scoring, self.concurrency)
         return [
-            reply if isinstance(reply, RequestFailed) else _score(reply, prompt) if whole else RequestFailed(DROPPED)
-            for prompt, reply, whole in zip(prompts, replies, arrived, strict=True)
+            reply if isinstance(reply, RequestFailed) else self._score(reply, prompt)
+            for reply, prompt in zip(replies, prompts, strict=True)
         ]
 
     def say(self, media: Media, prompt: Prompt, contrast: float) -> str:
         if contrast:
             raise InputError("A server's answer in words cannot be contrasted. Add --option, or use a local model.")
-        pictures = [data_url(image) for image in media.images]
-        reply = self._request(prompt, pictures, self.in_words)
-        if isinstance(reply, Refused):
+        (reply,) = self._replies(media, [prompt], self.dialect.without_logprobs(), threads=1)
+        if isinstance(reply, RequestFailed):
             raise reply
-        if not all(_arrived([prompt], [reply], 0, self._request(prompt, pictures[:-1], self.brief))):
-            raise RequestFailed(DROPPED)
-        return reply.text.strip() + " …" * reply.was_cut
+        return reply.text
 
-    def _reply(self, pictures: list[str], prompt: Prompt) -> Completion | Refused:
-        if self.gives_probabilities:
-            reply = self._request(prompt, pictures, self.brief)
-            if isinstance(reply, Refused) or _letter_probabilities(reply, prompt):
-                return reply
-            self.details["answers_from"] = "probabilities and text"
-        return self._request(prompt, pictures, self.in_words)
+    def _score(self, reply: Completion, prompt: Prompt) -> list[float] | str:
+        index, probabilities = parse_answer(reply.text, prompt.options), None
+        if index is not None and opens_with_answer(reply.text, index):
+            is_greedy = self.dialect.fields.get("temperature") == 0
+            probabilities = letter_probabilities(reply, index, len(prompt.options), is_greedy)
+        self.sources.add("probabilities" if probabilities else "text")
+        self.details["answers_from"] = " and ".join(sorted(self.sources))
+        return probabilities or reply.text
 
-    def _request(self, prompt: Prompt, pictures: list[str], options: dict[str, Any]) -> Completion | Refused:
+    def _replies(
+        self, media: Media, prompts: Sequence[Prompt], dialect: Dialect, threads: int
+    ) -> list[Completion | RequestFailed]:
+        """Each is whole, and its request kept its pictures."""
+        pictures = [data_url(image) for image in media.images]
+        longest = max(prompts, key=lambda prompt: len(prompt.prefix + prompt.text))
+        # Its threads are daemons, so that Ctrl-C does not wait for a server that hangs.
+        with ThreadPool(threads) as pool:
+            control = pool.apply_async(self._attempt, (self.counting, self.dialect, pictures[:-1], longest))
+            replies = list(pool.imap(partial(self._attempt, self.answering, dialect, pictures), prompts))
+            fewer = control.get()
+        checked = [self._failure(reply) or reply for reply in replies]
+        at = prompts.index(longest)
+        counts = [0 if isinstance(reply, Refused) else reply.prompt_tokens for reply in replies]
+        without = 0 if isinstance(fewer, Refused) else fewer.prompt_tokens
+        # Where a count is missing, the cause is that request's own failure, if it has one.
+        cause = self._failure(fewer) if not without else self._failure(replies[at]) if not counts[at] else None
+        return [
+            reply if arrived or isinstance(reply, RequestFailed) else cause or RequestFailed(DROPPED)
+            for reply, arrived in zip(checked, _arrived(prompts, counts, at, without), strict=True)
+        ]
+
+    def _failure(self, reply: Completion | Refused) -> RequestFailed | None:
+        if isinstance(reply, Refused):
+            return reply
+        if reply.broken_off:
+            return RequestFailed(f"the server broke off its reply ({reply.broken_off})")
+        if not reply.was_cut:
+            return None if reply.text else RequestFailed("the reply was empty")
+        cut = f"the reply was cut off at {reply.budget:,} tokens"
+        if reply.budget < self.answering.most:
+            return RequestFailed(f"{cut}, and the server refuses a larger --max-tokens; raise its context size")
+        return RequestFailed(f"{cut}; raise --max-tokens, or the server's context size if that is smaller")
+
+    def _request(self, budget: Budget, dialect: Dialect, pictures: Sequence[str], prompt: Prompt) -> Completion:
+        return budget.spend(partial(self.server.complete, self.name, prompt.prefix, pictures, prompt.text, dialect))
+
+    def _probe(self, pictures: Sequence[str]) -> Completion:
+        return self._request(self.counting, self.dialect, pictures, TEST_QUESTION)
+
+    def _attempt(self, budget: Budget, dialect: Dialect, pictures: list[str], prompt: Prompt) -> Completion | Refused:
         try:
-            return self.server.complete(self.name, prompt.prefix, pictures, prompt.text, **options)
+            return self._request(budget, dialect, pictures, prompt)
         except Refused as error:
             self._require_service()
             return error
@@ -88,43 +125,32 @@ class EndpointScorer:
     def _require_service(self) -> None:
         """A server that refuses one request costs an item. One that refuses all must not cost every item."""
         try:
-            self.server.complete(self.name, "", preflight.plain_pictures(1), preflight.QUESTION, **self.brief)
+            self._probe(preflight.plain_pictures(1))
         except Refused as error:
-            raise ModelError(f"{self.server.url} stopped answering ({error}).") from None
+            state = "is over its quota or rate limit" if error.status == RATE_LIMITED else "stopped answering"
+            raise ModelError(f"{self.server.address} {state} ({error}).") from None
 
 
-def _arrived(
-    prompts: Sequence[Prompt], replies: list[Completion | Refused], longest: int, fewer: Completion | Refused
-) -> list[bool]:
-    """Whether each request kept its pictures. `fewer` answers the longest prompt, sent without the last picture.
+def _given_budget(settings: Settings) -> int | None:
+    for name in preflight.BUDGET_FIELDS:
+        if (tokens := (settings.extra_body or {}).get(name)) is not None:
+            if type(tokens) is not int or tokens < 1:
+                raise InputError(f'"{name}" in --extra-body is not a positive whole number. Use --max-tokens.')
+            return tokens
+    return settings.max_tokens
+
+
+def _arrived(prompts: Sequence[Prompt], counts: list[int], longest: int, without: int) -> list[bool]:
+    """Whether each request kept its pictures. `without` counts the longest prompt, sent without the last picture.
 
     The preflight cannot show that a long caption fits beside them, or that every server behind an address takes them.
     """
-    counts = [0 if isinstance(reply, Refused) else reply.prompt_tokens for reply in replies]
     wordings = [(prompt.prefix, "".join(sorted(prompt.text))) for prompt in prompts]  # equal for rotations
     fullest: dict[tuple[str, str], int] = {}
     for wording, count in zip(wordings, counts, strict=True):
         fullest[wording] = max(count, fullest.get(wording, 0))
-    if isinstance(fewer, Refused) or not fullest[wordings[longest]]:
-        raise RequestFailed(str(next((r for r in (fewer, replies[longest]) if isinstance(r, Refused)), DROPPED)))
-    picture = fullest[wordings[longest]] - (fewer.prompt_tokens or math.inf)
+    picture = fullest[wordings[longest]] - (without or math.inf)
     return [
-        picture >= LEAST_TOKENS and count > fullest[wording] - picture / 2
+        picture >= SMALLEST_PICTURE and count > fullest[wording] - picture / 2
         for wording, count in zip(wordings, counts, strict=True)
     ]
-
-
-def _score(reply: Completion, prompt: Prompt) -> Score:
-    return _letter_probabilities(reply, prompt) or (None if reply.was_cut else reply.text)
-
-
-def _letter_probabilities(reply: Completion, prompt: Prompt) -> list[float] | None:
-    """None unless the reply starts with an option's letter. A letter outside the server's top list counts as 0."""
-    letters = dict.fromkeys(LETTERS[: len(prompt.options)], 0.0)
-    for token, logprob in reply.first_token.items():
-        if token.strip() in letters:
-            letters[token.strip()] += math.exp(min(logprob, 0))
-    total = sum(letters.values())
-    if not total > 0 or reply.text.strip() not in letters:
-        return None
-    return [probability / max(total, 1) for probability in letters.values()]

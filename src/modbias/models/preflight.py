@@ -1,23 +1,24 @@
 """Before a run: which options a server takes, and whether pictures reach its model."""
 
-from itertools import pairwise
+import re
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise, product
 from typing import Any
 
 from PIL import Image
 
 from modbias.errors import InputError
-from modbias.models.server import Completion, Refused, Server, data_url
+from modbias.models.completions import Completion
+from modbias.models.server import BAD_REQUEST, RATE_LIMITED, Dialect, Refused, Server, data_url
 from modbias.protocol.prompts import write_prompt
 from modbias.protocol.variants import Variant
 
-# Tried in turn until the server accepts one. The last is for reasoning models.
-DIALECTS: tuple[dict[str, Any], ...] = (
-    {"temperature": 0, "max_tokens": 1, "logprobs": True, "top_logprobs": 20},
-    {"temperature": 0, "max_tokens": 1, "logprobs": True, "top_logprobs": 5},
-    {"temperature": 0, "max_tokens": 1},
-    {"max_completion_tokens": 256},
-)
-BAD_REQUEST = (400, 422)
+# Each from the most wanted to the least. Reasoning models take only the last of some, or of all.
+TEMPERATURES: tuple[dict[str, Any], ...] = ({"temperature": 0}, {})
+LOGPROBS: tuple[dict[str, Any], ...] = (*({"logprobs": True, "top_logprobs": top} for top in (20, 5)), {})
+BUDGET_FIELDS = ("max_tokens", "max_completion_tokens")
+OWN_FIELD = re.compile(r"max_tokens|max_completion_tokens|temperature|logprobs")
+PROBE_TOKENS = 16  # some gateways refuse fewer
 QUESTION = write_prompt(None, "Which is a colour?", ("blue", "table"), Variant()).text
 PICTURE_SIDE = 448
 LEAST_TOKENS_A_PICTURE = 16  # more than a note such as "[image omitted]" takes
@@ -29,20 +30,43 @@ def only_model(server: Server) -> str:
     except Refused as error:
         raise _explained(server, error, "Give --model the name of a model on it") from None
     if len(names) != 1:
-        raise InputError(f"{server.url} has {len(names)} models ({', '.join(names[:10])}). Name one with --model.")
+        raise InputError(f"{server.address} has {len(names)} models ({', '.join(names[:10])}). Name one with --model.")
     return names[0]
 
 
-def find_dialect(server: Server, model: str) -> tuple[dict[str, Any], Completion]:
-    """The richest options that the server takes, and its reply to a question without pictures."""
-    for dialect in DIALECTS:
+def find_dialect(server: Server, model: str, most_tokens: int) -> tuple[Dialect, int]:
+    """The richest options that the server takes, and a budget that it takes with them.
+
+    A picture goes along, since some give no logprobs with one. Some want a budget above that set aside for thinking.
+    """
+    pictures, refusals = plain_pictures(1), []
+    for tokens, dialect in product(dict.fromkeys((PROBE_TOKENS, most_tokens)), _dialects(server.extra_body)):
         try:
-            return dialect, server.complete(model, "", [], QUESTION, **dialect)
+            server.complete(model, "", pictures, QUESTION, dialect, tokens)
         except Refused as error:
-            refusal = error
-            if error.status not in BAD_REQUEST:
-                break
-    raise _explained(server, refusal, "Check --model and the server's log")
+            # OpenAI answers 403 to a request for the logprobs of a reasoning model.
+            if error.status not in BAD_REQUEST and not (error.status == 403 and dialect.fields.get("logprobs")):
+                raise _explained(server, error, "Check --model and the server's log") from None
+            refusals.append(error)
+        else:
+            return dialect, tokens
+    telling = min(refusals, key=lambda error: (error.status == 403, bool(OWN_FIELD.search(str(error)))))
+    suspects = "--model, --extra-body" if server.extra_body else "--model"
+    raise _explained(server, telling, f"Check {suspects} and the server's log, and that the model takes pictures")
+
+
+def _dialects(extra_body: dict[str, Any]) -> Iterator[Dialect]:
+    """The user's fields override ours, and null removes one."""
+    names = [name for name in BUDGET_FIELDS if extra_body.get(name)] or BUDGET_FIELDS
+    tried = []
+    for temperature, logprobs, name in product(TEMPERATURES, LOGPROBS, names):
+        fields = temperature | (logprobs if extra_body.get("logprobs", True) else {}) | extra_body
+        dialect = Dialect(
+            name, {n: value for n, value in fields.items() if value is not None and n not in BUDGET_FIELDS}
+        )
+        if dialect not in tried:
+            tried.append(dialect)
+            yield dialect
 
 
 def plain_pictures(count: int) -> list[str]:
@@ -50,23 +74,28 @@ def plain_pictures(count: int) -> list[str]:
     return [data_url(Image.new("RGB", (PICTURE_SIDE,) * 2, (4 * n, 90, 160))) for n in range(count)]
 
 
-def check_pictures_arrive(server: Server, model: str, dialect: dict[str, Any], frames: int) -> int:
-    """Return the tokens that one picture costs. Each further one must add to the server's own count."""
+def check_pictures_arrive(
+    server: Server, probe: Callable[[Sequence[str]], Completion], frames: int
+) -> tuple[int, Completion]:
+    """The tokens that one picture costs, and the reply with it. Each further one must add to the server's own count."""
     pictures = plain_pictures(frames)
-    tokens = {}
+    replies = {}
     for count in sorted({0, 1, min(2, frames), frames - 1, frames}):
-        advice = "Use --layout grid, which sends one" if count > 1 else "Use a model and a server that take pictures"
         try:
-            counted = server.complete(model, "", pictures[:count], QUESTION, **dialect).prompt_tokens
+            replies[count] = reply = probe(pictures[:count])
         except Refused as error:
-            raise _explained(server, error, advice if count else "Check its log", f"{count} picture(s)") from None
-        if not counted:
+            advice = "Use --layout grid, which sends one" if count > 1 else "Check its log"
+            raise _explained(server, error, advice, f"{count} picture(s)") from None
+        if not reply.prompt_tokens and not reply.text:
+            advice = "Raise --max-tokens" if reply.was_cut else "Check --model and the server's log"
+            raise InputError(f"{server.address} gave an empty reply, even with {reply.budget:,} tokens. {advice}.")
+        if not reply.prompt_tokens:
             raise InputError(
-                f"{server.url} reports no usage.prompt_tokens, so nothing shows that pictures reach the model. "
+                f"{server.address} reports no usage.prompt_tokens, so nothing shows that pictures reach the model. "
                 "Turn usage reporting on, or run the model locally."
             )
-        tokens[count] = counted
 
+    tokens = {count: reply.prompt_tokens for count, reply in replies.items()}
     first = tokens[1] - tokens[0]
     for fewer, more in pairwise(tokens):
         if (tokens[more] - tokens[fewer]) / (more - fewer) < max(LEAST_TOKENS_A_PICTURE, first / 4):
@@ -74,10 +103,10 @@ def check_pictures_arrive(server: Server, model: str, dialect: dict[str, Any], f
                 "Use --layout grid, or raise its context size" if fewer else "Use a model and a server that take them"
             )
             raise InputError(
-                f"{server.url} drops pictures: it counts {tokens[fewer]} prompt tokens with {fewer} of them and "
+                f"{server.address} drops pictures: it counts {tokens[fewer]} prompt tokens with {fewer} of them and "
                 f"{tokens[more]} with {more}. {advice}."
             )
-    return first
+    return first, replies[1]
 
 
 def _explained(server: Server, error: Refused, otherwise: str, sent: str = "a request") -> InputError:
@@ -87,6 +116,6 @@ def _explained(server: Server, error: Refused, otherwise: str, sent: str = "a re
         401: key,
         403: key,
         404: "Check --model and the address, which usually ends in /v1",
-        429: "Check its quota, or try later",
+        RATE_LIMITED: "Check its quota, or try later",
     }
-    return InputError(f"{server.url} did not take {sent} ({error}). {advice.get(error.status, otherwise)}.")
+    return InputError(f"{server.address} did not take {sent} ({error}). {advice.get(error.status, otherwise)}.")

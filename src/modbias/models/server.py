@@ -1,76 +1,131 @@
-"""The connection to an OpenAI-compatible server, and the care of its key."""
+"""The connection to an OpenAI-compatible server."""
 
 import base64
 import io
-import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import openai
 from PIL import Image
 
-from modbias.errors import InputError, RequestFailed, first_line
+from modbias.errors import InputError, RequestFailed
+from modbias.models import credentials
+from modbias.models.backoff import Backoff
+from modbias.models.completions import Completion, read_completion
+from modbias.options import shareable_address
 from modbias.protocol.settings import Settings
+from modbias.storage import key
 
-OPENAI = "https://api.openai.com/v1"
-RETRIES = 3  # the client retries timeouts, 408, 409, 429 and 5xx, and waits as long as it is told, up to two minutes
-KEY_PIECE = 6
+RETRIES = 3  # the client retries timeouts, 408, 409 and 5xx, and waits as long as it is told, up to two minutes
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 # The client adds others from the environment, such as an organisation's id.
 HARMLESS_HEADERS = {"host", "accept", "accept-encoding", "connection", "content-length", "content-type", "user-agent"}
 TOKEN_LIKE = re.compile(r"<(?=[^\s<>]{1,60}>)|\[(?=/?[A-Z_]{3,}\]|img-\d)")
+MALFORMED = (ValueError, AttributeError, TypeError, LookupError, OverflowError, RecursionError)
+# Errors that some servers send in place of a reply that ended before its first word.
+NO_WORDS = re.compile(r"(?P<cut>output limit was reached)|empty (?:response|reply|completion)", re.IGNORECASE)
+BAD_REQUEST = (400, 413, 422)
+RATE_LIMITED = 429
 
 
 class Refused(RequestFailed):
     """A request that failed after its retries."""
 
-    def __init__(self, message: str, status: int | None = None) -> None:
+    def __init__(self, message: str, status: int | None = None, retry_after: float | None = None) -> None:
         super().__init__(message)
-        self.status = status
+        self.status, self.retry_after = status, retry_after
 
 
-class Completion(NamedTuple):
-    text: str
-    first_token: dict[str, float]  # the log-probabilities of its likeliest values; empty if the server gives none
-    prompt_tokens: int  # 0 if the server does not say
-    was_cut: bool
-    model: str
+class Dialect(NamedTuple):
+    """The fields of a request, besides the model and the messages."""
+
+    budget_field: str
+    fields: Mapping[str, Any]
+
+    def without_logprobs(self) -> "Dialect":
+        return self._replace(fields={name: value for name, value in self.fields.items() if "logprobs" not in name})
 
 
 class Server:
     def __init__(self, settings: Settings) -> None:
-        self.url = _checked_address(settings.endpoint or "")
-        self._is_home = _origin(self.url) == _origin(os.environ.get("OPENAI_BASE_URL") or OPENAI)
-        self._key = _read_key(settings.api_key_env, self._is_home)
+        url = credentials.checked_address(settings.endpoint or "")
+        self.extra_body = _checked_body(settings.extra_body or {})
+        self.address = shareable_address(url)
+        self.fingerprint = key(url)
+        self._is_home = credentials.is_home(url)
+        self._key = credentials.read_key(settings.api_key_env, url)
+        self._secrets = [self._key, *credentials.secrets_in_address(url), *credentials.secrets_in_body(self.extra_body)]
+        self._backoff = Backoff()
         connection = openai.DefaultHttpxClient(
             follow_redirects=False,  # pictures and captions go to this address alone
-            trust_env=urlsplit(self.url).hostname not in LOOPBACK,
-            event_hooks={"request": [self._set_headers]},
+            trust_env=urlsplit(url).hostname not in LOOPBACK,
+            event_hooks={"request": [self._set_headers], "response": [_leave_rate_limits_to_us]},
         )
-        self.client = openai.OpenAI(
-            base_url=self.url, api_key="unused", max_retries=RETRIES, timeout=settings.timeout, http_client=connection
+        self._client = openai.OpenAI(
+            base_url=url, api_key="unused", max_retries=RETRIES, timeout=settings.timeout, http_client=connection
         )
 
     def models(self) -> list[str]:
         try:
-            return [model.id for model in self.client.models.list()]
-        except (openai.APIError, ValueError, AttributeError, TypeError) as error:
-            raise self._refusal(error) from None
+            return [str(each["id"]) for each in self._send(partial(self._client.get, "/models"))["data"]]
+        except MALFORMED:
+            raise Refused("its reply does not follow the OpenAI format") from None
 
-    def complete(self, model: str, prefix: str, pictures: Sequence[str], text: str, **options: Any) -> Completion:
+    def complete(
+        self, model: str, prefix: str, pictures: Sequence[str], text: str, dialect: Dialect, budget: int
+    ) -> Completion:
         content: list[Any] = [_as_text(prefix)] if prefix else []
         content += [{"type": "image_url", "image_url": {"url": picture}} for picture in pictures]
         content.append(_as_text(text))
-        messages: Any = [{"role": "user", "content": content}]
+        body = {**dialect.fields, dialect.budget_field: budget}
+        body |= {"model": model, "messages": [{"role": "user", "content": content}]}
         try:
-            response = self.client.chat.completions.create(model=model, messages=messages, **options)
-            if not response.choices and (problem := getattr(response, "error", None)):
-                raise Refused(self._without_key(str(problem)))
-            return _read(response)
-        except (openai.APIError, ValueError, AttributeError, TypeError, LookupError) as error:
-            raise self._refusal(error) from None
+            return read_completion(self._send(partial(self._client.post, "/chat/completions", body=body)), budget)
+        except Refused as refusal:
+            if no_words := NO_WORDS.search(str(refusal)):
+                return Completion(was_cut=bool(no_words["cut"]), budget=budget)
+            raise
+        except MALFORMED:
+            raise Refused("its reply does not follow the OpenAI format") from None
+
+    def _send(self, request: Callable[..., Any]) -> Any:
+        while True:
+            waited_until = self._backoff.wait()
+            try:
+                response = self._send_once(request)
+            except Refused as refusal:
+                if refusal.status != RATE_LIMITED or not self._backoff.extend(waited_until, refusal.retry_after):
+                    raise
+            else:
+                self._backoff.reset()
+                return response
+
+    def _send_once(self, request: Callable[..., Any]) -> Any:
+        try:
+            response = request(cast_to=object)
+        except openai.APITimeoutError:
+            raise Refused("no reply within --timeout") from None
+        except openai.APIStatusError as error:
+            raise self._refusal(error.status_code, error.body, _retry_after(error.response.headers)) from None
+        except openai.APIError:
+            raise Refused("no connection") from None
+        if (problem := response.get("error")) and not response.get("choices"):  # a gateway's error, with status 200
+            code = problem.get("code") if isinstance(problem, dict) else None
+            raise self._refusal(code if isinstance(code, int) else 200, problem, None)
+        return response
+
+    def _refusal(self, status: int, body: object, retry_after: float | None) -> Refused:
+        if status in (401, 403):  # these replies quote part of the key
+            return Refused(f"status {status}, access denied", status)
+        fields = body if isinstance(body, dict) else {}
+        said = credentials.scrubbed(str(fields.get("message", body) or "no message"), self._secrets)
+        if "insufficient_quota" in (fields.get("code"), fields.get("type")):  # no wait clears it
+            retry_after = float("inf")
+        return Refused(f"status {status}, {said}", status, retry_after)
 
     def _set_headers(self, request: Any) -> None:
         for name in list(request.headers):
@@ -78,25 +133,6 @@ class Server:
                 del request.headers[name]
         if self._key:
             request.headers["authorization"] = f"Bearer {self._key}"
-
-    def _refusal(self, error: Exception) -> Refused:
-        if isinstance(error, openai.APITimeoutError):
-            return Refused("no reply within --timeout")
-        if isinstance(error, openai.APIConnectionError):
-            return Refused("no connection")
-        if not isinstance(error, openai.APIStatusError):
-            return Refused("its reply does not follow the OpenAI format")
-        if error.status_code in (401, 403):  # these replies quote part of the key
-            return Refused(f"status {error.status_code}, access denied", error.status_code)
-        said = first_line(Exception(error.body.get("message", error.body) if isinstance(error.body, dict) else error))
-        return Refused(f"status {error.status_code}, {self._without_key(said)}", error.status_code)
-
-    def _without_key(self, said: str) -> str:
-        """Servers quote a key whole, cut short or masked."""
-        size = min(KEY_PIECE, len(self._key))
-        pieces = {self._key[start : start + size] for start in range(len(self._key) - size + 1) if size}
-        words = said[:200].split()
-        return " ".join("[key]" if "***" in word or any(piece in word for piece in pieces) else word for word in words)
 
 
 def data_url(image: Image.Image) -> str:
@@ -111,40 +147,25 @@ def _as_text(text: str) -> dict[str, str]:
     return {"type": "text", "text": TOKEN_LIKE.sub("\\g<0>\N{ZERO WIDTH SPACE}", text)}
 
 
-def _read(response: Any) -> Completion:
-    choice = response.choices[0]
-    tokens = (choice.logprobs and choice.logprobs.content) or []
-    first_token = {each.token: float(each.logprob) for each in (tokens and tokens[0].top_logprobs) or []}
-    prompt_tokens = int((response.usage and response.usage.prompt_tokens) or 0)
-    text = choice.message.content or ""
-    if isinstance(text, list):
-        text = "".join(part["text"] for part in text if part["type"] == "text")
-    return Completion(str(text), first_token, prompt_tokens, choice.finish_reason == "length", str(response.model))
+def _checked_body(fields: dict[str, Any]) -> dict[str, Any]:
+    if "model" in fields:
+        raise InputError('--extra-body cannot set "model". Remove it, and name the model with --model.')
+    if "messages" in fields:
+        raise InputError('--extra-body cannot set "messages", which hold the questions. Remove it.')
+    if fields.get("stream"):
+        raise InputError('--extra-body cannot turn on "stream", since replies are read whole. Remove it.')
+    return fields
 
 
-def _checked_address(url: str) -> str:
-    """No message quotes it, since people put keys into addresses."""
-    if not _origin(url) or not url.isprintable():
-        raise InputError("--endpoint is not a web address. Write it like http://localhost:8000/v1.")
-    if "@" in urlsplit(url).netloc or urlsplit(url).query or urlsplit(url).fragment:
-        raise InputError("--endpoint holds a password or a query. Remove it; a key goes through --api-key-env.")
-    return url.strip().rstrip("/").removesuffix("/chat/completions")
+def _leave_rate_limits_to_us(response: Any) -> None:
+    """The client would retry in each thread alone, and give up within seconds."""
+    if response.status_code == RATE_LIMITED:
+        response.headers["x-should-retry"] = "false"
 
 
-def _origin(url: str) -> tuple[str, str, int] | None:
-    try:
-        parts = urlsplit(url)
-        usual_port = {"http": 80, "https": 443}[parts.scheme]
-        return (parts.scheme, parts.hostname, parts.port or usual_port) if parts.hostname else None
-    except (ValueError, KeyError):
-        return None
-
-
-def _read_key(variable: str | None, is_home: bool) -> str:
-    """OPENAI_API_KEY is meant for OPENAI_BASE_URL or, without that, for OpenAI. Any other use must be asked for."""
-    key = os.environ.get(variable or "OPENAI_API_KEY", "").strip() if variable or is_home else ""
-    if variable and not key:
-        raise InputError("--api-key-env names no variable that is set. Give the variable's name, not the key.")
-    if not (key.isascii() and key.isprintable()):
-        raise InputError("The API key holds a line break or a special character. Copy it again.")
-    return key
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
+        with suppress(KeyError, ValueError):
+            if (seconds := float(headers[name]) / per_second) > 0:
+                return seconds
+    return None
