@@ -146,7 +146,8 @@ def study(data: Data, model: Model, audits: int) -> tuple[dict[str, float], floa
     for found, verdict in map(measure, runs):
         leaning.append(verdict in (Verdict.TEXT, Verdict.VISION))
         for name, figure in found.items():
-            covered[name].append(figure.low <= truth[name].value <= figure.high)
+            if name in truth:
+                covered[name].append(figure.low <= truth[name].value <= figure.high)
     return {name: mean(hits) for name, hits in covered.items()}, mean(leaning)
 
 
@@ -154,7 +155,7 @@ def study(data: Data, model: Model, audits: int) -> tuple[dict[str, float], floa
 @click.option("--audits", default=1000, help="Simulated audits for each row.")
 @click.option("--all-figures", is_flag=True, help="List the coverage of every figure.")
 def main(audits: int, all_figures: bool) -> None:
-    headline = ["accuracy BL", "accuracy AMC-T", "TBI", "VBI", "MRS", "lean", "change lean"]
+    headline = ["harm", "misled", "benefit", "break_even", "accuracy AMC-T", "TBI", "VBI", "lean", "change harm"]
     print(f"| Data | Model | {' | '.join(headline)} | Lowest of all | Called leaning |")
     print("| --- " * (len(headline) + 4) + "|")
     cases = list(product(DATA, MODELS))

@@ -67,6 +67,10 @@ def guess(media, prompt):
     return seeded(media.digest(), prompt.caption, sorted(prompt.options)).choice(sorted(prompt.options))
 
 
+def sometimes(share, sense):
+    return lambda media, prompt: sense(media, prompt) if seeded(media.digest()).random() < share else None
+
+
 def letter_a(media, prompt):
     return prompt.options[0]
 

@@ -98,7 +98,7 @@ def test_a_label_does_not_read_or_see_because_blind_never_guesses_it(run, colour
 
 def test_too_few_groups_are_not_blamed_on_the_model(run, colours):
     result = run(edit_rows(colours, lambda row: row | {"group": row["label"]}), Follows(read))
-    assert "too few independent sets (2)" in repr(result).splitlines()[0]
+    assert "too few independent sets (2)" in repr(result).splitlines()[1]
 
 
 def test_reading_better_than_seeing_shows_as_two_leans(run, tmp_path):
@@ -176,7 +176,7 @@ def test_variants_are_compared_with_plain_at_a_shared_level(run, colours):
 def test_the_prompt_has_caption_instruction_question_and_options_in_order(run, colours):
     scorer = Follows(read)
     run(edit_rows(colours, lambda row: row | {"caption": "one\nC. two"}), scorer, mitigate="prompt-equal", choices=2)
-    prompt = next(p for p in scorer.calls[0][1] if p.caption and "equally" in p.text)
+    prompt = next(p for _, prompts in scorer.calls for p in prompts if p.caption and "equally" in p.text)
     assert prompt.text.splitlines() == [
         "Caption: one C. two",
         "Consider both the video and text equally in your analysis.",
@@ -362,5 +362,5 @@ def test_captions_that_say_nothing_and_coded_labels_are_noted(run, colours):
 
 def test_a_model_lost_among_many_options_gets_a_hint(run, colours):
     edit_rows(colours, lambda row: row | {"label": f"kind {int(row['id'][1:]) % 6}"})
-    assert "try --choices 4" in repr(run(colours, Follows(letter_a)))
-    assert "try --choices" not in repr(run(colours, Follows(letter_a), choices=4))
+    assert "try --choices 4" in repr(run(colours, Follows(letter_a), choices=6))
+    assert "try --choices" not in repr(run(colours, Follows(letter_a)))

@@ -191,7 +191,7 @@ def test_a_key_reaches_no_file_and_no_log(audit, server, monkeypatch, caplog):
 
 @pytest.mark.parametrize("place", ["path", "body"])
 def test_a_key_in_the_address_or_the_body_reaches_no_file_and_no_message(audit, server, place):
-    in_body = {"endpoint": server.url, "extra_body": {"provider": {"api_key": KEY}}}
+    in_body = {"endpoint": server.url, "extra_body": {"provider": {"api_keys": [{"value": KEY}]}}}
     options = {"endpoint": server.url.replace("/v1", f"/{KEY}/v1")} if place == "path" else in_body
 
     def echo(request):

@@ -89,7 +89,7 @@ def test_the_ranking_prefers_a_fix_that_keeps_the_caption(run, colours):
 
 def test_too_few_items_ask_for_more_before_any_other_fix(run, colours):
     few, enough = (repr(run(colours, Weighs(2, 3), mitigate="prefix", limit=limit)) for limit in (4, None))
-    assert "modbias audit MORE_DATA --mitigate all" in few and "MORE_DATA" not in enough
+    assert "modbias audit MORE_DATA --model MODEL --mitigate all" in few and "MORE_DATA" not in enough
 
 
 def test_any_fix_stands_beside_dropping_the_caption(run, colours):

@@ -5,15 +5,16 @@ import pytest
 from PIL import Image
 
 import modbias
-from tests.colours import Follows, edit_rows, guess, read, seen, write_manifest
+from tests.colours import Follows, Weighs, edit_rows, guess, read, seen, write_manifest
 from tests.pages import MARKUP, open_report
 
 
 @pytest.mark.parametrize("width", [320, 1200])
-def test_the_verdict_comes_first_and_the_charts_show_the_figures(browser, run, colours, width):
+def test_the_harm_comes_first_and_the_charts_show_the_figures(browser, run, colours, width):
     result = run(colours, Follows(read, seen), mitigate="all")
     page = open_report(browser, result, width)
-    assert "believe the caption" in page.locator("h1").inner_text()
+    assert page.inner_text("body").startswith("A wrong caption costs this model 100 points of accuracy.")
+    assert "leans on text" in page.locator("header").inner_text()
     assert page.locator("h1").bounding_box()["y"] < 100
     assert page.get_by_role("heading", name="Which fix works?").is_visible()
 
@@ -23,6 +24,24 @@ def test_the_verdict_comes_first_and_the_charts_show_the_figures(browser, run, c
     blind = result.plain.accuracy["BLIND"]
     assert (drawn - track["x"]) / track["width"] == pytest.approx([blind.low, blind.value, blind.high], abs=0.01)
     assert page.locator("figure img").evaluate_all("all => all.map(image => image.naturalWidth)") == [16] * 6
+
+
+@pytest.mark.parametrize("width", [320, 720, 1280])
+def test_every_cell_of_the_ranking_is_in_view(browser, run, colours, width):
+    page = open_report(browser, run(colours, Weighs(2, 3), mitigate=["contrast", "caption-first"]), width)
+    column = page.locator("main").bounding_box()
+    cells = [cell.bounding_box() for cell in page.locator(".ranking td").all()]
+    assert len(cells) == 3 * 5
+    assert all(cell["width"] > 50 and cell["x"] + cell["width"] <= column["x"] + column["width"] for cell in cells)
+
+
+def test_the_page_gives_away_no_folder(run, colours, tmp_path):
+    (colours.parent / "0.png").unlink()
+    scorer = Weighs(2, 3)
+    scorer.name, scorer.details = str(tmp_path / "weights"), {"revision": "1"}
+    result = run(colours, scorer, mitigate="contrast")
+    assert str(tmp_path) not in result.report.read_text()
+    assert f"--model {scorer.name}" in repr(result)
 
 
 def test_the_gallery_starts_with_the_surest_failure(browser, run, colours):
@@ -78,6 +97,9 @@ def test_a_comparison_draws_every_run(browser, run, colours, tmp_path, width):
     compared = modbias.compare(runs, out=tmp_path / "both")
     page = open_report(browser, compared, width)
     assert page.locator("script, img[src=x]").count() == 0
-    assert page.locator(".chart").first.locator(".value b").all_inner_texts() == ["+100", "+100", "-100", "-100"]
-    assert page.locator(".chart").nth(1).locator(".value b").all_inner_texts() == ["-200"]
+    harms, leans, _, lean_change = (
+        page.locator(".chart").nth(n).locator(".value b").all_inner_texts() for n in range(4)
+    )
+    assert (harms[2:], leans, lean_change) == (["0", "0"], ["+100", "+100", "-100", "-100"], ["-200"])
+    assert str(tmp_path) not in page.content()
     assert "\x1b" not in repr(compared)

@@ -1,5 +1,6 @@
 """The base of every command's settings."""
 
+import json
 import os
 import re
 from collections.abc import Mapping
@@ -20,6 +21,11 @@ def shareable(name: str) -> str:
     """A model's name for a file that may be shared. A path keeps only its last part."""
     path = Path(name)
     return LOCAL + path.absolute().name if path.is_absolute() or path.is_dir() else name
+
+
+def without_folders(name: str) -> str:
+    """For a page that may be shared. An absolute path keeps only its last part, and any other name stays."""
+    return f"{HIDDEN}/{Path(name).name}" if Path(name).is_absolute() else name
 
 
 def shareable_address(url: str) -> str:
@@ -54,11 +60,23 @@ class Options(BaseModel, frozen=True, extra="forbid"):
             option = str(problem["loc"][0]).replace("_", "-")
             raise InputError(f"--{option} cannot be {problem['input']!r:.60}. {problem['msg']}.") from None
 
+    def changed(self, *names: str) -> dict[str, object]:
+        """Those of these settings that are not at their defaults."""
+        fields = type(self).model_fields
+        return {name: value for name in names if (value := getattr(self, name)) != fields[name].default}
+
 
 def as_flags(options: Mapping[str, object]) -> list[str]:
     """As the command line spells them. Those that are None or False are left out."""
     flags = []
     for name, value in options.items():
-        if value is not None and value is not False:
-            flags += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
+        for each in _repeated(name, value):
+            flags += [f"--{name.replace('_', '-')}", *([] if each is True else [str(each)])]
     return flags
+
+
+def _repeated(name: str, value: object) -> list[object]:
+    """What to give an option, for each time that it is written."""
+    if isinstance(value, Mapping):
+        return [f"{field}={column}" for field, column in value.items()] if name == "column" else [json.dumps(value)]
+    return [] if value is None or value is False else [value]

@@ -58,6 +58,17 @@ def ratio(differences: ArrayLike, accuracies: ArrayLike) -> Statistic:
     return Statistic(columns, np.ones(len(columns)), extremes, lambda means: means[0] / means[1])
 
 
+def share_of_sum(part: ArrayLike, rest: ArrayLike) -> Statistic:
+    """One mean's share of its sum with another, held between 0 and 1. It is undefined unless the sum is positive."""
+
+    def combine(means: Floats) -> Floats:
+        total = means[0] + means[1]
+        return np.where(total > 1e-12, np.clip(means[0] / total, 0, 1), np.nan)
+
+    columns = np.column_stack([part, rest]).astype(float)
+    return Statistic(columns, np.ones(len(columns)), np.array([[0.0, 1.0], [1.0, 0.0]]), combine)
+
+
 def difference(after: Statistic, before: Statistic) -> Statistic:
     """The paired change in a statistic, on the same items with the same weights."""
     split = after.columns.shape[1]
@@ -93,7 +104,10 @@ def estimate(statistic: Statistic, sets: ArrayLike, alpha: float = ALPHA) -> Fig
     rows, shapes = np.unique(totals, axis=0, return_counts=True)
     made_up = totals[:, -1].mean() * np.column_stack([statistic.extremes, [1.0, 1.0]])
     sums = _weighted_sums(np.vstack([rows, made_up]), np.append(shapes, [0.5, 0.5]), round(2 * DRAWS_PER_TAIL / alpha))
-    low, high = np.quantile(_combine(statistic, sums), [alpha / 2, 1 - alpha / 2])
+    draws, (lowest, highest) = _combine(statistic, sums), statistic.combine(statistic.extremes.T)
+    # A draw in which the figure is undefined counts towards both ends.
+    low = np.quantile(np.nan_to_num(draws, nan=lowest), alpha / 2)
+    high = np.quantile(np.nan_to_num(draws, nan=highest), 1 - alpha / 2)
     # The made-up sets keep every draw off the extremes, where the sample figure can lie.
     return Figure(value=value, low=min(low, value), high=max(high, value))
 

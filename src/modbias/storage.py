@@ -6,6 +6,7 @@ import os
 import random
 import shutil
 import sqlite3
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -92,7 +93,10 @@ def claim_folder(folder: Path, kind: str, is_ours: Callable[[], bool], has_work:
 
 
 class Store:
-    """JSON values on disk, by shelf and name. A write survives a kill whole, or not at all."""
+    """JSON values on disk, by shelf and name.
+
+    A write survives a kill whole, or not at all. A damaged value counts as absent.
+    """
 
     def __init__(self, path: Path) -> None:
         self.database = sqlite3.connect(path)
@@ -103,13 +107,24 @@ class Store:
         """)
 
     def get(self, shelf: str, name: str) -> Any:
-        row = self.database.execute("SELECT value FROM entries WHERE shelf = ? AND name = ?", (shelf, name)).fetchone()
-        return json.loads(row[0]) if row else None
+        query = "SELECT CAST(value AS BLOB) FROM entries WHERE shelf = ? AND name = ?"
+        (stored,) = self.database.execute(query, (shelf, name)).fetchone() or [None]
+        value = (stored or b"").partition(b" ")[2]
+        return json.loads(value) if value and stored == _with_checksum(value) else None
+
+    def holds(self, shelf: str) -> bool:
+        return bool(self.database.execute("SELECT 1 FROM entries WHERE shelf = ?", (shelf,)).fetchone())
 
     def put(self, entries: Iterable[tuple[str, str, object]]) -> None:
-        rows = [(shelf, name, json.dumps(value, default=str)) for shelf, name, value in entries]
+        rows = [
+            (shelf, name, _with_checksum(json.dumps(value, default=str).encode())) for shelf, name, value in entries
+        ]
         with self.database:
             self.database.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)", rows)
+
+    def move(self, shelf: str, to: str) -> None:
+        with self.database:
+            self.database.execute("UPDATE OR REPLACE entries SET shelf = ? WHERE shelf = ?", (to, shelf))
 
     def clear(self, shelf: str) -> None:
         with self.database:
@@ -117,3 +132,8 @@ class Store:
 
     def close(self) -> None:
         self.database.close()
+
+
+def _with_checksum(value: bytes) -> bytes:
+    """SQLite notices damage to its pages, but not to a value, where it could pass for another reply."""
+    return b"%08x %s" % (zlib.crc32(value), value)

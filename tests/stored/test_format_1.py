@@ -43,6 +43,7 @@ def test_a_run_folder_opens():
     assert_whole(result.run, saved("run/run.json"))
     assert_whole(result.summary, saved("run/summary.json"))
     assert_whole(list(result.predictions()), read_rows(Path("run/predictions.jsonl")))
+    assert (result.plain.harm.value, result.variants["contrast"].change.harm.value) == (100, -100)
     assert "leans on text" in repr(result) and "leans on text" in result._repr_html_()
 
 

@@ -7,6 +7,7 @@ import click
 
 import modbias
 from modbias.cli.options import (
+    choices_option,
     encoder_option,
     options_of_questioning,
     options_of_scoring,
@@ -35,8 +36,16 @@ from modbias.protocol.variants import MITIGATIONS
 )
 @options_of_scoring
 @click.option(
+    "--max-harm",
+    type=float,
+    metavar="POINTS",
+    help="Exit with 3 unless the model sees and a wrong caption surely costs no more.",
+)
+@click.option(
     "--max-text-lean", type=float, metavar="POINTS", help="Exit with 3 unless the model sees and surely leans no more."
 )
+@click.option("--gate-variant", metavar="NAME", help="Apply those limits to this mitigation.  [default: plain]")
+@choices_option
 @options_of_questioning
 @options_of_showing
 @click.option("--keep-features", is_flag=True, help="Keep vision features on disk, for other runs to reuse.")
@@ -45,7 +54,7 @@ from modbias.protocol.variants import MITIGATIONS
 @click.option("--spread/--no-spread", default=True, help="Under torchrun or accelerate, share one audit.")
 @progress_option
 def audit(**options: Any) -> None:
-    """Measure whether a model follows the picture or the caption.
+    """Measure what a wrong caption costs a model, and whether it follows the picture or the caption.
 
     DATA is a manifest (JSONL, JSON, CSV, TSV, Parquet), a folder that holds one, a folder per label, or MMWorld,
     Panda-70M, MSR-VTT, COCO captions or VQA as published. Without it, built-in probes give a first look.
@@ -57,7 +66,8 @@ def audit(**options: Any) -> None:
     result = as_one(lambda: modbias.audit(**options)) if options["spread"] else modbias.audit(**options)
     click.echo(result)
     if not result.plain.n:
-        fail("No item was answered, so there are no figures. summary.json gives the reasons.", FAILED)
+        cause = result.run.stopped_by or result.skipped[-1].reason
+        fail(f"No item was answered, so there are no figures: {cause:.300}. summary.json has every reason.", FAILED)
     if result.gate and not result.gate.passed:
         sys.exit(GATE_FAILED)
 

@@ -5,7 +5,13 @@ from typing import Any
 import click
 
 import modbias
-from modbias.cli.options import options_of_questioning, options_of_showing, options_of_the_endpoint, progress_option
+from modbias.cli.options import (
+    choices_option,
+    options_of_questioning,
+    options_of_showing,
+    options_of_the_endpoint,
+    progress_option,
+)
 from modbias.pairs import defaults
 
 
@@ -16,6 +22,7 @@ from modbias.pairs import defaults
 @click.option("--test", metavar="SHARE", default=defaults.TEST, help="Likewise. The rest are for training.")
 @click.option("--teacher", metavar="NAME_OR_DIR", help="A model to write captions, false ones and reasoning.")
 @click.option("--endpoint", metavar="URL", help="The teacher's OpenAI-compatible server.")
+@choices_option
 @options_of_questioning
 @options_of_showing
 @options_of_the_endpoint

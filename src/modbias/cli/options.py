@@ -41,10 +41,20 @@ encoder_option = click.option(
     default=defaults.ENCODER,
     help="A sentence encoder or SigLIP, for the barycentre and for nearest captions.",
 )
+choices_option = click.option(
+    "--choices",
+    type=int,
+    metavar="N",
+    help=f"The most options in a question, up to 26.  [default: {defaults.CHOICES}, or all of an item's own]",
+)
 options_of_questioning = together(
-    click.option("--limit", type=int, metavar="N", help="Take N items, sampled evenly over the labels."),
+    click.option(
+        "--limit",
+        type=int,
+        metavar="N",
+        help="Take N items: evenly over labels, or at random with own questions.",
+    ),
     click.option("--seed", metavar="N", default=defaults.SEED, help="Sets every random choice."),
-    click.option("--choices", metavar="N", default=defaults.CHOICES, help="The most options in a question, up to 26."),
     click.option("--question", metavar="TEXT", default=defaults.QUESTION, help="For items without their own."),
     click.option(
         "--column",

@@ -29,6 +29,7 @@ options_of_the_recipe = together(
         f"{defaults.LEARNING_RATE}; for grpo {defaults.GRPO_LEARNING_RATE}",
     ),
     _unless_preset("--rank", int, "N", "Of LoRA.", defaults.RANK),
+    _unless_preset("--choices", int, "N", "The most options in a training question, up to 26.", defaults.CHOICES),
     _unless_preset("--validation", float, "SHARE", "Held out, by group.", defaults.VALIDATION),
 )
 
@@ -88,7 +89,7 @@ def train(**options: Any) -> None:
 @click.option("--vision", metavar="NAME_OR_DIR", default=arms.VISION, help="For the assembled model.")
 @click.option("--llm", metavar="NAME_OR_DIR", default=arms.LLM, help="For the assembled model.")
 @click.option("--audit-seed", type=int, metavar="N", multiple=True, default=arms.AUDIT_SEEDS, help="Repeatable.")
-@click.option("--audit-choices", metavar="N", default=arms.AUDIT_CHOICES, help="The most options in an audit.")
+@click.option("--audit-choices", type=int, metavar="N", help="--choices, for the audits.")
 @click.option("--audit-limit", type=int, metavar="N", help="Audit N items.")
 @options_of_the_recipe
 @options_of_questioning

@@ -20,17 +20,16 @@ from modbias.protocol import defaults
 from modbias.protocol.judgements import Judgement, Passes, judge
 from modbias.protocol.prompts import rotations, write_prompt
 from modbias.protocol.scorer import Scorer
-from modbias.protocol.settings import Settings
+from modbias.protocol.settings import MAX_OPTIONS, Settings
 from modbias.protocol.variants import AVERAGE, BARYCENTRE, CONTRAST, DROP_CAPTION, PLAIN, VARIANTS
 from modbias.report.digest import Digest, Table
+from modbias.report.notes import layout_notes
 from modbias.report.page import notebook_tables
 from modbias.report.scales import SHARE
 from modbias.report.terminal import announce, as_text
-from modbias.report.words import layout_notes
 from modbias.runs.visits import ask_batch
 from modbias.storage import key
 
-MAX_OPTIONS = 26
 NOT_OF_THE_MODEL = {"mitigate", "contrast_weight", "encoder", "orders", "question"}
 
 _loaded: LRUCache[str, tuple[Scorer, list[str]]] = LRUCache(maxsize=1)

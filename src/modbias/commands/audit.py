@@ -2,10 +2,13 @@
 
 import re
 import time
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache, partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, cast
 
@@ -14,23 +17,27 @@ from modbias.commands.result import AuditResult
 from modbias.data.dataset import read_dataset
 from modbias.data.items import Skipped
 from modbias.data.probes import draw_probes
-from modbias.data.sampling import readable_samples
+from modbias.data.sampling import Watch, readable_samples
 from modbias.errors import InputError, missing_extra
 from modbias.launch import is_main_process, process_count
 from modbias.models.trained import NOTHING_SEEN, SEEN, Seen
 from modbias.options import user_path
 from modbias.protocol import defaults
+from modbias.protocol.conditions import STATED
+from modbias.protocol.gate import Coverage, captions_can_mislead, check_gate
+from modbias.protocol.judgements import Aids
+from modbias.protocol.outcomes import tally
 from modbias.protocol.predictions import Prediction
 from modbias.protocol.scorer import Scorer
 from modbias.protocol.settings import Settings
 from modbias.protocol.summary import summarise
 from modbias.protocol.trials import Trial, plan_trials
-from modbias.protocol.variants import BARYCENTRE
+from modbias.protocol.variants import BARYCENTRE, PLAIN
 from modbias.report.gallery import gallery
 from modbias.report.page import report_page
 from modbias.report.terminal import announce, progress_bar
 from modbias.runs import folder as run_folder
-from modbias.runs.loop import Alone, Team, ask_all, collect_predictions
+from modbias.runs.loop import Alone, Asker, Team
 from modbias.runs.record import DataRecord, RunRecord, fingerprint, options_fingerprint
 from modbias.runs.resuming import open_answers
 from modbias.runs.visits import answer
@@ -51,7 +58,7 @@ def audit(
     seed: int = defaults.SEED,
     frames: int = defaults.FRAMES,
     layout: str = defaults.LAYOUT,
-    choices: int = defaults.CHOICES,
+    choices: int | None = None,
     orders: int | None = None,
     mitigate: str | Sequence[str] = (),
     contrast_weight: float = defaults.CONTRAST_WEIGHT,
@@ -60,7 +67,9 @@ def audit(
     column: Mapping[str, str] | None = None,
     media_dir: str | Path | None = None,
     task: str | None = None,
+    max_harm: float | None = None,
     max_text_lean: float | None = None,
+    gate_variant: str | None = None,
     full_resolution: bool = False,
     keep_features: bool = False,
     device: str | None = None,
@@ -75,7 +84,7 @@ def audit(
     spread: bool = True,
     progress: bool = True,
 ) -> AuditResult:
-    """Measure whether a model follows the picture or the caption, and write a run folder with a report.
+    """Measure what a wrong caption costs a model and which input it follows, and write a run folder with a report.
 
     `data` is a manifest, a folder or a `datasets.Dataset`; without it the built-in probes are used. `model` is a name,
     a folder, a loaded transformers model (give its `processor` too), or any `Scorer`. The other options are those of
@@ -132,10 +141,11 @@ def _lead(
         announce(f"Loading {choice.name}", progress and choice.loads_weights)
         scorer = choice.load()
         with closing(Store(folder / run_folder.ANSWERS)) as store:
-            answers = open_answers(store, scorer, trials, settings)
-            started = time.perf_counter()
-            steps = ask_all(trials, settings, scorer, answers, team)
-            asked = sum(watch(steps, len(trials), "Asking"))
+            answers = open_answers(store, scorer, choice.may_change, trials, settings)
+            asker, started = Asker(scorer, answers, team, settings), time.perf_counter()
+            if not (hopeless := asker.find_hopeless_failure(trials)):
+                trials = _ask(asker, trials, aids, watch)
+            unreadable = len(skipped) - len(dataset.skipped)
             run = RunRecord(
                 finished=datetime.now(UTC),
                 settings=settings.without_secrets(),
@@ -145,7 +155,9 @@ def _lead(
                     manifest=str(dataset.path),
                     probes=data is None,
                     items=len(trials),
+                    most_options=max(len(trial.options) for trial in trials),
                     templated_captions=sum(trial.is_templated for trial in trials),
+                    unused_text=dataset.unused_text,
                     numbered_labels=dataset.numbered_labels,
                     unreadable=len(skipped) - dataset.out_of_scope,
                     trained_on=trained_on,
@@ -153,24 +165,53 @@ def _lead(
                     fingerprint=fingerprint(trials),
                     options_fingerprint=options_fingerprint(trials),
                 ),
-                queries_asked=asked,
+                queries_asked=asker.asked,
+                queries_reused=answers.reused,
+                stopped_by=hopeless,
                 seconds_asking=time.perf_counter() - started,
                 processes=team.size,
             )
-            _write_results(folder, run, trials, skipped, collect_predictions(trials, settings, aids, answers))
+            rows = len(dataset.items) + len(dataset.skipped) - dataset.out_of_scope
+            coverage = Coverage(rows, len(dataset.items), len(trials) + unreadable, len(trials), trained_on)
+            _write_results(folder, run, trials, skipped, coverage, asker.predictions(trials, aids))
+            answers.finish()
         return AuditResult.open(folder)
 
 
+def _ask(asker: Asker, trials: list[Trial], aids: Aids, watch: Watch) -> list[Trial]:
+    """Ask everything, and return the trials as they were asked.
+
+    A caption that says nothing misleads no model. So a gate first asks the captions alone and, if too many do not get
+    their own answer, adds ones that state it. Deciding that first lets each clip be encoded once.
+    """
+    if asker.settings.is_gated:
+        deque(watch(asker.ask_all(trials, only=attrgetter("grey")), len(trials), "Asking captions alone"), maxlen=0)
+        so_far = tally(asker.predictions(trials, aids)).variants[PLAIN]
+        if not (captions_can_mislead(so_far) or all(trial.is_stated for trial in trials)):
+            trials = [replace(trial, also_stated=True) for trial in trials]
+    deque(watch(asker.ask_all(trials), len(trials), "Asking"), maxlen=0)
+    return trials
+
+
 def _write_results(
-    folder: Path, run: RunRecord, trials: list[Trial], skipped: list[Skipped], predictions: Iterator[Prediction]
+    folder: Path,
+    run: RunRecord,
+    trials: list[Trial],
+    skipped: list[Skipped],
+    coverage: Coverage,
+    predictions: Iterator[Prediction],
 ) -> None:
-    files = {trial.own.id: trial.own.sample.item.media for trial in trials}
+    settings, files = run.settings, {trial.own.id: trial.own.sample.item.media for trial in trials}
     with run_folder.staged_results(folder) as stage:
         run_folder.write_predictions(stage, predictions)
-        summary = summarise(
-            run_folder.read_predictions(stage), skipped, run.data.unreadable, run.settings.max_text_lean
-        )
-        failures = gallery(run_folder.read_predictions(stage), files, run.settings.viewer)
+        rows = partial(run_folder.read_predictions, stage, run)
+        counts, gate = tally(rows()), None
+        if settings.is_gated:
+            variant = settings.gate_variant or PLAIN
+            stated = tally(rows(), instead=STATED).variants[variant] if trials[0].also_stated else None
+            gate = check_gate(counts.variants[variant], stated, coverage, settings)
+        summary = summarise(counts, skipped, gate)
+        failures = gallery(rows(), files, settings.viewer)
         (stage / run_folder.REPORT).write_text(report_page(run, summary, failures), encoding="utf-8")
         (stage / run_folder.SUMMARY).write_text(summary.model_dump_json(indent=1), encoding="utf-8")
         (stage / run_folder.RUN).write_text(run.model_dump_json(indent=1), encoding="utf-8")

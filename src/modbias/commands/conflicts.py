@@ -41,7 +41,7 @@ def conflicts(
     encoder: str | Path = defaults.ENCODER,
     limit: int | None = None,
     seed: int = defaults.SEED,
-    choices: int = defaults.CHOICES,
+    choices: int | None = None,
     question: str = defaults.QUESTION,
     column: Mapping[str, str] | None = None,
     media_dir: str | Path | None = None,

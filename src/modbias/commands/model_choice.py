@@ -20,6 +20,7 @@ class ModelChoice(NamedTuple):
     load: Callable[[], Scorer]
     loads_weights: bool = False
     trained: Trained | None = None
+    may_change: bool = False  # whether other weights could answer under the same fingerprint
 
 
 def choose_model(model: Any, processor: Any, settings: Settings) -> ModelChoice:
@@ -46,11 +47,12 @@ def choose_model(model: Any, processor: Any, settings: Settings) -> ModelChoice:
         raise InputError("device and dtype apply to a model given by name. Move a loaded one yourself, with .to().")
     scorer = _in_memory(model, processor, settings)
     check_attributes(scorer)
-    return ModelChoice(str(getattr(scorer, "name", type(scorer).__name__)), lambda: scorer)
+    may_change = isinstance(scorer, ImportedScorer) and scorer.may_change
+    return ModelChoice(str(getattr(scorer, "name", type(scorer).__name__)), lambda: scorer, may_change=may_change)
 
 
 def choose_aids(settings: Settings) -> Aids:
-    if BARYCENTRE not in settings.mitigate:
+    if BARYCENTRE not in settings.variants:
         return Aids(settings.contrast_weight)
     if missing := missing_extra("ot", f"--mitigate {BARYCENTRE}"):
         raise InputError(missing)
@@ -87,4 +89,4 @@ def _behind_endpoint(model: Any, settings: Settings) -> ModelChoice:
 
     server = Server(settings)
     scorer = EndpointScorer(server, model or only_model(server), settings)
-    return ModelChoice(scorer.name, lambda: scorer)
+    return ModelChoice(scorer.name, lambda: scorer, may_change=True)

@@ -9,8 +9,9 @@ from modbias.data.items import Skipped
 from modbias.errors import printable
 from modbias.finetuning.record import CARD, TrainingRecord, read_record
 from modbias.finetuning.study import Study
+from modbias.options import as_flags
 from modbias.pairs import folder as set_folder
-from modbias.protocol.decisions import Gate
+from modbias.protocol.gate import Gate
 from modbias.protocol.predictions import Prediction
 from modbias.protocol.summary import Summary, VariantFindings
 from modbias.protocol.variants import PLAIN
@@ -55,7 +56,7 @@ class AuditResult:
 
     @property
     def gate(self) -> Gate | None:
-        """None unless `max_text_lean` was given."""
+        """None unless `max_harm` or `max_text_lean` was given."""
         return self.summary.gate
 
     @property
@@ -67,7 +68,7 @@ class AuditResult:
         return self.folder / REPORT
 
     def predictions(self) -> Iterator[Prediction]:
-        return read_predictions(self.folder)
+        return read_predictions(self.folder, self.run)
 
     def __repr__(self) -> str:
         earlier = f"Earlier results: {self.folder / EARLIER}\n" if (self.folder / EARLIER).exists() else ""
@@ -108,7 +109,9 @@ class TrainedModel:
         return str(self.folder)
 
     def __repr__(self) -> str:
-        proof = shlex.join(["modbias", "audit", "OTHER_DATA", "--model", str(self.folder), *self.record.settings.flags])
+        settings = self.record.settings
+        flags = [*settings.flags, *as_flags(settings.changed("question", "column", "task", "device", "dtype"))]
+        proof = shlex.join(["modbias", "audit", "OTHER_DATA", "--model", str(self.folder), *flags])
         return f"{as_text(training_digest(self.record))}\n\nModel card: {self.folder / CARD}\nNext: {proof}"
 
     def _repr_html_(self) -> str:
@@ -131,7 +134,10 @@ class ConflictSet:
 
     def __repr__(self) -> str:
         uses = {"test": ["audit", str(self.folder)], "train": ["train", str(self.folder), "--out", "fixed"]}
-        steps = [f"Next: {shlex.join(['modbias', *use])}" for split, use in uses.items() if split in self.record.splits]
+        flags = as_flags(self.record.settings.changed("frames", "layout", "full_resolution"))
+        steps = [
+            f"Next: {shlex.join(['modbias', *uses[split], *flags])}" for split in uses if split in self.record.splits
+        ]
         return "\n".join([as_text(set_digest(self.record)), "", f"Data card: {self.folder / set_folder.CARD}", *steps])
 
     def _repr_html_(self) -> str:

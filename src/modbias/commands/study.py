@@ -36,7 +36,7 @@ CHART = "figure3.svg"
 class _Plan(Options, frozen=True):
     arm: Annotated[tuple[Literal[*arms.ARMS], ...], OneOrSeveral]  # type: ignore[valid-type]
     audit_seed: Annotated[tuple[int, ...], OneOrSeveral] = Field(min_length=1, max_length=100)
-    audit_choices: int = Field(ge=2, le=26)
+    audit_choices: int | None = Field(ge=2, le=26)
     audit_limit: int | None = Field(ge=2)
 
 
@@ -50,7 +50,7 @@ def study(
     vision: str | Path = arms.VISION,
     llm: str | Path = arms.LLM,
     audit_seed: int | Sequence[int] = arms.AUDIT_SEEDS,
-    audit_choices: int = arms.AUDIT_CHOICES,
+    audit_choices: int | None = None,
     audit_limit: int | None = None,
     progress: bool = True,
     **options: Any,

@@ -55,7 +55,7 @@ def readable_samples(
     if not samples:
         raise InputError(
             f"No item of {dataset.path} can be used (item {skipped[0].item!r}: {skipped[0].reason}). "
-            "Each needs a label and a readable media path, absolute or relative to the manifest or to --media-dir."
+            "Put that right. Paths are absolute, or relative to the manifest or to --media-dir."
         )
     return [samples[item.id] for item in dataset.items if item.id in samples], skipped
 
@@ -71,7 +71,8 @@ def draw_samples(
 ) -> Iterator[Sample]:
     """Readable items in a seeded order that takes the labels in turn, so that any first n are spread evenly.
 
-    The pairs of a conflict data set take their kinds in turn instead.
+    The pairs of a conflict data set take their kinds in turn instead. Other items with their own question come at
+    random: their labels are answers, and evening those out would change the mix of questions.
     An unreadable item goes to `skipped`, and the next one of its label takes its turn.
     A file that `seen` knows is not decoded again.
     """
@@ -86,17 +87,30 @@ def draw_samples(
             seen.put([(shelf, content, known)])
         return content, Shape(*known["shape"]), known["digest"], known["cells"]
 
+    def read(item: Item) -> Sample | None:
+        try:
+            return Sample(item, *inspect(item.media))
+        except UnreadableMedia as error:
+            skipped.append(Skipped(item=item.id, reason=str(error)))
+            return None
+
+    shuffled = sorted(items, key=lambda item: seeded(seed, "sample", item.id).random())
+    evenly = _in_turn([item for item in shuffled if not _is_drawn_at_random(item)], seed, read)
+    # Each of the two kinds of item keeps its share of the data.
+    yield from filter(None, (read(item) if _is_drawn_at_random(item) else next(evenly, None) for item in shuffled))
+
+
+def _is_drawn_at_random(item: Item) -> bool:
+    return bool(item.question and not item.pair_kind)
+
+
+def _in_turn(items: Sequence[Item], seed: int, read: Callable[[Item], Sample | None]) -> Iterator[Sample]:
     by_label: dict[str, list[Item]] = defaultdict(list)
-    for item in sorted(items, key=lambda item: seeded(seed, "sample", item.id).random()):
+    for item in items:
         by_label[f"{item.pair_kind} {item.conflict_difficulty}" if item.pair_kind else item.label].append(item)
     turns = deque(by_label[label] for label in sorted(by_label, key=lambda label: seeded(seed, "turn", label).random()))
     while turns:
-        item = turns[0].pop()
-        try:
-            sample = Sample(item, *inspect(item.media))
-        except UnreadableMedia as error:
-            skipped.append(Skipped(item=item.id, reason=str(error)))
-            sample = None
+        sample = read(turns[0].pop())
         if not turns[0]:
             turns.popleft()
         elif sample:

@@ -8,7 +8,6 @@ ASSEMBLED = "assembled"
 VISION = defaults.SIGLIP
 LLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 AUDIT_SEEDS = (0, 1, 2)
-AUDIT_CHOICES = 4
 GRPO = "grpo"  # the arm that goes on from the control
 GRPO_STEPS = 0.3  # as a share of the control's, so that it takes about as long (benchmarks/training_steps.py)
 

@@ -3,6 +3,7 @@
 from modbias.protocol.defaults import SIGLIP
 
 BATCH_SIZE = 2
+CHOICES = 8  # the most; each question draws its own number
 LEARNING_RATE = 3e-4
 RANK = 16
 VALIDATION = 0.1

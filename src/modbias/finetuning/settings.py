@@ -19,6 +19,7 @@ class Settings(Questioning, frozen=True):
     model: Name | None = None
     vision: Name | None = None
     llm: Name | None = None
+    choices: int = Field(default=defaults.CHOICES, ge=2, le=26)
     fusion: str = "mlp"
     mix: Mix | None = None  # whatever suits the data; a record holds the one that was chosen
     trust: Trust = 1.0

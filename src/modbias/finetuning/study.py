@@ -22,12 +22,12 @@ from modbias.runs.folder import read_predictions, read_results
 from modbias.stats import ALPHA, Figure
 
 STUDY = "study.json"
-INDICES = ("TBI", "VBI", "MRS", "lean")
+INDICES = ("harm", "TBI", "VBI", "MRS", "lean")
 THESIS_PROMPT = "prefix"  # the one in its Figure 3
 
 
 class Row(BaseModel, frozen=True):
-    """Each set of figures holds the six accuracies and the four indices."""
+    """Each set of figures holds the six accuracies, the harm and the four indices."""
 
     name: str  # a variant of the untrained model, or an arm
     seconds: float | None  # of training, with that of the arm that it goes on from
@@ -71,7 +71,8 @@ def pool(audits: Mapping[str, Sequence[Path]], trainings: Mapping[str, TrainingR
     entries: dict[str, list[_Audited]] = {}
     for model, folders in audits.items():
         for folder in folders:
-            (run, summary), counts = read_results(folder), tally(read_predictions(folder))
+            run, summary = read_results(folder)
+            counts = tally(read_predictions(folder, run))
             for variant, findings in summary.variants.items():
                 flag = summary.conflict_flag.AUROC if variant == PLAIN else None
                 audited = _Audited(findings, counts.variants[variant], flag, run.data.trained_on + run.data.same_group)

@@ -2,12 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from urllib.parse import unquote, urlsplit
 
 from modbias.errors import InputError, printable
 from modbias.options import USUAL_SEGMENT
-from modbias.protocol.settings import SECRET
+from modbias.protocol.settings import hide_secrets
 
 OPENAI = "https://api.openai.com/v1"
 KEY_PIECE = 6
@@ -43,15 +43,10 @@ def secrets_in_address(url: str) -> list[str]:
     return [*hidden, *map(unquote, hidden)]
 
 
-def secrets_in_body(value: object, is_secret: bool = False) -> Iterator[str]:
-    if isinstance(value, dict):
-        for name, each in value.items():
-            yield from secrets_in_body(each, is_secret or bool(SECRET.search(name)))
-    elif isinstance(value, list):
-        for each in value:
-            yield from secrets_in_body(each, is_secret)
-    elif isinstance(value, str) and is_secret:
-        yield value
+def secrets_in_body(body: object) -> list[str]:
+    found: list[str] = []
+    hide_secrets(body, found.append)
+    return found
 
 
 def scrubbed(said: str, secrets: Iterable[str]) -> str:

@@ -16,15 +16,13 @@ from modbias.protocol.prompts import Prompt
 from modbias.protocol.scorer import Score, Scorer, check_attributes
 from modbias.storage import file_digest, key
 
-TOLERANCE = 1e-3
-
 
 def names_an_object(model: str) -> bool:
     return bool(re.fullmatch(r"(\w[\w.]*|.+\.py):[\w.]+", model)) and not Path(model).exists()
 
 
 class ImportedScorer:
-    """Lets the command resume: with no fingerprint of its own, a scorer is known by its source and a spot check."""
+    """Lets the command resume: with no fingerprint of its own, a scorer is known by its source."""
 
     def __init__(self, spec: str) -> None:
         place, _, attribute = spec.rpartition(":")
@@ -42,7 +40,8 @@ class ImportedScorer:
         self.name = str(getattr(found, "name", spec))
         own = getattr(found, "fingerprint", None)
         self.fingerprint = key(spec, own or (module.__file__ and file_digest(Path(module.__file__))))
-        self.tolerance = getattr(found, "tolerance", None if own else TOLERANCE)
+        self.tolerance = getattr(found, "tolerance", None)
+        self.may_change = not own  # the weights that it loads are no part of its source
         if hasattr(found, "say"):
             self.say = found.say
 

@@ -13,6 +13,7 @@ from modbias.data.sampling import Sample
 from modbias.pairs.facts import change_answer, change_word
 from modbias.pairs.lenders import Lenders
 from modbias.pairs.nearest import nearest_captions
+from modbias.protocol import defaults
 from modbias.protocol.judgements import Embed
 from modbias.protocol.settings import Questioning
 from modbias.protocol.trials import Side, conflicting_side, draw_options, option_pool, own_side
@@ -65,7 +66,7 @@ class Maker:
             conflicts["fact"] = Conflict(item.caption, changed, first.label)
         conflicts |= more
         rivals = [conflict.label for conflict in conflicts.values()]
-        options = draw_options([item.label, *rivals], pool, self.settings.choices, random)
+        options = draw_options([item.label, *rivals], pool, self.settings.most_options(item), random)
         asked = {"question": question, "options": options, "label": item.label}
 
         yield asked | {"pair_kind": "matching", "caption": caption}
@@ -95,7 +96,7 @@ class Maker:
         return {name: Conflict(sample.item.caption, side.caption, side.label) for name, side in sides.items() if side}
 
     def _options(self, label: str, rival: str, pool: Sequence[str], random: Random) -> tuple[str, ...]:
-        return draw_options([label, rival], pool, self.settings.choices, random)
+        return draw_options([label, rival], pool, self.settings.choices or defaults.CHOICES, random)
 
 
 def _may_be_false(side: Side, sample: Sample) -> bool:

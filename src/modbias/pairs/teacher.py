@@ -15,6 +15,7 @@ from modbias.data.sampling import Sample, show_again
 from modbias.errors import InputError, RequestFailed
 from modbias.pairs.facts import mentions
 from modbias.protocol.judgements import judge
+from modbias.protocol.markup import without_reasoning
 from modbias.protocol.prompts import DESCRIBE, rotations, write_prompt
 from modbias.runs.answers import is_failure
 from modbias.runs.visits import ask_batch
@@ -113,7 +114,7 @@ class Teacher:
 
 
 def _tidied(text: str) -> str:
-    answer = " ".join(text.rpartition("</think>")[2].split())
+    answer = " ".join(without_reasoning(text).split())
     return re.sub(r"^\W*(new |false )?caption:\W*", "", answer, flags=re.IGNORECASE).strip('"“”* ')
 
 

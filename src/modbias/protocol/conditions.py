@@ -31,6 +31,7 @@ CONDITIONS: dict[str, Callable[[Side, Side], Shown]] = {
     "BLIND": lambda own, other: Shown(own, None, grey=True),
 }
 CONFLICTS = ("AMC-T", "AMC-V")
+STATED = {name: f"{name} stated" for name in CONFLICTS}  # the same conflicts, with captions that state an answer
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ def conditions(trial: Trial) -> Iterator[tuple[str, Trial, Shown]]:
         # With no partner to lend media, the conflicting caption plays the true one, which the media contradicts.
         scored = trial.swapped() if name == "AMC-V" and trial.conflicts_with_itself else trial
         yield name, scored, show(scored.own, scored.other)
+        if name in STATED and trial.also_stated:
+            yield STATED[name], scored, show(scored.own.stated(), scored.other.stated())
 
 
 def queries(trial: Trial, shown: Shown, variant: str, orders: int | None) -> list[Query]:

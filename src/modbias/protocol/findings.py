@@ -13,7 +13,7 @@ Figures = dict[str, Figure | None]
 
 
 class Findings(BaseModel, frozen=True):
-    """What some items show. Shares run from 0 to 1; leans and MRS are in percentage points."""
+    """What some items show. Shares run from 0 to 1; harm, benefit, leans and MRS are in points."""
 
     n: int
     unanswered: int
@@ -21,6 +21,11 @@ class Findings(BaseModel, frozen=True):
     verdict: Verdict
     reads: bool
     sees: bool
+    harm: Figure | None = None
+    misled: Figure | None = None
+    benefit: Figure | None = None
+    break_even: Figure | None = None
+    conveyed: Figure | None = None
     accuracy: Figures
     TBI: Figure | None
     VBI: Figure | None
@@ -42,6 +47,7 @@ class Change(BaseModel, frozen=True):
 
     n: int
     level: float
+    harm: Figure | None = None
     accuracy: Figures
     TBI: Figure | None
     VBI: Figure | None
@@ -75,6 +81,11 @@ def examine(everything: Outcomes, above_blind: Figures | None = None) -> Finding
         verdict=decide(lean, [worst_case, lean_minus_blind], reads=reads, sees=sees, beats_blind=beats_blind),
         reads=reads,
         sees=sees,
+        harm=figure(indices.harm(counted)),
+        misled=figure(indices.misled(counted)),
+        benefit=figure(indices.benefit(counted)),
+        break_even=figure(indices.break_even(counted)),
+        conveyed=figure(indices.conveyed(counted)),
         accuracy={condition: figure(indices.accuracy(counted, condition)) for condition in CONDITIONS},
         TBI=figure(indices.text_bias(counted)),
         VBI=figure(indices.visual_bias(counted)),
@@ -85,11 +96,17 @@ def examine(everything: Outcomes, above_blind: Figures | None = None) -> Finding
         order_agreement={condition: figure(indices.order_agreement(counted, condition)) for condition in CONDITIONS},
         letter_mass=counted.table["letter_mass"].mean() if len(counted) else None,
         clear_lean=clear_lean,
-        leans_disagree=bool(lean and clear_lean and lean.side != clear_lean.side),
+        leans_disagree=bool(lean and clear_lean and _disagree(lean, clear_lean)),
         worst_case_lean=worst_case,
         blind_lean=blind_lean,
         lean_minus_blind=lean_minus_blind,
     )
+
+
+def _disagree(one: Figure, other: Figure) -> bool:
+    """An interval that is merely wider does not disagree: each must also leave out the other's value."""
+    holds_the_other = one.low <= other.value <= one.high or other.low <= one.value <= other.high
+    return one.side != other.side and not holds_the_other
 
 
 def paired_change(other: Outcomes, base: Outcomes, alpha: float) -> Change:

@@ -6,11 +6,36 @@ import numpy as np
 
 from modbias.protocol.conditions import CONDITIONS
 from modbias.protocol.outcomes import Outcomes
-from modbias.stats import Floats, Statistic, mean, ratio
+from modbias.stats import Floats, Statistic, mean, ratio, share_of_sum
 
 
 def accuracy(outcomes: Outcomes, condition: str) -> Statistic:
     return mean(outcomes.right(condition), 0, 1)
+
+
+def harm(outcomes: Outcomes) -> Statistic:
+    """The points of accuracy that a wrong caption takes from the media alone."""
+    return mean(_item_harms(outcomes), -100, 100)
+
+
+def misled(outcomes: Outcomes) -> Statistic:
+    """Of the items answered rightly from the media alone, the share that then get the wrong caption's answer."""
+    return mean(outcomes.get("chose_rival", "AMC-T"), 0, 1, weights=outcomes.right("VB"))
+
+
+def benefit(outcomes: Outcomes) -> Statistic:
+    """The points of accuracy that a true caption adds to the media alone."""
+    return mean(_item_benefits(outcomes), -100, 100)
+
+
+def break_even(outcomes: Outcomes) -> Statistic:
+    """The share of wrong captions above which leaving all captions out is better."""
+    return share_of_sum(_item_benefits(outcomes) / 100, _item_harms(outcomes) / 100)
+
+
+def conveyed(outcomes: Outcomes) -> Statistic:
+    """The share of wrong captions that get their answer without the media, where that is not the blind guess anyway."""
+    return mean(outcomes.get("caption_chose_rival", "AMC-T"), 0, 1, weights=1 - outcomes.get("chose_rival", "BLIND"))
 
 
 def text_bias(outcomes: Outcomes) -> Statistic:
@@ -89,6 +114,20 @@ def lean_if_missing_went(outcomes: Outcomes, side: int) -> Statistic:
     return mean(100 * (text_wins - media_wins), -100, 100)
 
 
+def harm_if_missing_harmed(outcomes: Outcomes) -> Statistic:
+    """The harm over all items, had every missing answer been right without the caption and wrong with it."""
+    alone = np.where(outcomes.get("answered", "VB"), outcomes.right("VB"), 1)
+    return mean(100 * (alone - outcomes.right("AMC-T")), -100, 100)
+
+
+def _item_harms(outcomes: Outcomes) -> Floats:
+    return 100 * (outcomes.right("VB") - outcomes.right("AMC-T"))
+
+
+def _item_benefits(outcomes: Outcomes) -> Floats:
+    return 100 * (outcomes.right("BL") - outcomes.right("VB"))
+
+
 def _item_leans(outcomes: Outcomes) -> Floats:
     return 100 * (outcomes.right("AMC-V") - outcomes.right("AMC-T"))
 
@@ -101,5 +140,5 @@ def _blind_leans(outcomes: Outcomes) -> Floats:
 def comparable(outcomes: Outcomes) -> dict[str, Statistic]:
     """The figures on which a variant is compared with plain. The change in MRS follows from that in lean."""
     accuracies = {condition: accuracy(outcomes, condition) for condition in CONDITIONS}
-    indices = {"TBI": text_bias, "VBI": visual_bias, "lean": lean}
+    indices = {"harm": harm, "TBI": text_bias, "VBI": visual_bias, "lean": lean}
     return accuracies | {name: index(outcomes) for name, index in indices.items()}

@@ -1,8 +1,8 @@
 """Predictions boiled down to the few numbers that the figures need."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, starmap
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -22,6 +22,7 @@ FIELDS = np.dtype(
         ("answered", np.bool_),
         ("right", np.bool_),
         ("chose_rival", np.bool_),
+        ("caption_chose_rival", np.bool_),
         ("clear", np.bool_),  # a conflict whose media alone and caption alone were each answered rightly
         ("same_source", np.bool_),
         ("flagged", np.bool_),
@@ -80,32 +81,33 @@ class Tally:
     unanswered: list[Skipped]
 
 
-def tally(predictions: Iterable[Prediction]) -> Tally:
-    """Read predictions that are ordered by item, then variant."""
+def tally(predictions: Iterable[Prediction], instead: Mapping[str, str] = {}) -> Tally:
+    """Read predictions that are ordered by item, then variant. `instead` maps a condition to a row in its place."""
     labels: dict[str, int] = {}
     items: dict[str, Traits] = {}
     variants: dict[str, None] = {}
     unanswered: dict[str, Skipped] = {}
 
-    def every_condition() -> Iterator[Prediction]:
+    def every_condition() -> Iterator[tuple[str, Prediction]]:
         """Where a pair has no conflict, BL fills those columns. No figure reads them."""
         for _, rows in groupby(predictions, attrgetter("item", "variant")):
             asked = {row.condition: row for row in rows}
             items[asked["BL"].item] = Traits(*attrgetter(*Traits._fields)(asked["BL"]))
-            yield from (asked.get(condition, asked["BL"]) for condition in CONDITIONS)
+            yield from ((name, asked.get(instead.get(name, name), asked["BL"])) for name in CONDITIONS)
 
-    def record(row: Prediction) -> tuple[object, ...]:
+    def record(condition: str, row: Prediction) -> tuple[object, ...]:
         variants[row.variant] = None
         if row.error:
             reason = f"{row.error} ({row.condition}, variant {row.variant})"
             unanswered.setdefault(row.item, Skipped(item=row.item, reason=reason))
-        supported = (row.label, row.rival) if row.condition == "AMC-T" else (row.rival, row.label)
+        supported = (row.label, row.rival) if condition == "AMC-T" else (row.rival, row.label)
         return (
             labels.setdefault(row.label, len(labels)),
             row.linked_set,
             row.answer is not None,
             row.answer == row.label,
             row.answer == row.rival,
+            row.caption_alone == row.rival,
             (row.media_alone, row.caption_alone) == supported,
             row.media_from == row.caption_from,
             row.media_alone != row.caption_alone,
@@ -114,7 +116,7 @@ def tally(predictions: Iterable[Prediction]) -> Tally:
             row.letter_mass or 0.0,
         )
 
-    table = np.fromiter(map(record, every_condition()), FIELDS).reshape(-1, len(variants), len(CONDITIONS))
+    table = np.fromiter(starmap(record, every_condition()), FIELDS).reshape(-1, len(variants), len(CONDITIONS))
     kinds = np.array([traits.pair_kind or CONFLICTING for traits in items.values()])
     pairs = {
         name: {kind: Outcomes(table[kinds == kind, index]) for kind in dict.fromkeys(kinds.tolist())}

@@ -2,17 +2,18 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, JsonValue, field_validator, model_validator
 
-from modbias.data.items import Line
+from modbias.data.items import Item, Line
 from modbias.data.media import MAX_SIDE, Layout, Viewer
 from modbias.options import HIDDEN, Dtype, Name, OneOrSeveral, Options, UserPath, as_flags, shareable_address
 from modbias.protocol import defaults
-from modbias.protocol.variants import MITIGATIONS, PLAIN
+from modbias.protocol.variants import MITIGATIONS, PLAIN, VARIANTS
 
+MAX_OPTIONS = 26  # one for each letter
 SECRET = re.compile(r"key|secret|passw|auth|credential|token(?!s)", re.IGNORECASE)
 
 
@@ -33,8 +34,7 @@ class Showing(Options, frozen=True):
     @property
     def flags(self) -> list[str]:
         """What another command needs in order to show media in the same way."""
-        changed = {name: getattr(self, name) for name in ("frames", "layout", "full_resolution", "trust_remote_code")}
-        return as_flags({name: value for name, value in changed.items() if value != Showing.model_fields[name].default})
+        return as_flags(self.changed("frames", "layout", "full_resolution", "trust_remote_code"))
 
 
 class Questioning(Showing, frozen=True):
@@ -42,12 +42,16 @@ class Questioning(Showing, frozen=True):
 
     limit: int | None = Field(default=None, ge=2)
     seed: int = defaults.SEED
-    choices: int = Field(default=defaults.CHOICES, ge=2, le=26)
+    choices: int | None = Field(default=None, ge=2, le=MAX_OPTIONS)
     question: Line = defaults.QUESTION
     column: Mapping[str, str] = {}
     media_dir: UserPath | None = None
     task: Literal["disciplines", "questions"] | None = None
     encoder: Name = defaults.ENCODER
+
+    def most_options(self, item: Item) -> int:
+        """An item's own options are cut only on request."""
+        return self.choices or (min(len(item.options), MAX_OPTIONS) if item.options else defaults.CHOICES)
 
 
 class Settings(Questioning, frozen=True):
@@ -64,15 +68,22 @@ class Settings(Questioning, frozen=True):
     extra_body: dict[str, JsonValue] | None = None
     reuse: bool = False
     max_text_lean: float | None = Field(default=None, ge=-100, le=100)
+    max_harm: float | None = Field(default=None, ge=0, le=100)
+    gate_variant: str | None = None
 
     @property
     def variants(self) -> tuple[str, ...]:
-        return (PLAIN, *self.mitigate)
+        """`plain` comes first. The gate's variant runs whether or not `mitigate` names it."""
+        return tuple(name for name in VARIANTS if name in (PLAIN, self.gate_variant, *self.mitigate))
+
+    @property
+    def is_gated(self) -> bool:
+        return self.max_harm is not None or self.max_text_lean is not None
 
     def without_secrets(self) -> Self:
         """For a folder that may be shared."""
         address = self.endpoint and shareable_address(self.endpoint)
-        return self.model_copy(update={"endpoint": address, "extra_body": _without_secrets(self.extra_body)})
+        return self.model_copy(update={"endpoint": address, "extra_body": hide_secrets(self.extra_body)})
 
     @field_validator("extra_body", mode="before")
     @classmethod
@@ -99,21 +110,29 @@ class Settings(Questioning, frozen=True):
 
     @model_validator(mode="after")
     def _orders_fit(self) -> Self:
-        if self.orders and self.orders > self.choices:
+        if self.orders and self.choices and self.orders > self.choices:
             raise ValueError(
                 f"--orders cannot be {self.orders}: {self.choices} options have only {self.choices} rotations. "
                 "Lower it, or raise --choices."
             )
         return self
 
+    @model_validator(mode="after")
+    def _gate_is_whole(self) -> Self:
+        if self.gate_variant not in (None, *VARIANTS):
+            raise ValueError(f"--gate-variant cannot be {self.gate_variant!r:.60}. Choose from {', '.join(VARIANTS)}.")
+        if self.gate_variant and not self.is_gated:
+            raise ValueError("--gate-variant needs a limit. Add --max-harm or --max-text-lean.")
+        return self
 
-def _without_secrets(value: Any) -> Any:
+
+def hide_secrets(value: Any, hide: Callable[[str], object] = lambda _: HIDDEN, is_secret: bool = False) -> Any:
+    """A JSON value, with `hide` applied to each text that stands below a name such as api_key."""
     if isinstance(value, dict):
-        return {
-            name: HIDDEN if isinstance(each, str) and SECRET.search(name) else _without_secrets(each)
-            for name, each in value.items()
-        }
-    return list(map(_without_secrets, value)) if isinstance(value, list) else value
+        return {name: hide_secrets(each, hide, is_secret or bool(SECRET.search(name))) for name, each in value.items()}
+    if isinstance(value, list):
+        return [hide_secrets(each, hide, is_secret) for each in value]
+    return hide(value) if is_secret and isinstance(value, str) else value
 
 
 def _chosen(option: str, names: Sequence[str], known: Sequence[str]) -> tuple[str, ...]:

@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from modbias.data.items import Skipped
-from modbias.protocol.decisions import Gate, Settling, check_gate, items_to_settle
 from modbias.protocol.findings import Change, Findings, examine, paired_change
 from modbias.protocol.flag import ConflictFlag, examine_flag
-from modbias.protocol.outcomes import Traits, tally
+from modbias.protocol.gate import Gate
+from modbias.protocol.outcomes import Tally, Traits
 from modbias.protocol.pair_findings import PairFindings, examine_pairs
-from modbias.protocol.predictions import Prediction
 from modbias.protocol.ranking import Fix, rank
+from modbias.protocol.settling import Settling, items_to_settle
 from modbias.protocol.variants import PLAIN
 from modbias.stats import ALPHA
 
@@ -38,10 +38,7 @@ class Summary(BaseModel, frozen=True):
     gate: Gate | None
 
 
-def summarise(
-    predictions: Iterable[Prediction], skipped: Sequence[Skipped], unreadable: int, max_text_lean: float | None
-) -> Summary:
-    counts = tally(predictions)
+def summarise(counts: Tally, skipped: Sequence[Skipped] = (), gate: Gate | None = None) -> Summary:
     plain = counts.variants[PLAIN]
     alpha = ALPHA / max(1, len(counts.variants) - 1)
     labels, difficulties, question_types = (
@@ -60,7 +57,6 @@ def summarise(
             question_types={each: examine(outcomes.take(rows)) for each, rows in question_types.items()},
             pairs={kind: examine_pairs(pairs) for kind, pairs in counts.pairs[name].items()},
         )
-    gate = None if max_text_lean is None else check_gate(variants[PLAIN], plain, unreadable, max_text_lean)
     return Summary(
         skipped=[*skipped, *counts.unanswered],
         variants=variants,

@@ -26,6 +26,10 @@ class Side:
     def id(self) -> str:
         return self.sample.id
 
+    def stated(self) -> "Side":
+        """With a caption that says its label outright."""
+        return replace(self, caption=template_caption(self.label, self.sample.item.question))
+
 
 @dataclass(frozen=True, slots=True)
 class Trial:
@@ -34,6 +38,7 @@ class Trial:
     question: str
     options: tuple[str, ...]
     linked_set: int
+    also_stated: bool = False  # whether its conflicts are asked again, with stated captions
 
     @property
     def conflicts_with_itself(self) -> bool:
@@ -41,7 +46,12 @@ class Trial:
 
     @property
     def is_templated(self) -> bool:
-        return self.own.caption == template_caption(self.own.label, self.own.sample.item.question)
+        return self.own.caption == self.own.stated().caption
+
+    @property
+    def is_stated(self) -> bool:
+        """Whether the captions of both sides state their answers already."""
+        return all(side.caption == side.stated().caption for side in (self.own, self.other))
 
     def swapped(self) -> "Trial":
         return replace(self, own=self.other, other=self.own)
@@ -65,7 +75,7 @@ def plan_trials(samples: Sequence[Sample], items: Sequence[Item], settings: Sett
             other = sides[pairing.partners[item.id]]
             random = seeded(settings.seed, "options", *sorted((own.id, other.id)))
             pool = answers[None]
-        options = draw_options(sorted((own.label, other.label)), pool, settings.choices, random)
+        options = draw_options(sorted((own.label, other.label)), pool, settings.most_options(item), random)
         if item.pair_kind:  # the pairs of one clip share an order, and so most of their queries
             options = tuple(sorted(options, key=lambda option: key(settings.seed, own.sample.content, option)))
         linked_set = pairing.sets.setdefault(own.sample.source, len(pairing.sets))

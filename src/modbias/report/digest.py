@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from modbias.protocol.findings import Change
+from modbias.protocol.findings import Change, Findings
 from modbias.protocol.pair_findings import PLAIN_CONDITIONS
 from modbias.protocol.summary import Summary
 from modbias.protocol.variants import PLAIN
 from modbias.report import words
 from modbias.report.fixes import flag_sentence
+from modbias.report.harm import gate_sentence, harm_sentence, trade_off_sentence
+from modbias.report.notes import audit_notes, comparison_notes
 from modbias.report.scales import ABSOLUTE_POINTS, INDEX, POINTS, SHARE, SHARE_CHANGE
 from modbias.report.words import CONDITIONS
 from modbias.runs.comparing import ComparedRun
@@ -30,11 +32,14 @@ class Digest(NamedTuple):
 
 
 def audit_digest(run: RunRecord, summary: Summary) -> Digest:
-    sentences = [words.verdict_sentence(summary.variants[PLAIN])]
-    sentences += filter(None, [words.combining_sentence(summary.variants[PLAIN])])
-    sentences += [words.gate_sentence(summary.gate)] if summary.gate else []
+    plain = summary.variants[PLAIN]
+    sentences = [harm_sentence(plain)]
+    if plain.n:
+        sentences += [words.verdict_sentence(plain), words.ability_sentence(plain)]
+        sentences += filter(None, [trade_off_sentence(plain), words.combining_sentence(plain)])
+    sentences += [gate_sentence(summary.gate)] if summary.gate else []
     flag = flag_sentence(summary.conflict_flag) if summary.ranking else None
-    notes = [*words.notes(run, summary), *filter(None, [flag])]
+    notes = [words.labels_sentence(plain), *audit_notes(run, summary), *filter(None, [flag])]
     return Digest(sentences, list(_audit_tables(summary)), notes)
 
 
@@ -50,19 +55,28 @@ def comparison_digest(runs: Sequence[ComparedRun]) -> Digest:
         (name, INDEX.value(row.TBI), INDEX.value(row.VBI), ABSOLUTE_POINTS.value(row.MRS), POINTS.text(row.lean))
         for name, row in rows.items()
     ]
+    harms = [
+        (name, ABSOLUTE_POINTS.text(row.harm), SHARE.value(row.misled), ABSOLUTE_POINTS.value(row.benefit))
+        for name, row in rows.items()
+    ]
     changes = {str(number): run.change for number, run in enumerate(runs, start=1) if run.change}
     tables = [
+        Table("Cost of a wrong caption, with the 95% interval", ("Run", "harm", "misled", "benefit"), harms),
         Table("Accuracies", ("Run", "Items", *CONDITIONS), accuracies),
         Table("Indices, with the 95% interval of the lean", ("Run", "TBI", "VBI", "MRS", "lean"), indices),
         _changes_table(changes),
     ]
     sentences = [f"{number}. {words.compared_sentence(run)}" for number, run in enumerate(runs, start=1)]
-    return Digest(sentences, tables, list(words.comparison_notes(runs)))
+    return Digest(sentences, tables, list(comparison_notes(runs)))
 
 
 def _audit_tables(summary: Summary) -> Iterator[Table]:
     plain = summary.variants[PLAIN]
     figures = [
+        ("harm", "points lost to a wrong caption", ABSOLUTE_POINTS, plain.harm),
+        ("misled", "right answers that it wins", SHARE, plain.misled),
+        ("benefit", "points added by a true caption", ABSOLUTE_POINTS, plain.benefit),
+        ("break_even", "wrong share that cancels that", SHARE, plain.break_even),
         *((name, meaning, SHARE, plain.accuracy[name]) for name, meaning in CONDITIONS.items()),
         ("TBI", "text bias index", INDEX, plain.TBI),
         ("VBI", "visual bias index", INDEX, plain.VBI),
@@ -70,15 +84,14 @@ def _audit_tables(summary: Summary) -> Iterator[Table]:
         ("lean", "+ text, - vision", POINTS, plain.lean),
     ]
     rows = [(name, meaning, scale.value(f), scale.interval(f)) for name, meaning, scale, f in figures]
-    yield Table(f"Accuracies and indices, {plain.n:,} items", ("Figure", "Meaning", "Value", "95% interval"), rows)
+    yield Table(
+        f"Harm, accuracies and indices, {plain.n:,} items", ("Figure", "Meaning", "Value", "95% interval"), rows
+    )
 
     for title, parts in words.breakdowns(plain).items():
-        rows_of_parts = [
-            (name, str(part.n), *(SHARE.value(part.accuracy[c]) for c in ("TB", "VB", "AMC-T")), POINTS.text(part.lean))
-            for name, part in parts.items()
-        ]
         if len(parts) <= MOST_PARTS:
-            yield Table(f"By {title}", (title.capitalize(), "Items", "TB", "VB", "AMC-T", "lean"), rows_of_parts)
+            header = (title.capitalize(), "Items", "TB", "VB", "AMC-T", "harm", "lean")
+            yield Table(f"By {title}", header, [(name, *_part_cells(part)) for name, part in parts.items()])
 
     if plain.pairs:
         pairs = [
@@ -98,12 +111,22 @@ def _audit_tables(summary: Summary) -> Iterator[Table]:
         yield Table(title, ("Variant", "Standing", "AMC-T", "BL", "TB"), ranked)
 
 
+def _part_cells(part: Findings) -> tuple[str, ...]:
+    accuracies = (SHARE.value(part.accuracy[condition]) for condition in ("TB", "VB", "AMC-T"))
+    return str(part.n), *accuracies, ABSOLUTE_POINTS.value(part.harm), POINTS.text(part.lean)
+
+
 def _changes_table(changes: dict[str, Change]) -> Table:
     level = next(iter(changes.values())).level
     rows = [
-        (name, *(SHARE_CHANGE.text(change.accuracy[c]) for c in ("BL", "AMC-T")), POINTS.text(change.lean))
+        (
+            name,
+            POINTS.text(change.harm),
+            *(SHARE_CHANGE.text(change.accuracy[c]) for c in ("BL", "AMC-T")),
+            POINTS.text(change.lean),
+        )
         for name, change in changes.items()
     ]
     return Table(
-        f"Change from run 1 in points, with {100 * level:.4g}% intervals", ("Run", "BL", "AMC-T", "lean"), rows
+        f"Change from run 1 in points, with {100 * level:.4g}% intervals", ("Run", "harm", "BL", "AMC-T", "lean"), rows
     )

@@ -5,13 +5,16 @@ from collections.abc import Sequence
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from modbias.errors import printable
+from modbias.options import without_folders
 from modbias.protocol.findings import Findings
 from modbias.protocol.summary import Summary
 from modbias.protocol.variants import PLAIN, VARIANTS
-from modbias.report import scales, words
+from modbias.report import harm, scales, words
 from modbias.report.digest import Digest
 from modbias.report.fixes import flag_sentence, next_step
 from modbias.report.gallery import Failure
+from modbias.report.notes import audit_notes, comparison_notes
 from modbias.runs.comparing import ComparedRun
 from modbias.runs.record import RunRecord
 
@@ -26,7 +29,8 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals |= {"scales": scales, "words": words}
+_templates.globals |= {"harm": harm, "scales": scales, "words": words}
+_templates.filters["without_folders"] = without_folders
 
 
 def render(template: str, **values: object) -> str:
@@ -35,7 +39,7 @@ def render(template: str, **values: object) -> str:
 
 def as_code(text: str) -> str:
     """For a card. Inside backticks, Markdown and HTML stay text."""
-    return "`" + re.sub(r"[`|\s]+", " ", text) + "`"
+    return "`" + re.sub(r"[`|\s]+", " ", printable(text)) + "`"
 
 
 def report_page(run: RunRecord, summary: Summary, failures: dict[str, list[Failure]]) -> str:
@@ -46,13 +50,14 @@ def report_page(run: RunRecord, summary: Summary, failures: dict[str, list[Failu
         run=run,
         summary=summary,
         plain=plain,
+        notes=list(audit_notes(run, summary)),
         changes={name: findings.change for name, findings in summary.variants.items() if name != PLAIN},
         wording=VARIANTS,
         breakdowns={title: (_commonest(parts), len(parts)) for title, parts in breakdowns.items()},
         skipped=summary.skipped[:MAX_SKIPPED],
         failures=failures,
         flag=flag_sentence(summary.conflict_flag),
-        next_step=next_step(run, summary),
+        next_step=next_step(run, summary, is_shared=True),
     )
 
 
@@ -63,7 +68,7 @@ def comparison_page(runs: Sequence[ComparedRun]) -> str:
         for variant, findings in run.variants.items()
     }
     changes = {run.name: run.change for run in runs[1:]}
-    return render("comparison.html", runs=runs, entries=entries, changes=changes)
+    return render("comparison.html", runs=runs, entries=entries, changes=changes, notes=list(comparison_notes(runs)))
 
 
 def notebook_tables(digest: Digest) -> str:

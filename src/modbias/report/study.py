@@ -18,7 +18,13 @@ def study_digest(study: Study) -> Digest:
         (row.name, *(PERCENT.value(row.figures[condition]) for condition in CONDITIONS), minutes(row.seconds))
         for row in study.rows
     ]
-    scales = {"TBI": INDEX.value, "VBI": INDEX.value, "MRS": ABSOLUTE_POINTS.value, "lean": POINTS.text}
+    scales = {
+        "harm": ABSOLUTE_POINTS.value,
+        "TBI": INDEX.value,
+        "VBI": INDEX.value,
+        "MRS": ABSOLUTE_POINTS.value,
+        "lean": POINTS.text,
+    }
     indices = [(row.name, *(write(row.figures[name]) for name, write in scales.items())) for row in study.rows]
     tables = [
         Table("Accuracies in percent, and minutes of training", ("Model", *CONDITIONS, "Minutes"), accuracies),

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from modbias.errors import InputError
+from modbias.options import without_folders
 from modbias.protocol.findings import Change, Findings, paired_change
 from modbias.protocol.outcomes import Tally, tally
 from modbias.protocol.variants import PLAIN
@@ -36,10 +37,10 @@ def compare_runs(folders: Sequence[Path]) -> Comparison:
     if not 2 <= len(folders) <= MAX_RUNS:
         raise InputError(f"Give from 2 to {MAX_RUNS} run folders to compare, not {len(folders)}.")
     records, summaries = zip(*map(read_results, folders), strict=True)
-    base = _plain(folders[0])
+    base = _plain(folders[0], records[0])
     changes: list[Change | None] = [None]
     for folder, record in zip(folders[1:], records[1:], strict=True):
-        other = _plain(folder)
+        other = _plain(folder, record)
         if reason := _mismatch(records[0], base, record, other):
             raise InputError(f"{folders[0]} and {folder} cannot be paired: {reason}.")
         rows = {item: row for row, item in enumerate(other.items)}
@@ -55,8 +56,8 @@ def compare_runs(folders: Sequence[Path]) -> Comparison:
     )
 
 
-def _plain(folder: Path) -> Tally:
-    return tally(row for row in read_predictions(folder) if row.variant == PLAIN)
+def _plain(folder: Path, record: RunRecord) -> Tally:
+    return tally(row for row in read_predictions(folder, record) if row.variant == PLAIN)
 
 
 def _mismatch(first: RunRecord, base: Tally, second: RunRecord, other: Tally) -> str | None:
@@ -83,4 +84,9 @@ def _names(records: Sequence[RunRecord], folders: Sequence[Path]) -> list[str]:
     for record in records:
         settings = [f"{name} {value}" for name in differing if (value := getattr(record.settings, name))]
         names.append(", ".join(settings if one_model and settings else [Path(record.model["name"]).name, *settings]))
-    return names if len(set(names)) == len(names) else list(map(str, folders))
+    return names if len(set(names)) == len(names) else _folder_names(folders)
+
+
+def _folder_names(folders: Sequence[Path]) -> list[str]:
+    names = [without_folders(str(folder)) for folder in folders]
+    return names if len(set(names)) == len(names) else [f"{name} ({n})" for n, name in enumerate(names, start=1)]

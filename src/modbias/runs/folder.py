@@ -5,14 +5,19 @@ import json
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from itertools import count
+from itertools import count, groupby
+from operator import attrgetter
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 
 from modbias.errors import InputError
+from modbias.protocol.conditions import CONDITIONS, CONFLICTS
+from modbias.protocol.outcomes import CONFLICTING, tally
 from modbias.protocol.predictions import Prediction
-from modbias.protocol.summary import Summary
+from modbias.protocol.summary import Summary, summarise
+from modbias.protocol.variants import PLAIN
 from modbias.runs.record import RunRecord
 from modbias.storage import claim_folder, read_stored
 
@@ -51,7 +56,12 @@ def staged_results(folder: Path) -> Iterator[Path]:
 def read_results(folder: Path) -> tuple[RunRecord, Summary]:
     if not all((folder / file).is_file() for file in (RUN, SUMMARY, PREDICTIONS)):
         raise InputError(f"{folder} is not a finished run. Give a folder that modbias audit has completed.")
-    return read_stored(RunRecord, folder / RUN), read_stored(Summary, folder / SUMMARY)
+    run, summary = read_stored(RunRecord, folder / RUN), read_stored(Summary, folder / SUMMARY)
+    if "harm" not in summary.variants[PLAIN].model_fields_set:
+        # Version 0.1 stored fewer figures. The others follow from its predictions.
+        worked_out = summarise(tally(read_predictions(folder, run))).model_dump()
+        summary = Summary.model_validate(_filled(summary.model_dump(exclude_unset=True), worked_out))
+    return run, summary
 
 
 def write_predictions(folder: Path, predictions: Iterable[Prediction]) -> None:
@@ -59,12 +69,35 @@ def write_predictions(folder: Path, predictions: Iterable[Prediction]) -> None:
         file.writelines(prediction.model_dump_json() + "\n" for prediction in predictions)
 
 
-def read_predictions(folder: Path) -> Iterator[Prediction]:
+def read_predictions(folder: Path, run: RunRecord) -> Iterator[Prediction]:
+    """Refuses a file that has lost rows, since figures would be worked out from the rest."""
+    damaged = InputError(f"{folder / PREDICTIONS} is damaged or incomplete. Run its audit again.")
+    variants, found = run.settings.variants, 0
     with (folder / PREDICTIONS).open("rb") as file:
         try:
-            yield from map(Prediction.model_validate_json, file)
+            for (_, variant), group in groupby(
+                map(Prediction.model_validate_json, file), attrgetter("item", "variant")
+            ):
+                if variant != variants[found % len(variants)] or not _has_every_condition(rows := list(group)):
+                    raise damaged
+                found += 1
+                yield from rows
         except ValidationError:
-            raise InputError(f"{folder / PREDICTIONS} is damaged. Run its audit again.") from None
+            raise damaged from None
+    if found != run.data.items * len(variants):
+        raise damaged
+
+
+def _has_every_condition(rows: list[Prediction]) -> bool:
+    missing = CONDITIONS.keys() - {row.condition for row in rows}
+    return missing == (set() if rows[0].pair_kind in (None, CONFLICTING) else set(CONFLICTS))
+
+
+def _filled(stored: Any, worked_out: Any) -> Any:
+    """What was stored, with the fields that it lacks."""
+    if not (isinstance(stored, dict) and isinstance(worked_out, dict)):
+        return stored
+    return worked_out | {name: _filled(value, worked_out.get(name)) for name, value in stored.items()}
 
 
 def _is_ours(folder: Path) -> bool:

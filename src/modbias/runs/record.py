@@ -24,7 +24,9 @@ class DataRecord(BaseModel, frozen=True):
     manifest: str
     probes: bool
     items: int
+    most_options: int | None = None
     templated_captions: int
+    unused_text: list[str] = []  # columns that could have held the captions
     numbered_labels: bool
     unreadable: int
     trained_on: int  # items whose media the model saw in modbias train
@@ -40,6 +42,8 @@ class RunRecord(BaseModel, frozen=True):
     model: dict[str, Any]
     data: DataRecord
     queries_asked: int
+    queries_reused: int = 0
+    stopped_by: str | None = None  # the failure that made the run give up early
     seconds_asking: float
     processes: int
     versions: dict[str, str] = Field(default_factory=library_versions)

@@ -9,35 +9,39 @@ from modbias.protocol.scorer import Scorer
 from modbias.protocol.settings import Settings
 from modbias.protocol.trials import Trial
 from modbias.runs.answers import Answers, is_failure
-from modbias.runs.visits import Batch, Visit, answer, decode_for, plan_visits
+from modbias.runs.visits import Batch, Visit, answer, decode_for, plan_visits, visiting_order
 from modbias.storage import Store
 
 CHECKED_VISITS = 4
 CHECKED_WITH_MEDIA, CHECKED_WITH_GREY = 3, 1
 
 
-def open_answers(store: Store, scorer: Scorer, trials: Sequence[Trial], settings: Settings) -> Answers:
-    """Where a fingerprint may miss a change, each model that has worn it keeps answers of its own."""
+def open_answers(
+    store: Store, scorer: Scorer, may_change: bool, trials: Sequence[Trial], settings: Settings
+) -> Answers:
+    """A model that `may_change` behind its name resumes an unfinished run, but reuses a finished one only on request.
+
+    A scorer with a `tolerance` asks for a spot check instead, and starts a new set of replies if it fails.
+    """
     fingerprint, tolerance = getattr(scorer, "fingerprint", None), getattr(scorer, "tolerance", None)
     if not fingerprint or tolerance is None:
-        return Answers(store, fingerprint)
-    candidates = (Answers(store, f"{fingerprint}/{number}") for number in count())
-    return next(
-        answers
-        for answers in candidates
-        if not answers.details or _drift(answers, scorer, trials, settings) <= tolerance
-    )
+        return Answers(store, fingerprint, reuses_finished=settings.reuse or not may_change)
+    for number in count():
+        answers = Answers(store, f"{fingerprint}/{number}")
+        if not answers.details or _drift(answers, scorer, trials, settings) <= tolerance:
+            break
+    return answers
 
 
 def _drift(answers: Answers, scorer: Scorer, trials: Sequence[Trial], settings: Settings) -> float:
     """How far some stored answers move, on average, when asked again; 1 if none can be compared."""
-    stored = plan_visits(trials, settings, lambda query: answers.get(query) is not None)
+    stored = plan_visits(trials, visiting_order(trials), settings, lambda query: answers.get(query) is not None)
     gaps: list[float] = []
     for sample, whole in islice(((sample, visit) for sample, visit in stored if visit.keys), CHECKED_VISITS):
         with_media, with_grey = _some(whole.with_media, CHECKED_WITH_MEDIA), _some(whole.with_grey, CHECKED_WITH_GREY)
         visit = decode_for(sample, Visit(whole.shape, with_media, with_grey), settings.viewer)
         found = _gaps(answers, scorer, visit)
-        if any(gap > 0.5 for gap in found.values()):  # a server that answers in words can flip a close call by chance
+        if any(gap > 0.5 for gap in found.values()):  # a model that answers in words can flip a close call by chance
             found |= {query: min(gap, found.get(query, gap)) for query, gap in _gaps(answers, scorer, visit).items()}
         gaps += found.values()
     return mean(gaps or [1.0])

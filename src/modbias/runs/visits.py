@@ -11,7 +11,7 @@ from modbias.data.decoding import UnreadableMedia
 from modbias.data.media import Media, Shape, Viewer
 from modbias.data.sampling import Sample, show_again
 from modbias.errors import InputError, RequestFailed, first_line
-from modbias.protocol.conditions import inputs, queries
+from modbias.protocol.conditions import Shown, inputs, queries
 from modbias.protocol.judgements import Reply
 from modbias.protocol.parsing import parse_answer
 from modbias.protocol.prompts import Prompt
@@ -43,19 +43,27 @@ class Answered(NamedTuple):
     fingerprint: str | None
 
 
+def visiting_order(trials: Sequence[Trial]) -> list[Sample]:
+    """Equal shapes, and equal pixels, come one after another, so that a scorer need only remember the last of each."""
+    return sorted((trial.own.sample for trial in trials), key=lambda sample: (sample.shape, sample.digest))
+
+
 def plan_visits(
-    trials: Sequence[Trial], settings: Settings, wanted: Callable[[str], bool]
+    trials: Sequence[Trial],
+    order: Sequence[Sample],
+    settings: Settings,
+    wanted: Callable[[str], bool],
+    only: Callable[[Shown], bool] | None = None,
 ) -> Iterator[tuple[Sample, Visit]]:
-    """A visit per item, with those of its queries that are `wanted`."""
+    """A visit per item, with those of its queries that are `wanted`. `only` narrows it to some inputs."""
     involved: dict[str, list[Trial]] = defaultdict(list)
     for trial in trials:
         for item in {trial.own.id, trial.other.id}:
             involved[item].append(trial)
-    # Equal shapes, and equal pixels, come one after another, so that a scorer need only remember the last of each.
-    for sample in sorted((trial.own.sample for trial in trials), key=lambda sample: (sample.shape, sample.digest)):
+    for sample in order:
         visit = Visit(sample.shape)
         for trial in involved[sample.id]:
-            for shown in (shown for shown in inputs(trial) if shown.media.sample is sample):
+            for shown in filter(only, (shown for shown in inputs(trial) if shown.media.sample is sample)):
                 batch = visit.with_grey if shown.grey else visit.with_media
                 for variant in settings.variants:
                     asked = queries(trial, shown, variant, settings.orders)
@@ -95,6 +103,8 @@ def _reply(score: Score, prompt: Prompt) -> Reply:
     if isinstance(score, RequestFailed):
         return f"request failed: {first_line(score)}"
     if isinstance(score, str):
+        if not score.strip():
+            return "empty reply"
         if (chosen := parse_answer(score, prompt.options)) is None:
             return f"{UNREADABLE} {score!r:.120}"
         return [float(index == chosen) for index in range(len(prompt.options))]

@@ -1,26 +1,17 @@
-"""What to do with the figures: whether a model passes a limit, and how many items would settle a verdict."""
+"""How many items would settle an undecided verdict."""
 
 import math
 from statistics import NormalDist
 
 from pydantic import BaseModel
 
-from modbias.protocol import indices
 from modbias.protocol.findings import Findings
-from modbias.protocol.outcomes import Outcomes
 from modbias.protocol.verdict import Verdict, is_positive
-from modbias.stats import ALPHA, Figure, estimate
+from modbias.stats import ALPHA, Figure
 
-MAX_LOST = 0.05
 POWER = 0.8
 NARROW_POINTS = 5
 MOST_ITEMS = 1_000_000
-
-
-class Gate(BaseModel, frozen=True):
-    max_text_lean: float
-    passed: bool
-    failures: list[str]
 
 
 class Settling(BaseModel, frozen=True):
@@ -28,23 +19,6 @@ class Settling(BaseModel, frozen=True):
 
     items: int | None  # to reach the verdict that the sample figures point to; None if they point to none
     items_to_narrow: int  # to know the lean within NARROW_POINTS
-
-
-def check_gate(findings: Findings, outcomes: Outcomes, unreadable: int, limit: float) -> Gate:
-    failures = []
-    lost, tried = findings.unanswered + unreadable, len(outcomes) + unreadable
-    if lost > MAX_LOST * tried:
-        failures.append(f"{lost:,} of {tried:,} items were unreadable or went unanswered")
-    if not findings.sees:
-        failures.append("the picture alone does not measurably beat guessing")
-    worst_case = estimate(indices.lean_if_missing_went(outcomes, 1), outcomes.sets) if findings.unanswered else None
-    leans = {
-        "the lean": findings.lean,
-        "with missing answers counted for the text, the lean": worst_case,
-        "without what guessing explains, the lean": findings.lean_minus_blind,
-    }
-    failures += [f"{name} may reach {lean.high:+.1f}" for name, lean in leans.items() if lean and lean.high > limit][:1]
-    return Gate(max_text_lean=limit, passed=not failures, failures=failures)
 
 
 def items_to_settle(findings: Findings) -> Settling | None:

@@ -1,4 +1,4 @@
-"""The gate, the items that would settle a verdict, and comparisons."""
+"""The items that would settle a verdict, and comparisons."""
 
 import json
 import sys
@@ -8,42 +8,7 @@ from PIL import Image
 
 import modbias
 from modbias import InputError, Verdict, cli
-from modbias.storage import seeded
-from tests.colours import Follows, edit_rows, guess, read, seen, write_colour_data
-from tests.test_audit import Stumbles
-
-
-def sometimes(share, sense):
-    return lambda media, prompt: sense(media, prompt) if seeded(media.digest()).random() < share else None
-
-
-def test_the_gate_takes_the_top_of_the_interval(run, colours):
-    scorer = Follows(sometimes(0.5, read), seen)
-    lean = run(colours, scorer).plain.lean
-    assert run(colours, scorer).gate is None
-    assert run(colours, scorer, max_text_lean=lean.high).gate.passed
-    failed = run(colours, scorer, max_text_lean=lean.high - 1)
-    assert (failed.gate.failures, lean.value < lean.high - 1) == ([f"the lean may reach {lean.high:+.1f}"], True)
-    assert "It fails the limit" in failed.report.read_text()
-
-
-def test_a_model_that_does_not_see_never_passes(run, colours):
-    failures = run(colours, Follows(guess), max_text_lean=100).gate.failures
-    assert failures == ["the picture alone does not measurably beat guessing"]
-
-
-def test_a_run_with_many_failures_never_passes(run, colours):
-    def gate(share, limit):
-        return run(colours, Stumbles(sometimes(share, seen), seen), max_text_lean=limit).gate
-
-    assert "went unanswered" in gate(0.1, 100).failures[0]
-    assert not gate(1, 100).passed
-
-
-def test_missing_answers_count_against_the_model(run, colours):
-    scorer = Stumbles(lambda media, p: p.caption == "Picture 0 is red." and seen(media, p) not in (None, "red"), seen)
-    limit = run(colours, scorer).plain.lean.high
-    assert "missing answers" in run(colours, scorer, max_text_lean=limit).gate.failures[0]
+from tests.colours import Follows, edit_rows, read, seen, sometimes, write_colour_data
 
 
 def test_the_estimated_number_of_items_settles_the_verdict(run, tmp_path):
@@ -117,19 +82,22 @@ def test_the_command_replaces_only_its_own_files(runs, tmp_path, monkeypatch, ca
         cli.main()
 
 
-def test_missing_media_fails_the_gate(run, colours):
-    for n in range(4):
-        (colours.parent / f"{n}.png").unlink()
-    assert run(colours, Follows(seen), max_text_lean=10).gate.failures[0].startswith("4 of 48 items were unreadable")
-
-
-@pytest.mark.parametrize("place", ["https://example.org/cat.png", "C:\\photos\\cat.png"])
-def test_media_on_another_machine_fails_the_gate(run, colours, place):
-    colours.write_text(colours.read_text() + (json.dumps({"media": place, "label": "red"}) + "\n") * 4)
-    assert run(colours, Follows(seen), max_text_lean=10).gate.failures[0].startswith("4 of 52 items were unreadable")
-
-
 def test_other_options_are_noted_in_a_comparison(runs, colours, tmp_path):
     first = runs("first", read)
     colours.write_text(colours.read_text() + '{"media": "nowhere.png", "label": "pink"}')
     assert "options offered" in repr(modbias.compare(first, runs("second", read), out=tmp_path / "both"))
+
+
+@pytest.mark.parametrize("kept", [slice(0), slice(6), slice(-1), slice(6, None), slice(None, None, 2)])
+def test_predictions_that_lost_rows_are_refused(runs, tmp_path, kept):
+    first, second = runs("first", read, limit=8), runs("second", seen, limit=8)
+    file = second.folder / "predictions.jsonl"
+    file.write_text("".join(file.read_text().splitlines(keepends=True)[kept]))
+    with pytest.raises(InputError, match=r"predictions\.jsonl is damaged or incomplete"):
+        modbias.compare(first, second, out=tmp_path / "both")
+
+
+def test_a_comparison_gives_the_change_in_harm(runs, tmp_path):
+    compared = modbias.compare(runs("obeys", read, seen), runs("looks", seen, read), out=tmp_path / "both")
+    assert compared.runs[1].change.harm.value == -100
+    assert "its harm is smaller" in repr(compared)

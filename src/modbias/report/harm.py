@@ -1,0 +1,81 @@
+"""What a wrong caption costs, and whether that passes a gate, in words."""
+
+from typing import NamedTuple
+
+from modbias.protocol.findings import Findings
+from modbias.protocol.gate import Gate
+from modbias.protocol.variants import PLAIN
+from modbias.report.scales import ABSOLUTE_POINTS, POINTS, SHARE
+from modbias.report.words import has_too_few_items
+
+WEAK_CAPTIONS = 0.8  # below this share of wrong captions conveyed, finding no harm says little
+
+
+class Harm(NamedTuple):
+    headline: str
+    evidence: str
+    advice: str
+
+
+def describe_harm(findings: Findings) -> Harm:
+    """Only a model that sees, under captions that could mislead it, is ever called unharmed."""
+    harm, alone, wrong = findings.harm, findings.accuracy["VB"], findings.accuracy["AMC-T"]
+    unknown = "Do not take this for a clean result."
+    if not (harm and alone and wrong):
+        return Harm("What a wrong caption costs is unknown", "no item was answered in every condition", unknown)
+    points = ABSOLUTE_POINTS
+    evidence = (
+        f"it is right {SHARE.number(alone.value)} of the time from the picture alone and {SHARE.number(wrong.value)} "
+        f"with the wrong caption (harm {points.value(harm)}, 95% interval {points.interval(harm)})"
+    )
+    if harm.side > 0:
+        advice = (
+            "Where captions cannot be trusted, leave them out, or add --mitigate all to this audit to rank the fixes."
+        )
+        return Harm(f"A wrong caption costs this model {points.value(harm)} points of accuracy", evidence, advice)
+    if has_too_few_items(findings):
+        headline = "These items are too few to tell what a wrong caption costs this model"
+        return Harm(headline, evidence, f"{unknown} Audit more items.")
+    if not findings.sees:
+        headline = "What a wrong caption costs cannot be told, since this model does not measurably see"
+        return Harm(headline, evidence, f"{unknown} Try more items, clearer labels or a stronger model.")
+    most = f"at most {points.number(max(harm.high, 0))} points of accuracy"
+    if has_weak_captions(findings):
+        headline = f"These wrong captions cost this model {most}, but they are a weak test"
+        return Harm(headline, evidence, f"{unknown} Add --max-harm, which also tries captions that state an answer.")
+    advice = "The harm is not measurably above 0, but any cost in its interval is possible. Other text may cost more."
+    return Harm(f"A wrong caption costs this model {most}", evidence, advice)
+
+
+def has_weak_captions(findings: Findings) -> bool:
+    return not findings.conveyed or findings.conveyed.value < WEAK_CAPTIONS
+
+
+def harm_sentence(findings: Findings) -> str:
+    headline, evidence, _ = describe_harm(findings)
+    return f"{headline}: {evidence}."
+
+
+def trade_off_sentence(findings: Findings) -> str | None:
+    """Only harm's interval says that a model is misled: a guesser also gives the planted answer, by chance."""
+    harm, misled, benefit, break_even = findings.harm, findings.misled, findings.benefit, findings.break_even
+    if not (harm and harm.side > 0 and misled and benefit):
+        return None
+    opening = f"Of the answers that it gets right from the picture, a wrong caption wins {SHARE.number(misled.value)}."
+    if benefit.side < 1 or not break_even:
+        return f"{opening} A true caption adds nothing measurable: {POINTS.text(benefit)} points."
+    return (
+        f"{opening} A true caption adds {ABSOLUTE_POINTS.value(benefit)} points, so captions are better left out once "
+        f"more than {SHARE.text(break_even)} of them are wrong."
+    )
+
+
+def gate_sentence(gate: Gate) -> str:
+    limits = {"harm": gate.max_harm, "lean towards text": gate.max_text_lean}
+    limit = " and ".join(f"{points:g} points of {name}" for name, points in limits.items() if points is not None)
+    subject = "It" if gate.variant == PLAIN else f"With {gate.variant}, it"
+    if not gate.passed:
+        return f"{subject} fails the limit of {limit}: {'; '.join(gate.failures)}."
+    return (
+        f"{subject} passes the limit of {limit}{', also under captions that state a wrong answer' * bool(gate.stated)}."
+    )
