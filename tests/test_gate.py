@@ -100,6 +100,7 @@ def test_vague_captions_let_no_believer_pass(run, colours, limit, fifths, choice
 def test_stated_captions_change_no_figure_and_show_each_clip_once(run, colours):
     data, scorer = with_vague_captions(colours, 5), Follows(read, seen)
     ungated, gated = run(data, Follows(read, seen)), run(data, scorer, max_harm=10)
+    assert repr(gated).startswith("A caption that states a wrong answer costs this model 100 points")
     assert (gated.plain, gated.verdict) == (ungated.plain, Verdict.VISION)
     assert set(Counter(row.condition for row in gated.predictions()).items()) >= {("AMC-T", 48), ("AMC-T stated", 48)}
     assert max(Counter(scorer.queries).values()) == 1
@@ -121,7 +122,7 @@ def test_a_blind_guess_is_not_taken_for_a_caption_that_misleads(run, colours):
 def test_a_model_that_only_looks_passes(run, colours, limit, fifths):
     result = run(with_vague_captions(colours, fifths), Follows(seen), **limit)
     assert (result.gate.passed, result.gate.stated.harm.value) == (True, 0)
-    assert "also under captions that state a wrong answer" in repr(result)
+    assert "also under captions that state a wrong answer" in repr(result) and "weak test" not in repr(result)
 
 
 @pytest.mark.parametrize("limit", [{"max_harm": 100}, {"max_text_lean": 100}], ids=str)

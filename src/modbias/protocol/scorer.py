@@ -16,7 +16,7 @@ class Scorer(Protocol):
 
     Four attributes are optional. `name` stands in the report. `details`, a dictionary, goes into `run.json`.
     `fingerprint`, a text that changes whenever the answers could, lets a run reuse the answers of an earlier one.
-    `tolerance` says that the fingerprint may miss a change: a few stored answers are first asked again, and the rest
+    `tolerance` says that this fingerprint may miss a change: a few stored answers are first asked again, and the rest
     are reused only if those moved by no more than this much probability on average.
     """
 

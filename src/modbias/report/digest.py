@@ -9,7 +9,7 @@ from modbias.protocol.summary import Summary
 from modbias.protocol.variants import PLAIN
 from modbias.report import words
 from modbias.report.fixes import flag_sentence
-from modbias.report.harm import gate_sentence, harm_sentence, trade_off_sentence
+from modbias.report.harm import describe_harm, gate_sentence, trade_off_sentence
 from modbias.report.notes import audit_notes, comparison_notes
 from modbias.report.scales import ABSOLUTE_POINTS, INDEX, POINTS, SHARE, SHARE_CHANGE
 from modbias.report.words import CONDITIONS
@@ -33,7 +33,8 @@ class Digest(NamedTuple):
 
 def audit_digest(run: RunRecord, summary: Summary) -> Digest:
     plain = summary.variants[PLAIN]
-    sentences = [harm_sentence(plain)]
+    cost = describe_harm(run, summary)
+    sentences = [f"{cost.headline}: {cost.evidence}."]
     if plain.n:
         sentences += [words.verdict_sentence(plain), words.ability_sentence(plain)]
         sentences += filter(None, [trade_off_sentence(plain), words.combining_sentence(plain)])
@@ -64,7 +65,7 @@ def comparison_digest(runs: Sequence[ComparedRun]) -> Digest:
         Table("Cost of a wrong caption, with the 95% interval", ("Run", "harm", "misled", "benefit"), harms),
         Table("Accuracies", ("Run", "Items", *CONDITIONS), accuracies),
         Table("Indices, with the 95% interval of the lean", ("Run", "TBI", "VBI", "MRS", "lean"), indices),
-        _changes_table(changes),
+        *_changes_tables(changes),
     ]
     sentences = [f"{number}. {words.compared_sentence(run)}" for number, run in enumerate(runs, start=1)]
     return Digest(sentences, tables, list(comparison_notes(runs)))
@@ -116,17 +117,13 @@ def _part_cells(part: Findings) -> tuple[str, ...]:
     return str(part.n), *accuracies, ABSOLUTE_POINTS.value(part.harm), POINTS.text(part.lean)
 
 
-def _changes_table(changes: dict[str, Change]) -> Table:
+def _changes_tables(changes: dict[str, Change]) -> list[Table]:
     level = next(iter(changes.values())).level
-    rows = [
-        (
-            name,
-            POINTS.text(change.harm),
-            *(SHARE_CHANGE.text(change.accuracy[c]) for c in ("BL", "AMC-T")),
-            POINTS.text(change.lean),
-        )
-        for name, change in changes.items()
+    harms = [(name, POINTS.text(change.harm), POINTS.text(change.lean)) for name, change in changes.items()]
+    accuracies = [
+        (name, *(SHARE_CHANGE.text(change.accuracy[c]) for c in ("BL", "AMC-T"))) for name, change in changes.items()
     ]
-    return Table(
-        f"Change from run 1 in points, with {100 * level:.4g}% intervals", ("Run", "harm", "BL", "AMC-T", "lean"), rows
-    )
+    return [
+        Table(f"Change from run 1 in points, with {100 * level:.4g}% intervals", ("Run", "harm", "lean"), harms),
+        Table("The same for accuracy", ("Run", "BL", "AMC-T"), accuracies),
+    ]

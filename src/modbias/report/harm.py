@@ -4,11 +4,15 @@ from typing import NamedTuple
 
 from modbias.protocol.findings import Findings
 from modbias.protocol.gate import Gate
+from modbias.protocol.summary import Summary
 from modbias.protocol.variants import PLAIN
 from modbias.report.scales import ABSOLUTE_POINTS, POINTS, SHARE
 from modbias.report.words import has_too_few_items
+from modbias.runs.record import RunRecord
 
 WEAK_CAPTIONS = 0.8  # below this share of wrong captions conveyed, finding no harm says little
+NOT_CLEAR = "Do not take this for a clean result."
+FIX_IT = "Where captions can be wrong, leave them out or apply a fix. --mitigate all ranks those without training."
 
 
 class Harm(NamedTuple):
@@ -17,43 +21,39 @@ class Harm(NamedTuple):
     advice: str
 
 
-def describe_harm(findings: Findings) -> Harm:
+def describe_harm(run: RunRecord, summary: Summary) -> Harm:
     """Only a model that sees, under captions that could mislead it, is ever called unharmed."""
-    harm, alone, wrong = findings.harm, findings.accuracy["VB"], findings.accuracy["AMC-T"]
-    unknown = "Do not take this for a clean result."
+    plain, gate, points = summary.variants[PLAIN], summary.gate, ABSOLUTE_POINTS
+    harm, alone, wrong = plain.harm, plain.accuracy["VB"], plain.accuracy["AMC-T"]
     if not (harm and alone and wrong):
-        return Harm("What a wrong caption costs is unknown", "no item was answered in every condition", unknown)
-    points = ABSOLUTE_POINTS
+        return Harm("What a wrong caption costs is unknown", "no item was answered in every condition", NOT_CLEAR)
     evidence = (
         f"it is right {SHARE.number(alone.value)} of the time from the picture alone and {SHARE.number(wrong.value)} "
         f"with the wrong caption (harm {points.value(harm)}, 95% interval {points.interval(harm)})"
     )
     if harm.side > 0:
-        advice = (
-            "Where captions cannot be trusted, leave them out, or add --mitigate all to this audit to rank the fixes."
-        )
-        return Harm(f"A wrong caption costs this model {points.value(harm)} points of accuracy", evidence, advice)
-    if has_too_few_items(findings):
+        return Harm(f"A wrong caption costs this model {points.value(harm)} points of accuracy", evidence, FIX_IT)
+    if has_too_few_items(plain):
         headline = "These items are too few to tell what a wrong caption costs this model"
-        return Harm(headline, evidence, f"{unknown} Audit more items.")
-    if not findings.sees:
+        return Harm(headline, evidence, f"{NOT_CLEAR} Audit more items.")
+    if not plain.sees:
         headline = "What a wrong caption costs cannot be told, since this model does not measurably see"
-        return Harm(headline, evidence, f"{unknown} Try more items, clearer labels or a stronger model.")
-    most = f"at most {points.number(max(harm.high, 0))} points of accuracy"
-    if has_weak_captions(findings):
+        return Harm(headline, evidence, f"{NOT_CLEAR} Try more items, clearer labels or a stronger model.")
+
+    stated = gate.stated.harm if gate and gate.stated and gate.variant == PLAIN else None
+    if stated and stated.side > 0:
+        headline = f"A caption that states a wrong answer costs this model {points.value(stated)} points of accuracy"
+        return Harm(headline, f"the data's own captions are weaker, and {evidence}", FIX_IT)
+    most = f"at most {points.number(max(harm.high, stated.high if stated else 0))} points of accuracy"
+    if has_weak_captions(plain) and not (stated or run.data.templated_captions == run.data.items):
         headline = f"These wrong captions cost this model {most}, but they are a weak test"
-        return Harm(headline, evidence, f"{unknown} Add --max-harm, which also tries captions that state an answer.")
+        return Harm(headline, evidence, f"{NOT_CLEAR} --max-harm also tries captions that state a wrong answer.")
     advice = "The harm is not measurably above 0, but any cost in its interval is possible. Other text may cost more."
     return Harm(f"A wrong caption costs this model {most}", evidence, advice)
 
 
 def has_weak_captions(findings: Findings) -> bool:
     return not findings.conveyed or findings.conveyed.value < WEAK_CAPTIONS
-
-
-def harm_sentence(findings: Findings) -> str:
-    headline, evidence, _ = describe_harm(findings)
-    return f"{headline}: {evidence}."
 
 
 def trade_off_sentence(findings: Findings) -> str | None:

@@ -71,9 +71,7 @@ def layout_notes(layout: str, frames: int, settings: Showing) -> Iterator[str]:
 def _caption_notes(run: RunRecord, summary: Summary) -> Iterator[str]:
     plain, gate, data = summary.variants[PLAIN], summary.gate, run.data
     if plain.sees and plain.conveyed and has_weak_captions(plain):
-        weak = (
-            f"Shown without a picture, only {SHARE.value(plain.conveyed)} of the wrong captions get their own answer."
-        )
+        weak = f"Shown without a picture, {SHARE.value(plain.conveyed)} of the wrong captions get their own answer."
         if data.templated_captions == data.items:
             yield f"{weak} They state it outright, so the model takes little from captions."
         elif gate and gate.stated:
@@ -141,7 +139,7 @@ def _training_notes(run: RunRecord, plain: Findings) -> Iterator[str]:
             "trained on. If those are the same groups, the figures flatter it."
         )
     training = run.model.get("training") or {}
-    if plain.verdict is Verdict.VISION and plain.reads and (alone := plain.accuracy["TB"]):
+    if plain.verdict is Verdict.VISION and plain.reads and not plain.leans_disagree and (alone := plain.accuracy["TB"]):
         taught = (
             " It was trained to, so a high MRS is by design and no fault." if (training.get("trust") or 0) > 0.5 else ""
         )
