@@ -17,7 +17,18 @@ from modbias.models.prefix_tree import Pack, pack_tree
 from modbias.protocol.prompts import rotations, write_prompt
 from modbias.protocol.settings import Settings
 from modbias.protocol.variants import VARIANTS
-from tests.tiny_models import blip, gemma, llama_vision, llava, qwen, smolvlm, video_llama, video_llava
+from tests.tiny_models import (
+    blip,
+    gemma,
+    lfm,
+    llama_vision,
+    llava,
+    qwen,
+    qwen_hybrid,
+    smolvlm,
+    video_llama,
+    video_llava,
+)
 
 PROMPTS = [
     write_prompt(caption, "Which?", options, VARIANTS[variant])
@@ -130,6 +141,16 @@ def test_prompts_past_a_sliding_window_fall_back():
     scorer = scorer_for(partial(gemma, window=120))
     np.testing.assert_allclose(log_probs(scorer), log_probs(scorer_for(partial(gemma, window=120), "plain")), atol=1e-4)
     assert (scorer.details["engine"], list(scorer.rejected)) == ("copied-prefix", ["tree"])
+
+
+@pytest.mark.parametrize("build", [lfm, qwen_hybrid])
+def test_layers_that_ignore_the_mask_get_no_tree_even_if_the_check_would_pass(build, monkeypatch):
+    monkeypatch.setitem(engines.TOLERANCES, torch.float32, np.inf)
+    scorer = scorer_for(build)
+    exact = log_probs(scorer_for(build, "plain"), CLIPS[:2])
+    np.testing.assert_allclose(log_probs(scorer, CLIPS[:2]), exact, atol=1e-4)
+    assert (scorer.details["engine"], list(scorer.rejected)) == ("copied-prefix", ["tree"])
+    assert "carry one branch" in scorer.rejected["tree"]
 
 
 def test_the_check_catches_a_mask_that_lets_branches_see_each_other(monkeypatch):

@@ -146,7 +146,7 @@ def test_a_scorer_from_a_module_resumes_until_it_changes(run, colours, tmp_path,
 
     def audit(weights):
         (tmp_path / "weights").write_text(weights)
-        result = run(colours, name)
+        result = run(colours, name, reuse=True)
         return result.verdict, result.run.queries_asked > 0
 
     assert [audit(weights) for weights in ("read", "read", "seen", "read")] == [

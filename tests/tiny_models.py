@@ -161,6 +161,55 @@ def video_llama():
     return hf.VideoLlama3ForConditionalGeneration(config), processor
 
 
+def lfm():
+    """Mixes neighbouring tokens by convolutions, which know of no mask."""
+    marks = {f"image_{name}_token": f"<{name}>" for name in ("start", "end", "thumbnail")}
+    tokenizer = byte_tokenizer(image_token="<image>", **marks)
+    sizes = {"min_image_tokens": 4, "max_image_tokens": 8, "encoder_patch_size": 8, "tile_size": 32}
+    processor = hf.Lfm2VlProcessor(hf.Lfm2VlImageProcessor(**sizes), tokenizer, chat_template=template("<image>"))
+    config = hf.Lfm2VlConfig(
+        vision_config=hf.Siglip2VisionConfig(**VISION, num_patches=16, vision_use_head=False),
+        text_config=hf.Lfm2Config(**TEXT, layer_types=["conv", "full_attention"], block_auto_adjust_ff_dim=False),
+        image_token_id=tokenizer.image_token_id,
+        projector_hidden_size=24,
+        initializer_range=0.2,
+    )
+    return hf.Lfm2VlForConditionalGeneration(config), processor
+
+
+def _qwen3(family, text, vision, ending=""):
+    marks = {f"vision_{name}_token": f"<|vision_{name}|>" for name in ("start", "end")}
+    tokenizer = byte_tokenizer(image_token="<|image_pad|>", video_token="<|video_pad|>", **marks)
+    sizes = {"size": {"shortest_edge": 32**2, "longest_edge": 48**2}, "patch_size": 8}
+    processor = hf.Qwen3VLProcessor(
+        hf.Qwen2VLImageProcessor(**sizes),
+        tokenizer,
+        hf.Qwen3VLVideoProcessor(**sizes),
+        chat_template=template("<|vision_start|><|image_pad|><|vision_end|>") + ending,
+    )
+    rope = {"rope_type": "default", "rope_theta": 100.0, "mrope_section": [2, 3, 3], "partial_rotary_factor": 1.0}
+    tower = {"depth": 1, "hidden_size": 16, "intermediate_size": 24, "num_heads": 2, "out_hidden_size": 32}
+    config = family.config_class(
+        vision_config=tower | {"patch_size": 8, "num_position_embeddings": 16, "initializer_range": 0.2} | vision,
+        text_config=TEXT | {"head_dim": 16, "rope_parameters": rope} | text,
+        **{f"{name}_id": getattr(tokenizer, f"{name}_id") for name in ("image_token", "video_token", *marks)},
+    )
+    return family(config), processor
+
+
+def qwen_deep():
+    """Adds the vision tower's inner features to the language model's first layers."""
+    return _qwen3(hf.Qwen3VLForConditionalGeneration, {}, {"deepstack_visual_indexes": [0]})
+
+
+def qwen_hybrid():
+    """Has linear attention, which knows of no mask, and thinks unless it is told not to."""
+    text = {"layer_types": ["linear_attention", "full_attention"]}
+    text |= {"linear_key_head_dim": 8, "linear_value_head_dim": 8, "linear_num_key_heads": 2}
+    thinks = "<think>{% if enable_thinking is false %}</think>{% endif %}"
+    return _qwen3(hf.Qwen3_5ForConditionalGeneration, text | {"linear_num_value_heads": 2}, {}, thinks)
+
+
 def blip():
     """An encoder-decoder, whose processor adds the picture's tokens itself."""
     processor = hf.Blip2Processor(hf.BlipImageProcessor(size={"height": 32, "width": 32}), byte_tokenizer(), 4)

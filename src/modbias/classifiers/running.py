@@ -16,6 +16,7 @@ from modbias.classifiers.saved import Classifier, save_classifier
 from modbias.classifiers.settings import Settings
 from modbias.data.sampling import Watch
 from modbias.errors import InputError
+from modbias.models.faults import SMALLER_BATCH, needing_memory
 from modbias.questions.corpus import PARTS
 from modbias.training.crew import Crew
 from modbias.training.loop import Trainer
@@ -62,6 +63,7 @@ def check_runs(records: Mapping[Path, TrainingRecord], materials: Materials) -> 
         load_pretrained(weights, materials.features.size)
 
 
+@needing_memory("train", SMALLER_BATCH)
 def complete_run(folder: Path, record: TrainingRecord, materials: Materials, crew: Crew, watch: Watch) -> None:
     """Train, or go on from where a killed run stopped. The test is first answered when the weights are final."""
     settings = record.settings

@@ -19,6 +19,7 @@ from modbias.classifiers.words import tokenize
 from modbias.data.decoding import UnreadableMedia, read_photo
 from modbias.data.media import MAX_SIDE
 from modbias.errors import InputError, first_line, printable
+from modbias.models.faults import load_error
 from modbias.models.loading import choose_device
 from modbias.options import user_path
 from modbias.questions.records import image_id, words
@@ -69,11 +70,12 @@ class Classifier:
             with torch.random.fork_rng([]):
                 self.network = Network(self.design)
             self.network.load_state_dict(load_file(folder / WEIGHTS))
+            self.network.to(self.device).eval()
         except Exception as error:  # each of the three libraries has errors of its own
-            raise InputError(
+            message = (
                 f"{folder} is damaged, or from a later version ({first_line(error):.100}). Train again, or upgrade."
-            ) from error
-        self.network.to(self.device).eval()
+            )
+            raise load_error(str(folder), error, message) from error
 
     def ask(self, photo: str | Path, question: str, features: str | Path | None = None) -> Answer:
         """A model that was trained on feature files needs `features`: one with a row named as the photo is."""

@@ -10,6 +10,7 @@ from modbias.data.sampling import Sample, Watch, show_again
 from modbias.errors import InputError, RequestFailed
 from modbias.models.chat import Inputs
 from modbias.models.engines import Runner
+from modbias.models.faults import SMALLER_INPUT, needing_memory
 from modbias.models.sights import Shelf, Sight, look
 from modbias.protocol.prompts import Prompt
 from modbias.storage import key
@@ -21,7 +22,7 @@ GIGABYTE = 10**9
 
 
 class Encodings:
-    """For each media, its sight and the prompt's start. The start lies apart, since only it depends on the fusion."""
+    """For each media, its sight and the prompt's start. The start lies apart, since only it depends on the wording."""
 
     def __init__(self, runner: Runner, shelf: Shelf, viewer: Viewer) -> None:
         self.runner, self.shelf, self.viewer = runner, shelf, viewer
@@ -54,6 +55,7 @@ class Encodings:
                 f"The media of item {source.id!r:.80} changed during the run. Run the command again."
             ) from None
 
+    @needing_memory("encode the media", SMALLER_INPUT)
     def _encode(self, source: Source) -> None:
         sight, start = self._names(source)
         try:
@@ -66,7 +68,7 @@ class Encodings:
         self.shelf[start] = stem.without_pixels
 
     def _names(self, source: Source) -> tuple[str, str]:
-        return _digest(source), key(_digest(source), self.runner.chat.lead)
+        return _digest(source), key(_digest(source), self.runner.chat.lead, self.runner.chat.template)
 
     def _is_stored(self, source: Source) -> bool:
         return all(self.shelf.path(name).exists() for name in self._names(source))

@@ -11,8 +11,8 @@ from modbias.data.media import grid_size
 from modbias.data.sampling import Sample
 from modbias.finetuning.examples import Example, true_words
 from modbias.finetuning.learner import Learner
-from modbias.finetuning.passes import Loaded
 from modbias.finetuning.transport import EPSILON, distances, entropy_share, sinkhorn
+from modbias.models.passes import Loaded
 
 LEAST_ENTROPY = 0.05
 TEMPORAL_WEIGHT = 1.0

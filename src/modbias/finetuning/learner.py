@@ -9,19 +9,20 @@ import torch
 from peft import LoraConfig, get_peft_model, get_peft_model_state_dict, set_peft_model_state_dict
 from peft.utils.constants import SAFETENSORS_WEIGHTS_NAME
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 
 from modbias.errors import InputError, first_line
-from modbias.finetuning.passes import Loaded, one_by_one
 from modbias.finetuning.settings import Settings
 from modbias.finetuning.steering import Steering
 from modbias.models.engines import Runner
 from modbias.models.fused import Fused
 from modbias.models.fusions import FUSIONS
 from modbias.models.parts import language_model_name, projector_name
+from modbias.models.passes import Loaded, one_by_one
 from modbias.models.quiet import quiet
 from modbias.models.trained import BASE, FUSION, Description, Trained
-from modbias.storage import seeded
+from modbias.models.weights import share_weights
+from modbias.storage import seeded, write_atomically
 from modbias.training.state import copied
 
 # As shares of the learning rate. A trained projector has much to lose, and a new one has everything to learn.
@@ -86,8 +87,9 @@ class Learner(torch.nn.Module):
                 str(folder / description.adapter), selected_adapters=["default"], save_embedding_layers=False
             )
         (folder / description.adapter / "README.md").unlink(missing_ok=True)  # PEFT's blank form
+        share_weights(folder / description.adapter)
         if weights := self.fusion.state_dict():
-            save_file(copied(weights), folder / FUSION)
+            write_atomically(folder / FUSION, save(copied(weights)))
 
     def _go_on_from(self, start: Trained) -> None:
         try:

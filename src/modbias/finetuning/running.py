@@ -12,14 +12,15 @@ from modbias.errors import InputError
 from modbias.finetuning.encoding import Encodings
 from modbias.finetuning.learner import Learner
 from modbias.finetuning.materials import Materials
-from modbias.finetuning.passes import can_pack
 from modbias.finetuning.record import ALIGNMENT, STATE, TrainingRecord, earlier_record, write_record
 from modbias.finetuning.settings import Settings
 from modbias.finetuning.task import Teaching
 from modbias.models.assembling import assemble
 from modbias.models.engines import Runner
+from modbias.models.faults import SMALLER_BATCH, needing_memory
 from modbias.models.fusions import FUSIONS
 from modbias.models.loading import Checkpoint, find_checkpoint
+from modbias.models.passes import can_pack
 from modbias.models.quiet import quiet
 from modbias.models.trained import BASE, DESCRIPTION, SEEN, Description
 from modbias.storage import seeded, write_atomically
@@ -28,6 +29,7 @@ from modbias.training.loop import Diverged, Trainer
 from modbias.training.state import Progress
 
 
+@needing_memory("train", SMALLER_BATCH)
 def carry_out(
     folder: Path,
     record: TrainingRecord,
@@ -98,8 +100,8 @@ def prepare(checkpoint: Checkpoint, settings: Settings, materials: Materials, cr
         packs = can_pack(runner, encodings.show(sources[0]))
         if not packs and settings.fusion != "mlp":
             raise InputError(
-                f"{checkpoint.origin.name} places or masks its visual tokens in a way of its own, which "
-                f"--fusion {settings.fusion} would break. Use --fusion mlp."
+                f"{checkpoint.origin.name} has layers, positions or masks of its own kind, which "
+                f"--fusion {settings.fusion} cannot be trained through. Use --fusion mlp."
             )
         encodings.fill(sources, crew.rank * len(materials.split.train) // crew.size, watch)
     learner = Learner(runner, settings, packs, checkpoint.origin.trained)

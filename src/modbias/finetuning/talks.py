@@ -11,8 +11,8 @@ from torch import Tensor
 
 from modbias.finetuning.examples import Example
 from modbias.finetuning.learner import Learner
-from modbias.finetuning.passes import Loaded
 from modbias.finetuning.rewards import FOLLOW_UP, REWARDS, Reply
+from modbias.models.passes import Loaded
 
 REPLY_TOKENS = 2  # a word, and the stop
 

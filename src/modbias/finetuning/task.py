@@ -17,9 +17,9 @@ from modbias.finetuning.encoding import Encodings
 from modbias.finetuning.examples import KINDS, MIXES, Example
 from modbias.finetuning.learner import Learner
 from modbias.finetuning.materials import Materials
-from modbias.finetuning.passes import Loaded
 from modbias.models.chat import Inputs
 from modbias.models.fused import Reading
+from modbias.models.passes import Loaded
 from modbias.models.sights import Sight
 from modbias.storage import seeded
 from modbias.training.crew import Crew

@@ -7,6 +7,7 @@ from typing import Any
 from transformers.utils.hub import cached_file
 
 from modbias.errors import InputError, first_line
+from modbias.models.faults import load_error
 
 CONFIG = "adapter_config.json"
 
@@ -32,10 +33,11 @@ def attach(model: Any, adapter: str) -> Any:
     try:
         return PeftModel.from_pretrained(model, adapter, strict_adapter_check="error")
     except Exception as error:  # each kind of adapter has errors of its own
-        raise InputError(
+        message = (
             f"The adapter {adapter} does not load onto its base model: {first_line(error):.300}. "
             f"Check base_model_name_or_path in its {CONFIG}."
-        ) from error
+        )
+        raise load_error(adapter, error, message) from error
 
 
 def without_wrapper(model: Any) -> Any:

@@ -10,8 +10,9 @@ import transformers as hf
 from transformers.models.llava.modeling_llava import LlavaMultiModalProjector
 
 from modbias.errors import InputError, first_line
+from modbias.models.faults import load_error
 from modbias.models.quiet import quiet
-from modbias.models.weights import load_whole
+from modbias.models.weights import load_whole, share_weights
 from modbias.protocol.defaults import SIGLIP
 
 PLACEHOLDER = "<image>"
@@ -64,6 +65,7 @@ def assemble(vision: str, llm: str, folder: Path, seed: int) -> None:
         model.model.multi_modal_projector = LlavaMultiModalProjector(config)
         model.lm_head, model.generation_config = language.get_output_embeddings(), language.generation_config
         model.save_pretrained(folder)
+        share_weights(folder)
         hf.LlavaProcessor(
             _opened(hf.AutoImageProcessor.from_pretrained, vision),
             tokenizer,
@@ -77,6 +79,5 @@ def _opened(load: Callable[..., Any], name: str, **options: Any) -> Any:
     try:
         return load(name, trust_remote_code=False, **options)
     except Exception as error:  # each file format has errors of its own
-        raise InputError(
-            f"transformers cannot open {name}: {first_line(error)}. Check the name, or download it again."
-        ) from error
+        message = f"transformers cannot open {name}: {first_line(error)}. Check the name, or download it again."
+        raise load_error(name, error, message) from error

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import partial
 from string import ascii_uppercase as LETTERS
 from typing import Any
 
@@ -12,6 +12,7 @@ from transformers.video_utils import VideoMetadata
 
 from modbias.data.media import Layout, Media, Shape
 from modbias.errors import InputError, RequestFailed, first_line
+from modbias.models import thinking
 from modbias.models.prefix_tree import shared_length
 from modbias.protocol.prompts import Prompt
 
@@ -66,16 +67,29 @@ class Chat:
             raise InputError(f"The model's processor takes no {kind}s. Try --layout {other}.")
         self.processor, self.lead = processor, lead
         self.options = {} if full_resolution else _one_tile(getattr(processor, "image_processor", None))
-        self.template = None if processor.chat_template else _user_assistant(processor, kind)
+        own = processor.chat_template
+        self.own_template: str | None = own.get("default") if isinstance(own, dict) else own
+        self.template = None if own else _user_assistant(processor, kind)  # in place of the processor's
+        self.thinking: str | None = None  # how it is kept from thinking, if it would
         added = [*processor.tokenizer.get_added_vocab(), *map(str, processor.all_special_multimodal_tokens)]
         self.control_tokens = [token for token in added if not token[0].isalnum() and len(token.strip()) > 1]
         self.letter_tokens = [self._spellings(letter) for letter in LETTERS]
         one, two = (self._render([_chat("", [{"type": kind}] * count, "A")]) for count in (1, 2))
-        if one == two and not self.template:
+        if one == two and own:
             raise InputError(
                 f"The model's chat template leaves {kind}s out, so it would see nothing. "
                 "Use another --layout, or the processor that the model came with."
             )
+        if self.own_template:
+            asked = _chat("", [{"type": kind}], "A")
+            prompt, talk = partial(self._write, asked), partial(self._write, [*asked, _reply(thinking.WORDS)])
+            self._adopt(thinking.from_template(self.own_template, prompt, talk, self.control_tokens))
+
+    def hear(self, model: Any) -> None:
+        """Before any prompt is made: find out whether the model starts to think although its template does not."""
+        if self.own_template and not self.thinking:
+            prompt = partial(self._write, _chat("", [], thinking.QUESTION))
+            self._adopt(thinking.from_model(self.own_template, prompt, model, self.processor.tokenizer))
 
     def inputs(self, media: Media, prefix: str, text: str) -> Inputs:
         """A whole prompt, exactly as the processor makes it."""
@@ -120,7 +134,7 @@ class Chat:
         tokens: list[list[int]] = self.processor.tokenizer(rendered, add_special_tokens=False)["input_ids"]
         return tokens
 
-    @cached_property
+    @property
     def closing(self) -> int:
         """How many tokens the template puts after the user's words."""
         first, second = self.tokens(Media.grey(Shape(1, 1, 1)), "", ["A", "B"])
@@ -129,14 +143,13 @@ class Chat:
     def reply(self, text: str) -> list[int]:
         """The tokens with which the model would say this, and stop."""
         tokenizer = self.processor.tokenizer
-        spaced = self._render([_chat("", [], "A")])[0][-1].isspace()
+        spaced = self.thinking or self._render([_chat("", [], "A")])[0][-1].isspace()
         words = tokenizer.encode(("" if spaced else " ") + self._as_text(text), add_special_tokens=False)
         return [*words, tokenizer.eos_token_id]
 
     def follow_up(self, text: str) -> list[int]:
         """The tokens between one reply and the next, when the user says `text`. The first ends the earlier reply."""
-        said = {"role": "assistant", "content": [{"type": "text", "text": "§"}]}
-        (talk,) = self._render([[*_chat("", [], "A"), said, *_chat("", [], text)]])
+        (talk,) = self._render([[*_chat("", [], "A"), _reply("§"), *_chat("", [], text)]])
         if text not in (after := talk.partition("§")[2]):
             raise InputError("The model's chat template takes only one question, and GRPO asks a second.")
         return list(self.processor.tokenizer.encode(after, add_special_tokens=False))
@@ -148,6 +161,14 @@ class Chat:
         """For each row, the log-probability of each letter, over its spellings."""
         rows = logits.float().log_softmax(dim=-1)
         return torch.stack([rows[:, tokens].logsumexp(dim=-1) for tokens in self.letter_tokens], dim=1)
+
+    def _adopt(self, found: thinking.Unthinking | None) -> None:
+        if found:
+            self.template, self.thinking = found
+
+    def _write(self, chat: list[dict[str, Any]], template: str) -> str:
+        asks = chat[-1]["role"] == "user"
+        return str(self.processor.apply_chat_template(chat, chat_template=template, add_generation_prompt=asks))
 
     def _before_media(self, prefix: str) -> str:
         return "\n".join(filter(None, (self.lead, self._as_text(prefix))))
@@ -185,6 +206,10 @@ def conversation(media: Media, prefix: str, text: str) -> list[dict[str, Any]]:
 def _chat(prefix: str, media: list[dict[str, Any]], text: str) -> list[dict[str, Any]]:
     before = [{"type": "text", "text": prefix}] if prefix else []
     return [{"role": "user", "content": [*before, *media, {"type": "text", "text": text}]}]
+
+
+def _reply(text: str) -> dict[str, Any]:
+    return {"role": "assistant", "content": [{"type": "text", "text": text}]}
 
 
 def _as_tensor(media: Media) -> torch.Tensor:

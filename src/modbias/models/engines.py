@@ -14,12 +14,15 @@ from modbias.data.media import Media
 from modbias.errors import RequestFailed
 from modbias.models.chat import Chat, Inputs, Stem, is_per_token
 from modbias.models.fused import Fused, Reading
-from modbias.models.parts import fits_window
+from modbias.models.parts import require_tree
 from modbias.models.prefix_tree import pack_size, pack_tree
 from modbias.models.sights import Shelf, Sight, look
 from modbias.models.tuning import contiguous_patches
 from modbias.protocol.prompts import Prompt
 from modbias.storage import key
+
+# How far a letter's log-probability may differ from the plain pass. Coarser number types round more.
+TOLERANCES = {torch.float32: 1e-3, torch.float16: 0.05, torch.bfloat16: 0.3}
 
 
 class Runner:
@@ -34,6 +37,10 @@ class Runner:
         self.encodings: LRUCache[str, Any] = LRUCache(maxsize=2)
         self.stems: LRUCache[str, Any] = LRUCache(maxsize=4)
         self.sights: LRUCache[str, Inputs] | Shelf = LRUCache(maxsize=2)
+
+    @property
+    def tolerance(self) -> float:
+        return TOLERANCES.get(self.model.dtype, TOLERANCES[torch.float32])
 
     def placed(self, inputs: Inputs) -> Inputs:
         return {
@@ -89,8 +96,7 @@ def fused_tree(runner: Runner, media: Media, prompts: Sequence[Prompt]) -> list[
 def tree(runner: Runner, media: Media, prompts: Sequence[Prompt]) -> list[torch.Tensor]:
     """Run the stem once, then every shared token once, under a mask that hides the branches from each other."""
     stem = runner.stem(media, prompts)
-    if not fits_window(runner.model, stem.length + max(map(len, stem.tails))):
-        raise ValueError("a prompt outgrows the model's sliding window")
+    require_tree(runner.model, stem.length + max(map(len, stem.tails)))
     if (name := _digest(stem.inputs)) not in runner.stems:
         output = runner.forward_with_pictures(stem.inputs, use_cache=True)
         # Models that place pictures on several axes go on counting from another position.

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from modbias.models.fusions.fusion import Fusion
-from modbias.models.parts import fits_window, is_visual
+from modbias.models.parts import fits_window, is_visual, require_tree
 from modbias.models.prefix_tree import pack_size, pack_tree, shared_length
 from modbias.models.sights import Sight
 
@@ -40,12 +40,11 @@ class Fused:
             model.get_decoder().register_forward_pre_hook(self._fuse_prompts, with_kwargs=True)
 
     def takes(self, readings: Sequence[Reading]) -> bool:
-        return fits_window(self.model, max((len(each.prompt) + len(each.answer) for each in readings), default=0))
+        return fits_window(self.model, _longest(readings))
 
     def logits(self, readings: Sequence[Reading]) -> list[torch.Tensor]:
         """For each reading, the rows that it wants."""
-        if not self.takes(readings):
-            raise ValueError("a prompt outgrows the model's sliding window")
+        require_tree(self.model, _longest(readings))
         sequences, visual = self._numbered(readings)
         states: dict[int, torch.Tensor] = {}
         for members in _runs(sequences, pack_size(self.model.device.type)):
@@ -104,6 +103,10 @@ class Fused:
                 embedded = embedded.index_put((places,), visual.to(embedded.dtype))[self._order(places)]
             fused.append(embedded)
         return arguments, options | {"inputs_embeds": torch.stack(fused)}
+
+
+def _longest(readings: Sequence[Reading]) -> int:
+    return max((len(each.prompt) + len(each.answer) for each in readings), default=0)
 
 
 def _runs(sequences: list[list[int]], budget: int) -> Iterator[list[int]]:

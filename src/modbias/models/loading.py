@@ -12,9 +12,10 @@ from transformers import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING, AutoConfig, AutoP
 from modbias.errors import InputError, first_line
 from modbias.models import adapters
 from modbias.models.chat import Chat
+from modbias.models.faults import load_error, needing_memory
 from modbias.models.fusions import FUSIONS
 from modbias.models.fusions.fusion import Fusion
-from modbias.models.local import LocalScorer
+from modbias.models.local import LocalScorer, evaluating
 from modbias.models.origins import Origin, find_origin
 from modbias.models.quiet import quiet
 from modbias.models.sights import Shelf
@@ -46,12 +47,14 @@ class Checkpoint:
                 model = adapters.attach(model, origin.adapter)
                 # In float32 a merged adapter gives the same answers, sooner.
                 model = model.merge_and_unload() if origin.trained and self.dtype == torch.float32 else model
+                if not origin.trained:  # it may have been taught to think. Ours keep the prompt that they learnt on.
+                    self.chat.hear(model)
         libraries = [version(name) for name in ("modbias", "transformers", "torch", "peft")]
-        machine = self.loader, self.device.type, str(self.dtype), self.chat.options, libraries
+        machine = self.loader, self.device.type, str(self.dtype), self.chat.options, self.chat.template, libraries
         fingerprint = key(origin.revision, *machine)
         # Kept features go through a fusion, if only the one that changes nothing.
         fusion = self._fusion(model) or (Fusion(0) if keep_features and not origin.adapter else None)
-        scorer = LocalScorer(model, self.chat, origin.name, origin.revision, fingerprint, fusion)
+        scorer = LocalScorer(model, self.chat, origin.name, origin.revision, fingerprint, fusion, not origin.adapter)
         if keep_features and fusion:
             scorer.runner.sights = self.shelf()
         return scorer
@@ -73,7 +76,7 @@ class Checkpoint:
         keep_freed_memory()
         try:
             with quiet():
-                return load_whole(
+                model = load_whole(
                     getattr(transformers, self.loader),
                     base,
                     revision=commit,
@@ -82,9 +85,12 @@ class Checkpoint:
                     trust_remote_code=self.trust_remote_code,
                 )
         except Exception as error:  # each weight format has errors of its own
-            raise InputError(
-                f"The weights of {base} did not load: {first_line(error)}. Download or save the model again."
-            ) from error
+            advice = "Save the model again" if Path(base).is_dir() else "Check the connection, or download it again"
+            message = f"The weights of {base} did not load: {first_line(error)}. {advice}."
+            raise load_error(base, error, message) from error
+        with quiet():
+            self.chat.hear(model)
+        return model
 
 
 def find_checkpoint(name: str, settings: Showing, lead: str = "") -> Checkpoint:
@@ -98,10 +104,11 @@ def find_checkpoint(name: str, settings: Showing, lead: str = "") -> Checkpoint:
         except InputError:
             raise
         except (OSError, ValueError, ImportError) as error:
-            raise InputError(
+            message = (
                 f"transformers cannot open {name}: {first_line(error)}. Use a model that it supports, "
                 "or wrap this one as a scorer and give --model module:object."
-            ) from error
+            )
+            raise load_error(name, error, message) from error
         lead = FUSIONS[origin.trained.description.fusion].lead if origin.trained else lead
         chat = Chat(processor, settings.full_resolution, settings.layout, lead)
     dtype = getattr(torch, settings.dtype or choose_dtype(device))
@@ -111,13 +118,17 @@ def find_checkpoint(name: str, settings: Showing, lead: str = "") -> Checkpoint:
 def wrap_loaded(model: Any, processor: Any, settings: Showing) -> LocalScorer:
     """A caller's model has no fingerprint, since its weights can change between two audits."""
     name = model.config.name_or_path or type(model).__name__
-    return LocalScorer(model, Chat(processor, settings.full_resolution, settings.layout), name)
+    chat = Chat(processor, settings.full_resolution, settings.layout)
+    with quiet(), evaluating(model):
+        chat.hear(model)
+    return LocalScorer(model, chat, name)
 
 
 def choose_device(name: str | None) -> torch.device:
     best = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
     try:
-        torch.zeros(1, device=name or best).item()
+        with needing_memory(f"use {name or best}", "Free some, or give another --device."):
+            torch.zeros(1, device=name or best).item()
     except (RuntimeError, AssertionError, ImportError):
         raise InputError(f"--device cannot be {name or best!r}: torch cannot use it here. Try cpu.") from None
     return torch.device(name or best)

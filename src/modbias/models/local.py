@@ -3,29 +3,33 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from itertools import groupby
 from typing import Any
 
 import torch
 
-from modbias.data.media import Media
-from modbias.errors import ModelError, RequestFailed, first_line
+from modbias.data.media import Media, Shape
+from modbias.errors import InputError, ModelError, RequestFailed, first_line
 from modbias.models.adapters import without_wrapper
 from modbias.models.chat import Chat
 from modbias.models.engines import ENGINES, Engine, Runner, generate, plain
+from modbias.models.faults import SMALLER_INPUT, needing_memory, require_numbers
 from modbias.models.fused import Fused
 from modbias.models.fusions.fusion import Fusion
+from modbias.models.passes import can_train
 from modbias.models.quiet import quiet
 from modbias.models.saying import say
 from modbias.protocol.prompts import Prompt
 
-# How far a letter's log-probability may differ from the plain pass. Coarser number types round more.
-TOLERANCES = {torch.float32: 1e-3, torch.float16: 0.05, torch.bfloat16: 0.3}
 PROMPTS_PER_CALL = 512  # bounds the logits held at once
 
 
 class LocalScorer:
-    """Uses the fastest engine that agrees with the plain pass on this model."""
+    """Uses the fastest engine that agrees with the plain pass on this model.
+
+    `is_base` says that it is a whole model with a name, which `modbias train` could be given.
+    """
 
     def __init__(
         self,
@@ -35,11 +39,14 @@ class LocalScorer:
         revision: str | None = None,
         fingerprint: str | None = None,
         fusion: Fusion | None = None,
+        is_base: bool = False,
     ) -> None:
         self.model = model
         self.name = name
         self.revision = revision
         self.fingerprint = fingerprint
+        self.is_base = is_base
+        self.shape = Shape(1, 224, 224)  # of the latest media
         bare = without_wrapper(model)
         self.runner = Runner(bare or model, chat, Fused(bare, fusion, chat.closing) if fusion else None)
         self.engines = _engines(fusion) if bare else ["generate"]
@@ -54,15 +61,24 @@ class LocalScorer:
             "device": str(model.device),
             "dtype": str(model.dtype).removeprefix("torch."),
             "processor_options": self.runner.chat.options,
-            "chat_template": "USER/ASSISTANT" if self.runner.chat.template else "its own",
+            "chat_template": "its own" if self.runner.chat.own_template else "USER/ASSISTANT",
+            "thinking": self.runner.chat.thinking,
             "engine": self.engines[0],
             "engine_gap": max(self.gaps.values(), default=None),
             "engines_rejected": self.rejected,
+            "trainable": self.trainable,
         }
+
+    @cached_property
+    def trainable(self) -> bool:
+        """On a runner of its own, so that the encodings which the engines hold stay."""
+        with quiet():
+            return self.is_base and can_train(Runner(self.runner.model, self.runner.chat), Media.grey(self.shape))
 
     def score(self, media: Media, prompts: Sequence[Prompt]) -> list[list[float]]:
         answers: dict[Prompt, list[float]] = {}
-        with quiet(), _evaluating(self.runner.model):
+        self.shape = media.shape
+        with quiet(), evaluating(self.runner.model):
             for _, same_prefix in groupby(sorted(prompts, key=lambda p: (p.prefix, p.text)), lambda p: p.prefix):
                 waiting = list(same_prefix)
                 for start in range(0, len(waiting), PROMPTS_PER_CALL):
@@ -71,10 +87,11 @@ class LocalScorer:
         return [answers[prompt] for prompt in prompts]
 
     def say(self, media: Media, prompt: Prompt, contrast: float) -> str:
-        with quiet(), _evaluating(self.runner.model):
+        with quiet(), evaluating(self.runner.model):
             try:
-                return say(self.model, self.runner, media, prompt, contrast)
-            except RequestFailed:
+                with needing_memory("answer", SMALLER_INPUT):
+                    return say(self.model, self.runner, media, prompt, contrast)
+            except (RequestFailed, InputError):
                 raise
             except Exception as error:
                 raise ModelError(f"{self.name} could not answer in words: {first_line(error)}.") from error
@@ -84,10 +101,11 @@ class LocalScorer:
         while True:
             engine = ENGINES[self.engines[0]]
             try:
-                if engine not in (plain, generate) and kind not in self.gaps:
-                    self.gaps[kind] = self._check(engine, media, prompts[0])
-                return self._letters(engine, media, prompts)
-            except RequestFailed:
+                with needing_memory("answer", SMALLER_INPUT):
+                    if engine not in (plain, generate) and kind not in self.gaps:
+                        self.gaps[kind] = self._check(engine, media, prompts[0])
+                    return self._letters(engine, media, prompts)
+            except (RequestFailed, InputError):  # no fault of the engine
                 raise
             except Exception as error:  # an architecture can refuse a shortcut in any way it likes
                 if len(self.engines) == 1:
@@ -102,12 +120,17 @@ class LocalScorer:
         exact = self._letters(plain, media, [pair[later]])[0]  # first, so that the engine reuses its encoding
         fast = self._letters(engine, media, pair)[later]
         gap = float((fast - exact).abs().max())
-        if not gap <= TOLERANCES.get(self.runner.model.dtype, TOLERANCES[torch.float32]):
+        if not gap <= self.runner.tolerance:
             raise ValueError(f"its log-probabilities differ from the plain pass by {gap:.3g}")
         return gap
 
     def _letters(self, engine: Engine, media: Media, prompts: Sequence[Prompt]) -> list[torch.Tensor]:
-        letters = self.runner.chat.letters(torch.stack(engine(self.runner, media, prompts))).cpu().double()
+        logits = torch.stack(engine(self.runner, media, prompts))
+        if engine in (plain, generate):
+            require_numbers(logits, self.runner.model.dtype)
+        letters = self.runner.chat.letters(logits).cpu().double()
+        if letters.isnan().any():
+            raise ValueError("its logits are NaN")
         return [row[: len(prompt.options)] for row, prompt in zip(letters, prompts, strict=True)]
 
 
@@ -119,7 +142,7 @@ def _engines(fusion: Fusion | None) -> list[str]:
 
 
 @contextmanager
-def _evaluating(model: torch.nn.Module) -> Iterator[None]:
+def evaluating(model: torch.nn.Module) -> Iterator[None]:
     """Turn dropout and gradients off, and leave a caller's model as it was."""
     training = [module for module in model.modules() if module.training]
     for module in training:

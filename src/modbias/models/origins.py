@@ -7,8 +7,9 @@ from huggingface_hub import snapshot_download
 from huggingface_hub.errors import GatedRepoError
 from transformers.utils.hub import cached_file
 
-from modbias.errors import InputError
+from modbias.errors import InputError, first_line
 from modbias.models import adapters
+from modbias.models.faults import CONNECT, is_offline, load_error
 from modbias.models.fusions import FUSIONS
 from modbias.models.trained import BASE, DESCRIPTION, FUSION, RECORD, Description, Trained
 from modbias.protocol import defaults
@@ -51,7 +52,10 @@ def _trained_folder(name: str) -> Path | None:
         if name and (Path(name) / RECORD).is_file() and not (Path(name) / "config.json").is_file():
             raise InputError(f"The training in {name} has not finished. Run its modbias train command again.") from None
         return None
-    return Path(name if Path(name).is_dir() else snapshot_download(name))
+    try:
+        return Path(name if Path(name).is_dir() else snapshot_download(name))
+    except OSError as error:
+        raise load_error(name, error, f"{name} did not download: {first_line(error)}. Try again.") from error
 
 
 def _trained_origin(name: str, folder: Path) -> Origin:
@@ -86,6 +90,10 @@ def revision(name: str, config: str, option: str = "--model") -> str:
     except (OSError, ValueError) as error:
         if isinstance(error.__cause__, GatedRepoError):
             raise InputError(f"{name} is gated. Accept its terms on huggingface.co, then run: hf auth login") from error
+        if is_offline(error):
+            raise InputError(
+                f"The model {name!r} was not found on this machine, and huggingface.co cannot be reached. {CONNECT}"
+            ) from error
         example = {"--encoder": defaults.ENCODER, "--vision": defaults.SIGLIP}.get(option, defaults.MODEL)
         raise InputError(
             f"The model {name!r} is not a folder, and was not found on huggingface.co. "

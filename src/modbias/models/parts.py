@@ -1,5 +1,6 @@
 """The parts of a transformers model that training touches."""
 
+import math
 from typing import Any
 
 import torch
@@ -7,6 +8,8 @@ import torch
 from modbias.errors import InputError
 
 PROJECTORS = ("multi_modal_projector", "connector", "projector", "merger")
+MASKED_LAYERS = {"full_attention", "sliding_attention", "chunked_attention"}
+WINDOWS = ("sliding_window", "attention_chunk_size")
 
 
 def projector_name(model: Any) -> str:
@@ -34,6 +37,15 @@ def unsupported(model: Any, why: str) -> str:
 
 
 def fits_window(model: Any, tokens: int) -> bool:
-    """A tree's mask knows of no sliding window, so a tree takes only prompts that fit inside it."""
-    window = getattr(model.config.get_text_config(), "sliding_window", None)
-    return not window or tokens < window
+    """A tree's mask knows of no sliding window or chunk, so a tree takes only prompts that fit inside them."""
+    config = model.config.get_text_config()
+    return all(tokens < (getattr(config, name, None) or math.inf) for name in WINDOWS)
+
+
+def require_tree(model: Any, tokens: int) -> None:
+    """A convolution or a recurrence ignores a tree's mask. In half precision, a check could miss the leak."""
+    layers = set(getattr(model.config.get_text_config(), "layer_types", None) or ())
+    if layers - MASKED_LAYERS or any(isinstance(each, torch.nn.Conv1d) for each in model.get_decoder().modules()):
+        raise ValueError("some of the model's layers would carry one branch into the next")
+    if not fits_window(model, tokens):
+        raise ValueError("a prompt outgrows the model's sliding window")

@@ -8,10 +8,22 @@ from transformers import LogitsProcessor, LogitsProcessorList
 from modbias.data.media import Media
 from modbias.models.chat import Inputs, is_per_token
 from modbias.models.engines import Runner
+from modbias.models.faults import require_numbers
 from modbias.protocol.prompts import Prompt
 
 MAX_TOKENS = 128
 PLAUSIBLE = 0.1  # of the likeliest token's probability
+
+
+class Numbers(LogitsProcessor):
+    """From NaN, `generate` would pick the vocabulary's first token and go on."""
+
+    def __init__(self, dtype: torch.dtype) -> None:
+        self.dtype = dtype
+
+    def __call__(self, input_ids: Any, scores: Any) -> Any:
+        require_numbers(scores, self.dtype)
+        return scores
 
 
 class Contrast(LogitsProcessor):
@@ -39,7 +51,7 @@ def say(model: Any, runner: Runner, media: Media, prompt: Prompt, contrast: floa
         num_beams=1,
         use_cache=True,
         return_dict_in_generate=False,
-        logits_processor=LogitsProcessorList([Contrast(contrast)] if contrast else []),
+        logits_processor=LogitsProcessorList([Numbers(runner.model.dtype), *[Contrast(contrast)] * bool(contrast)]),
     )[0]
     said = output[1 if runner.config.is_encoder_decoder else inputs["input_ids"].shape[1] :]
     return str(tokenizer.decode(said, skip_special_tokens=True)).strip() + " …" * (len(said) >= MAX_TOKENS)

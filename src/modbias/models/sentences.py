@@ -8,7 +8,8 @@ import numpy as np
 import torch
 import transformers as hf
 
-from modbias.errors import InputError, first_line
+from modbias.errors import first_line
+from modbias.models.faults import SMALLER_MODEL, load_error, needing_memory
 from modbias.models.loading import choose_device
 from modbias.models.origins import revision
 from modbias.models.quiet import quiet
@@ -38,6 +39,7 @@ class Encoder:
         self.length = min(MOST_TOKENS, getattr(self.model.config, "max_position_embeddings", MOST_TOKENS))
         self._batch = lru_cache(maxsize=16)(self._embed)  # an audit asks about one item's options several times
 
+    @needing_memory("encode the texts", SMALLER_MODEL)
     def __call__(self, texts: Sequence[str]) -> Floats:
         batches = (tuple(texts[start : start + BATCH_SIZE]) for start in range(0, len(texts), BATCH_SIZE))
         return np.concatenate([self._batch(batch) for batch in batches])
@@ -72,8 +74,9 @@ def _loaded(name: str, its_revision: str, device: torch.device) -> Encoder:
     try:
         (encoder := Encoder(name, device))(["a trial"])
     except Exception as error:  # each kind of model has errors of its own
-        raise InputError(
+        message = (
             f"{name} did not load as a text encoder: {first_line(error):.200}. "
             f"Give --encoder a SigLIP model, or one such as {defaults.ENCODER}."
-        ) from error
+        )
+        raise load_error(name, error, message) from error
     return encoder

@@ -10,6 +10,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load, save
 
 from modbias.models.chat import Inputs
+from modbias.models.faults import require_numbers
 from modbias.models.parts import is_visual, projector_name
 from modbias.models.tuning import contiguous_patches
 from modbias.storage import cache_folder, key, write_atomically
@@ -48,8 +49,7 @@ def look(model: Any, inputs: Inputs) -> Sight:
         watch = model.get_decoder().register_forward_pre_hook
         hooks.enter_context(watch(at_language_model, with_kwargs=True, prepend=True))  # ahead of any fusion
         model(**inputs)
-    if not seen["projected"].isfinite().all():
-        raise ValueError("its projector's output is not finite")
+    require_numbers(seen["projected"].abs(), model.dtype)
     places = {row.tobytes(): place for place, row in enumerate(seen["projected"].float().cpu().numpy())}
     rows = [places.get(row.tobytes()) for row in seen["visual"].float().cpu().numpy()]
     if not rows or None in rows:

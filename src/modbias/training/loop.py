@@ -32,11 +32,14 @@ BATCHES_AHEAD = 4
 class Diverged(InputError):
     """The saved state is from before it."""
 
-    def __init__(self, step: int) -> None:
-        super().__init__(
-            f"The loss stopped being finite at step {step:,}. Check that the inputs are finite, "
-            "or lower --learning-rate, and train into another folder."
-        )
+    def __init__(self, step: int, dtype: str, has_learnt: bool) -> None:
+        if dtype == "float16":
+            advice = "The range of float16 may be too small. Use --dtype bfloat16 or float32"
+        elif has_learnt:
+            advice = "Check that the inputs are finite, or lower --learning-rate"
+        else:
+            advice = "Check that the inputs and the starting weights are finite"
+        super().__init__(f"The loss stopped being finite at step {step:,}. {advice}, and train into another folder.")
 
 
 class Task(Protocol):
@@ -133,7 +136,7 @@ class Trainer:
             # In float16 an overflow is expected now and then: the scaler skips the update, and halves its scale.
             scaler = self.crew.accelerator.scaler
             if not math.isfinite(total) or not (norm.isfinite() or (scaler and scaler.get_scale() > 1)):
-                raise Diverged(step + 1)
+                raise Diverged(step + 1, self.crew.dtype, step > 0)
             self.optimizer.step()
             self.optimizer.zero_grad()
         self.progress.losses.append(total)
@@ -142,7 +145,7 @@ class Trainer:
     def validate(self) -> None:
         curve, (score, details) = self.progress.curve, self.crew.on_main(self.task.validate)
         if not math.isfinite(score):
-            raise Diverged(self.progress.step)
+            raise Diverged(self.progress.step, self.crew.dtype, self.progress.step > 0)
         if self.schedule.keep_best and all(score > point.validation for point in curve):
             self.best = copied(self._weights())
         recent = self.progress.losses[curve[-1].step if curve else 0 :]

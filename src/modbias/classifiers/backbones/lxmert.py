@@ -9,7 +9,8 @@ from modbias.classifiers.backbones.backbone import Backbone
 from modbias.classifiers.design import Design
 from modbias.classifiers.layers import pooled
 from modbias.classifiers.tensors import Encoded, Inputs
-from modbias.errors import InputError, first_line
+from modbias.errors import first_line
+from modbias.models.faults import load_error
 from modbias.models.quiet import quiet
 from modbias.models.weights import load_whole
 
@@ -51,10 +52,11 @@ def load_pretrained(name: str, feature_size: int) -> tuple[LxmertModel, Any]:
         if model.config.visual_feat_dim != feature_size:
             raise ValueError(f"it takes features of size {model.config.visual_feat_dim}, and these have {feature_size}")
     except Exception as error:  # each weight format has errors of its own
-        raise InputError(
+        message = (
             f"LXMERT's weights did not load from {name}: {first_line(error)}. "
             "Give --lxmert a Hub name or a folder, or 'random' for a small untrained one."
-        ) from error
+        )
+        raise load_error(name, error, message) from error
     return model, tokenizer
 
 

@@ -10,6 +10,7 @@ from PIL import Image
 from transformers import AutoConfig, AutoImageProcessor, SiglipVisionModel
 
 from modbias.errors import InputError, first_line
+from modbias.models.faults import SMALLER_MODEL, load_error, needing_memory
 from modbias.models.origins import revision
 from modbias.models.quiet import quiet
 from modbias.models.tuning import contiguous_patches, keep_freed_memory
@@ -31,6 +32,7 @@ class Siglip:
         self.revision = trained_with or present
         self._commit = "main" if is_folder else self.revision
 
+    @needing_memory("encode the photos", SMALLER_MODEL)
     def encode(self, photos: Sequence[Image.Image]) -> Singles:
         processor, model = self._loaded
         pixels = processor(images=list(photos), return_tensors="pt").pixel_values.to(self.device)
@@ -54,5 +56,6 @@ class Siglip:
                     self.name, revision=self._commit, trust_remote_code=False
                 )
         except Exception as error:  # each weight format has errors of its own
-            raise InputError(f"{self.name} did not load as SigLIP: {first_line(error)}. Check --vision.") from error
+            message = f"{self.name} did not load as SigLIP: {first_line(error)}. Check --vision."
+            raise load_error(self.name, error, message) from error
         return processor, model

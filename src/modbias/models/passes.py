@@ -1,20 +1,25 @@
 """From stored vision features to logits. Which way suits a model is found by checking it against its own pass."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import torch
 
 from modbias.data.media import Media
 from modbias.errors import InputError, RequestFailed, first_line
-from modbias.finetuning.encoding import ANY_PROMPT
 from modbias.models.chat import Inputs, is_per_token
 from modbias.models.engines import Runner, plain
+from modbias.models.faults import SMALLER_INPUT, is_out_of_memory, needing_memory, require_numbers
 from modbias.models.fused import Fused, Reading
 from modbias.models.fusions.fusion import Fusion
-from modbias.models.local import TOLERANCES
 from modbias.models.parts import is_visual, unsupported
 from modbias.models.sights import look
+from modbias.protocol.prompts import Prompt
+
+# They part at once and end soon, so that whatever leaks from one to the next is near the answer.
+BRANCHES = [Prompt("", text, None, ()) for text in ("A or B?", "C or D?", "Yes or no?")]
+COMPARED_LETTERS = 4
 
 
 class Loaded(NamedTuple):
@@ -27,31 +32,59 @@ def one_by_one(runner: Runner, examples: Sequence[Loaded]) -> list[torch.Tensor]
     return [_own_pass(runner, *example) for example in examples]
 
 
+def packed(runner: Runner, examples: Sequence[Loaded]) -> list[torch.Tensor]:
+    return Fused(runner.model, Fusion(0), 0).logits([example.reading for example in examples])
+
+
+Pass = Callable[[Runner, Sequence[Loaded]], list[torch.Tensor]]
+
+
 def can_pack(runner: Runner, media: Media) -> bool:
     """Whether prompts can be packed as a tree. A model that can be trained in neither way is refused."""
-    model = runner.model
+    return _first_faithful(runner, media, [packed, one_by_one]) is packed
+
+
+def can_train(runner: Runner, media: Media) -> bool:
+    """Whether `can_pack` would take the model. The pass that is cheaper to check comes first."""
     try:
-        with torch.no_grad():
-            stem = runner.stem(media, [ANY_PROMPT])
-            prompt = stem.inputs["input_ids"][0].tolist() + stem.tails[0]
-            example = Loaded(Reading(look(model, runner.placed(stem.inputs)), prompt), stem.without_pixels)
-            exact = runner.chat.letters(plain(runner, media, [ANY_PROMPT])[0][None])
+        _first_faithful(runner, media, [one_by_one, packed])
+    except InputError:
+        return False
+    return True
 
-            def agrees(logits: list[torch.Tensor]) -> bool:
-                return bool((runner.chat.letters(logits[0]) - exact).abs().max() <= TOLERANCES[model.dtype])
 
-            fused, readings = Fused(model, Fusion(0), 0), [example.reading]
-            if not stem.has_token_types and fused.takes(readings) and agrees(fused.logits(readings)):
-                return True
-            if agrees(one_by_one(runner, [example])):
-                return False
+def _first_faithful(runner: Runner, media: Media, passes: list[Pass]) -> Pass:
+    try:
+        with torch.no_grad(), needing_memory("train", SMALLER_INPUT):
+            stem = runner.stem(media, BRANCHES)
+            sight, start = look(runner.model, runner.placed(stem.inputs)), stem.inputs["input_ids"][0].tolist()
+            examples = [Loaded(Reading(sight, start + tail), stem.without_pixels) for tail in stem.tails]
+            for way in passes:
+                if way is packed and stem.has_token_types:
+                    continue
+                if _agrees(way, runner, media, examples if way is packed else examples[:1]):
+                    return way
     except InputError:
         raise
     except RequestFailed as error:
         raise InputError(f"Cannot train on this data: {error}. Try fewer --frames or another --layout.") from None
     except Exception as error:  # an architecture can refuse in any way it likes
-        raise InputError(unsupported(model, first_line(error))) from error
-    raise InputError(unsupported(model, "it sees pictures by more ways than its projector"))
+        raise InputError(unsupported(runner.model, first_line(error))) from error
+    raise InputError(unsupported(runner.model, "it sees pictures by more ways than its projector"))
+
+
+def _agrees(way: Pass, runner: Runner, media: Media, examples: list[Loaded]) -> bool:
+    """On average, since a fault shows in every later branch, and rounding in half precision only now and then."""
+    try:
+        found = torch.cat(way(runner, examples))
+    except Exception as error:  # an architecture can refuse in any way it likes
+        if is_out_of_memory(error):
+            raise
+        return False
+    exact = torch.stack(plain(runner, media, BRANCHES[: len(examples)]))
+    require_numbers(exact, runner.model.dtype)
+    gaps = (runner.chat.letters(found) - runner.chat.letters(exact))[:, :COMPARED_LETTERS].abs().amax(dim=1)
+    return fmean(gaps.tolist()) <= runner.tolerance
 
 
 def _own_pass(runner: Runner, reading: Reading, start: Inputs) -> torch.Tensor:

@@ -1,0 +1,127 @@
+"""Training sees the logits that the model's own pass gives, whichever way it takes to them."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+import modbias
+from modbias.finetuning import running, talks
+from modbias.models import engines, fused, parts, passes
+from modbias.models.engines import Runner
+from modbias.models.loading import wrap_loaded
+from modbias.models.prefix_tree import Pack
+from modbias.protocol.settings import Settings
+from tests import tiny_models
+from tests.finetuning.test_fusions import PROMPTS, loaded, noise
+from tests.test_loading import save_adapter
+
+
+class Prepared(Exception):
+    pass
+
+
+@pytest.fixture
+def prepared(train, monkeypatch):
+    """The task of a run, before its first step."""
+
+    def stop(teaching, file):
+        raise Prepared(teaching)
+
+    def prepared(**options):
+        monkeypatch.setattr(running, "make_trainer", stop)
+        with pytest.raises(Prepared) as stopped:
+            train(limit=8, mix="conflict", **options)
+        return stopped.value.args[0]
+
+    return prepared
+
+
+def own_logits(teaching, example, answer):
+    """After the prompt and after each token of the answer, from pixels."""
+    runner = teaching.model.runner
+    media = teaching.encodings.show(example.sample.shape if example.grey else example.sample)
+    inputs = runner.whole(media, example.prompt)
+    tokens = torch.cat([inputs["input_ids"], torch.tensor([answer], dtype=torch.long)], dim=1)
+    padded = {name: torch.nn.functional.pad(inputs[name], (0, len(answer))) for name in inputs if "token_type" in name}
+    inputs |= padded | {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
+    return runner.model(**inputs).logits[0, -1 - len(answer) :]
+
+
+@pytest.mark.parametrize(("family", "packs"), [("llava", True), ("lfm", False), ("qwen_hybrid", False)])
+@torch.no_grad()
+def test_training_and_grpo_get_the_logits_of_the_plain_pass(prepared, tiny, family, packs):
+    teaching = prepared(model=tiny(family), objective=("answering", "captioning"))
+    learner, (examples, prompts) = teaching.model, teaching.load(np.arange(2))
+    assert learner.packs == packs
+    for example, prompt, logits in zip(examples, prompts, learner(prompts), strict=True):
+        torch.testing.assert_close(logits, own_logits(teaching, example, prompt.reading.answer), atol=1e-4, rtol=0)
+
+    torch.manual_seed(0)
+    sampled = talks.sample_talks(learner, examples[:1], prompts[:1], 3)
+    chosen, _ = talks.log_probabilities(learner, sampled, max(len(talk.tokens) for talk in sampled))
+    for talk, row in zip(sampled, chosen, strict=True):
+        exact = own_logits(teaching, talk.example, talk.tokens).log_softmax(-1)
+        wanted = exact[talk.own, [talk.tokens[place] for place in talk.own]]
+        torch.testing.assert_close(row[talk.own], wanted, atol=1e-4, rtol=0)
+
+
+def can_pack(build):
+    torch.manual_seed(0)
+    model, processor = build()
+    return passes.can_pack(Runner(model.eval(), wrap_loaded(model, processor, Settings()).runner.chat), noise("grid"))
+
+
+def test_the_check_alone_catches_a_convolution(monkeypatch):
+    monkeypatch.setattr(fused, "require_tree", lambda *_: None)
+    assert not can_pack(tiny_models.lfm)
+
+
+def test_the_kind_of_layer_alone_rules_a_tree_out(monkeypatch):
+    monkeypatch.setitem(engines.TOLERANCES, torch.float32, np.inf)
+    assert not can_pack(tiny_models.lfm)
+    monkeypatch.setattr(parts, "MASKED_LAYERS", {"conv", "full_attention"})  # as if the config did not say
+    assert not can_pack(tiny_models.lfm)
+
+
+@pytest.mark.parametrize("visible", [lambda pack: np.tri(len(pack.tokens), dtype=bool), None], ids=["leak", "error"])
+def test_a_tree_that_leaks_or_fails_gives_way(monkeypatch, visible):
+    assert can_pack(tiny_models.llava)
+    monkeypatch.setattr(Pack, "visible", visible)
+    assert not can_pack(tiny_models.llava)
+
+
+@pytest.mark.parametrize("fusion", ["mlp", "ivtp"])
+def test_a_model_that_was_packed_by_mistake_still_answers_as_its_own_pass_does(train, tiny, monkeypatch, fusion):
+    with monkeypatch.context() as mistake:
+        mistake.setattr(fused, "require_tree", lambda *_: None)
+        mistake.setattr(running, "can_pack", lambda *_: True)
+        folder = train(model=tiny("lfm"), fusion=fusion, steps=1, limit=8, mix="conflict").folder
+    assert json.loads((folder / "modbias.json").read_text())["packs"]
+    monkeypatch.setitem(engines.TOLERANCES, torch.float32, np.inf)
+    scorer, media = loaded(folder), noise("grid")
+    found = np.log(scorer.score(media, PROMPTS))
+    scorer.engines = ["plain"]
+    np.testing.assert_allclose(found, np.log(scorer.score(media, PROMPTS)), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("family", "trainable"),
+    [("smolvlm", True), ("gemma", True), ("lfm", True), ("llama_vision", False), ("blip", False), ("qwen_deep", False)],
+)
+def test_an_audit_knows_whether_training_takes_the_model(run, colours, prepared, tiny, family, trainable):
+    assert run(colours, tiny(family), limit=2, choices=2, orders=1).run.model["trainable"] is trainable
+    if trainable:
+        prepared(model=tiny(family))
+    else:
+        with pytest.raises(modbias.InputError, match="cannot be trained here"):
+            prepared(model=tiny(family))
+
+
+def test_an_adapter_or_a_loaded_model_is_not_called_trainable(tiny, tmp_path):
+    save_adapter(shutil.copytree(tiny(), tmp_path / "base"), tmp_path / "adapter")
+    assert loaded(tmp_path / "base").details["trainable"]
+    assert not loaded(tmp_path / "adapter").details["trainable"]
+    assert not wrap_loaded(*tiny_models.llava(), Settings()).details["trainable"]

@@ -1,0 +1,190 @@
+"""Loading fetches no code, and a failure is put down to its true cause."""
+
+import json
+import os
+from functools import partial
+
+import pytest
+import torch
+import transformers as hf
+from huggingface_hub import constants
+
+import modbias
+from modbias import InputError
+from modbias.classifiers.backbones.lxmert import load_pretrained
+from modbias.classifiers.features.siglip import Siglip
+from modbias.finetuning.task import Teaching
+from modbias.models import engines, weights
+from modbias.models.assembling import assemble
+from modbias.models.loading import find_checkpoint
+from modbias.models.sentences import load_encoder
+from modbias.protocol.settings import Settings
+from modbias.training.loop import Diverged
+from tests import tiny_models
+from tests.finetuning.conftest import parts  # noqa: F401 (a fixture)
+from tests.test_engines import CLIPS, PROMPTS, scorer_for
+
+
+def exhaust(*_, **__):
+    torch.empty(2**60, dtype=torch.uint8)
+
+
+def exhaust_cuda(*_, **__):
+    raise torch.OutOfMemoryError("CUDA")
+
+
+def load(name, **settings):
+    return find_checkpoint(str(name), Settings(device="cpu", **settings)).load()
+
+
+def configure(folder, **entries):
+    (folder / "config.json").write_text(json.dumps(json.loads((folder / "config.json").read_text()) | entries))
+    return folder
+
+
+@pytest.fixture
+def model(tmp_path):
+    return tiny_models.save(tmp_path / "model")
+
+
+@pytest.fixture
+def train(colours, model, tmp_path):
+    options = {"steps": 2, "limit": 8, "mix": "conflict", "progress": False}
+    return partial(modbias.train, colours, model=model, out=tmp_path / "trained", **options)
+
+
+@pytest.fixture(params=["vlm", "encoder", "siglip", "lxmert", "assembled"])
+def loading(request, model, parts, tmp_path):  # noqa: F811
+    """Each way in which modbias loads weights."""
+    sizes = {"vocab_size": 300, "hidden_size": 8, "num_attention_heads": 1, "intermediate_size": 8}
+    other = tmp_path / "other"
+    if request.param == "lxmert":
+        hf.LxmertModel(hf.LxmertConfig(**sizes, l_layers=1, r_layers=0, x_layers=1)).save_pretrained(other)
+    else:
+        hf.BertModel(hf.BertConfig(**sizes, num_hidden_layers=1)).save_pretrained(other)
+    tiny_models.byte_tokenizer().save_pretrained(other)
+    configure(other, name=str(other))  # encoders are kept by their files' digest
+    return {
+        "vlm": lambda: load(model),
+        "encoder": lambda: load_encoder(str(other), "cpu"),
+        "siglip": lambda: Siglip(str(parts["vision"]), torch.device("cpu"), 2, None).encode(CLIPS[0].images),
+        "lxmert": lambda: load_pretrained(str(other), 2048),
+        "assembled": lambda: assemble(str(parts["vision"]), str(parts["llm"]), tmp_path / "base", 0),
+    }[request.param]
+
+
+@pytest.fixture
+def kernels_wanted(monkeypatch):
+    """For each model that is loaded, whether transformers would put kernels from the Hub into it."""
+    wanted = []
+    monkeypatch.setattr(os, "environ", {name: value for name, value in os.environ.items() if name != weights.KERNELS})
+    monkeypatch.setattr(hf.PreTrainedModel, "set_use_kernels", lambda model, use, *_, **__: wanted.append(use))
+    return wanted
+
+
+def test_no_kernels_are_fetched(loading, kernels_wanted):
+    loading()
+    assert set(kernels_wanted) == {False}
+
+
+def test_kernels_are_fetched_for_someone_who_asks(model, kernels_wanted):
+    os.environ[weights.KERNELS] = "YES"
+    load(model)
+    assert kernels_wanted == [True]
+
+
+def test_neither_a_config_nor_quantisation_brings_kernels_in(model, kernels_wanted, monkeypatch):
+    monkeypatch.setattr("transformers.modeling_utils.lazy_import_flash_attention", exhaust)
+    monkeypatch.setattr(hf.PreTrainedModel, "is_quantized", True, raising=False)
+    assert load(configure(model, attn_implementation="some/kernel")).model.config._attn_implementation == "sdpa"
+    assert os.environ[weights.KERNELS] == "NO"
+
+
+def test_too_little_memory_at_load_is_no_damaged_download(loading, monkeypatch):
+    monkeypatch.setattr(hf.PreTrainedModel, "_load_pretrained_model", exhaust)
+    with pytest.raises(InputError, match=r"^There is too little memory to load"):
+        loading()
+
+
+@pytest.mark.parametrize("fail", [exhaust, exhaust_cuda])
+def test_too_little_memory_to_answer_is_no_fault_of_an_engine(fail):
+    scorer = scorer_for(tiny_models.llava)
+    scorer.model.lm_head.register_forward_hook(fail)
+    with pytest.raises(InputError, match="too little memory to answer"):
+        scorer.score(CLIPS[0], PROMPTS)
+    with pytest.raises(InputError, match="too little memory to answer"):
+        scorer.say(CLIPS[0], PROMPTS[0], 0)
+    assert (scorer.details["engine"], scorer.rejected) == ("tree", {})
+
+
+@pytest.mark.parametrize(
+    ("place", "advice"),
+    [("modbias.models.fused.Fused.logits", "smaller model"), ("modbias.finetuning.task.Teaching.losses", "batch-size")],
+)
+def test_too_little_memory_to_train(train, monkeypatch, place, advice):
+    monkeypatch.setattr(place, exhaust)
+    with pytest.raises(InputError, match=f"too little memory to train.*{advice}"):
+        train()
+
+
+def test_a_missing_quantisation_package_is_named(model):
+    with pytest.raises(InputError, match=r"needs a package that is missing.*pip install gptqmodel"):
+        load(configure(model, quantization_config={"quant_method": "awq", "bits": 4}))
+
+
+def test_offline_a_model_that_is_not_whole_in_the_cache_is_put_down_to_that(model, tmp_path, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    with pytest.raises(InputError, match=r"not found on this machine.*cannot be reached"):
+        load("some/model")
+    (refs := tmp_path / "hub/models--some--model/refs").mkdir(parents=True)
+    (refs / "main").write_text("0" * 40)
+    (refs.parent / "snapshots").mkdir()
+    snapshot = model.rename(refs.parent / "snapshots" / ("0" * 40))
+    assert load("some/model").score(CLIPS[0], PROMPTS[:1])
+    (snapshot / "model.safetensors").unlink()
+    with pytest.raises(InputError, match=r"^Files of some/model are not on this machine"):
+        load("some/model")
+
+
+def overflowing():
+    """Sound in every number type but float16."""
+    model, processor = tiny_models.llava()
+    model.model.language_model.layers[0].mlp.down_proj.weight.data *= 1e6
+    return model, processor
+
+
+def test_an_overflow_in_float16_is_named(run, colours, tmp_path):
+    folder = tiny_models.save(tmp_path / "model", overflowing)
+    advice = "NaN in float16.*--dtype bfloat16 or float32"
+    with pytest.raises(InputError, match=advice):
+        run(colours, folder, limit=2, dtype="float16")
+    with pytest.raises(InputError, match=advice):
+        load(folder, dtype="float16").say(CLIPS[0], PROMPTS[0], 0)
+    assert run(colours, folder, limit=2, dtype="bfloat16").plain.n == 2
+
+
+@pytest.mark.parametrize("part", ["lm_head", "model.multi_modal_projector.linear_2"])
+def test_weights_that_are_nan_are_not_put_down_to_the_architecture(train, model, part):
+    broken = hf.AutoModelForImageTextToText.from_pretrained(model)
+    torch.nn.init.constant_(broken.get_submodule(part).weight, torch.nan)
+    broken.save_pretrained(model)
+    with pytest.raises(InputError, match=r"^The model's output is NaN, so its weights may be damaged"):
+        train()
+
+
+def test_nan_from_a_shortcut_alone_rejects_the_shortcut(monkeypatch):
+    scorer = scorer_for(tiny_models.llava)
+    scorer.score(CLIPS[0], PROMPTS)
+    monkeypatch.setitem(engines.ENGINES, "tree", lambda *given: [row * torch.nan for row in engines.tree(*given)])
+    assert torch.tensor(scorer.score(CLIPS[1], PROMPTS)).isfinite().all()
+    assert scorer.rejected == {"tree": "its logits are NaN"}
+
+
+def test_the_learning_rate_is_blamed_only_when_it_can_be_the_cause(train, monkeypatch):
+    losses = Teaching.losses
+    monkeypatch.setattr(Teaching, "losses", lambda *given: (loss / 0 for loss in losses(*given)))
+    with pytest.raises(InputError, match=r"at step 1\. Check that the inputs and the starting weights"):
+        train()
+    assert "--dtype bfloat16" in str(Diverged(9, "float16", True))
+    assert "--learning-rate" in str(Diverged(9, "bfloat16", True))
