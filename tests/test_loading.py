@@ -138,22 +138,21 @@ def build():
 
 
 @pytest.mark.parametrize("name", ["mine:build", "./mine.py:build"])
-def test_a_scorer_from_a_module_resumes_until_it_changes(run, colours, tmp_path, monkeypatch, name):
+def test_a_scorer_from_a_module_is_asked_afresh_unless_told_to_reuse(run, colours, tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path[:])
     sys.modules.pop("mine", None)
     (tmp_path / "mine.py").write_text(OWN_SCORER)
 
-    def audit(weights):
+    def audit(weights, reuse=False):
         (tmp_path / "weights").write_text(weights)
-        result = run(colours, name, reuse=True)
+        result = run(colours, name, reuse=reuse)
         return result.verdict, result.run.queries_asked > 0
 
-    assert [audit(weights) for weights in ("read", "read", "seen", "read")] == [
+    assert [audit("read"), audit("read", reuse=True), audit("seen")] == [
         (Verdict.TEXT, True),
         (Verdict.TEXT, False),
         (Verdict.VISION, True),
-        (Verdict.TEXT, False),
     ]
 
 
