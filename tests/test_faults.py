@@ -100,6 +100,11 @@ def test_neither_a_config_nor_quantisation_brings_kernels_in(model, kernels_want
     assert os.environ[weights.KERNELS] == "NO"
 
 
+def test_a_quantisation_that_cannot_do_without_kernels_needs_consent(model, kernels_wanted):
+    with pytest.raises(InputError, match="Set USE_HUB_KERNELS=YES"):
+        load(configure(model, quantization_config={"quant_method": "mxfp4"}))
+
+
 def test_too_little_memory_at_load_is_no_damaged_download(loading, monkeypatch):
     monkeypatch.setattr(hf.PreTrainedModel, "_load_pretrained_model", exhaust)
     with pytest.raises(InputError, match=r"^There is too little memory to load"):

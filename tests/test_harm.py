@@ -158,7 +158,7 @@ def test_an_unused_column_of_text_is_named(run, colours):
 )
 def test_the_next_command_is_accepted_and_keeps_the_settings(run, colours, command, scorer, options, kept):
     edit_rows(colours, lambda row: {"media": row["media"], "kind": row["label"], "caption": row["caption"]})
-    scorer.details = {"trainable": True}
+    scorer.trainable = True
     options |= {"question": "-- what?", "column": {"label": "kind"}, "frames": 3}
     _, name, *arguments = shlex.split(repr(run(colours, scorer, mitigate="contrast", **options)).splitlines()[-1])
     parsed = cli.cli.commands[name].make_context(name, arguments).params
@@ -168,5 +168,5 @@ def test_the_next_command_is_accepted_and_keeps_the_settings(run, colours, comma
 
 def test_training_is_not_suggested_for_a_model_that_it_refuses(run, colours):
     scorer = Follows(seen, read)
-    scorer.details = {"engine": "tree", "revision": "1", "trainable": False}
+    scorer.details = {"engine": "tree", "revision": "1"}
     assert "modbias ask" in repr(run(colours, scorer, mitigate="contrast")).splitlines()[-1]

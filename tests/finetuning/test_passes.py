@@ -112,7 +112,10 @@ def test_a_model_that_was_packed_by_mistake_still_answers_as_its_own_pass_does(t
     [("smolvlm", True), ("gemma", True), ("lfm", True), ("llama_vision", False), ("blip", False), ("qwen_deep", False)],
 )
 def test_an_audit_knows_whether_training_takes_the_model(run, colours, prepared, tiny, family, trainable):
-    assert run(colours, tiny(family), limit=2, choices=2, orders=1).run.model["trainable"] is trainable
+    assert (
+        run(colours, tiny(family), limit=2, choices=2, orders=1, mitigate="contrast").run.model["trainable"]
+        is trainable
+    )
     if trainable:
         prepared(model=tiny(family))
     else:
@@ -122,6 +125,6 @@ def test_an_audit_knows_whether_training_takes_the_model(run, colours, prepared,
 
 def test_an_adapter_or_a_loaded_model_is_not_called_trainable(tiny, tmp_path):
     save_adapter(shutil.copytree(tiny(), tmp_path / "base"), tmp_path / "adapter")
-    assert loaded(tmp_path / "base").details["trainable"]
-    assert not loaded(tmp_path / "adapter").details["trainable"]
-    assert not wrap_loaded(*tiny_models.llava(), Settings()).details["trainable"]
+    assert loaded(tmp_path / "base").trainable
+    assert not loaded(tmp_path / "adapter").trainable
+    assert not wrap_loaded(*tiny_models.llava(), Settings()).trainable

@@ -145,11 +145,13 @@ def _lead(
             asker, started = Asker(scorer, answers, team, settings), time.perf_counter()
             if not (hopeless := asker.find_hopeless_failure(trials)):
                 trials = _ask(asker, trials, aids, watch)
+            # It decides only which command follows a ranking, and finding it out takes two passes.
+            abilities = {"trainable": bool(getattr(scorer, "trainable", False))} if settings.variants[1:] else {}
             unreadable = len(skipped) - len(dataset.skipped)
             run = RunRecord(
                 finished=datetime.now(UTC),
                 settings=settings.without_secrets(),
-                model=answers.details | training | {"name": choice.name},
+                model=answers.details | training | abilities | {"name": choice.name},
                 data=DataRecord(
                     name=data_name,
                     manifest=str(dataset.path),

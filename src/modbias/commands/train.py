@@ -103,9 +103,10 @@ def train_with(
         trained = crew.on_main(lambda: TrainedModel.open(folder))
     if trained.record.stopped_early:
         steps = len(trained.record.losses)
+        advice = "Use --dtype bfloat16 or float32" if trained.record.dtype == "float16" else "Lower --learning-rate"
         raise InputError(
             f"{folder} holds the last good model, from step {steps:,}, of a run whose loss stopped being finite. "
-            "Lower --learning-rate, and give --out another folder."
+            f"{advice}, and give --out another folder."
         )
     return trained
 

@@ -21,7 +21,7 @@ from modbias.models.quiet import quiet
 from modbias.models.sights import Shelf
 from modbias.models.trained import FUSION
 from modbias.models.tuning import keep_freed_memory
-from modbias.models.weights import load_whole
+from modbias.models.weights import check_quantisation, load_whole
 from modbias.protocol import defaults
 from modbias.protocol.settings import Showing
 from modbias.storage import key
@@ -144,6 +144,7 @@ def choose_dtype(device: torch.device) -> str:
 def _loader(origin: Origin, trusted: bool) -> str:
     name, commit = origin.base_at
     described, _ = PreTrainedConfig.get_config_dict(name, revision=commit)
+    check_quantisation(name, described)
     its_own = [loader for loader in LOADERS if loader in described.get("auto_map", {})]
     if its_own and trusted:
         return its_own[0]

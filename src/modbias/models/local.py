@@ -66,7 +66,6 @@ class LocalScorer:
             "engine": self.engines[0],
             "engine_gap": max(self.gaps.values(), default=None),
             "engines_rejected": self.rejected,
-            "trainable": self.trainable,
         }
 
     @cached_property

@@ -1,6 +1,7 @@
 """Loading weights, all of them and no code with them, and saving them for others to read."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,19 @@ from huggingface_hub import is_offline_mode
 from huggingface_hub.errors import OfflineModeIsEnabled
 from transformers.utils.import_utils import ENV_VARS_TRUE_VALUES
 
+from modbias.errors import InputError
+
 KERNELS = "USE_HUB_KERNELS"
+FETCHING_QUANTISERS = ("eetq", "fbgemm_fp8", "metal", "mxfp4")  # these fetch their kernels whatever they are told
+
+
+def check_quantisation(name: str, config: Mapping[str, Any]) -> None:
+    method = (config.get("quantization_config") or {}).get("quant_method")
+    if method in FETCHING_QUANTISERS and not _allows_kernels():
+        raise InputError(
+            f"{name} is quantised with {method}, which runs compiled code from huggingface.co. "
+            f"Set {KERNELS}=YES to allow that, or use another checkpoint."
+        )
 
 
 def load_whole(loader: Any, name: str, unused: tuple[str, ...] = (), **options: Any) -> Any:
@@ -16,7 +29,7 @@ def load_whole(loader: Any, name: str, unused: tuple[str, ...] = (), **options: 
 
     `unused` holds the prefixes of weights that may be missing.
     """
-    if os.environ.get(KERNELS, "").upper() not in ENV_VARS_TRUE_VALUES:
+    if not _allows_kernels():
         # Left alone, it fetches compiled kernels from the Hub: for layers, and for an attention that the config names.
         options |= {"use_kernels": False, "attn_implementation": None}
     try:
@@ -37,3 +50,7 @@ def share_weights(folder: Path) -> None:
     mode = next(folder.glob("*config.json")).stat().st_mode
     for file in folder.glob("*.safetensors"):
         file.chmod(mode)
+
+
+def _allows_kernels() -> bool:
+    return os.environ.get(KERNELS, "").upper() in ENV_VARS_TRUE_VALUES
