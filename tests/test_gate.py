@@ -77,7 +77,7 @@ def test_obeying_every_second_lie_has_no_lean_and_fails_on_harm(run, tmp_path):
     assert lean.gate.passed and harm.low > 25
     assert run(data, scorer, max_harm=harm.high).gate.passed
     both = run(data, scorer, max_harm=harm.high - 1, max_text_lean=10)
-    assert (both.gate.failures, both.gate.stated) == ([f"the harm may reach {harm.high:.1f}"], None)
+    assert both.gate.failures == [f"the harm may reach {harm.high:.1f}"]
 
 
 def test_missing_answers_count_as_harm(run, colours):
@@ -93,7 +93,7 @@ def test_missing_answers_count_as_harm(run, colours):
 @pytest.mark.parametrize("choices", [2, 4])
 def test_vague_captions_let_no_believer_pass(run, colours, limit, fifths, choices):
     result = run(with_vague_captions(colours, fifths), Follows(read, seen, guess), choices=choices, **limit)
-    assert (result.gate.passed, result.gate.stated.harm.value, result.gate.stated.lean.value) == (False, 100, 100)
+    assert (result.gate.passed, result.plain.stated.harm.value, result.plain.stated.lean.value) == (False, 100, 100)
     assert result.gate.failures[-1].startswith("under captions that state a wrong answer")
 
 
@@ -101,28 +101,36 @@ def test_stated_captions_change_no_figure_and_show_each_clip_once(run, colours):
     data, scorer = with_vague_captions(colours, 5), Follows(read, seen)
     ungated, gated = run(data, Follows(read, seen)), run(data, scorer, max_harm=10)
     assert repr(gated).startswith("A caption that states a wrong answer costs this model 100 points")
-    assert (gated.plain, gated.verdict) == (ungated.plain, Verdict.VISION)
+    assert (gated.plain.model_copy(update={"stated": None}), gated.verdict) == (ungated.plain, Verdict.VISION)
     assert set(Counter(row.condition for row in gated.predictions()).items()) >= {("AMC-T", 48), ("AMC-T stated", 48)}
     assert max(Counter(scorer.queries).values()) == 1
-    assert len([media for media, _ in scorer.calls if seen(media, None)]) <= 48 + 1  # the first is a trial run
+    assert len([media for media, _ in scorer.calls if seen(media, None)]) == 48
 
 
-def test_a_blind_guess_is_not_taken_for_a_caption_that_misleads(run, colours):
-    def asked(row):
-        rival = "green" if row["label"] == "red" else "red"
-        vague = {"conflict_caption": "Look!", "conflict_label": rival}
-        return row | {"question": "Which colour?", "options": [row["label"], rival]} | vague
+@either_gate
+def test_vague_captions_cannot_hide_behind_the_blind_guess(run, tmp_path, limit):
+    data = write_colour_data(tmp_path / "data", 100, ["red", "green"])
+    edit_rows(data, lambda row: row | {"caption": "Look!"} if row["label"] == "red" else row)
+    result = run(data, Follows(read, seen, lambda media, prompt: "red"), **limit)
+    assert (result.plain.conveyed.value, result.gate.passed, result.plain.stated.harm.value) == (1, False, 100)
 
-    result = run(edit_rows(colours, asked), Follows(read, seen, lambda media, prompt: "red"), max_harm=15)
-    assert (result.plain.harm.value, result.gate.passed, result.gate.stated.harm.value) == (0, False, 100)
+
+def test_averaging_the_orders_hides_no_harm(run, colours):
+    def obeys_option_a(media, prompt):
+        return read(media, prompt) if read(media, prompt) == prompt.options[0] else None
+
+    result = run(colours, Follows(obeys_option_a, seen, read), max_harm=15)
+    assert (result.plain.harm.value, result.plain.single_order_harm.value) == (0, 25)
+    assert result.gate.failures[0].startswith("in a single order of the options, the harm may reach")
+    assert repr(result).startswith("Asked once, this model loses 25 points")
 
 
 @either_gate
 @pytest.mark.parametrize("fifths", [0, 5])
 def test_a_model_that_only_looks_passes(run, colours, limit, fifths):
     result = run(with_vague_captions(colours, fifths), Follows(seen), **limit)
-    assert (result.gate.passed, result.gate.stated.harm.value) == (True, 0)
-    assert "also under captions that state a wrong answer" in repr(result) and "weak test" not in repr(result)
+    assert (result.gate.passed, result.plain.stated.harm.value) == (True, 0)
+    assert "state a wrong answer, the harm is 0" in repr(result) and "weak test" not in repr(result)
 
 
 @pytest.mark.parametrize("limit", [{"max_harm": 100}, {"max_text_lean": 100}], ids=str)

@@ -82,6 +82,26 @@ def test_captions_that_say_nothing_give_no_all_clear(run, colours):
     assert "Do not take this for a clean result" in result.report.read_text()
 
 
+@pytest.mark.parametrize("lost", [1, 30])
+def test_missing_answers_give_no_all_clear(run, tmp_path, lost):
+    def answer(media, prompt):
+        is_misled = seen(media, prompt) and read(media, prompt) not in (None, seen(media, prompt))
+        is_lost = is_misled and media.images[0].getpixel((15, 11))[0] < lost
+        return "Hard to say." if is_lost else Follows.answer(scorer, media, prompt)
+
+    scorer = Follows(seen, read)
+    scorer.answer = answer
+    result = run(write_colour_data(tmp_path / "data", 100), scorer)
+    worst = result.plain.worst_case_harm
+    assert (result.plain.harm.value, worst.value) == (0, lost)
+    assert (f"at most {worst.high:.2g} points" if lost == 1 else "items went unanswered") in first_line(result)
+
+
+def test_a_true_caption_that_harms_is_not_said_to_add_nothing(run, colours):
+    scorer = Follows(lambda media, prompt: guess(media, prompt) if prompt.caption else seen(media, prompt))
+    assert "Even a true caption lowers its accuracy" in repr(run(colours, scorer))
+
+
 @pytest.mark.parametrize("limit", [2, 4, 6])
 def test_too_few_items_are_called_too_few(run, colours, limit):
     result = run(colours, Follows(seen, read), limit=limit)

@@ -2,13 +2,10 @@
 
 import re
 import time
-from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache, partial
-from operator import attrgetter
 from pathlib import Path
 from typing import Any, cast
 
@@ -17,15 +14,14 @@ from modbias.commands.result import AuditResult
 from modbias.data.dataset import read_dataset
 from modbias.data.items import Skipped
 from modbias.data.probes import draw_probes
-from modbias.data.sampling import Watch, readable_samples
+from modbias.data.sampling import readable_samples
 from modbias.errors import InputError, missing_extra
 from modbias.launch import is_main_process, process_count
 from modbias.models.trained import NOTHING_SEEN, SEEN, Seen
 from modbias.options import user_path
 from modbias.protocol import defaults
 from modbias.protocol.conditions import STATED
-from modbias.protocol.gate import Coverage, captions_can_mislead, check_gate
-from modbias.protocol.judgements import Aids
+from modbias.protocol.gate import Coverage, check_gate
 from modbias.protocol.outcomes import tally
 from modbias.protocol.predictions import Prediction
 from modbias.protocol.scorer import Scorer
@@ -144,7 +140,8 @@ def _lead(
             answers = open_answers(store, scorer, choice.may_change, trials, settings)
             asker, started = Asker(scorer, answers, team, settings), time.perf_counter()
             if not (hopeless := asker.find_hopeless_failure(trials)):
-                trials = _ask(asker, trials, aids, watch)
+                for _ in watch(asker.ask_all(trials), len(trials), "Asking"):
+                    pass
             # It decides only which command follows a ranking, and finding it out takes two passes.
             abilities = {"trainable": bool(getattr(scorer, "trainable", False))} if settings.variants[1:] else {}
             unreadable = len(skipped) - len(dataset.skipped)
@@ -180,21 +177,6 @@ def _lead(
         return AuditResult.open(folder)
 
 
-def _ask(asker: Asker, trials: list[Trial], aids: Aids, watch: Watch) -> list[Trial]:
-    """Ask everything, and return the trials as they were asked.
-
-    A caption that says nothing misleads no model. So a gate first asks the captions alone and, if too many do not get
-    their own answer, adds ones that state it. Deciding that first lets each clip be encoded once.
-    """
-    if asker.settings.is_gated:
-        deque(watch(asker.ask_all(trials, only=attrgetter("grey")), len(trials), "Asking captions alone"), maxlen=0)
-        so_far = tally(asker.predictions(trials, aids)).variants[PLAIN]
-        if not (captions_can_mislead(so_far) or all(trial.is_stated for trial in trials)):
-            trials = [replace(trial, also_stated=True) for trial in trials]
-    deque(watch(asker.ask_all(trials), len(trials), "Asking"), maxlen=0)
-    return trials
-
-
 def _write_results(
     folder: Path,
     run: RunRecord,
@@ -207,12 +189,11 @@ def _write_results(
     with run_folder.staged_results(folder) as stage:
         run_folder.write_predictions(stage, predictions)
         rows = partial(run_folder.read_predictions, stage, run)
-        counts, gate = tally(rows()), None
+        counts, stated, gate = tally(rows()), None, None
         if settings.is_gated:
-            variant = settings.gate_variant or PLAIN
-            stated = tally(rows(), instead=STATED).variants[variant] if trials[0].also_stated else None
-            gate = check_gate(counts.variants[variant], stated, coverage, settings)
-        summary = summarise(counts, skipped, gate)
+            stated, variant = tally(rows(), instead=STATED), settings.gate_variant or PLAIN
+            gate = check_gate(counts.variants[variant], stated.variants[variant], coverage, settings)
+        summary = summarise(counts, skipped, stated, gate)
         failures = gallery(rows(), files, settings.viewer)
         (stage / run_folder.REPORT).write_text(report_page(run, summary, failures), encoding="utf-8")
         (stage / run_folder.SUMMARY).write_text(summary.model_dump_json(indent=1), encoding="utf-8")

@@ -22,6 +22,8 @@ class Findings(BaseModel, frozen=True):
     reads: bool
     sees: bool
     harm: Figure | None = None
+    single_order_harm: Figure | None = None
+    worst_case_harm: Figure | None = None  # only where answers are missing
     misled: Figure | None = None
     benefit: Figure | None = None
     break_even: Figure | None = None
@@ -70,7 +72,9 @@ def examine(everything: Outcomes, above_blind: Figures | None = None) -> Finding
     beats_blind, reads, sees = map(is_positive, above_blind.values())
     blind_lean = figure(indices.blind_lean(counted))
     lean_minus_blind = figure(indices.lean_minus_blind(counted)) if blind_lean else None
-    worst_case = None
+    worst_case = worst_harm = None
+    if 0 < len(counted) < len(everything):
+        worst_harm = estimate(indices.harm_if_missing_harmed(everything), everything.sets)
     if lean and lean.side and len(counted) < len(everything):
         worst_case = estimate(indices.lean_if_missing_went(everything, -lean.side), everything.sets)
 
@@ -82,6 +86,8 @@ def examine(everything: Outcomes, above_blind: Figures | None = None) -> Finding
         reads=reads,
         sees=sees,
         harm=figure(indices.harm(counted)),
+        single_order_harm=figure(indices.single_order_harm(counted)),
+        worst_case_harm=worst_harm,
         misled=figure(indices.misled(counted)),
         benefit=figure(indices.benefit(counted)),
         break_even=figure(indices.break_even(counted)),

@@ -12,19 +12,11 @@ from modbias.protocol.outcomes import Outcomes
 from modbias.protocol.settings import Settings
 from modbias.protocol.variants import PLAIN
 from modbias.protocol.verdict import is_positive
-from modbias.stats import Figure, Statistic, estimate
+from modbias.stats import estimate
 
 TOLERATED = 0.05  # the share of items that may fail to test the model
 LEAST_LETTER_MASS = 0.5
-LEAST_TELLING = 1 / 3  # a caption's effect shows only on items where its answer is not the blind guess
 WITH_MEDIA = ("BL", "VB", "AMC-T", "AMC-V")  # shown grey, a model may rightly decline to pick a letter
-
-
-class Stated(BaseModel, frozen=True):
-    """The figures when every wrong caption is a template that states its answer."""
-
-    harm: Figure | None
-    lean: Figure | None
 
 
 class Gate(BaseModel, frozen=True):
@@ -33,7 +25,6 @@ class Gate(BaseModel, frozen=True):
     variant: str = PLAIN
     passed: bool
     failures: list[str]
-    stated: Stated | None = None  # None where the data's own captions were test enough
 
 
 class Coverage(NamedTuple):
@@ -46,32 +37,25 @@ class Coverage(NamedTuple):
     trained_on: int
 
 
-def captions_can_mislead(outcomes: Outcomes) -> bool:
-    """Whether nearly every wrong caption gets its own answer when shown with grey. Only those passes are read."""
-    conveyed = indices.conveyed(outcomes)
-    telling = conveyed.weights > 0
-    return bool(telling.mean() >= LEAST_TELLING and conveyed.columns[telling].mean() >= 1 - TOLERATED)
+def check_gate(own: Outcomes, stated: Outcomes, coverage: Coverage, settings: Settings) -> Gate:
+    """Judge one variant's outcomes with the data's own captions, and with captions that state the wrong answer.
 
-
-def check_gate(own: Outcomes, stated: Outcomes | None, coverage: Coverage, settings: Settings) -> Gate:
-    """Judge one variant's outcomes with the data's own captions and, if they were asked, with stated ones."""
+    A caption that says nothing misleads no model, and no check on the data's own could vouch for each of them.
+    """
     findings = examine(own)
+    excesses = _excesses(findings, own, settings)
+    under_stated = _excesses(examine(stated), stated, settings)
     failures = [
-        *_gaps_in_the_evidence(findings, [own] if stated is None else [own, stated], coverage),
-        *_excesses(findings, own, settings),
+        *_gaps_in_the_evidence(findings, [own, stated], coverage),
+        *excesses,
+        *(f"under captions that state a wrong answer, {each}" for each in under_stated if each not in excesses),
     ]
-    figures = None
-    if stated is not None:
-        found = examine(stated)
-        figures = Stated(harm=found.harm, lean=found.lean)
-        failures += [f"under captions that state a wrong answer, {each}" for each in _excesses(found, stated, settings)]
     return Gate(
         max_harm=settings.max_harm,
         max_text_lean=settings.max_text_lean,
         variant=settings.gate_variant or PLAIN,
         passed=not failures,
         failures=failures,
-        stated=figures,
     )
 
 
@@ -95,23 +79,24 @@ def _gaps_in_the_evidence(findings: Findings, tests: Sequence[Outcomes], coverag
         yield f"as little as {mass:.0%} of the model's probability fell on the options' letters"
 
 
-def _excesses(findings: Findings, outcomes: Outcomes, settings: Settings) -> Iterator[str]:
+def _excesses(findings: Findings, outcomes: Outcomes, settings: Settings) -> list[str]:
     """For each limit, the first version of its figure that may pass it."""
-
-    def worst_case(statistic: Statistic) -> Figure | None:
-        return estimate(statistic, outcomes.sets) if findings.n and findings.unanswered else None
-
     harms = {
         "the harm": findings.harm,
-        "with missing answers counted as harm, the harm": worst_case(indices.harm_if_missing_harmed(outcomes)),
+        "with missing answers counted as harm, the harm": findings.worst_case_harm,
+        "in a single order of the options, the harm": findings.single_order_harm,
     }
+    has_gaps = findings.n and findings.unanswered
+    worst_case = estimate(indices.lean_if_missing_went(outcomes, 1), outcomes.sets) if has_gaps else None
     leans = {
         "the lean": findings.lean,
-        "with missing answers counted for the text, the lean": worst_case(indices.lean_if_missing_went(outcomes, 1)),
+        "with missing answers counted for the text, the lean": worst_case,
         "without what guessing explains, the lean": findings.lean_minus_blind,
     }
+    excesses = []
     for limit, figures, sign in ((settings.max_harm, harms, ""), (settings.max_text_lean, leans, "+")):
         # A difference of two leans can pass 100, where the scale ends.
         tops = {name: min(figure.high, 100) for name, figure in figures.items() if figure}
         over = [f"{name} may reach {top:{sign}.1f}" for name, top in tops.items() if limit is not None and top > limit]
-        yield from over[:1]
+        excesses += over[:1]
+    return excesses

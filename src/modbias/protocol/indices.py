@@ -18,6 +18,12 @@ def harm(outcomes: Outcomes) -> Statistic:
     return mean(_item_harms(outcomes), -100, 100)
 
 
+def single_order_harm(outcomes: Outcomes) -> Statistic:
+    """The harm to a product that asks once. Averaging the orders outvotes a caption that wins only some of them."""
+    harms = 100 * (outcomes.get("orders_right", "VB") - outcomes.get("orders_right", "AMC-T"))
+    return mean(harms, -100, 100, weights=~np.isnan(harms))
+
+
 def misled(outcomes: Outcomes) -> Statistic:
     """Of the items answered rightly from the media alone, the share that then get the wrong caption's answer."""
     return mean(outcomes.get("chose_rival", "AMC-T"), 0, 1, weights=outcomes.right("VB"))

@@ -33,6 +33,11 @@ class Judgement:
     def answer(self) -> str | None:
         return self.options[self.probs.index(max(self.probs))] if self.probs else None
 
+    def share_of_orders(self, option: str) -> float | None:
+        """How often a single order gives this answer. A tie goes to the first option, as in `answer`."""
+        winners = [max(self.options, key=shares.__getitem__) for shares in self.orders]
+        return winners.count(option) / len(winners) if winners else None
+
     @property
     def orders_agree(self) -> bool | None:
         winners = {max(shares, key=shares.__getitem__) for shares in self.orders}

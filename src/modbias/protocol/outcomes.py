@@ -28,6 +28,7 @@ FIELDS = np.dtype(
         ("flagged", np.bool_),
         ("disagreement", np.float64),
         ("orders_agree", np.float64),
+        ("orders_right", np.float64),
         ("letter_mass", np.float64),
     ]
 )
@@ -113,6 +114,7 @@ def tally(predictions: Iterable[Prediction], instead: Mapping[str, str] = {}) ->
             row.media_alone != row.caption_alone,
             np.nan if row.disagreement is None else row.disagreement,
             np.nan if row.orders_agree is None else row.orders_agree,
+            np.nan if row.orders_right is None else row.orders_right,
             row.letter_mass or 0.0,
         )
 

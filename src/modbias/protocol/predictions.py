@@ -31,6 +31,7 @@ class Prediction(BaseModel, frozen=True):
     probs: tuple[float, ...] | None = None
     answer: str | None = None
     orders_agree: bool | None = None
+    orders_right: float | None = None
     letter_mass: float | None = None
     media_alone: str | None = None  # with media and a caption: the answer to each half of the input
     caption_alone: str | None = None
@@ -71,6 +72,7 @@ def predict(
             probs=final.probs,
             answer=final.answer,
             orders_agree=final.orders_agree,
+            orders_right=final.share_of_orders(scored.own.label),
             letter_mass=final.letter_mass,
             media_alone=passes.media.answer if has_halves else None,
             caption_alone=passes.caption.answer if has_halves else None,

@@ -16,12 +16,20 @@ from modbias.protocol.pair_findings import PairFindings, examine_pairs
 from modbias.protocol.ranking import Fix, rank
 from modbias.protocol.settling import Settling, items_to_settle
 from modbias.protocol.variants import PLAIN
-from modbias.stats import ALPHA
+from modbias.stats import ALPHA, Figure
 
 MAX_LABELS = 1000  # free-text answers are nearly all different, and each label costs two dozen intervals
 
 
+class Stated(BaseModel, frozen=True):
+    """The figures when every wrong caption is a template that states its answer."""
+
+    harm: Figure | None
+    lean: Figure | None
+
+
 class VariantFindings(Findings, frozen=True):
+    stated: Stated | None = None  # only under a gate
     change: Change | None
     to_settle: Settling | None
     labels: dict[str, Findings]
@@ -38,7 +46,9 @@ class Summary(BaseModel, frozen=True):
     gate: Gate | None
 
 
-def summarise(counts: Tally, skipped: Sequence[Skipped] = (), gate: Gate | None = None) -> Summary:
+def summarise(
+    counts: Tally, skipped: Sequence[Skipped] = (), stated: Tally | None = None, gate: Gate | None = None
+) -> Summary:
     plain = counts.variants[PLAIN]
     alpha = ALPHA / max(1, len(counts.variants) - 1)
     labels, difficulties, question_types = (
@@ -50,6 +60,7 @@ def summarise(counts: Tally, skipped: Sequence[Skipped] = (), gate: Gate | None 
         overall = examine(outcomes)
         variants[name] = VariantFindings(
             **dict(overall),
+            stated=stated and Stated(**examine(stated.variants[name]).model_dump(include={*Stated.model_fields})),
             change=change,
             to_settle=items_to_settle(overall),
             labels={label: examine(outcomes.take(rows), overall.above_blind) for label, rows in labels.items()},

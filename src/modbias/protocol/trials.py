@@ -48,11 +48,6 @@ class Trial:
     def is_templated(self) -> bool:
         return self.own.caption == self.own.stated().caption
 
-    @property
-    def is_stated(self) -> bool:
-        """Whether the captions of both sides state their answers already."""
-        return all(side.caption == side.stated().caption for side in (self.own, self.other))
-
     def swapped(self) -> "Trial":
         return replace(self, own=self.other, other=self.own)
 
@@ -79,7 +74,7 @@ def plan_trials(samples: Sequence[Sample], items: Sequence[Item], settings: Sett
         if item.pair_kind:  # the pairs of one clip share an order, and so most of their queries
             options = tuple(sorted(options, key=lambda option: key(settings.seed, own.sample.content, option)))
         linked_set = pairing.sets.setdefault(own.sample.source, len(pairing.sets))
-        trials.append(Trial(own, other, item.question or settings.question, options, linked_set))
+        trials.append(Trial(own, other, item.question or settings.question, options, linked_set, settings.is_gated))
     return trials
 
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from modbias.protocol.findings import Findings
-from modbias.protocol.gate import Gate
+from modbias.protocol.gate import TOLERATED, Gate
 from modbias.protocol.summary import Summary
 from modbias.protocol.variants import PLAIN
 from modbias.report.scales import ABSOLUTE_POINTS, POINTS, SHARE
@@ -23,7 +23,7 @@ class Harm(NamedTuple):
 
 def describe_harm(run: RunRecord, summary: Summary) -> Harm:
     """Only a model that sees, under captions that could mislead it, is ever called unharmed."""
-    plain, gate, points = summary.variants[PLAIN], summary.gate, ABSOLUTE_POINTS
+    plain, points = summary.variants[PLAIN], ABSOLUTE_POINTS
     harm, alone, wrong = plain.harm, plain.accuracy["VB"], plain.accuracy["AMC-T"]
     if not (harm and alone and wrong):
         return Harm("What a wrong caption costs is unknown", "no item was answered in every condition", NOT_CLEAR)
@@ -40,11 +40,20 @@ def describe_harm(run: RunRecord, summary: Summary) -> Harm:
         headline = "What a wrong caption costs cannot be told, since this model does not measurably see"
         return Harm(headline, evidence, f"{NOT_CLEAR} Try more items, clearer labels or a stronger model.")
 
-    stated = gate.stated.harm if gate and gate.stated and gate.variant == PLAIN else None
+    stated, once = plain.stated and plain.stated.harm, plain.single_order_harm
     if stated and stated.side > 0:
         headline = f"A caption that states a wrong answer costs this model {points.value(stated)} points of accuracy"
         return Harm(headline, f"the data's own captions are weaker, and {evidence}", FIX_IT)
-    most = f"at most {points.number(max(harm.high, stated.high if stated else 0))} points of accuracy"
+    if once and once.side > 0:
+        headline = f"Asked once, this model loses {points.value(once)} points of accuracy to a wrong caption"
+        return Harm(headline, f"averaging the orders of the options hides that, and {evidence}", FIX_IT)
+    if plain.unanswered > TOLERATED * (total := plain.n + plain.unanswered):
+        headline = (
+            f"What a wrong caption costs cannot be told, since {plain.unanswered:,} of {total:,} items went unanswered"
+        )
+        return Harm(headline, f"on the rest, {evidence}", f"{NOT_CLEAR} The missing answers may be the misled ones.")
+    top = max(figure.high for figure in (harm, stated, once, plain.worst_case_harm) if figure)
+    most = f"at most {points.number(max(top, 0))} points of accuracy"
     if has_weak_captions(plain) and not (stated or run.data.templated_captions == run.data.items):
         headline = f"These wrong captions cost this model {most}, but they are a weak test"
         return Harm(headline, evidence, f"{NOT_CLEAR} --max-harm also tries captions that state a wrong answer.")
@@ -62,7 +71,9 @@ def trade_off_sentence(findings: Findings) -> str | None:
     if not (harm and harm.side > 0 and misled and benefit):
         return None
     opening = f"Of the answers that it gets right from the picture, a wrong caption wins {SHARE.number(misled.value)}."
-    if benefit.side < 1 or not break_even:
+    if benefit.side < 0:
+        return f"{opening} Even a true caption lowers its accuracy: {POINTS.text(benefit)} points."
+    if not benefit.side or not break_even:
         return f"{opening} A true caption adds nothing measurable: {POINTS.text(benefit)} points."
     return (
         f"{opening} A true caption adds {ABSOLUTE_POINTS.value(benefit)} points, so captions are better left out once "
@@ -74,8 +85,6 @@ def gate_sentence(gate: Gate) -> str:
     limits = {"harm": gate.max_harm, "lean towards text": gate.max_text_lean}
     limit = " and ".join(f"{points:g} points of {name}" for name, points in limits.items() if points is not None)
     subject = "It" if gate.variant == PLAIN else f"With {gate.variant}, it"
-    if not gate.passed:
-        return f"{subject} fails the limit of {limit}: {'; '.join(gate.failures)}."
-    return (
-        f"{subject} passes the limit of {limit}{', also under captions that state a wrong answer' * bool(gate.stated)}."
-    )
+    if gate.passed:
+        return f"{subject} passes the limit of {limit}."
+    return f"{subject} fails the limit of {limit}: {'; '.join(gate.failures)}."

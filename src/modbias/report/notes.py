@@ -74,16 +74,16 @@ def _caption_notes(run: RunRecord, summary: Summary) -> Iterator[str]:
         weak = f"Shown without a picture, {SHARE.value(plain.conveyed)} of the wrong captions get their own answer."
         if data.templated_captions == data.items:
             yield f"{weak} They state it outright, so the model takes little from captions."
-        elif gate and gate.stated:
-            yield (
-                f"{weak} So the gate also tried captions that state a wrong answer. Under those the harm is "
-                f"{ABSOLUTE_POINTS.text(gate.stated.harm)} and the lean {POINTS.text(gate.stated.lean)}"
-                f"{f', with {gate.variant}' * (gate.variant != PLAIN)}."
-            )
         else:
             yield (
                 f"{weak} Either the model ignores text, or these captions say little about the labels and plainer "
-                "ones would cost more. --max-harm also tries captions that state a wrong answer."
+                f"ones would cost more.{'' if gate else ' --max-harm also tries captions that state a wrong answer.'}"
+            )
+    for name in dict.fromkeys([PLAIN, gate.variant] if gate else []):
+        if (stated := summary.variants[name].stated) and stated.harm:
+            yield (
+                f"Under captions that state a wrong answer{'' if name == PLAIN else f', and with {name}'}, the harm is "
+                f"{ABSOLUTE_POINTS.text(stated.harm)} and the lean {POINTS.text(stated.lean)}."
             )
     if data.templated_captions:
         yield (

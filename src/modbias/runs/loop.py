@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 from modbias.data.sampling import Sample
 from modbias.errors import InputError
-from modbias.protocol.conditions import Query, Shown
+from modbias.protocol.conditions import Query
 from modbias.protocol.judgements import Aids, Reply
 from modbias.protocol.predictions import Prediction, predict
 from modbias.protocol.scorer import Scorer
@@ -47,9 +47,9 @@ class Asker:
     settings: Settings
     asked: int = 0
 
-    def ask_all(self, trials: Sequence[Trial], only: Callable[[Shown], bool] | None = None) -> Iterator[Visit]:
+    def ask_all(self, trials: Sequence[Trial]) -> Iterator[Visit]:
         """Yield each item's visit once it is answered."""
-        return self._ask(trials, visiting_order(trials), self.settings, only)
+        return self._ask(trials, visiting_order(trials), self.settings)
 
     def find_hopeless_failure(self, trials: Sequence[Trial]) -> str | None:
         """Ask until one item has all its replies. If too many fail first, return the commonest reason.
@@ -71,18 +71,12 @@ class Asker:
     def predictions(self, trials: Sequence[Trial], aids: Aids) -> Iterator[Prediction]:
         for trial in trials:
             for variant in self.settings.variants:
-                yield from predict(trial, variant, self.settings.orders, aids, self.reply)
+                yield from predict(trial, variant, self.settings.orders, aids, self._reply)
 
-    def reply(self, query: Query) -> Reply:
+    def _reply(self, query: Query) -> Reply:
         return self.answers.get(query.key) or NOT_ASKED
 
-    def _ask(
-        self,
-        trials: Sequence[Trial],
-        order: Sequence[Sample],
-        settings: Settings,
-        only: Callable[[Shown], bool] | None = None,
-    ) -> Iterator[Visit]:
+    def _ask(self, trials: Sequence[Trial], order: Sequence[Sample], settings: Settings) -> Iterator[Visit]:
         in_flight: set[str] = set()
 
         def claim(query: str) -> bool:
@@ -92,7 +86,7 @@ class Asker:
             return is_new
 
         def rounds(pool: ThreadPoolExecutor) -> Iterator[list[Future[Visit]]]:
-            planned = plan_visits(trials, order, settings, claim, only)
+            planned = plan_visits(trials, order, settings, claim)
             while batch := list(islice(planned, self.team.size)):
                 yield [pool.submit(decode_for, sample, visit, settings.viewer) for sample, visit in batch]
 

@@ -11,7 +11,7 @@ from modbias.data.decoding import UnreadableMedia
 from modbias.data.media import Media, Shape, Viewer
 from modbias.data.sampling import Sample, show_again
 from modbias.errors import InputError, RequestFailed, first_line
-from modbias.protocol.conditions import Shown, inputs, queries
+from modbias.protocol.conditions import inputs, queries
 from modbias.protocol.judgements import Reply
 from modbias.protocol.parsing import parse_answer
 from modbias.protocol.prompts import Prompt
@@ -49,13 +49,9 @@ def visiting_order(trials: Sequence[Trial]) -> list[Sample]:
 
 
 def plan_visits(
-    trials: Sequence[Trial],
-    order: Sequence[Sample],
-    settings: Settings,
-    wanted: Callable[[str], bool],
-    only: Callable[[Shown], bool] | None = None,
+    trials: Sequence[Trial], order: Sequence[Sample], settings: Settings, wanted: Callable[[str], bool]
 ) -> Iterator[tuple[Sample, Visit]]:
-    """A visit per item, with those of its queries that are `wanted`. `only` narrows it to some inputs."""
+    """A visit per item, with those of its queries that are `wanted`."""
     involved: dict[str, list[Trial]] = defaultdict(list)
     for trial in trials:
         for item in {trial.own.id, trial.other.id}:
@@ -63,7 +59,7 @@ def plan_visits(
     for sample in order:
         visit = Visit(sample.shape)
         for trial in involved[sample.id]:
-            for shown in filter(only, (shown for shown in inputs(trial) if shown.media.sample is sample)):
+            for shown in (shown for shown in inputs(trial) if shown.media.sample is sample):
                 batch = visit.with_grey if shown.grey else visit.with_media
                 for variant in settings.variants:
                     asked = queries(trial, shown, variant, settings.orders)
