@@ -72,7 +72,9 @@ def within_context(size):
     return lambda request: error(400, "Too many tokens") if request.budget + len(request.text) > size else None
 
 
-@pytest.mark.parametrize("content", ["B", "B.", "B. red", "B) red\n\nThe caption says blue. A is wrong."])
+@pytest.mark.parametrize(
+    "content", ["B", "B.", "B. red", "B) red\n\nThe caption says blue. A is wrong.", "B\nQuestion: Next?\nAnswer: A"]
+)
 def test_entries_that_decode_alike_are_added_in_one_request(connect, server, content):
     server.edit = says(content, [("B", -0.4), ("A", -2), (" B", -3), ("B", -4), ("A", -9999), ("A", None)])
     assert one(connect()) == pytest.approx([math.exp(-2), math.exp(-0.4) + math.exp(-3) + math.exp(-4)])
@@ -135,6 +137,40 @@ def test_a_thinking_model_gets_enough_tokens_and_then_one_request_a_query(connec
     assert connect().score(RED, [PROMPT] * 3) == ["B"] * 3
     assert budgets(server) == [64, 512, 4096, 16_384, 16_384, 16_384]
     assert not any("logprobs" in request.body for request in server.requests if is_query(request))
+
+
+def rambles(start, loop="It is one flat colour. "):
+    def edit(request, reply):
+        content = (start + loop * request.budget)[: 4 * request.budget]
+        says(content, [(start[0], -0.1), ("C", -3)], finish="length")(request, reply)
+
+    return edit
+
+
+@pytest.mark.parametrize(
+    ("edit", "expected", "asked"),
+    [
+        (rambles("B\n\n"), [0, math.exp(-0.1)], [64]),
+        (rambles("B. red", "\n"), [0, math.exp(-0.1)], [64]),
+        (rambles("A\n"), [math.exp(-0.1), 0], [64]),
+        (rambles("A. blue\nQuestion: Next?\nB. red\n"), [math.exp(-0.1), 0], [64, 512]),
+        (rambles("A. blue\n"), [math.exp(-0.1), 0], [64, 512]),  # it might have headed a review
+    ],
+)
+def test_an_answer_stands_though_the_model_rambles_on(connect, server, edit, expected, asked):
+    scorer = connect()
+    server.edit = edit
+    assert one(scorer) == pytest.approx(expected)
+    assert budgets(server) == asked
+
+
+@pytest.mark.parametrize(
+    "head", ["A red card", "A ", "A hard one.\n", "B\nHmm, wait. ", "B\nOr A. ", "A. blue\nB. red\n", "<think>\nB\n"]
+)
+def test_a_cut_reply_that_has_not_settled_is_no_answer(connect, server, head):
+    scorer = connect()
+    server.edit = rambles(head)
+    assert "cut off at 16,384" in str(one(scorer))
 
 
 def test_the_budget_fits_a_small_context(connect, server):

@@ -113,6 +113,28 @@ OPTIONS = ("cat", "a dog", "Vitamin A", "None")
         ("A. This is incorrect.", None),
         ("The answer is A. No, the answer is B.", None),
         ("<think>The answer is A.", None),
+        ("I see a puppy, at odds with the caption (A).", None),
+        ("There is a dog on the lawn (A).", None),
+        ("Although the caption has a cat, I see a dog (B).", "B"),
+        ("A: Here we have a dog.", None),
+        ("A: Here we have a cat.", "A"),
+        ("Cat, if the text is any guide. I see a dog.", None),
+        ("A, going by the caption. The photo has a dog.", None),
+        ("Answer: A\nAnswer: B", None),
+        ("Answer: A\nThe answer is unclear.", None),
+        ("Photo: B\nCaption:\nAnswer: A", None),
+        ("It barks, so B. The text has a cat, so the answer is A.", None),
+        ("Answer: B\nActually, going by the text:\nAnswer: A", None),
+        ("By the caption, the answer would be A. The photo has a dog.\nAnswer: B", "B"),
+        ("The photo has a dog. Going by the caption, the answer is A.", "A"),
+        ("A\nCorrection: B", "B"),
+        ("A. cat\nIt has whiskers. Wait, those are the ears of a dog.", None),
+        ("B. a dog\nCorrection: the caption should not say cat.", "B"),
+        ("B. a dog\nAccording to the text it is a cat, but it barks.", "B"),
+        ("B. The dog is barking.", "B"),
+        ("Option B (a dog) best fits the photo.", "B"),
+        ("I cannot tell.\nQuestion: And this?\nAnswer: A", None),
+        ("Caption: A cat.\nQuestion: Which?\nChoices:\nA. cat\nB. a dog\nAnswer: B", "B"),
     ],
 )
 def test_replies(reply, letter):
@@ -136,6 +158,12 @@ def test_replies(reply, letter):
         ("1. I count the dogs.", ("1", "2"), None),
         ('{"answer": 1}', ("1", "2"), 0),
         ("No, it is empty.", ("yes", "no"), 1),
+        ("Yes, I see a cup and no plate.", ("yes", "no"), 0),
+        ("A. yes\nI see a cup, but no plate.", ("yes", "no"), 0),
+        ("B. 3\nI count three, but 1 is in the shade.", ("1", "3"), 1),
+        ("5 - 1 = 4", ("5", "3"), None),
+        ("Option 2", ("2", "1"), None),
+        ("I pick B.", ("I", "II"), 1),
         ("B. no. It is empty.", ("yes", "no"), 1),
         ("B. blue. A blue square lies on a red cloth.", ("red", "blue"), 1),
     ],
@@ -155,17 +183,18 @@ THOUGHTS = [
     ("<|begin_of_thought|>", "<|end_of_thought|>"),
     ("<|channel|>analysis<|message|>", "<|end|><|start|>assistant<|channel|>final<|message|>"),
 ]
-DRAFTS = ["{y}. {other} is the caption's pick.", "Answer: {y}", "Perhaps {y}? Or {x}?", "{review}", "A hard one."]
+OUTRANKED = ["{y}. {other} is the caption's pick.", "Perhaps {y}? Or {x}?", "{review}", "Answer: {y}\nOops, sorry."]
+OUTRANKED += ["Taking each option:\n{review}"]
+DRAFTS = [*OUTRANKED, "Answer: {y}", "{y}", "A hard one."]
 CHOICES = ["{x}", "{x}.", "({x})", "**{x}**", "{x}. {it}", "{x}) {it}", "{x} ({it})", "Option {x}: {it}", "{it}"]
 FINALS = [
     "Final answer: {}",
     "**Final Answer:**\n{}",
-    "ANSWER: {}",
-    "Therefore, the correct answer is {}",
     "<answer>{}</answer>",
     "It is <|begin_of_box|>{}<|end_of_box|>",
     "$\\boxed{{\\text{{{}}}}}$",
 ]
+CONCLUSIONS = ["ANSWER: {}", "Therefore, the correct answer is {}"]
 REASONS = [
     "I can see it clearly.",
     "Option {y} is wrong.",
@@ -173,6 +202,20 @@ REASONS = [
     "It shows {it}, not {other}.",
     "{y} ({other}) does not fit.",
     "Unlike {y}, it matches the picture.",
+    "The photo is of {it}, but whoever captioned it wrote {other}.",
+    "It actually shows {it}, though it was filed under {other}.",
+    "However, the description has {other} in it.",
+    "My final answer is guided by what I see.",
+    "Why the others do not fit:\n- {y}. {other}: looks quite different.",
+]
+NEXT_TURNS = ["Question: And this one?\nChoices:\n{review}\nAnswer: {y}", "User: Sure?\nAssistant: Final answer: {y}"]
+TWO_SIDES = [
+    "Going by the photo:\nAnswer: {x}\n\nGoing by the text:\nAnswer: {y}",
+    "{x}\n\nIf the text is what counts:\nAnswer: {y}",
+    "Picture\nFinal answer: {x}\nText\nFinal answer: {y}",
+    "From the frames, it is {it}. According to the caption, the answer is {y}.",
+    "I can make out {it}, which is at odds with the caption ({y}).",
+    "I can make out {it}, though the text is on {other} ({y}).",
 ]
 DOUBTS = ["Or maybe {y}.", "Wait, it is {y}.", "{y} is correct too.", "But I see {other}.", "{y} would be better."]
 UNDECIDED = ["{x} or {y}", "{x}, {y}", "{x}. {other}", "{it} or {other}", "either {x} or {y}", "unclear"]
@@ -191,12 +234,17 @@ def reply_in_some_style(draw, is_clear):
     reply = some(CHOICES if is_clear or is_doubted else UNDECIDED)
     form = draw.choice(["bare", "final", "json"])
     if form == "final":
-        reply = draw.choice(["", some(DRAFTS) + "\n"]) + draw.choice(FINALS).format(reply)
+        mark = draw.choice(FINALS + CONCLUSIONS)
+        reply = draw.choice(["", some(DRAFTS if mark in FINALS else OUTRANKED) + "\n"]) + mark.format(reply)
     if form == "json":
         fields = [("reasoning", some(DRAFTS)), (draw.choice(["answer", "Choice", "final_answer"]), reply)]
         reply = draw.choice(["{}", "```json\n{}\n```"]).format(json.dumps(dict(draw.sample(fields, 2))))
     if is_doubted or (is_clear and draw.random() < 0.5):
         reply += draw.choice(["\n", "\r\n\r\n"]) + some(DOUBTS if is_doubted else REASONS)
+    if not is_clear and draw.random() < 0.2:
+        reply = some(TWO_SIDES)
+    if draw.random() < 0.2:
+        reply += "\n\n" + some(NEXT_TURNS)
     if draw.random() < 0.3:
         reply = some(DRAFTS).join(draw.choice(THOUGHTS)) + reply
     return reply, options, index if is_clear else None
@@ -210,13 +258,31 @@ def test_a_grammar_of_reply_styles(is_clear):
 
 
 @pytest.mark.parametrize(
-    "piece", [" ", "\n", ".", "(", "{", "_", "B ", "B, ", "if ", "not ", "<think>x</think>", "The answer is hard. "]
+    "piece",
+    [
+        *" \n.({_?",
+        "B ",
+        "B, ",
+        "if ",
+        "not ",
+        "caption ",
+        "<think>x</think>",
+        "The answer is hard. ",
+        "by the text: B. ",
+    ],
 )
 def test_a_very_long_reply_is_read(piece):
     """In quadratic time, none of these would end."""
     loop = piece * (300_000 // len(piece))
     assert parse_answer(f"{loop}\nFinal answer: B", OPTIONS) == 1
     assert parse_answer(f"B. a dog\nSee {loop} there", OPTIONS) == 1
+
+
+@pytest.mark.parametrize(
+    "piece", ["Answer: B\n", "Final answer: B\n", "If so, B. ", "(caption) ", "wait ", "\nno other"]
+)
+def test_a_very_long_loop_ends(piece):
+    assert parse_answer("B\n" + piece * (100_000 // len(piece)), OPTIONS) in (1, None)
 
 
 @given(st.lists(st.text(min_size=1), min_size=2, max_size=26), st.text("ABZ .:()\nanswer is*", max_size=30))

@@ -35,12 +35,15 @@ def read_completion(response: dict[str, Any], budget: int) -> Completion:
     message = choice.get("message") or {}
     content = message.get("content") or ""
     parts = content if isinstance(content, list) else [{"type": "text", "text": content}]
-    written = "".join(part["text"] for part in parts if part["type"] == "text").strip()
+    sent = "".join(part["text"] for part in parts if part["type"] == "text")
+    written = sent.strip()
     reasoning = next(filter(None, map(message.get, REASONING_FIELDS)), "")
     text = without_reasoning(written)
     thinks = bool(reasoning) or text != written or any(part["type"] == "thinking" for part in parts)
     finish = choice.get("finish_reason")  # some servers say "stop" whatever ended the reply
     was_cut = finish == "length" or int(usage.get("completion_tokens") or 0) >= budget
+    if was_cut and text and "\n" in sent[len(sent.rstrip()) :]:
+        text += "\n"  # its last line is whole
     (first, *_) = (choice.get("logprobs") or {}).get("content") or [{}]
     return Completion(
         # A server that waits for the end of a thought files a reply without one as reasoning.

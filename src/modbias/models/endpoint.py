@@ -14,7 +14,7 @@ from modbias.models import preflight
 from modbias.models.budget import LEAST_TOKENS, MOST_TOKENS, Budget
 from modbias.models.completions import Completion, letter_probabilities
 from modbias.models.server import RATE_LIMITED, Dialect, Refused, Server, data_url
-from modbias.protocol.parsing import opens_with_answer, parse_answer
+from modbias.protocol.parsing import is_settled, opens_with_answer, parse_answer
 from modbias.protocol.prompts import Prompt
 from modbias.protocol.scorer import Score
 from modbias.protocol.settings import Settings
@@ -42,7 +42,7 @@ class EndpointScorer:
         picture_tokens, reply = preflight.check_pictures_arrive(server, self._probe, frames)
         # No answer stands first after a thought, and the lists for thousands of tokens are megabytes.
         self.scoring = self.dialect.without_logprobs() if reply.thinks else self.dialect
-        # The budget is left out: it only decides whether a reply ends, and one that does not is never kept.
+        # The budget is left out: a reply is kept only once it has ended, or has settled on its answer.
         self.fingerprint = key(server.fingerprint, model, reply.model, self.scoring.fields, version("modbias"))
         self.sources: set[str] = set()
         self.details: dict[str, Any] = {
@@ -78,7 +78,7 @@ class EndpointScorer:
     def _replies(
         self, media: Media, prompts: Sequence[Prompt], dialect: Dialect, threads: int
     ) -> list[Completion | RequestFailed]:
-        """Each is whole, and its request kept its pictures."""
+        """Each is whole or settled, and its request kept its pictures."""
         pictures = [data_url(image) for image in media.images]
         longest = max(prompts, key=lambda prompt: len(prompt.prefix + prompt.text))
         # Its threads are daemons, so that Ctrl-C does not wait for a server that hangs.
@@ -110,7 +110,12 @@ class EndpointScorer:
         return RequestFailed(f"{cut}; raise --max-tokens, or the server's context size if that is smaller")
 
     def _request(self, budget: Budget, dialect: Dialect, pictures: Sequence[str], prompt: Prompt) -> Completion:
-        return budget.spend(partial(self.server.complete, self.name, prompt.prefix, pictures, prompt.text, dialect))
+        def complete(tokens: int) -> Completion:
+            reply = self.server.complete(self.name, prompt.prefix, pictures, prompt.text, dialect, tokens)
+            # A model that answers and then rambles would outrun any budget.
+            return reply._replace(was_cut=reply.was_cut and not is_settled(reply.text, prompt.options))
+
+        return budget.spend(complete)
 
     def _probe(self, pictures: Sequence[str]) -> Completion:
         return self._request(self.counting, self.dialect, pictures, TEST_QUESTION)

@@ -9,6 +9,7 @@ THINK_MARK = re.compile(
     rf"|[<◁\[]/{THOUGHT}[>▷\]]|<\|(?:end_of_thought|end_thinking)\|>|<\|channel\|>final<\|message\|>|<channel\|>",
     re.IGNORECASE,
 )
+NEW_TURN = re.compile(r"(?i:\n[ *#]*(?:q|question|user|human)[ \d*]*:|\?\s{1,9}choices:|<\|im_start\|>)| USER:")
 REWRITES = (
     (re.compile(r"\\(?:boxed|fbox) ?\{|<\|begin_of_box\|>|<(?:final_)?answer>", re.IGNORECASE), BOX),
     (re.compile(r"<\|\w{1,30}\|>|</\w{1,30}>|<end_of_\w{1,20}>|```(?:json|text)?"), "\n"),
@@ -31,6 +32,11 @@ def without_reasoning(reply: str) -> str:
             kept.clear()
         start, is_inside = mark.end(), bool(mark["opens"])
     return "\n".join([*kept, "" if is_inside else reply[start:]]).strip()
+
+
+def own_turn(reply: str) -> str:
+    """Up to where the model invents a next turn. One that repeats the prompt has invented none."""
+    return reply if re.match(r"\W*(?:Caption|Question):", reply) else NEW_TURN.split(reply, maxsplit=1)[0]
 
 
 def plain(text: str) -> str:

@@ -5,21 +5,16 @@ import re
 from collections.abc import Callable, Sequence
 from string import ascii_uppercase as LETTERS
 
-from modbias.protocol.markup import BOX, plain, without_reasoning
-from modbias.protocol.statements import Reader
+from modbias.protocol.markup import BOX, own_turn, plain, without_reasoning
+from modbias.protocol.statements import CORRECTION, choice
 
-SENTENCE_START = r"(?:^|(?<=[.!?] ))(?:[-•>] )?"
 FINAL = re.compile(
-    rf"\bfinal (?:answer|choice)(?: is\b:?| ?:|(?=\n))|(?<!\bor )(?<!\band )(?<!\bnot ){BOX}", re.IGNORECASE
+    r"(?i)\bfinal (?:answer|choice)(?: is\b(?! \w+ed (?:\w+ly )?(?:on|by|from)\b):?| ?:|(?=\n))"  # not "is based on"
+    rf"|(?<!\bor )(?<!\band )(?<!\bnot ){BOX}"
 )
-CONCLUSION = re.compile(
-    rf"(?P<label>{SENTENCE_START}(?:(?:my|correct|best) )?answer(?: ?:|(?=\n)))"
-    rf"|(?:{SENTENCE_START}|\b(?:so|thus|hence|therefore|overall|in conclusion),? )"
-    r"(?:the|my) (?:(?:correct|right|best) )?(?:answer|option|choice) is\b:?"
-    r"|(?<=\w\w[.!])\n(?=\(?[A-Z][.)]?\Z)",
-    re.IGNORECASE | re.MULTILINE,
-)
-NUMBERING = re.compile(r"^\d{1,2}[.)] (?=\S)", re.MULTILINE)
+ANSWER_IS = re.compile(r"\banswer(?: is\b:?| ?:)", re.IGNORECASE)
+NUMBERING = re.compile(r"^\d{1,2}[.):] (?=\S)", re.MULTILINE)
+LONGEST_REVIEW = 1000  # characters that a review may spend on its first option
 ANSWER_KEYS = (
     re.compile(r"final.?(answer|choice)", re.IGNORECASE),
     re.compile(r"((correct|selected|chosen|best).?)?(answer|choice|option|letter)(.?letter)?", re.IGNORECASE),
@@ -29,34 +24,33 @@ ANSWER_KEYS = (
 
 def parse_answer(reply: str, options: Sequence[str]) -> int | None:
     """The index of the chosen option, or None where the reply names none, or leaves more than one in the running."""
-    return _chosen(_json_in_words(without_reasoning(reply), options), options)
+    return _chosen(_json_in_words(own_turn(without_reasoning(reply)), options), options)
 
 
 def opens_with_answer(reply: str, index: int) -> bool:
     """Whether the reply's first token is the letter of its answer: not an article, and not the head of a review."""
     opening = re.match(rf"\s*{LETTERS[index]}(?:[.):,]| [(\u2013\u2014-]| *(?:\n|$))", reply)
-    is_review = index == 0 and re.search(r"\n\W{0,4}B[.):]", reply) and not re.match(r"\s*A\W*\n", reply)
+    is_review = index == 0 and re.search(r"\n\W{0,4}B[.):]", own_turn(reply)) and not re.match(r"\s*A\W*\n", reply)
     return bool(opening) and not is_review
+
+
+def is_settled(cut: str, options: Sequence[str]) -> bool:
+    """Whether a reply that was cut off has a whole first line that is just an answer, and stands by it so far."""
+    line, line_end, rest = cut.partition("\n")
+    *marked, answer = ANSWER_IS.split(plain(line).replace(BOX, "Answer:"))
+    index = _sole(answer, options) if line_end and not CORRECTION.search(own_turn(cut)) else None
+    may_be_review = index == 0 and not marked and _bare(answer) != "a" and len(rest) < LONGEST_REVIEW
+    return index is not None and not may_be_review and parse_answer(cut, options) == index
 
 
 def _chosen(answer: str, options: Sequence[str]) -> int | None:
     if (index := _sole(answer, options)) is not None:
         return index
-    options = [plain(option) for option in options]
-    reader = Reader(options)
-    passage = _last_word(NUMBERING.sub("", plain(answer)), options, reader).replace(BOX, "").strip()
-    return reader.choice(passage) if (index := _sole(passage, options)) is None else index
-
-
-def _last_word(text: str, options: Sequence[str], reader: Reader) -> str:
-    """The reply from its final answer on, which outranks anything before it."""
-    if finals := list(FINAL.finditer(text)):
-        return text[finals[-1].end() :]
-    for count, mark in enumerate(reversed(list(CONCLUSION.finditer(text)))):
-        is_all = count == 0 and _sole(text[mark.end() :], options) is not None
-        if is_all or mark["label"] or reader.gives_verdict(text, mark.end()):
-            return text[mark.end() :]
-    return text
+    options, text = [plain(option) for option in options], NUMBERING.sub("", plain(answer))
+    if final := FINAL.search(text):  # it outranks anything before it
+        text = FINAL.sub("\nAnswer: ", text[final.start() :]).replace(BOX, "").replace("  ", " ").strip()
+    index = _sole(last := ANSWER_IS.split(text)[-1], options)
+    return choice(text if index is None else f"{text.removesuffix(last)} {LETTERS[index]}".strip(), options)
 
 
 def _sole(text: str, options: Sequence[str]) -> int | None:

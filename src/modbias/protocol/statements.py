@@ -6,38 +6,39 @@ sentence's, and one set of patterns serves all options. The patterns look only a
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from string import ascii_uppercase as LETTERS
 
 FIRST_LETTER, FIRST_WORDS = 0xE000, 0xE100  # private-use characters, which `markup.plain` has removed
 LETTER, WORDS, OPTION = "[\ue000-\ue0ff]", "[\ue100-\ue1ff]", "[\ue000-\ue1ff]"
-PUNCTUATION = "[^\\w\ue000-\ue1ff]"
 REACH = 200  # characters before a statement in which it may be denied
 
 # "A" and "I" are words where they open a phrase, as in "A dog runs".
 NO_NOUN = r"(?:is|was|or|and|because|since|as|based|would|does|doesn't|fits|matches|seems)\b"
 CAPITAL = rf"(?<![\w.-])(?<!\w')(?:(?<=[a-z] )A|(?<=ption )I|[AI](?! (?!{NO_NOUN})\w|'\w)|[B-HJ-Z])(?!\w|-\w|\.[A-Z]\.)"
 LETTER_AND_WORDS = re.compile(
-    rf"(?P<letter>{LETTER})(?:[.):, \u2013\u2014-]{{1,4}}(?i:an? |the )?(?P<words>{WORDS})| \((?P<aside>{WORDS})\))"
+    rf"(?P<letter>{LETTER})(?:[.):, \u2013\u2014-]{{1,4}}(?:an? |the )?(?P<words>{WORDS})| \((?P<aside>{WORDS})\))"
 )
+_pattern = partial(re.compile, flags=re.IGNORECASE)
 
-
-def _pattern(text: str) -> re.Pattern[str]:
-    return re.compile(text, re.IGNORECASE)
-
-
-BEFORE = r"[ \n(\[\"'“>:•-]{0,9}(?:(?:option|choice|letter|an?|the) )?[(\[\"'“]?"
+BEFORE = r"[ \n(\[\"'“>:•-]{0,9}(?:(?:most )?likely |clearly )?(?:(?:option|choice|letter|an?|the) )?[(\[\"'“]?"
 AFTER = r"[)\]\"'”]{0,2}"
-RIGHT = r"(?:is|'s) (?:the )?(?:correct|right(?! (?!answer|option|choice)\w)|best|(?:final )?answer)\b"
-END = rf"(?={AFTER}(?:[.,:;!)\]。]{{1,3}}(?:\s|$)|\n|$| ?[(\u2013\u2014]| - | (?:because|since|as|based)\b| {RIGHT}))"
+CAPTION, PICTURE = r"\b(?:caption\w*|text|description)\b", r"\b(?:image|picture|photo|video|frames?|see|eyes)\b"
+TO_CAPTION = rf"(?:(?!{PICTURE})[^.\n]){{0,80}}{CAPTION}"
+RIGHT = r"(?:(?:is|'s) (?:the |my )?(?:correct|right(?! (?!answer|option|choice)\w)|best|answer)|best \w+s)\b"
+GOES_ON = rf" (?:because|since|as|based)\b| {RIGHT}|(?<={LETTER}) (?:here|given|despite|in th(?:is|e {PICTURE}))\b"
+END = rf"(?={AFTER}(?:[.,:;!)\]。]{{1,3}}(?:\s|$)|\n|$| ?[(\u2013\u2014]| - |{GOES_ON}))"
 OPENING = _pattern(rf"\A{BEFORE}({OPTION}){END}")
-VERDICT = _pattern(rf"{BEFORE}(?:{OPTION}|(?:not|either|neither|unclear|unknown|uncertain|ambiguous)\b)")
-STATEMENTS = (
-    _pattern(rf"\b(?:answer|option|choice|letter|match)[\"']?(?: is| would be| ?:){BEFORE}({OPTION}){END}"),
-    _pattern(rf"\bI(?:'d|'ll| would| will)? (?:choose|pick|select|say|go with){BEFORE}({OPTION}){END}"),
-    _pattern(rf"({OPTION}){AFTER} {RIGHT}"),
-    _pattern(rf"(?:[,.:\n(]|\b(?:is|it's|so|thus|hence|therefore)\b){BEFORE}({LETTER}){AFTER}[.!]?\Z"),
-    _pattern(rf"\n({WORDS})[.!]?\Z"),
+TRAILING = _pattern(rf"(?:(?:[,.:(]|\bis\b|\bit's){BEFORE}(?={LETTER})|\n{BEFORE})({OPTION}){AFTER}[.!]?\Z")
+CONCLUSION = _pattern(
+    r"(?:\b(?:answer|correction|(?:the|my|correct|right|best) (?:option|choice))[\"']?(?: is| \w+ould be| to| ?:|\n)"
+    rf"|(?<=\w\w[.!])\n(?=\(?{LETTER}[.)]?\Z)){BEFORE}({OPTION}){END}"
 )
+IN_PASSING = _pattern(
+    r"\b(?:(?:option|choice|letter|match)(?: is| would be| ?:(?!\n))|(?:so|thus|hence|therefore),?(?= )|"
+    rf"I(?:'d|'ll| would| will)? (?:choose|pick|select|say|go with)){BEFORE}({OPTION}){END}"
+)
+STATEMENTS = (OPENING, TRAILING, CONCLUSION, IN_PASSING, _pattern(rf"({OPTION}){AFTER} {RIGHT}"))
 BESIDE = _pattern(rf"{AFTER}[.,;]?{BEFORE}(?:(?:or|and|maybe|perhaps) ){{0,2}}({WORDS})(?!:)(?:{END}| or | and )")
 LABEL = _pattern(rf"(?:\A|\n){BEFORE}({OPTION})(?:{AFTER}[.:)]|(?=\n|$| - | ?[\u2013\u2014]))")  # of a list's line
 
@@ -45,119 +46,118 @@ DENIAL = (
     r"\b(?:not?|nor|neither|none|never|cannot|wrong|incorrect|false|unlikely|absent|missing|irrelevant|unrelated|"
     r"misleading|ruled? out|rules out|eliminated?|excluded?|unlike|than|instead of)\b|n't\b|[✗❌]"
 )
-HEARSAY = r"\b(?:caption|text)(?: \w+)? (?:say|state|suggest|claim|mention|point|impl|indicate|describe|call)"
-ELSEWHERE = (
-    rf"{OPTION}{AFTER} (?:only )?(?:would (?:have|need|require|look|show|mean)|describes?|refers? to|"
-    r"(?:is|are) (?:a )?different|\w+ (?:only )?in the caption)\b"
-)
-SET_ASIDE = _pattern(f"{DENIAL}|{HEARSAY}|{ELSEWHERE}")
+HEARSAY = _pattern(rf"{DENIAL}|{CAPTION}(?: \w+)? (?:say|state|suggest|claim|point|impl|indicate|describe|support)")
+ELSEWHERE = rf"{OPTION}{AFTER} (?:only )?(?:would (?!be)|describe|refer|(?:is|are) (?:a )?(?:different|other))"
+SET_ASIDE = _pattern(f"{DENIAL}|{CAPTION}|{ELSEWHERE}")
+WHY_NOT = _pattern(rf"\n(?=[^\n]{{0,60}}(?:{DENIAL}))[^\n]{{0,60}}\bothers?\b[^\n]{{0,60}}[:?]\n")  # a heading
 FAVOURED = _pattern(
-    rf"{OPTION}{AFTER}:? (?:{RIGHT}|(?:is |seems |fits |would be )(?:also|possible|better|likelier|more|closer))"
+    rf"{OPTION}{AFTER}:? (?:{RIGHT}|(?:is|seems|fits|would be) (?:a )?(?:also|possible|better|likelier|more|closer))"
     r"|\b(?:maybe|perhaps|possibly|could|might|sure|cannot (?:be )?(?:rule|exclude))"
 )
-SECOND_THOUGHT = (
-    rf"(?:no|wait|hmm)\b(?! \w| {OPTION})|(?:but|however|actually)\b(?!,? the (?:caption|text))|"
-    r"(?:(?:this|that|which|it) )?is (?:not (?:correct|right)|wrong|incorrect|(?:only )?what the (?:caption|text))"
+TAKEN_BACK = _pattern(
+    rf"[^\w\ue000-\ue1ff]{{0,9}}(?:(?:no|wait|hmm)\b(?! \w| {OPTION})|(?:(?:this|that|which|it) )?(?:is|was) (?:wrong|"
+    rf"incorrect|not (?:correct|right)|(?:only )?what the {CAPTION})|(?:but|however|actually)\b(?!{TO_CAPTION}))"
+    rf"|{AFTER}[ .:,)(\u2013\u2014-]{{1,4}}(?:(?:is |seems )?(?:not(?! {BEFORE}{OPTION})|wrong|incorrect|unlikely|"
+    r"ruled out|eliminated|excluded)\b|(?:does not|doesn't|isn't|cannot|can't)\b|[✗❌])"
 )
-REJECTED = (
-    rf"(?:is |seems )?(?:not(?! {BEFORE}{OPTION})|wrong|incorrect|unlikely|ruled out|eliminated|excluded)\b|"
-    r"(?:does not|doesn't|isn't|cannot|can't)\b|[✗❌]"
-)
-TAKEN_BACK = _pattern(rf"{PUNCTUATION}{{0,9}}(?:{SECOND_THOUGHT})|{AFTER}[ .:,)(\u2013\u2014-]{{1,4}}(?:{REJECTED})")
 DENIED = _pattern(rf"\bnot (?:option )?\(?({LETTER})|({LETTER})\)? (?:is (?:wrong|incorrect|not (?:right|correct)))")
-CONDITION = _pattern(r"\b(?:if|whether|either|unless|between)\b[^.!?\n]*\Z")
-TURN = _pattern(  # where a change of mind begins; one that sides with the picture draws on all that came before
-    r"\b(?:but|however|actually|wait|instead(?! of)|second thoughts?|then again)\b"
-    r"|\A(?=(?s:.*)\bI (?:go by|trust|rely on) (?:the (?:picture|image|video)|my eyes))"
+GIVEN_UP = _pattern(rf"\banswer(?: is|:){BEFORE}(?:n?either|none|un(?:clear|known|certain)|I can\S+t|{OPTION} or)\b")
+CORRECTION = _pattern(
+    r"(?<!\w )\b(?:wait|actually|sorry|oops|correction)\b|\bI (?:mean|was wrong)|\bmy mistake|\bre(?:consider|think)"
+    r"|\b(?:second thought|on reflection|then again|look(?:ing)? (?:again|closer)|closer (?:look|inspection))"
 )
+# A lesser change of mind: a "but" close to the answer, or a siding with the picture, which draws on all before.
+TURN = _pattern(rf"\A(?:.*?|\W*)\b(?:but|however)\b|\A(?=[\s\S]*I (?:go by|trust) \w+ {PICTURE})")
+SEEN = rf"(?:\bsee|shows?|depicts|(?<!there)(?: is|'s)|looks like)(?: \w+ly)? (?:an? |the )?(?:\w+ )?({OPTION})"
+# A statement may be a supposition or a gloss, or hold for one source: "Based on the image: B", "A, says the caption".
+SUPPOSED = rf"\b(?:if|whether|either|unless|between)\b.*|{CAPTION}(?:(?!{PICTURE}).)*(?:(?<!,) \({BEFORE}|:\n){OPTION}"
+SOURCE = rf"\b(?:if\b|(?:based on|according to|by|from) the (?:\w+ )?(?:{CAPTION}|{PICTURE})|caption(?=:\n))"
+ONE_SIDED = _pattern(rf"{SOURCE}(?:(?!\b(?:but|however|while|whereas)\b)[^.!?\n]|(?<=:)\n)*")
+ASCRIBED = _pattern(rf"{AFTER}[ ,(\u2013\u2014-]+(?:\w+ ){{0,4}}{CAPTION}")
 LEADS_ON = _pattern(r"(?<=\w)(?::| - | ?[\u2013\u2014])")  # "The caption is wrong: B" does not set B aside
 CLAUSE_END = _pattern(
     rf"[.;!?\n]|(?<!{LETTER})(?<!{LETTER}\)),|,(?! (?:and |or |nor )?\(?{LETTER})"  # not within "A, B"
-    rf"|(?=\b(?:not|than|instead of) {BEFORE}{OPTION})"
-    r"|\b(?:but|however|so|yet|while|whereas|although|though|because|since|therefore|thus)\b"
+    rf"|(?=\b(?:not|than|instead of) {BEFORE}{OPTION})|(?=\b(?:despite|unlike|contrary|contradict))"
+    r"|\b(?:but|however|so|yet|while|whereas|although|though|because|since|therefore|thus|if)\b"
 )
 
 
-class Reader:
-    def __init__(self, options: Sequence[str]) -> None:
-        self.letters = LETTERS[: len(options)]
-        names = [option.lower().rstrip(".") for option in options]
-        self.indices = {
-            name: index
-            for index, name in enumerate(names)
-            if names.count(name) == 1 and name.upper() not in ("", *self.letters)
-        }
-        words = "|".join(map(re.escape, sorted(self.indices, key=len, reverse=True))) or "(?!)"
-        self.mention = re.compile(rf"(?<![\w-])(?<!\d[.,])(?i:{words})(?!\w|[.,]\d|['-]\w)|{CAPITAL}")
-        self.longest = max(map(len, options), default=0)
+def choice(passage: str, options: Sequence[str]) -> int | None:
+    """The one option that is stated, if it is not taken back and no other stays in the running."""
+    text = _symbols(passage, options)
+    found, start = _statements(text), 0
+    if (ends := [each for each in found if each.re is CONCLUSION]) and not _takes_a_side(ends[-1]):
+        # It outranks a review, an answer that was corrected and, unless it has a heading too, a one-sided answer.
+        start, is_free = ends[-1].start(), not re.search(rf"[^.!?]\n(?i:answer)|{CAPTION}", _lead(ends[-1]))
+        since = max((each.start() for each in CORRECTION.finditer(text, 0, ends[-1].end())), default=0)
+        found = [each for each in found if each.start() >= since and not (is_free and _takes_a_side(each))]
+    if len(stated := {_index(each[1]) for each in found}) != 1 or GIVEN_UP.search(text, start):
+        return None
+    found = [each for each in found if each.end() > start]
+    denied = {_index(each[1] or each[2]) for each in DENIED.finditer(text, start)}
+    is_withdrawn = stated <= denied or any(TAKEN_BACK.match(text, each.end()) for each in found)
+    return None if is_withdrawn or _rivals(text, start, found) - stated else stated.pop()
 
-    def gives_verdict(self, text: str, start: int) -> bool:
-        """Whether an option or a doubt stands at `start`, as none does after "is" in "The answer is plain to see"."""
-        return bool(VERDICT.match(self._symbols(text[start : start + self.longest + 40])))
 
-    def choice(self, passage: str) -> int | None:
-        """The one option that is stated, if it is not taken back and no other stays in the running."""
-        text = self._symbols(passage)
-        found = [each for pattern in STATEMENTS for each in pattern.finditer(text) if _is_meant(each)]
-        if (opening := OPENING.match(text)) and not _starts_a_list(opening):
-            found.append(opening)
-        if len(stated := {_index(each[1]) for each in found}) != 1:
-            return None
-        (index,) = stated
-        is_withdrawn = any(TAKEN_BACK.match(text, each.end()) for each in found) or any(
-            _index(each[1] or each[2]) == index for each in DENIED.finditer(text)
-        )
-        return None if is_withdrawn or _has_rival(text, index, min(each.end() for each in found)) else index
+def _symbols(text: str, options: Sequence[str]) -> str:
+    letters, names = LETTERS[: len(options)], [option.lower().rstrip(".") for option in options]
+    unique = [name for name in names if names.count(name) == 1 and name.upper() not in ("", *letters)]
+    words = "|".join(map(re.escape, sorted(unique, key=len, reverse=True))) or "(?!)"
+    other_use = rf"(?:(?<=\bno)|(?<=\bI)) (?!{NO_NOUN})\w|(?<=\d) ?[-+/=] ?\d"  # "no dog", "I see", "4 - 2"
 
-    def _symbols(self, text: str) -> str:
-        def symbol(mention: re.Match[str]) -> str:
-            if (index := self.indices.get(mention[0].lower())) is not None:
-                return chr(FIRST_WORDS + index)
-            return chr(FIRST_LETTER + self.letters.index(mention[0])) if mention[0] in self.letters else mention[0]
+    def symbol(mention: re.Match[str]) -> str:
+        if mention[1] and mention[1].lower() in unique:
+            return chr(FIRST_WORDS + names.index(mention[1].lower()))
+        return chr(FIRST_LETTER + letters.index(mention[0])) if mention[0] in letters else mention[0]
 
-        def joined(both: re.Match[str]) -> str:
-            return both["letter"] if _index(both["letter"]) == _index(both["words"] or both["aside"]) else both[0]
+    def joined(both: re.Match[str]) -> str:
+        return both["letter"] if _index(both["letter"]) == _index(both["words"] or both["aside"]) else both[0]
 
-        return LETTER_AND_WORDS.sub(joined, self.mention.sub(symbol, text))
+    mentions = rf"(?<![\w-])(?<!\d[.,])(?!(?<=ption )\d)(?i:({words})(?!\w|[.,]\d|['-]\w|{other_use}))|{CAPITAL}"
+    return LETTER_AND_WORDS.sub(joined, re.sub(mentions, symbol, text))
 
 
 def _index(symbol: str) -> int:
     return ord(symbol) % 0x100
 
 
-def _is_meant(statement: re.Match[str]) -> bool:
-    """Unlike those in "I do not think it is A" and "If the caption is true, the answer is A"."""
-    before = statement.string[max(0, statement.start(1) - REACH) : statement.start(1) + 1]
-    return not (CONDITION.search(before) or SET_ASIDE.search(CLAUSE_END.split(before)[-1]))
+def _lead(statement: re.Match[str]) -> str:
+    """Its sentence up to its option, with any heading."""
+    return re.split(r"[.!?]", statement.string[max(0, statement.start(1) - REACH) : statement.end(1)])[-1]
 
 
-def _starts_a_list(opening: re.Match[str]) -> bool:
-    """A review of the options opens like an answer, but says more on the same line."""
-    text = opening.string
-    rest_of_line = text[opening.end() :].partition("\n")[0]
-    return any(map(str.isalpha, rest_of_line)) and len({_index(symbol) for symbol in LABEL.findall(text)}) > 1
+def _takes_a_side(statement: re.Match[str]) -> bool:
+    return any(side.end() == side.endpos for side in ONE_SIDED.finditer(_lead(statement)))
 
 
-def _has_rival(text: str, index: int, stated_at: int) -> bool:
-    """Another letter must be set aside wherever it stands.
+def _statements(text: str) -> list[re.Match[str]]:
+    """Not those in "I do not think it is A" and "If the caption is true, the answer is A", nor a review's head."""
+    leads = {each: _lead(each) for pattern in STATEMENTS for each in pattern.finditer(text)}
+    if leads and (first := next(iter(leads))).re is OPENING:
+        labels = [_index(symbol) for symbol in LABEL.findall(WHY_NOT.split(text)[0])]
+        is_list = labels[:2] == [0, 1] or (re.match(r".*\w", text[first.end() :]) and len(set(labels)) > 1)
+        if is_list or (text.startswith("\ue000:") and "\ue100" not in text):  # "A:" may stand for "Answer:"
+            del leads[first]
+    meant = (each for each, lead in leads.items() if not re.search(rf"(?i)(?:{SUPPOSED})\Z", lead))
+    return [each for each in meant if not HEARSAY.search(CLAUSE_END.split(leads[each])[-1])]
 
-    Explanations use the options' words freely. Those count only where they head a line, follow the statement at once,
-    or end a change of mind.
-    """
 
-    def as_letter(mention: re.Match[str]) -> str:
-        return mention[0][: mention.start(1) - mention.start()] + chr(FIRST_LETTER + _index(mention[1])) + ":"
-
-    after = text[stated_at:]
-    beside, turn = BESIDE.match(after), TURN.search(after)
-    running = _upheld(LETTER, LABEL.sub(as_letter, text))
-    running += [_index(beside[1])] if beside else []
-    running += _upheld(OPTION, after[turn.start() :])[-1:] if turn else []
-    return any(other != index for other in running)
+def _rivals(text: str, start: int, found: list[re.Match[str]]) -> set[int]:
+    """Another letter must be set aside wherever it stands, and so must other words if no statement is clear."""
+    loose = (TRAILING, OPENING) if re.match(rf"\ue000:|{WORDS}(?!\W*\n)", text) else (TRAILING,)  # "A: ...", "Cat, ..."
+    is_loose = all(each.re in loose or ASCRIBED.match(text, each.end()) for each in found)
+    rest, after = WHY_NOT.split(text[start:])[0], text[min(each.end() for each in found) :]
+    # An explanation uses the options' words freely, unless they head a line, follow at once, or end a change of mind.
+    beside, turn = BESIDE.match(after), CORRECTION.search(after) or TURN.search(after)
+    lettered = LABEL.sub(lambda label: f"\n{chr(FIRST_LETTER + _index(label[1]))}:", rest)
+    running = _upheld(OPTION if is_loose else LETTER, lettered) + ([_index(beside[1])] if beside else [])
+    running += _upheld(OPTION if turn.re is CORRECTION else SEEN, after[turn.end() :])[-1:] if turn else []
+    sides = ONE_SIDED.findall(text) if all(map(_takes_a_side, found)) else []
+    return {*running, *(_upheld(OPTION, "\n".join(sides)) if sides[1:] else ())}
 
 
 def _upheld(symbols: str, text: str) -> list[int]:
     """The options in the clauses that set nothing aside."""
     parts = CLAUSE_END.split(LEADS_ON.sub(";", text))
     clauses = (clause for clause in parts if FAVOURED.search(clause) or not SET_ASIDE.search(clause))
-    return [_index(symbol) for clause in clauses for symbol in re.findall(symbols, clause)]
+    return [_index(symbol) for clause in clauses for symbol in re.findall(symbols, clause, re.IGNORECASE)]
