@@ -14,12 +14,12 @@ def python(*arguments, cwd=None):
     return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, cwd=cwd)
 
 
-def test_a_first_run_says_the_verdict_then_the_table_then_the_report(tmp_path):
+def test_a_first_run_says_the_harm_then_the_table_then_the_report(tmp_path):
     done = python("-m", "modbias", "audit", "--limit", 2, cwd=tmp_path)
     lines = done.stdout.splitlines()
     assert done.returncode == 0
-    assert lines[0].startswith(("The model", "The result"))
-    assert {"BL", "TB", "VB", "AMC-T", "AMC-V", "BLIND", "TBI", "VBI", "MRS", "lean"} <= {
+    assert "a wrong caption costs" in lines[0].lower()
+    assert {"harm", "BL", "TB", "VB", "AMC-T", "AMC-V", "BLIND", "TBI", "VBI", "MRS", "lean"} <= {
         x.split(" ")[0] for x in lines
     }
     assert "a first look" in done.stdout

@@ -140,6 +140,22 @@ def test_two_processes_with_a_transformers_model(command, run, tmp_path):
     np.testing.assert_allclose(*([row.probs for row in each.predictions()] for each in (one, two)), atol=1e-6)
 
 
+DISCONNECTS = """
+import atexit, weakref
+import torch
+from modbias.models.processes import Processes
+
+atexit.register(lambda: print("released" if connection() is None else "held", flush=True))
+Processes()
+connection = weakref.ref(torch.distributed.group.WORLD)
+import torch.distributed.nn  # as transformers does when it loads a model
+"""
+
+
+def test_the_connection_is_released_before_exit_where_its_threads_would_abort_the_process(python):
+    assert python(DISCONNECTS, processes=2).stdout.count("released") == 2
+
+
 def test_wrong_input_ends_every_process_with_one_message(command):
     done = command("run", "--column=label=kind", processes=2)
     assert (done.returncode != 0, done.stderr.count("has no column 'kind'")) == (True, 1)

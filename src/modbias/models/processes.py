@@ -11,6 +11,7 @@ from datetime import timedelta
 from typing import Any
 
 import torch
+import torch.distributed.nn  # imported once connected, it would hold the connection and keep its threads alive at exit
 from accelerate import PartialState
 from accelerate.utils import gather_object
 
