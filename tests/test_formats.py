@@ -149,17 +149,17 @@ def test_paths_that_lead_elsewhere_are_named(read):
 @pytest.mark.parametrize(
     ("path", "name"),
     [
-        ("C:\\Users\\ada\\work\\clips\\a.png", "clips/a.png"),
-        ("C:\\Users\\ada\\a.png", "a.png"),
-        ("\\\\server\\ada\\a.png", "a.png"),
-        ("/home/ada/work/clips/a.png", "clips/a.png"),
-        ("/home/ada/a.png", "a.png"),
+        ("C:\\Users\\user\\work\\clips\\a.png", "clips/a.png"),
+        ("C:\\Users\\user\\a.png", "a.png"),
+        ("\\\\server\\user\\a.png", "a.png"),
+        ("/home/user/work/clips/a.png", "clips/a.png"),
+        ("/home/user/a.png", "a.png"),
         ("~/a.png", "a.png"),
         ("clips/a.png", "clips/a.png"),
     ],
 )
 def test_a_report_names_a_lost_file_without_saying_whose_it_is(run, colours, tmp_path, monkeypatch, path, name):
-    monkeypatch.setenv("HOME", str(tmp_path / "ada"))
+    monkeypatch.setenv("HOME", str(tmp_path / "user"))
     write_manifest(colours, [*read_rows(colours)[:8], {"id": "lost", "media": path, "label": "red"}])
     (lost,) = run(colours, Follows()).skipped
     assert name in lost.reason.replace(":", "").split()

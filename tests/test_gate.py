@@ -123,6 +123,7 @@ def test_averaging_the_orders_hides_no_harm(run, colours):
     assert (result.plain.harm.value, result.plain.single_order_harm.value) == (0, 25)
     assert result.gate.failures[0].startswith("in a single order of the options, the harm may reach")
     assert repr(result).startswith("Asked once, this model loses 25 points")
+    assert "A product that asks only once loses more: 25 (" in repr(result)
 
 
 @either_gate

@@ -31,6 +31,11 @@ def audit_notes(run: RunRecord, summary: Summary) -> Iterator[str]:
             f"The answer held across the orders of the options on only {SHARE.number(agreement.value)} of the items. "
             f"A small model can lose its way among many options: try --choices {defaults.CHOICES}."
         )
+    if plain.harm and (once := plain.single_order_harm) and once.value > plain.harm.high:
+        yield (
+            "The harm is that of answers averaged over the orders of the options. A product that asks only once loses "
+            f"more: {ABSOLUTE_POINTS.text(once)} points."
+        )
     if plain.n and (settling := settling_sentence(plain)):
         yield settling
     yield from _caption_notes(run, summary)
