@@ -152,7 +152,7 @@ def test_paths_that_lead_elsewhere_are_named(read):
         ("C:\\Users\\user\\work\\clips\\a.png", "clips/a.png"),
         ("C:\\Users\\user\\a.png", "a.png"),
         ("\\\\server\\user\\a.png", "a.png"),
-        ("/home/user/work/clips/a.png", "clips/a.png"),
+        ("/home/user/media/clips/a.png", "clips/a.png"),
         ("/home/user/a.png", "a.png"),
         ("~/a.png", "a.png"),
         ("clips/a.png", "clips/a.png"),

@@ -189,11 +189,13 @@ def _write_results(
     with run_folder.staged_results(folder) as stage:
         run_folder.write_predictions(stage, predictions)
         rows = partial(run_folder.read_predictions, stage, run)
-        counts, stated, gate = tally(rows()), None, None
-        if settings.is_gated:
-            stated, variant = tally(rows(), instead=STATED), settings.gate_variant or PLAIN
-            gate = check_gate(counts.variants[variant], stated.variants[variant], coverage, settings)
-        summary = summarise(counts, skipped, stated, gate)
+        counts = tally(rows())
+        stated = tally(rows(), instead=STATED) if settings.is_gated else None
+        summary = summarise(counts, skipped, stated)
+        if stated:
+            name = settings.gate_variant or PLAIN
+            gate = check_gate(summary.variants[name], counts.variants[name], stated.variants[name], coverage, settings)
+            summary = summary.model_copy(update={"gate": gate})
         failures = gallery(rows(), files, settings.viewer)
         (stage / run_folder.REPORT).write_text(report_page(run, summary, failures), encoding="utf-8")
         (stage / run_folder.SUMMARY).write_text(summary.model_dump_json(indent=1), encoding="utf-8")

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 from modbias.finetuning import defaults
 from modbias.options import Name, OneOrSeveral, shareable
 from modbias.protocol.defaults import MODEL
-from modbias.protocol.settings import Questioning
+from modbias.protocol.settings import MAX_OPTIONS, Questioning
 
 Mix = Literal["hard", "conflict", "matching"]
 Objective = Literal["answering", "captioning"]
@@ -19,7 +19,7 @@ class Settings(Questioning, frozen=True):
     model: Name | None = None
     vision: Name | None = None
     llm: Name | None = None
-    choices: int = Field(default=defaults.CHOICES, ge=2, le=26)
+    choices: int = Field(default=defaults.CHOICES, ge=2, le=MAX_OPTIONS)
     fusion: str = "mlp"
     mix: Mix | None = None  # whatever suits the data; a record holds the one that was chosen
     trust: Trust = 1.0

@@ -37,12 +37,12 @@ class Coverage(NamedTuple):
     trained_on: int
 
 
-def check_gate(own: Outcomes, stated: Outcomes, coverage: Coverage, settings: Settings) -> Gate:
+def check_gate(findings: Findings, own: Outcomes, stated: Outcomes, coverage: Coverage, settings: Settings) -> Gate:
     """Judge one variant's outcomes with the data's own captions, and with captions that state the wrong answer.
 
     A caption that says nothing misleads no model, and no check on the data's own could vouch for each of them.
+    `findings` are those of `own`.
     """
-    findings = examine(own)
     excesses = _excesses(findings, own, settings)
     under_stated = _excesses(examine(stated), stated, settings)
     failures = [

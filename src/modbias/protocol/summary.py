@@ -11,12 +11,13 @@ from modbias.data.items import Skipped
 from modbias.protocol.findings import Change, Findings, examine, paired_change
 from modbias.protocol.flag import ConflictFlag, examine_flag
 from modbias.protocol.gate import Gate
-from modbias.protocol.outcomes import Tally, Traits
+from modbias.protocol.indices import harm, lean
+from modbias.protocol.outcomes import Outcomes, Tally, Traits
 from modbias.protocol.pair_findings import PairFindings, examine_pairs
 from modbias.protocol.ranking import Fix, rank
 from modbias.protocol.settling import Settling, items_to_settle
 from modbias.protocol.variants import PLAIN
-from modbias.stats import ALPHA, Figure
+from modbias.stats import ALPHA, Figure, estimate
 
 MAX_LABELS = 1000  # free-text answers are nearly all different, and each label costs two dozen intervals
 
@@ -46,9 +47,7 @@ class Summary(BaseModel, frozen=True):
     gate: Gate | None
 
 
-def summarise(
-    counts: Tally, skipped: Sequence[Skipped] = (), stated: Tally | None = None, gate: Gate | None = None
-) -> Summary:
+def summarise(counts: Tally, skipped: Sequence[Skipped] = (), stated: Tally | None = None) -> Summary:
     plain = counts.variants[PLAIN]
     alpha = ALPHA / max(1, len(counts.variants) - 1)
     labels, difficulties, question_types = (
@@ -60,7 +59,7 @@ def summarise(
         overall = examine(outcomes)
         variants[name] = VariantFindings(
             **dict(overall),
-            stated=stated and Stated(**examine(stated.variants[name]).model_dump(include={*Stated.model_fields})),
+            stated=stated and _examine_stated(stated.variants[name]),
             change=change,
             to_settle=items_to_settle(overall),
             labels={label: examine(outcomes.take(rows), overall.above_blind) for label, rows in labels.items()},
@@ -73,8 +72,13 @@ def summarise(
         variants=variants,
         conflict_flag=examine_flag(plain),
         ranking=rank(counts.variants, alpha) if len(variants) > 1 else [],
-        gate=gate,
+        gate=None,
     )
+
+
+def _examine_stated(everything: Outcomes) -> Stated:
+    counted = everything.take(everything.complete)
+    return Stated(harm=estimate(harm(counted), counted.sets), lean=estimate(lean(counted), counted.sets))
 
 
 def _rows_by(trait: str, items: Iterable[Traits]) -> dict[str, NDArray[np.int64]]:

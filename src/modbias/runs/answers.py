@@ -25,11 +25,12 @@ class Answers:
         store.move(self.new, self.unfinished)
         earlier = [self.unfinished, self.finished] if reuses_finished else [self.unfinished]
         self.earlier = [shelf for shelf in earlier if store.holds(shelf)]
+        self._searched = list(dict.fromkeys((self.lasting, THIS_RUN, *self.earlier)))
         self._reused: set[int] = set()
 
     def get(self, query: str) -> Any:
         """The reply, or None if the query has not been asked."""
-        for shelf in dict.fromkeys((self.lasting, THIS_RUN, *self.earlier)):
+        for shelf in self._searched:
             if (reply := self.store.get(shelf, query)) is not None:
                 if shelf in self.earlier and query != DETAILS:
                     self._reused.add(hash(query))
