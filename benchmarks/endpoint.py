@@ -12,10 +12,10 @@ import click
 
 import modbias
 from modbias import Media, Prompt, Scorer
-from modbias.commands.model_choice import choose_model
-from modbias.protocol import defaults
-from modbias.protocol.scorer import Score
-from modbias.protocol.settings import Settings
+from modbias.evaluation.config import Settings
+from modbias.models.auto import choose_model
+from modbias.models.base import Score
+from modbias.utils import defaults
 
 
 class Listener:

@@ -17,18 +17,18 @@ import click
 import numpy as np
 
 from modbias.data.items import Item
-from modbias.data.media import Shape
+from modbias.data.media.frames import Shape
 from modbias.data.sampling import Sample
-from modbias.protocol.conditions import Query
-from modbias.protocol.findings import examine, paired_change
-from modbias.protocol.judgements import Aids
-from modbias.protocol.outcomes import Outcomes, tally
-from modbias.protocol.predictions import predict
-from modbias.protocol.settings import Settings
-from modbias.protocol.trials import Side, plan_trials
-from modbias.protocol.variants import VARIANTS
-from modbias.protocol.verdict import Verdict
-from modbias.stats import ALPHA, Figure
+from modbias.evaluation.conditions import Query
+from modbias.evaluation.config import Settings
+from modbias.evaluation.metrics.core import examine, paired_change
+from modbias.evaluation.metrics.outcomes import Outcomes, tally
+from modbias.evaluation.metrics.verdict import Verdict
+from modbias.evaluation.predictions import predict
+from modbias.evaluation.trials import Side, plan_trials
+from modbias.mitigations.scores import Aids
+from modbias.mitigations.variants import VARIANTS
+from modbias.utils.stats import ALPHA, Figure
 
 VARIANT = "prompt-equal"
 

@@ -11,7 +11,7 @@ import av
 import numpy as np
 from measuring import in_fresh_process, peak_bytes
 
-from modbias.data.media import Viewer
+from modbias.data.media.frames import Viewer
 
 RATE, SCENE_SECONDS = 25, 10
 

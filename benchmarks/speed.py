@@ -19,12 +19,12 @@ from measuring import peak_bytes
 
 import modbias
 from modbias import Media, Prompt
-from modbias.models.chat import Chat, conversation
-from modbias.models.loading import find_checkpoint
-from modbias.models.local import LocalScorer
-from modbias.protocol import defaults
-from modbias.protocol.conditions import CONDITIONS
-from modbias.protocol.settings import Settings
+from modbias.evaluation.conditions import CONDITIONS
+from modbias.evaluation.config import Settings
+from modbias.models.hf.chat import Chat, conversation
+from modbias.models.hf.loading import find_checkpoint
+from modbias.models.hf.model import LocalScorer
+from modbias.utils import defaults
 
 WORK: dict[str, dict[str, Any]] = {
     "grid": {},

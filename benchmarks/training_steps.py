@@ -14,15 +14,15 @@ import torch
 
 from modbias.data.dataset import read_dataset
 from modbias.data.probes import draw_probes
-from modbias.finetuning.alignment import SHARE_OF_STEPS, Aligning
-from modbias.finetuning.materials import gather_materials
-from modbias.finetuning.running import make_trainer, prepare
-from modbias.finetuning.settings import Settings
-from modbias.models.loading import find_checkpoint
-from modbias.models.trained import NOTHING_SEEN
-from modbias.protocol.defaults import MODEL
-from modbias.training.crew import Crew
-from modbias.training.loop import Trainer
+from modbias.finetuning.config import Settings
+from modbias.finetuning.data import gather_materials
+from modbias.finetuning.methods.otdd import SHARE_OF_STEPS, Aligning
+from modbias.finetuning.runner import make_trainer, prepare
+from modbias.models.hf.loading import find_checkpoint
+from modbias.models.hf.trained import NOTHING_SEEN
+from modbias.training.distributed import Crew
+from modbias.training.trainer import Trainer
+from modbias.utils.defaults import MODEL
 
 PLAIN, ALIGNMENT = "plain", "a step of otdd's alignment"
 RECIPES = {

@@ -15,14 +15,14 @@ import numpy as np
 import torch
 from measuring import in_fresh_process, peak_bytes
 
-from modbias.classifiers.fitting import Fitting
-from modbias.classifiers.materials import gather_materials
-from modbias.classifiers.settings import Settings
-from modbias.models.tuning import keep_freed_memory
-from modbias.questions.corpus import Corpus
-from modbias.questions.records import Question
-from modbias.training.crew import Crew
-from modbias.training.loop import Trainer, loaded
+from modbias.models.hf.performance import keep_freed_memory
+from modbias.training.distributed import Crew
+from modbias.training.trainer import Trainer, loaded
+from modbias.vqa.config import Settings
+from modbias.vqa.data.corpus import Corpus
+from modbias.vqa.data.records import Question
+from modbias.vqa.prepared import gather_materials
+from modbias.vqa.task import Fitting
 
 REGIONS, SIZE, ANSWERS, WORDS, TYPES = 36, 2048, 2274, 14, 65
 QUESTIONS = 9 * ANSWERS  # so that the preset keeps every answer

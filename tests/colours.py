@@ -5,7 +5,7 @@ import math
 
 from PIL import Image
 
-from modbias.storage import seeded
+from modbias.utils.storage import seeded
 
 COLOURS = {"red": (255, 0, 0), "green": (0, 255, 0), "blue": (0, 0, 255), "yellow": (255, 255, 0)}
 

@@ -18,7 +18,7 @@ LAUNCH = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1
 MORTAL = """
 import os, signal, sys
 from modbias import cli
-from modbias.training import loop
+from modbias.training import trainer as loop
 
 step, loop.SECONDS_BETWEEN_SAVES = loop.Trainer.step, 0
 

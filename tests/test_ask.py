@@ -4,12 +4,13 @@ from PIL import Image
 
 import modbias
 from modbias import InputError
-from modbias.data.media import Media, Shape
-from modbias.models import loading, saying
-from modbias.models.loading import wrap_loaded
-from modbias.protocol.prompts import write_prompt
-from modbias.protocol.settings import Settings
-from modbias.protocol.variants import MITIGATIONS
+from modbias.data.media.frames import Media, Shape
+from modbias.evaluation.config import Settings
+from modbias.mitigations.variants import MITIGATIONS
+from modbias.models.hf import generation as saying
+from modbias.models.hf import loading
+from modbias.models.hf.loading import wrap_loaded
+from modbias.models.prompts import write_prompt
 from tests import tiny_models
 from tests.colours import COLOURS, Weighs
 

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from modbias import InputError, RequestFailed, Verdict
-from modbias.protocol.variants import MITIGATIONS, VARIANTS
+from modbias.mitigations.variants import MITIGATIONS, VARIANTS
 from tests.colours import COLOURS, Follows, edit_rows, guess, letter_a, read, read_rows, seen, write_colour_data
 
 

@@ -10,8 +10,8 @@ import pytest
 
 import modbias
 from modbias import InputError, ModelError
-from modbias.models import server as connection
-from modbias.protocol import defaults
+from modbias.models.endpoint import client as connection
+from modbias.utils import defaults
 from tests.colours import edit_rows
 
 KEY = "sk-a-secret-for-tests"

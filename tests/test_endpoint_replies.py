@@ -7,12 +7,12 @@ import pytest
 from PIL import Image
 
 from modbias import InputError, Media, ModelError, RequestFailed
-from modbias.models import backoff
-from modbias.models.credentials import scrubbed, secrets_in_address
-from modbias.models.endpoint import EndpointScorer
-from modbias.models.server import Server
-from modbias.protocol.prompts import write_prompt
-from modbias.protocol.settings import Settings
+from modbias.evaluation.config import Settings
+from modbias.models.endpoint import backoff
+from modbias.models.endpoint.client import Server
+from modbias.models.endpoint.credentials import scrubbed, secrets_in_address
+from modbias.models.endpoint.model import EndpointScorer
+from modbias.models.prompts import write_prompt
 from tests.colours import COLOURS
 
 RED = Media((Image.new("RGB", (16, 12), COLOURS["red"]),))

@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from modbias import InputError, Media, RequestFailed
-from modbias.models import engines, prefix_tree
-from modbias.models.loading import wrap_loaded
-from modbias.models.prefix_tree import Pack, pack_tree
-from modbias.protocol.prompts import rotations, write_prompt
-from modbias.protocol.settings import Settings
-from modbias.protocol.variants import VARIANTS
+from modbias.evaluation.config import Settings
+from modbias.mitigations.variants import VARIANTS
+from modbias.models.hf import engines, prefix_tree
+from modbias.models.hf.loading import wrap_loaded
+from modbias.models.hf.prefix_tree import Pack, pack_tree
+from modbias.models.prompts import rotations, write_prompt
 from tests.tiny_models import (
     blip,
     gemma,

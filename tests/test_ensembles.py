@@ -8,9 +8,10 @@ from scipy.optimize import linprog
 from scipy.spatial.distance import cdist
 
 import modbias
-from modbias import InputError, errors
-from modbias.protocol.ensembles import average, barycentre, transport_barycentre
-from modbias.protocol.judgements import Aids, Judgement, Passes, judge
+from modbias import InputError
+from modbias.mitigations.rules import average, barycentre, transport_barycentre
+from modbias.mitigations.scores import Aids, Judgement, Passes, judge
+from modbias.utils import errors
 from tests.colours import Weighs
 
 OPTIONS = ("cold", "warm", "hot")

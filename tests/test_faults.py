@@ -11,15 +11,15 @@ from huggingface_hub import constants
 
 import modbias
 from modbias import InputError
-from modbias.classifiers.backbones.lxmert import load_pretrained
-from modbias.classifiers.features.siglip import Siglip
-from modbias.finetuning.task import Teaching
-from modbias.models import engines, weights
-from modbias.models.assembling import assemble
-from modbias.models.loading import find_checkpoint
-from modbias.models.sentences import load_encoder
-from modbias.protocol.settings import Settings
-from modbias.training.loop import Diverged
+from modbias.evaluation.config import Settings
+from modbias.finetuning.methods.sft import Teaching
+from modbias.models.hf import engines, weights
+from modbias.models.hf.assembling import assemble
+from modbias.models.hf.loading import find_checkpoint
+from modbias.models.hf.text_encoder import load_encoder
+from modbias.training.trainer import Diverged
+from modbias.vqa.backbones.lxmert import load_pretrained
+from modbias.vqa.features.siglip import Siglip
 from tests import tiny_models
 from tests.finetuning.conftest import parts  # noqa: F401 (a fixture)
 from tests.test_engines import CLIPS, PROMPTS, scorer_for
@@ -124,7 +124,10 @@ def test_too_little_memory_to_answer_is_no_fault_of_an_engine(fail):
 
 @pytest.mark.parametrize(
     ("place", "advice"),
-    [("modbias.models.fused.Fused.logits", "smaller model"), ("modbias.finetuning.task.Teaching.losses", "batch-size")],
+    [
+        ("modbias.models.hf.fused.Fused.logits", "smaller model"),
+        ("modbias.finetuning.methods.sft.Teaching.losses", "batch-size"),
+    ],
 )
 def test_too_little_memory_to_train(train, monkeypatch, place, advice):
     monkeypatch.setattr(place, exhaust)

@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import entropy, mannwhitneyu
 
-from modbias.protocol.conditions import CONDITIONS
-from modbias.protocol.flag import examine_flag
-from modbias.protocol.judgements import Aids, Judgement, Passes, contrast, judge
-from modbias.protocol.outcomes import FIELDS, Outcomes
-from modbias.protocol.variants import MITIGATIONS
+from modbias.evaluation.conditions import CONDITIONS
+from modbias.evaluation.metrics.flag import examine_flag
+from modbias.evaluation.metrics.outcomes import FIELDS, Outcomes
+from modbias.mitigations.scores import Aids, Judgement, Passes, contrast, judge
+from modbias.mitigations.variants import MITIGATIONS
 from tests.colours import Follows, Weighs, read, seen
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import modbias
 from modbias import cli
-from modbias.stats import estimate, share_of_sum
+from modbias.utils.stats import estimate, share_of_sum
 from tests.colours import Follows, Weighs, edit_rows, guess, read, seen, sometimes, write_colour_data
 
 

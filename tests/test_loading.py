@@ -11,8 +11,8 @@ from safetensors.torch import save_file
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from modbias import InputError, Verdict
-from modbias.models.loading import choose_device, choose_dtype, find_checkpoint, wrap_loaded
-from modbias.protocol.settings import Settings
+from modbias.evaluation.config import Settings
+from modbias.models.hf.loading import choose_device, choose_dtype, find_checkpoint, wrap_loaded
 from tests.test_engines import CLIPS, PROMPTS
 from tests.tiny_models import llava, qwen, save
 

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from modbias import AuditResult, Verdict
-from modbias.data import media
+from modbias.data.media import frames as media
 from tests.colours import Follows, guess, read, seen, write_colour_data
 from tests.tiny_models import save
 
@@ -143,7 +143,7 @@ def test_two_processes_with_a_transformers_model(command, run, tmp_path):
 DISCONNECTS = """
 import atexit, weakref
 import torch
-from modbias.models.processes import Processes
+from modbias.training.workers import Processes
 
 atexit.register(lambda: print("released" if connection() is None else "held", flush=True))
 Processes()

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from modbias.data import videos
-from modbias.data.colours import in_ordinary_range
-from modbias.data.decoding import UnreadableMedia, content_digest
-from modbias.data.media import Media, Viewer
+from modbias.data.media import videos
+from modbias.data.media.decoding import UnreadableMedia, content_digest
+from modbias.data.media.frames import Media, Viewer
+from modbias.data.media.hdr import in_ordinary_range
 
 STEP = 4  # frame n of a test video has the grey level n * STEP
 

@@ -8,9 +8,9 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components, maximum_bipartite_matching
 
 from modbias.data.items import Item
-from modbias.data.media import Shape
+from modbias.data.media.frames import Shape
 from modbias.data.sampling import Sample
-from modbias.protocol.pairing import pair
+from modbias.evaluation.pairing import pair
 
 labels = st.sampled_from("aaabbcd")
 label_lists = st.lists(labels, min_size=2, max_size=40).filter(lambda found: len(set(found)) > 1)

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from modbias.protocol.parsing import parse_answer
+from modbias.models.parsing.answers import parse_answer
 
 OPTIONS = ("cat", "a dog", "Vitamin A", "None")
 

@@ -8,9 +8,9 @@ from scipy import ndimage
 
 from modbias import InputError
 from modbias.data.drawing import COLOURS
-from modbias.data.media import Viewer
+from modbias.data.media.frames import Viewer
 from modbias.data.probes import NUMBERS, SCENES, draw_probes
-from modbias.protocol.defaults import PROBES
+from modbias.utils.defaults import PROBES
 from tests.colours import Follows, read_rows
 
 # How much of its bounding box each shape fills.

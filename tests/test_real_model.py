@@ -8,13 +8,13 @@ from transformers import AutoModelForImageTextToText, AutoProcessor
 
 import modbias
 from modbias.data.dataset import read_dataset
-from modbias.data.media import Media, Viewer
+from modbias.data.media.frames import Media, Viewer
 from modbias.data.probes import draw_probes
-from modbias.models.loading import wrap_loaded
-from modbias.protocol import defaults
-from modbias.protocol.prompts import rotations, write_prompt
-from modbias.protocol.settings import Settings
-from modbias.protocol.variants import VARIANTS
+from modbias.evaluation.config import Settings
+from modbias.mitigations.variants import VARIANTS
+from modbias.models.hf.loading import wrap_loaded
+from modbias.models.prompts import rotations, write_prompt
+from modbias.utils import defaults
 
 
 @pytest.fixture(scope="module")

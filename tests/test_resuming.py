@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from modbias import ModelError, RequestFailed, Verdict
-from modbias.storage import Store
+from modbias.utils.storage import Store
 from tests.colours import COLOURS, Follows, read, seen
 from tests.test_run_folder import known
 

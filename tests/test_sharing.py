@@ -8,7 +8,7 @@ import pytest
 
 import modbias
 from modbias import vqa
-from modbias.finetuning import running
+from modbias.finetuning import runner as running
 from tests import tiny_models
 from tests.colours import write_colour_data
 from tests.finetuning.conftest import parts  # noqa: F401 (a fixture)

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from benchmarks.intervals import DATA, MODELS, study
-from modbias.protocol.verdict import Verdict, decide
-from modbias.stats import Figure, change_in_size, difference, estimate, mean, over_seeds, ratio
+from modbias.evaluation.metrics.verdict import Verdict, decide
+from modbias.utils.stats import Figure, change_in_size, difference, estimate, mean, over_seeds, ratio
 
 
 def figure(low, high):

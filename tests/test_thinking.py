@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from modbias.models import engines
-from modbias.models.loading import find_checkpoint, wrap_loaded
-from modbias.protocol.settings import Settings
+from modbias.evaluation.config import Settings
+from modbias.models.hf import engines
+from modbias.models.hf.loading import find_checkpoint, wrap_loaded
 from tests import tiny_models
 from tests.test_engines import CLIPS, PROMPTS
 

@@ -7,13 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from modbias import InputError
+from modbias.conflict_data.negatives import SAYS_NOTHING
 from modbias.data.items import Item
-from modbias.data.media import Shape
+from modbias.data.media.frames import Shape
 from modbias.data.sampling import Sample
+from modbias.finetuning.config import Settings
 from modbias.finetuning.examples import KINDS, MIXES, Writer
-from modbias.finetuning.settings import Settings
 from modbias.finetuning.splitting import split
-from modbias.pairs.lenders import SAYS_NOTHING
 
 
 def sample(number, pixels=None, **fields):

@@ -9,14 +9,14 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import modbias
-from modbias.data.media import Media
-from modbias.finetuning import running
-from modbias.models import saying
-from modbias.models.fused import Reading
+from modbias.data.media.frames import Media
+from modbias.evaluation.config import Settings
+from modbias.finetuning import runner as running
 from modbias.models.fusions import FUSIONS
-from modbias.models.loading import find_checkpoint
-from modbias.protocol.prompts import rotations, write_prompt
-from modbias.protocol.settings import Settings
+from modbias.models.hf import generation as saying
+from modbias.models.hf.fused import Reading
+from modbias.models.hf.loading import find_checkpoint
+from modbias.models.prompts import rotations, write_prompt
 from tests.colours import edit_rows
 
 FAMILIES = [("smolvlm", "grid"), ("video_llava", "video"), ("video_llama", "video")]

@@ -9,13 +9,15 @@ from peft import PeftModel
 import modbias
 from modbias import InputError, Prompt
 from modbias.data.items import Item
-from modbias.data.media import Shape
+from modbias.data.media.frames import Shape
 from modbias.data.sampling import Sample
-from modbias.finetuning import grpo, record, talks
+from modbias.evaluation.config import Showing
+from modbias.finetuning import record
 from modbias.finetuning.examples import Example
-from modbias.finetuning.rewards import FOLLOW_UP, REWARDS, Reply
-from modbias.protocol.settings import Showing
-from modbias.training import loop
+from modbias.finetuning.methods import grpo
+from modbias.finetuning.methods import rollouts as talks
+from modbias.finetuning.methods.rewards import FOLLOW_UP, REWARDS, Reply
+from modbias.training import trainer as loop
 from tests import tiny_models
 from tests.conftest import MORTAL
 from tests.finetuning.conftest import weights
@@ -117,7 +119,7 @@ def test_the_penalty_is_for_leaving_the_model_that_it_starts_from(first_step, tr
     assert task.policy.loss(sampled) > 1e-3
 
 
-REWARDED = "from modbias.finetuning import rewards\n"
+REWARDED = "from modbias.finetuning.methods import rewards\n"
 REWARDED += "rewards.REWARDS['format'] = lambda example, replies: float(replies[0].text[:1].isascii())\n"
 
 

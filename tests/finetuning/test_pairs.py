@@ -6,7 +6,7 @@ import pytest
 
 import modbias
 from modbias import InputError
-from modbias.finetuning.task import Teaching
+from modbias.finetuning.methods.sft import Teaching
 from tests.colours import edit_rows
 
 

@@ -8,12 +8,13 @@ import pytest
 import torch
 
 import modbias
-from modbias.finetuning import running, talks
-from modbias.models import engines, fused, parts, passes
-from modbias.models.engines import Runner
-from modbias.models.loading import wrap_loaded
-from modbias.models.prefix_tree import Pack
-from modbias.protocol.settings import Settings
+from modbias.evaluation.config import Settings
+from modbias.finetuning import runner as running
+from modbias.finetuning.methods import rollouts as talks
+from modbias.models.hf import engines, fused, parts, passes
+from modbias.models.hf.engines import Runner
+from modbias.models.hf.loading import wrap_loaded
+from modbias.models.hf.prefix_tree import Pack
 from tests import tiny_models
 from tests.finetuning.test_fusions import PROMPTS, loaded, noise
 from tests.test_loading import save_adapter

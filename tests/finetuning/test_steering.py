@@ -4,8 +4,8 @@ from statistics import fmean
 import pytest
 import torch
 
-from modbias.finetuning.steering import Steering
-from modbias.training.crew import Crew
+from modbias.finetuning.methods.steering import Steering
+from modbias.training.distributed import Crew
 from tests.finetuning.test_examples import sample, wanted, written
 
 SAMPLES = [sample(n, label=f"label {n}", caption=f"label {n}") for n in range(6)]

@@ -12,9 +12,9 @@ from peft import PeftModel
 import modbias
 from modbias import InputError
 from modbias.finetuning import encoding, record, splitting
-from modbias.finetuning.arms import ARMS
-from modbias.finetuning.task import Teaching
-from modbias.training import loop
+from modbias.finetuning.methods.sft import Teaching
+from modbias.finetuning.study.arms import ARMS
+from modbias.training import trainer as loop
 from tests import tiny_models
 from tests.colours import edit_rows, read_rows, write_manifest
 from tests.conftest import MORTAL
@@ -110,7 +110,7 @@ def test_vision_features_are_computed_once_for_every_fusion_and_audit(train, run
     result = train(epochs=1, limit=8, out="other", fusion="ivtp")
     assert len(looks) == 9
     fresh = probs(run(colours, result, limit=8, out=tmp_path / "fresh"))
-    monkeypatch.setattr("modbias.models.engines.look", None)
+    monkeypatch.setattr("modbias.models.hf.engines.look", None)
     kept = run(colours, result, limit=8, keep_features=True)
     assert (kept.run.model["engine"], probs(kept).equal(fresh)) == ("fused-tree", True)
 

@@ -9,12 +9,14 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from modbias import InputError, errors
+from modbias import InputError
 from modbias.data.items import Item
-from modbias.data.media import Shape
+from modbias.data.media.frames import Shape
 from modbias.data.sampling import Sample
-from modbias.finetuning import joint, record
-from modbias.finetuning.transport import dataset_distance, distances, entropy_share, exact, sinkhorn
+from modbias.finetuning import record
+from modbias.finetuning.methods import joint_loss as joint
+from modbias.finetuning.methods.transport import dataset_distance, distances, entropy_share, exact, sinkhorn
+from modbias.utils import errors
 from tests.colours import edit_rows
 from tests.conftest import MORTAL
 from tests.finetuning.conftest import weights
@@ -143,7 +145,7 @@ def test_the_temporal_cost_applies_to_clips_alone(train, colours, tmp_path, layo
 
 
 def test_alignment_lowers_the_distance_and_moves_only_the_projector(train, monkeypatch):
-    monkeypatch.setattr("modbias.finetuning.task.Teaching.rate_limit", lambda *_: 0)
+    monkeypatch.setattr("modbias.finetuning.methods.sft.Teaching.rate_limit", lambda *_: 0)
     aligned, plain = (train(out=str(len(m)), method=m, steps=40, learning_rate=0.03) for m in (["otdd"], []))
     before, after = (-point.validation for point in aligned.record.alignment)
     assert after < 0.9 * before and f"from {before:.3f} to {after:.3f}" in repr(aligned)

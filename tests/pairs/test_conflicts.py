@@ -10,7 +10,7 @@ import pytest
 
 import modbias
 from modbias import InputError, RequestFailed
-from modbias.pairs.lenders import SAYS_NOTHING
+from modbias.conflict_data.negatives import SAYS_NOTHING
 from tests.colours import COLOURS, Follows, edit_rows, read, read_rows, seen, write_colour_data, write_manifest
 
 SPLITS = ("train", "validation", "test")

@@ -9,14 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from modbias import InputError
+from modbias.conflict_data import nearest
+from modbias.conflict_data.facts import FACTS, GAP, change_answer, change_word
 from modbias.data.items import Item
-from modbias.data.media import Shape
+from modbias.data.media.frames import Shape
 from modbias.data.sampling import Sample
-from modbias.models.sentences import load_encoder
-from modbias.pairs import nearest
-from modbias.pairs.facts import FACTS, GAP, change_answer, change_word
-from modbias.pairs.splitting import split_by_group
-from modbias.protocol import defaults
+from modbias.data.splits import split_by_group
+from modbias.models.hf.text_encoder import load_encoder
+from modbias.utils import defaults
 
 
 def sample(number, label="a", digest=None, **fields):

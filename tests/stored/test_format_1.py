@@ -8,8 +8,8 @@ import pytest
 
 import modbias
 from modbias import vqa
-from modbias.finetuning.study import Study
-from modbias.runs.comparing import Comparison
+from modbias.evaluation.comparing import Comparison
+from modbias.finetuning.study.metrics import Study
 from tests.colours import Follows, Weighs, read_rows, seen
 from tests.stored.write import ASKED, FUSIONS, QUIET
 

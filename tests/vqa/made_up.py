@@ -7,9 +7,9 @@ import random
 import numpy as np
 import torch
 
-from modbias.classifiers.design import Design
-from modbias.classifiers.network import Network
-from modbias.classifiers.tensors import Inputs, Labels
+from modbias.vqa.design import Design
+from modbias.vqa.network import Network
+from modbias.vqa.tensors import Inputs, Labels
 
 PRIORS = {
     "is the": ["yes", "no"],

@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from modbias import InputError, vqa
-from modbias.questions.accuracy import normalised, official
-from modbias.questions.hints import grounding, hints_from_things
-from modbias.questions.photos import Thing
-from modbias.questions.priors import control_scores
-from modbias.questions.records import Question
+from modbias.vqa.data.accuracy import normalised, official
+from modbias.vqa.data.hints import grounding, hints_from_things
+from modbias.vqa.data.photos import Thing
+from modbias.vqa.data.priors import control_scores
+from modbias.vqa.data.records import Question
 from tests.vqa.made_up import write
 
 OFFICIAL = json.loads(Path(__file__).with_name("vqa_accuracy_cases.json").read_text(encoding="utf-8"))

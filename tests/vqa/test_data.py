@@ -11,13 +11,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from modbias import InputError, vqa
-from modbias.questions import shortcuts, splits
-from modbias.questions.corpus import Files
-from modbias.questions.photos import Thing, find_things
-from modbias.questions.pickles import read_mapping
-from modbias.questions.priors import control_scores, prior_shift
-from modbias.questions.records import OOD_SETS, Question
-from modbias.questions.shapes import plan_scenes
+from modbias.vqa.data import shortcuts, splits
+from modbias.vqa.data.corpus import Files
+from modbias.vqa.data.photos import Thing, find_things
+from modbias.vqa.data.pickles import read_mapping
+from modbias.vqa.data.priors import control_scores, prior_shift
+from modbias.vqa.data.records import OOD_SETS, Question
+from modbias.vqa.data.shapes import plan_scenes
 from tests.vqa.made_up import records, write, write_pair
 
 

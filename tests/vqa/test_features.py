@@ -10,14 +10,14 @@ from PIL import Image
 from transformers import AutoImageProcessor, SiglipVisionModel
 
 from modbias import InputError, vqa
-from modbias.classifiers.features import bottom_up
-from modbias.classifiers.features.cache import FEATURES, open_shelf
-from modbias.classifiers.features.encoders import GRID, Pixels
-from modbias.classifiers.features.regions import gather
-from modbias.classifiers.features.siglip import Siglip
-from modbias.classifiers.features.sources import feature_files, from_files, from_photos
-from modbias.protocol.defaults import SIGLIP
-from modbias.questions.corpus import Files
+from modbias.utils.defaults import SIGLIP
+from modbias.vqa.data.corpus import Files
+from modbias.vqa.features import bottom_up
+from modbias.vqa.features.cache import FEATURES, open_shelf
+from modbias.vqa.features.encoders import GRID, Pixels
+from modbias.vqa.features.regions import gather
+from modbias.vqa.features.siglip import Siglip
+from modbias.vqa.features.sources import feature_files, from_files, from_photos
 from tests.vqa.made_up import records, tsv_row, write_pair, write_tsv
 
 VALUES = np.random.default_rng(0).random((3, 4, 5), np.float32)

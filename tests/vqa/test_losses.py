@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from modbias.classifiers.methods.css import critical_parts
+from modbias.vqa.methods.css import critical_parts
 from tests.vqa.made_up import batch, network
 
 INPUTS, LABELS = batch()

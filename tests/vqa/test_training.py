@@ -13,15 +13,15 @@ from safetensors.torch import load_file
 from transformers import BertTokenizer, LxmertConfig, LxmertForPreTraining
 
 from modbias import InputError, vqa
-from modbias.classifiers import folder as run_folder
-from modbias.classifiers.examples import Asked, Examples
-from modbias.classifiers.features.regions import Regions, Rows
-from modbias.classifiers.fitting import Fitting
-from modbias.classifiers.settings import Settings
-from modbias.classifiers.words import word_tokenizer
-from modbias.questions.corpus import Files
-from modbias.questions.records import Question
-from modbias.training.loop import loaded
+from modbias.training.trainer import loaded
+from modbias.vqa import folder as run_folder
+from modbias.vqa.config import Settings
+from modbias.vqa.data.corpus import Files
+from modbias.vqa.data.records import Question
+from modbias.vqa.examples import Asked, Examples
+from modbias.vqa.features.regions import Regions, Rows
+from modbias.vqa.task import Fitting
+from modbias.vqa.tokenizer import word_tokenizer
 from tests.conftest import MORTAL
 from tests.vqa.made_up import records, tsv_row, write, write_pair, write_tsv
 

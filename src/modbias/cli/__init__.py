@@ -6,7 +6,7 @@ import click
 
 from modbias.cli import auditing, conflicts, training, vqa
 from modbias.cli.shared import FAILED, INTERRUPTED, WRONG_INPUT, fail
-from modbias.errors import InputError, ModelError
+from modbias.utils.errors import InputError, ModelError
 
 GO_ON = "The work so far is kept: put that right, then run the same command."
 

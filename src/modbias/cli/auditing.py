@@ -17,8 +17,8 @@ from modbias.cli.options import (
     progress_option,
 )
 from modbias.cli.shared import FAILED, GATE_FAILED, as_one, fail
-from modbias.protocol import defaults
-from modbias.protocol.variants import MITIGATIONS
+from modbias.mitigations.variants import MITIGATIONS
+from modbias.utils import defaults
 
 
 @click.command()

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from modbias.protocol import defaults
+from modbias.utils import defaults
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 

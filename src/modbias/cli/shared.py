@@ -7,8 +7,8 @@ from typing import NoReturn, TypeVar
 
 import click
 
-from modbias.errors import InputError, ModelError, printable
-from modbias.launch import is_main_process
+from modbias.utils.environment import is_main_process
+from modbias.utils.errors import InputError, ModelError, printable
 
 T = TypeVar("T")
 

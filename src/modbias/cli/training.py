@@ -7,8 +7,9 @@ import click
 import modbias
 from modbias.cli.options import Decorator, options_of_questioning, options_of_showing, progress_option, together
 from modbias.cli.shared import as_one
-from modbias.finetuning import arms, defaults
-from modbias.protocol.defaults import MODEL
+from modbias.finetuning import defaults
+from modbias.finetuning.study import arms
+from modbias.utils.defaults import MODEL
 
 
 def _unless_preset(name: str, kind: type, metavar: str, meaning: str, default: object) -> Decorator:

@@ -6,10 +6,10 @@ from typing import Any
 import click
 
 import modbias
-from modbias.classifiers.catalogue import BACKBONES, METHODS
 from modbias.cli.options import device_option, progress_option, together
 from modbias.cli.shared import as_one
-from modbias.protocol.defaults import SIGLIP
+from modbias.utils.defaults import SIGLIP
+from modbias.vqa.registry import BACKBONES, METHODS
 
 EPILOG = f"""Backbones: {", ".join(BACKBONES)}.
 

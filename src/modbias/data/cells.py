@@ -15,7 +15,7 @@ from typing import Any
 from modbias.data.formats.json_files import parse
 from modbias.data.items import one_line
 from modbias.data.options import Options
-from modbias.data.paths import short_name
+from modbias.utils.redaction import short_name
 
 QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 

@@ -10,7 +10,7 @@ from modbias.data.items import Item
 from modbias.data.labels import READINGS
 from modbias.data.survey import Survey
 from modbias.data.table import Table, column_name
-from modbias.errors import InputError
+from modbias.utils.errors import InputError
 
 Columns = dict[str, tuple[str, ...]]
 

@@ -11,15 +11,15 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from modbias.data import cells
+from modbias.data.benchmarks.files import check_media_dir
 from modbias.data.columns import candidate_columns, check_columns
+from modbias.data.formats import conflict_sets
 from modbias.data.items import Item, Line, Skipped
-from modbias.data.layouts import conflict_sets
-from modbias.data.layouts.files import check_media_dir
 from modbias.data.rows import Fields, as_item, cause, checks, label_reading
 from modbias.data.sources import open_table
 from modbias.data.survey import survey
-from modbias.errors import InputError
-from modbias.options import user_path
+from modbias.utils.config import user_path
+from modbias.utils.errors import InputError
 
 INVISIBLE = "[\u00ad\u200b\u200e\u200f\u2060\ufeff]"
 BETWEEN_WORDS = re.compile(r"(?<=[^\W_])[ _\u2010-]+(?=[^\W\d_])|(?<=[^\W\d_])[_-]+(?=\d)")  # not a minus or a range

@@ -6,7 +6,7 @@ from pathlib import Path
 from string import ascii_lowercase
 
 from modbias.data.options import Options, split_letter
-from modbias.errors import InputError
+from modbias.utils.errors import InputError
 
 Reading = Callable[[str, Options], str | None]  # gives the option's key
 

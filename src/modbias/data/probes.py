@@ -18,7 +18,7 @@ from modbias.data.drawing import (
     moving,
     save_clip,
 )
-from modbias.storage import seeded
+from modbias.utils.storage import seeded
 
 T = TypeVar("T")
 

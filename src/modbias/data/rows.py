@@ -16,7 +16,7 @@ from modbias.data.options import Options, in_any_place, lists_options, referring
 from modbias.data.spans import Spans
 from modbias.data.survey import Survey
 from modbias.data.table import Row, Table
-from modbias.storage import seeded
+from modbias.utils.storage import seeded
 
 LABELS = ("label", "conflict_label")
 

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from modbias.data.dataset import Dataset
-from modbias.data.decoding import UnreadableMedia, content_digest
 from modbias.data.items import Item, MediaFile, Skipped
-from modbias.data.media import Media, Shape, Viewer
-from modbias.errors import InputError
-from modbias.storage import Store, key, seeded
+from modbias.data.media.decoding import UnreadableMedia, content_digest
+from modbias.data.media.frames import Media, Shape, Viewer
+from modbias.utils.errors import InputError
+from modbias.utils.storage import Store, key, seeded
 
 Watch = Callable[[Iterable[Any], int | None, str], Iterable[Any]]  # shows the progress of some steps
 

@@ -7,16 +7,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from modbias.data.benchmarks import coco, mmworld, msrvtt, panda
+from modbias.data.benchmarks.files import is_hidden
 from modbias.data.columns import Columns
 from modbias.data.formats import json_files
 from modbias.data.formats.delimited import delimited_table
+from modbias.data.formats.label_folders import FOLDER, label_folders_table
 from modbias.data.items import Skipped
-from modbias.data.layouts import coco, mmworld, msrvtt, panda
-from modbias.data.layouts.files import is_hidden
-from modbias.data.layouts.label_folders import FOLDER, label_folders_table
 from modbias.data.table import Row, Table, published
-from modbias.errors import InputError
-from modbias.options import user_path
+from modbias.utils.config import user_path
+from modbias.utils.errors import InputError
 
 SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", ".arrow")
 PUBLISHED_FILES = ("mmworld*.json", "*videodatainfo.json", "captions_*20*.json", "annotations/captions_*.json")

@@ -6,9 +6,9 @@ from collections.abc import Collection
 from functools import reduce
 from pathlib import Path
 
-from modbias.data.decoding import UnreadableMedia, read_length
 from modbias.data.items import Item, MediaFile
-from modbias.data.suffixes import PICTURES, VIDEOS
+from modbias.data.media.decoding import UnreadableMedia, read_length
+from modbias.data.media.suffixes import PICTURES, VIDEOS
 from modbias.data.table import Row
 
 UNIT = r"(?:time|timestamp|ts|t|s|sec|secs|second|seconds|ms|frame|offset|idx|index)"

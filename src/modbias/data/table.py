@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from modbias.data.items import Skipped
-from modbias.errors import InputError
+from modbias.utils.errors import InputError
 
 MAX_ROWS = 2_000_000
 MAX_TEXT_FILE = 2**30

@@ -1,6 +1,6 @@
 """Default settings of training, in a module light enough for `--help` to import."""
 
-from modbias.protocol.defaults import SIGLIP
+from modbias.utils.defaults import SIGLIP
 
 BATCH_SIZE = 2
 CHOICES = 8  # the most; each question draws its own number

@@ -4,16 +4,16 @@ import shutil
 from collections.abc import Sequence
 from functools import lru_cache
 
-from modbias.data.decoding import UnreadableMedia
-from modbias.data.media import Media, Shape, Viewer
+from modbias.data.media.decoding import UnreadableMedia
+from modbias.data.media.frames import Media, Shape, Viewer
 from modbias.data.sampling import Sample, Watch, show_again
-from modbias.errors import InputError, RequestFailed
-from modbias.models.chat import Inputs
-from modbias.models.engines import Runner
-from modbias.models.faults import SMALLER_INPUT, needing_memory
-from modbias.models.sights import Shelf, Sight, look
-from modbias.protocol.prompts import Prompt
-from modbias.storage import key
+from modbias.models.hf.chat import Inputs
+from modbias.models.hf.engines import Runner
+from modbias.models.hf.faults import SMALLER_INPUT, needing_memory
+from modbias.models.hf.features import Shelf, Sight, look
+from modbias.models.prompts import Prompt
+from modbias.utils.errors import InputError, RequestFailed
+from modbias.utils.storage import key
 
 Source = Sample | Shape  # an item's media, or grey of a shape
 

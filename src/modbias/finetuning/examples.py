@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from random import Random
 
+from modbias.conflict_data.negatives import Lenders
+from modbias.conflict_data.pairs import Maker
 from modbias.data.items import holds_pairs
 from modbias.data.sampling import Sample
-from modbias.errors import InputError
-from modbias.finetuning.settings import Mix, Objective, Settings
-from modbias.pairs.lenders import Lenders
-from modbias.pairs.making import Maker
-from modbias.protocol.prompts import DESCRIBE, Prompt, write_prompt
-from modbias.protocol.trials import answers_by_type, conflicting_side, draw_options, option_pool, own_side
+from modbias.evaluation.trials import answers_by_type, conflicting_side, draw_options, option_pool, own_side
+from modbias.finetuning.config import Mix, Objective, Settings
+from modbias.models.prompts import DESCRIBE, Prompt, write_prompt
+from modbias.utils.errors import InputError
 
 KINDS = ("matching", "conflicting", "irrelevant", "absent", "blank")
 BESIDE_CONFLICT = [kind for kind in KINDS if kind != "conflicting"]

@@ -6,9 +6,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from modbias.data.sampling import Sample
-from modbias.errors import InputError
-from modbias.finetuning.settings import Settings
-from modbias.storage import seeded
+from modbias.finetuning.config import Settings
+from modbias.utils.errors import InputError
+from modbias.utils.storage import seeded
 
 MOST_VALIDATION_ITEMS = 200
 

@@ -2,17 +2,17 @@
 
 from typing import NamedTuple
 
-from modbias.errors import InputError, missing_extra
 from modbias.finetuning import defaults
+from modbias.finetuning.config import Settings
 from modbias.finetuning.record import read_record
-from modbias.finetuning.settings import Settings
-from modbias.launch import process_count
-from modbias.models.assembling import check_parts
 from modbias.models.fusions import FUSIONS
-from modbias.models.loading import find_checkpoint
-from modbias.models.origins import revision
-from modbias.models.trained import NOTHING_SEEN, SEEN, Seen
-from modbias.storage import read_stored
+from modbias.models.hf.assembling import check_parts
+from modbias.models.hf.loading import find_checkpoint
+from modbias.models.hf.origins import revision
+from modbias.models.hf.trained import NOTHING_SEEN, SEEN, Seen
+from modbias.utils.environment import process_count
+from modbias.utils.errors import InputError, missing_extra
+from modbias.utils.storage import read_stored
 
 
 class Start(NamedTuple):

@@ -13,9 +13,9 @@ from pyarrow import parquet
 
 from modbias.data.formats.json_files import parse
 from modbias.data.items import Embedded
-from modbias.data.paths import short_name
 from modbias.data.table import Rows, Table, check_row_count, column_name
-from modbias.errors import InputError, first_line
+from modbias.utils.errors import InputError, first_line
+from modbias.utils.redaction import short_name
 
 BATCH = 256
 READ_BUFFER = 2**20

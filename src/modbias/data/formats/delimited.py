@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterator
 from itertools import islice, pairwise, product
 from pathlib import Path
 
-from modbias.data.suffixes import PICTURES, VIDEOS
+from modbias.data.media.suffixes import PICTURES, VIDEOS
 from modbias.data.table import Rows, Table, column_name, read_lines
-from modbias.errors import InputError
+from modbias.utils.errors import InputError
 
 DELIMITERS = ",;\t|"
 QUOTING = "Put the cell in quotes, and double the quotes inside it"

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from modbias.data.table import Row, Rows, Table, column_name, open_text, read_lines
-from modbias.errors import InputError
+from modbias.utils.errors import InputError
 
 MAX_DEPTH = 100
 TOO_DEEP = f"is nested too deeply, past {MAX_DEPTH} levels"

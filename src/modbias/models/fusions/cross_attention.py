@@ -6,7 +6,7 @@ import torch
 from torch import nn
 from torch.nn.functional import rms_norm
 
-from modbias.models.fusions.fusion import Fusion
+from modbias.models.fusions.base import Fusion
 
 HEAD_SIZE = 64
 WIDENING = 2

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from modbias.models.fusions.fusion import Fusion
-from modbias.protocol.variants import VARIANTS
+from modbias.mitigations.variants import VARIANTS
+from modbias.models.fusions.base import Fusion
 
 
 class Interleaving(Fusion):

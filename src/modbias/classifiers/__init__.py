@@ -1,1 +1,0 @@
-"""Classifier VQA: features, backbones, debiasing methods, and fitting them."""

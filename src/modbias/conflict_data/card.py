@@ -1,0 +1,50 @@
+"""A conflict data set in words: for the terminal, and as its data card."""
+
+import json
+from collections.abc import Iterator
+
+from modbias.conflict_data.folder import COLUMNS, Record, Teaching
+from modbias.evaluation.report.page import as_code, render
+from modbias.evaluation.report.text import Digest, Table
+from modbias.evaluation.report.words import CODED_LABELS
+
+TYPES = {"options": {"list": "string"}, "model_labelled": {"dtype": "bool"}}
+WRITTEN = {"caption": "captions", "conflict_caption": "false captions", "reasoning": "reasoning"}
+
+
+def set_digest(record: Record) -> Digest:
+    splits = record.splits.values()
+    kinds = sorted({kind for split in splits for kind in split.pairs})
+    rows = [
+        ("items", *(f"{split.items:,}" for split in splits)),
+        ("groups", *(f"{split.groups:,}" for split in splits)),
+        *((kind, *(f"{split.pairs.get(kind, 0):,}" for split in splits)) for kind in kinds),
+    ]
+    pairs, items = sum(sum(split.pairs.values()) for split in splits), sum(split.items for split in splits)
+    tables = [Table("Items and pairs by split", ("", *record.splits), rows)]
+    if record.teaching:
+        header = ("Text", "Outcome", "Count")
+        tables.append(Table("What the teacher wrote", header, list(_outcomes(record.teaching))))
+    notes = [f"Items of the source that were left out: {len(record.skipped):,}."] if record.skipped else []
+    notes += [CODED_LABELS] if record.numbered_labels else []
+    return Digest([f"{pairs:,} pairs, made from {items:,} items."], tables, notes)
+
+
+def data_card(record: Record) -> str:
+    """`datasets` reads the splits and the columns' types from its head. JSON is YAML too."""
+    files = [{"split": split, "path": f"{split}.jsonl"} for split in record.splits]
+    return render(
+        "data_card.md",
+        record=record,
+        digest=set_digest(record),
+        configs=json.dumps([{"config_name": "default", "data_files": files}]),
+        features=json.dumps([{"name": name} | TYPES.get(name, {"dtype": "string"}) for name in COLUMNS]),
+        as_code=as_code,
+    )
+
+
+def _outcomes(teaching: Teaching) -> Iterator[tuple[str, str, str]]:
+    for name, text in WRITTEN.items():
+        if name in teaching.kept or name in teaching.dropped:
+            yield text, "kept, as model-labelled", f"{teaching.kept.get(name, 0):,}"
+        yield from ((text, f"dropped: {why}", f"{count:,}") for why, count in teaching.dropped.get(name, {}).items())

@@ -1,0 +1,114 @@
+"""modbias conflicts."""
+
+import shutil
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from modbias.conflict_data import defaults as pair_defaults
+from modbias.conflict_data import folder as set_folder
+from modbias.conflict_data.building import Lessons, count_lessons, take_lessons, write_splits
+from modbias.conflict_data.card import data_card
+from modbias.conflict_data.config import Settings
+from modbias.conflict_data.folder import Record
+from modbias.conflict_data.teacher import Teacher
+from modbias.data.dataset import Dataset, read_dataset
+from modbias.data.formats import conflict_sets
+from modbias.data.sampling import readable_samples
+from modbias.data.splits import split_by_group
+from modbias.evaluation.config import Settings as ModelSettings
+from modbias.evaluation.result import ConflictSet
+from modbias.evaluation.trials import answers_by_type, require_rival_labels
+from modbias.models.auto import ModelChoice, choose_model
+from modbias.models.base import Scorer
+from modbias.models.hf.text_encoder import lazy_encoder
+from modbias.reporting.terminal import announce, announce_skipped, progress_bar
+from modbias.utils import defaults
+from modbias.utils.config import shareable, user_path
+from modbias.utils.errors import InputError
+from modbias.utils.storage import key, require_same_work, write_atomically
+
+
+def conflicts(
+    data: str | Path | Any,
+    *,
+    out: str | Path,
+    validation: float = pair_defaults.VALIDATION,
+    test: float = pair_defaults.TEST,
+    teacher: str | Path | Scorer | None = None,
+    endpoint: str | None = None,
+    encoder: str | Path = defaults.ENCODER,
+    limit: int | None = None,
+    seed: int = defaults.SEED,
+    choices: int | None = None,
+    question: str = defaults.QUESTION,
+    column: Mapping[str, str] | None = None,
+    media_dir: str | Path | None = None,
+    task: str | None = None,
+    frames: int = defaults.FRAMES,
+    layout: str = defaults.LAYOUT,
+    full_resolution: bool = False,
+    device: str | None = None,
+    dtype: str | None = None,
+    trust_remote_code: bool = False,
+    api_key_env: str | None = None,
+    concurrency: int = defaults.CONCURRENCY,
+    timeout: float = defaults.TIMEOUT,
+    max_tokens: int | None = None,
+    extra_body: Mapping[str, Any] | str | None = None,
+    progress: bool = True,
+) -> ConflictSet:
+    """Turn any data that `audit` reads into matching, conflicting, irrelevant and complementary pairs.
+
+    The options are those of `modbias conflicts --help`. The same call resumes a killed run, and reopens a finished one.
+    Wrong input raises `InputError`.
+    """
+    given = locals() | {"column": column or {}}
+    settings = Settings.checked(**{name: given[name] for name in Settings.model_fields})
+    serving = ModelSettings.checked(**{name: given[name] for name in ModelSettings.model_fields if name in given})
+    is_set = conflict_sets.is_one(data)
+    dataset = None if is_set else read_dataset(data, seed, settings.column, settings.media_dir, settings.task)
+    if not dataset or any(item.pair_kind == "conflicting" for item in dataset.items):
+        raise InputError("The data holds conflicting pairs already. Give the data that they were made from.")
+    has_teacher = any(option is not None for option in (teacher, endpoint, api_key_env, max_tokens, extra_body))
+    choice = choose_model(teacher, None, serving) if has_teacher else None
+    folder = user_path(out)
+    with set_folder.claim(folder):
+        (folder / set_folder.WORK).mkdir(exist_ok=True)
+        _build(folder, dataset, settings, choice, serving.concurrency if endpoint else 1, progress)
+        shutil.rmtree(folder / set_folder.WORK)
+        return ConflictSet.open(folder)
+
+
+def _build(
+    folder: Path, dataset: Dataset, settings: Settings, teacher: ModelChoice | None, threads: int, progress: bool
+) -> None:
+    watch, work = partial(progress_bar, visible=progress), folder / set_folder.WORK
+    samples, skipped = readable_samples(dataset, settings.viewer, settings.seed, settings.limit, work / "media", watch)
+    record = Record(
+        settings=settings.model_copy(update={"media_dir": None, "encoder": shareable(settings.encoder)}),
+        source=dataset.name,
+        fingerprint=key([(sample.item.contents, sample.content) for sample in samples]),
+        teacher=teacher and shareable(teacher.name),
+        numbered_labels=dataset.numbered_labels,
+        skipped=[each.item for each in skipped],
+    )
+    if (folder / conflict_sets.RECORD).exists():
+        require_same_work(folder, set_folder.read_record(folder).identity, record.identity)
+        return
+    announce_skipped(skipped, progress)
+    answers = answers_by_type(dataset.items)
+    require_rival_labels(answers.get(None, ()), "item without a question")
+    splits = split_by_group(samples, settings.shares, settings.seed)
+    embed = lazy_encoder(settings.encoder, settings.device)
+    lessons: Lessons = {}
+    if teacher:
+        announce(f"Loading {teacher.name}", progress and teacher.loads_weights)
+        teach = Teacher(teacher.load(), settings.viewer).teach_all
+        store = work / set_folder.TEACHER_STORE
+        lessons = take_lessons(samples, answers, settings, partial(teach, file=store, threads=threads), watch)
+    counts = write_splits(folder, splits, answers, lessons, settings, embed, watch)
+    record = record.model_copy(update={"splits": counts, "teaching": teacher and count_lessons(lessons)})
+    write_atomically(folder / set_folder.CARD, data_card(record))
+    write_atomically(folder / conflict_sets.RECORD, record.model_dump_json(indent=1))  # last: it marks a whole set

@@ -1,0 +1,101 @@
+"""A conflict data set on disk: a JSONL file for each split, the media, and a record of how they were made."""
+
+import json
+import re
+import shutil
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from modbias.conflict_data.config import Settings
+from modbias.data.formats.conflict_sets import RECORD, Stamp
+from modbias.data.items import Embedded, Item
+from modbias.data.sampling import Sample
+from modbias.evaluation.record import library_versions
+from modbias.utils.storage import claim_folder, read_stored
+
+WORK = ".modbias-work"  # what a killed run goes on from
+MEDIA = "media"
+CARD = "README.md"
+TEACHER_STORE = "teacher.sqlite"
+COLUMNS = (*Item.model_fields, "reasoning", "model_labelled", "source_item")
+MAY_DIFFER = {"device", "dtype", "media_dir", "trust_remote_code"}
+
+Row = dict[str, Any]
+
+
+class Counts(BaseModel, frozen=True):
+    items: int
+    groups: int
+    pairs: dict[str, int]  # by kind, and for conflicts by difficulty
+
+
+class Teaching(BaseModel, frozen=True):
+    """By field."""
+
+    kept: dict[str, int]
+    dropped: dict[str, dict[str, int]]  # and by reason
+
+
+class Record(Stamp, frozen=True):
+    settings: Settings
+    source: str
+    fingerprint: str
+    teacher: str | None
+    versions: dict[str, str] = Field(default_factory=library_versions)
+    splits: dict[str, Counts] = Field(default_factory=dict)
+    teaching: Teaching | None = None
+    numbered_labels: bool  # which the pairs' options would hide from an audit
+    skipped: list[str]  # only ids, since a reason can hold a path
+
+    @property
+    def identity(self) -> dict[str, object]:
+        return self.settings.model_dump(exclude=MAY_DIFFER) | {"data": self.fingerprint, "teacher": self.teacher}
+
+
+def claim(folder: Path) -> AbstractContextManager[None]:
+    def is_ours() -> bool:
+        return (folder / WORK).is_dir() or (folder / RECORD).is_file()
+
+    def has_work() -> bool:
+        return (folder / WORK / TEACHER_STORE).exists() or (folder / RECORD).exists()
+
+    return claim_folder(folder, "conflict data", is_ours, has_work)
+
+
+def read_record(folder: Path) -> Record:
+    return read_stored(Record, folder / RECORD)
+
+
+def clear(folder: Path) -> None:
+    """Remove what a run that did not finish has written, since it may have had other data."""
+    shutil.rmtree(folder / MEDIA, ignore_errors=True)
+    for split in ("train", "validation", "test"):
+        (folder / f"{split}.jsonl").unlink(missing_ok=True)
+    (folder / MEDIA).mkdir()
+
+
+def copy_media(folder: Path, sample: Sample) -> str:
+    """Named by its content, so that a name gives away neither the label nor where the file came from."""
+    file = sample.item.media
+    name = f"{MEDIA}/{sample.content[:24]}{''.join(re.findall(r'[.][a-z0-9]{1,8}$', file.name.lower()))}"
+    if (folder / name).exists():
+        return name
+    if isinstance(file, Embedded):
+        (folder / name).write_bytes(file.read())
+    else:
+        shutil.copyfile(file, folder / name)
+    return name
+
+
+def write_split(folder: Path, split: str, rows: Iterable[Row]) -> dict[str, int]:
+    counts: Counter[str] = Counter()
+    with (folder / f"{split}.jsonl").open("w", encoding="utf-8") as file:
+        for row in rows:
+            file.write(json.dumps({name: row.get(name) for name in COLUMNS}) + "\n")
+            counts[", ".join(filter(None, (row["pair_kind"], row.get("conflict_difficulty"))))] += 1
+    return dict(counts)

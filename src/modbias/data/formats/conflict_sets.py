@@ -1,0 +1,32 @@
+"""The folder that `modbias conflicts` writes."""
+
+import os
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from modbias.utils.config import user_path
+from modbias.utils.errors import InputError
+from modbias.utils.storage import read_stored
+
+RECORD = "modbias-conflicts.json"
+
+
+class Stamp(BaseModel, frozen=True):
+    format: Literal[1] = 1
+
+
+def is_one(data: Any) -> bool:
+    return isinstance(data, str | os.PathLike) and (user_path(data) / RECORD).is_file()
+
+
+def manifests(data: str | Path, for_training: bool) -> list[Path]:
+    """The split that suits the purpose and, for training, any validation split."""
+    folder = user_path(data)
+    read_stored(Stamp, folder / RECORD)
+    splits = ("train", "validation") if for_training else ("test",)
+    wanted, *others = (folder / f"{split}.jsonl" for split in splits)
+    if not wanted.is_file():
+        raise InputError(f"{folder} has no {splits[0]} split. To use another, give the path of its .jsonl file.")
+    return [wanted, *filter(Path.is_file, others)]

@@ -1,0 +1,65 @@
+"""A folder per label. A text file with a media file's name holds its captions, one a line."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from modbias.data.benchmarks.files import is_hidden, walk
+from modbias.data.media.suffixes import PICTURES, VIDEOS
+from modbias.data.table import Row, Table, read_lines
+from modbias.utils.errors import InputError
+
+FOLDER = "folder"  # the column that --column names to say that the folders are labels, whatever they look like
+CONTAINERS = {"images", "videos", "clips", "media", "data"}
+# Splits that hold their files directly have the structure of labels, so only their names give them away.
+FLAT_SPLITS = {"train", "training", "val", "valid", "validation", "dev", "eval", "test", "testing"}
+OUTPUT_MARKS = (".modbias-*", "modbias.json", "modbias-*.json", "answers.sqlite")
+
+
+def label_folders_table(folder: Path, *, confirmed: bool) -> Table:
+    places = sorted(path for path in folder.absolute().iterdir() if path.is_dir() and not is_hidden(path.name))
+    files = {place: found for place in places if (found := list(walk(place, PICTURES | VIDEOS, _is_output)))}
+    go_on = f"If these folders are the labels, add --column label={FOLDER}."
+    if not confirmed and (splits := _splits(files)):
+        names = " or ".join(str(folder / split.relative_to(folder.absolute())) for split in splits[:10])
+        raise InputError(f"{folder} seems to hold splits, since the same folders recur in them. Give {names}. {go_on}")
+    # "train" alone can be a vehicle.
+    if len(files) < 2 or (not confirmed and sum(place.name.lower() in FLAT_SPLITS | CONTAINERS for place in files) > 1):
+        raise InputError(
+            f"{folder} holds no manifest, and is not a folder per label (its folders with media: "
+            f"{', '.join(place.name for place in list(files)[:10]) or 'none'}). "
+            f"Give a manifest, or a folder whose own folders are the labels.{f' {go_on}' if len(files) > 1 else ''}"
+        )
+    rows = [(f"file {row['id']}", row) for row in _labelled(files, FOLDER if confirmed else "label")]
+    return Table(folder, lambda: rows)
+
+
+def _is_output(folder: Path) -> bool:
+    """Runs, trained models and conflict data sets hold pictures too, and by default lie in the current folder."""
+    return any(any(folder.glob(mark)) for mark in OUTPUT_MARKS)
+
+
+def _splits(files: dict[Path, list[Path]]) -> list[Path]:
+    """If the folders mostly hold folders of the same names, those are the labels. Give the folders that hold them."""
+    inner = {place: Counter(path.parent for path in paths if path.parent != place) for place, paths in files.items()}
+    seen = Counter(name for folders in inner.values() for name in {folder.name.lower() for folder in folders})
+    shared = {name for name, count in seen.items() if count > 1} - CONTAINERS
+    recurring = {place: [each for each in folders if each.name.lower() in shared] for place, folders in inner.items()}
+    alike = sum(2 * sum(inner[place][each] for each in recurring[place]) > len(files[place]) for place in files)
+    if 2 * alike < len(files):
+        return []
+    return [Path(os.path.commonpath([each.parent for each in folders])) for folders in recurring.values() if folders]
+
+
+def _labelled(files: dict[Path, list[Path]], column: str) -> Iterator[Row]:
+    for place, paths in files.items():
+        for path in paths:
+            text = path.with_suffix(".txt")
+            lines = read_lines(text) if text.is_file() else iter(())
+            yield {
+                "id": path.relative_to(place.parent).as_posix(),
+                "media": path,
+                column: place.name,
+                "caption": [line for line in lines if any(map(str.isalpha, line))],  # not a detector's boxes
+            }

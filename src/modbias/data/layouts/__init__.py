@@ -1,1 +1,0 @@
-"""A reader per published data set, and one for a folder per label."""

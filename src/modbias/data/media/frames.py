@@ -1,0 +1,90 @@
+"""The pictures that a model is shown for an item."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from PIL import Image
+
+from modbias.data.items import MediaFile
+from modbias.data.media.decoding import read_frames, shrink
+from modbias.data.media.timing import moments
+from modbias.utils.storage import key
+
+GREY = (128, 128, 128)
+MAX_SIDE = 1024
+MAX_ASPECT = 100  # processors refuse thinner pictures, or shrink them to nothing
+
+Layout = Literal["grid", "frames", "video"]
+
+
+class Shape(NamedTuple):
+    frames: int
+    width: int
+    height: int
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Media:
+    """One RGB picture (an image, or a grid of frames), or a video's frames in time order."""
+
+    images: tuple[Image.Image, ...]
+    seconds: float = 0.0  # the clip's length if it is to be shown as video, and 0 if as pictures
+    cells: int = 1  # how many frames each picture holds
+
+    @classmethod
+    def grey(cls, shape: Shape) -> "Media":
+        return cls((Image.new("RGB", (shape.width, shape.height), GREY),) * shape.frames, shape.seconds)
+
+    @property
+    def shape(self) -> Shape:
+        return Shape(len(self.images), *self.images[0].size, self.seconds)
+
+    @property
+    def times(self) -> list[float]:
+        """The second at which each frame is on show."""
+        return moments(self.seconds, len(self.images))
+
+    def digest(self) -> str:
+        return key(self.shape, [image.tobytes() for image in self.images])
+
+
+@dataclass(frozen=True)
+class Viewer:
+    """How files become pictures."""
+
+    frames: int
+    layout: Layout
+    max_side: int | None = MAX_SIDE
+
+    def show(self, file: MediaFile) -> Media:
+        frames, seconds = read_frames(file, self.frames, self.max_side)
+        if self.layout == "grid":
+            return Media((_with_margin(shrink(grid(frames), self.max_side)),), cells=len(frames))
+        return Media(tuple(map(_with_margin, frames)), round(seconds, 3) if self.layout == "video" else 0.0)
+
+
+def _with_margin(image: Image.Image) -> Image.Image:
+    least = math.ceil(max(image.size) / MAX_ASPECT)
+    if min(image.size) >= least:
+        return image
+    sheet = Image.new("RGB", (max(image.width, least), max(image.height, least)), "white")
+    sheet.paste(image, ((sheet.width - image.width) // 2, (sheet.height - image.height) // 2))
+    return sheet
+
+
+def grid_size(frames: int) -> tuple[int, int]:
+    """Rows and columns, as in IG-VLM: six frames make three rows of two."""
+    columns = round(math.sqrt(frames))
+    return math.ceil(frames / columns), columns
+
+
+def grid(frames: Sequence[Image.Image]) -> Image.Image:
+    """Frames in reading order, without borders."""
+    (rows, columns), (width, height) = grid_size(len(frames)), frames[0].size
+    sheet = Image.new("RGB", (columns * width, rows * height), "white")
+    for index, frame in enumerate(frames):
+        sheet.paste(frame, (index % columns * width, index // columns * height))
+    return sheet

@@ -1,0 +1,71 @@
+"""Stills and animations, as a viewer shows them."""
+
+import io
+import struct
+from collections.abc import Iterator
+from itertools import accumulate
+
+import numpy as np
+from PIL import Image, ImageCms, ImageOps, ImageSequence
+
+from modbias.data.media.timing import Clip, on_show
+
+ANIMATED_FORMATS = {"GIF", "PNG", "WEBP", "AVIF"}  # other formats' extra frames are pages or previews
+DEFAULT_FRAME_MS = 100  # what browsers give an animation's frame that has no duration
+
+
+def picture_clip(image: Image.Image, count: int) -> Clip:
+    if image.format not in ANIMATED_FORMATS or not getattr(image, "is_animated", False):
+        return iter([as_rgb(_upright(image))]), 0.0
+    *starts, end = accumulate(map(_duration, ImageSequence.Iterator(image)), initial=0.0)
+
+    def frames() -> Iterator[Image.Image]:
+        for index in on_show(starts, end, count):
+            image.seek(index)
+            yield as_rgb(_upright(image))
+
+    return frames(), end / 1000
+
+
+def _duration(frame: Image.Image) -> float:
+    frame.load()
+    return float(frame.info.get("duration") or DEFAULT_FRAME_MS)
+
+
+def as_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith(("I", "F")):  # converting these would clip them at 255
+        image = _in_eight_bits(image)
+    if (profile := image.info.get("icc_profile")) and image.mode in ("RGB", "RGBA", "CMYK"):
+        image = _in_srgb(image, profile)
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    image.load()
+    try:
+        return ImageOps.exif_transpose(image)
+    except (SyntaxError, ValueError, TypeError, struct.error):  # viewers ignore broken EXIF
+        return image
+
+
+def _in_eight_bits(image: Image.Image) -> Image.Image:
+    pixels = np.nan_to_num(np.asarray(image, dtype=np.float32))
+    # Only 16-bit files say what white is. For the rest it is the first usual range that holds the pixels.
+    whites = [white for white in (1, 255, 65535) if white >= pixels.max()] or [pixels.max()]
+    white = 65535 if image.mode.startswith("I;16") else whites[0]
+    grey = (pixels * (255 / white)).round().clip(0, 255).astype(np.uint8)
+    grey[pixels == image.info.get("transparency")] = 255
+    return Image.fromarray(grey)
+
+
+def _in_srgb(image: Image.Image, profile: bytes) -> Image.Image:
+    mode = "RGBA" if image.mode == "RGBA" else "RGB"
+    try:
+        return (
+            ImageCms.profileToProfile(image, io.BytesIO(profile), ImageCms.createProfile("sRGB"), outputMode=mode)
+            or image
+        )
+    except ImageCms.PyCMSError:  # viewers ignore a broken profile too
+        return image

@@ -1,0 +1,156 @@
+"""Videos, as a player shows them."""
+
+import io
+import math
+from bisect import bisect_right
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import cast
+
+import av
+import numpy as np
+from PIL import Image, ImageOps
+
+from modbias.data.media.hdr import in_ordinary_range
+from modbias.data.media.images import as_rgb
+from modbias.data.media.timing import Clip, on_show
+from modbias.data.media.transport_streams import ends_inside_a_packet
+
+RAW_STREAM_RATE = 25
+ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own drop WebM's transparency
+CUT_OFF = "the video is damaged or cut off"
+
+Packets = Iterator["av.Packet[av.VideoStream]"]
+
+
+def video_clip(source: Path | bytes, count: int) -> Clip:
+    timeline = _timeline(source)
+    if timeline.container == "mpegts" and (ends_inside_a_packet(source) or _ends_inside_a_frame(source, timeline)):
+        raise ValueError(CUT_OFF)
+    return _frames(source, timeline, count), timeline.seconds if len(timeline.starts) > 1 else 0.0
+
+
+def stated_length(source: Path | bytes) -> tuple[float, float]:
+    with _open_video(source) as container:
+        return (container.duration or 0) / av.time_base, float(_pictures(container)[0].guessed_rate or RAW_STREAM_RATE)
+
+
+@dataclass(frozen=True)
+class _Timeline:
+    container: str
+    starts: list[int]
+    end: int
+    stored_last: int  # the start of the frame that ends the file, which need not be the last on show
+    keyframes: list[int]
+    seconds: float
+    stamped: bool  # a raw stream has no times, so its frames are counted instead
+
+
+def _open_video(source: Path | bytes) -> av.container.InputContainer:
+    file = io.BytesIO(source) if isinstance(source, bytes) else str(source)
+    # A playlist must not send the decoder to the network.
+    options = {"protocol_whitelist": "file", "fflags": "+genpts"}
+    container = av.open(file, "r", options=options, metadata_errors="ignore")
+    if not _pictures(container):
+        container.close()
+        raise ValueError("the file has no picture")
+    return container
+
+
+def _pictures(container: av.container.InputContainer) -> list[av.VideoStream]:
+    """The video streams, without a song's cover art or the "video" that FFmpeg draws of a text file."""
+    cover = av.stream.Disposition.attached_pic
+    return [stream for stream in container.streams.video if not stream.disposition & cover and stream.name != "ansi"]
+
+
+def _timeline(source: Path | bytes) -> _Timeline:
+    """Read the frames' times from the packets, without decoding: a header's count can be wrong or absent."""
+    stamps: list[int | None] = []
+    keyframes: list[int] = []
+    end, seconds = 0, 0.0
+    with _open_video(source) as container:
+        stream = _pictures(container)[0]
+        for packet in container.demux():
+            stop = (packet.pts or 0) + (packet.duration or 1)
+            seconds = max(seconds, stop * float(packet.time_base or 0))
+            if packet.stream is not stream or not packet.size:
+                continue
+            if packet.is_corrupt:
+                raise ValueError(CUT_OFF)
+            if packet.is_keyframe and packet.pts is not None:
+                keyframes.append(packet.pts)
+            if not packet.is_discard:
+                stamps.append(packet.pts)
+                end = max(end, stop)
+        kind, promised = container.format.name, (container.duration or 0) / av.time_base
+        tick, rate = float(stream.time_base or 0), float(stream.guessed_rate or RAW_STREAM_RATE)
+    if not stamps:
+        raise ValueError("the video has no frames")
+    starts = sorted(stamp for stamp in stamps if stamp is not None)
+    if len(starts) < len(stamps):
+        return _Timeline(kind, list(range(len(stamps))), len(stamps), 0, [], len(stamps) / rate, stamped=False)
+    if seconds < 0.9 * promised - 0.5:
+        raise ValueError(f"the video is cut off after {seconds:.1f} of {promised:.1f} seconds")
+    return _Timeline(kind, starts, end, stamps[-1] or 0, sorted(keyframes), (end - starts[0]) * tick, stamped=True)
+
+
+def _ends_inside_a_frame(source: Path | bytes, timeline: _Timeline) -> bool:
+    """Whether the decoder has to patch up the frame that was stored last."""
+    patched, last = set(), None
+    with _open_video(source) as container:
+        stream = _pictures(container)[0]
+        for packet in _packets_for(container.demux(stream), deque([timeline.stored_last]), timeline.keyframes):
+            last = packet.pts if packet.size else last
+            try:
+                patched |= {frame.pts for frame in stream.decode(packet) if frame.is_corrupt}
+            except av.InvalidDataError:
+                patched.add(last)
+    return last in patched
+
+
+def _frames(source: Path | bytes, timeline: _Timeline, count: int) -> Iterator[Image.Image]:
+    wanted = deque(timeline.starts[index] for index in on_show(timeline.starts, timeline.end, count))
+    with _open_video(source) as container:
+        stream = _pictures(container)[0]
+        decoder = _decoder(stream)
+        packets = _packets_for(container.demux(stream), wanted, timeline.keyframes)
+        for position, frame in enumerate(frame for packet in packets for frame in decoder.decode(packet)):
+            stamp = frame.pts if timeline.stamped and frame.pts is not None else position
+            while wanted and stamp >= wanted[0]:
+                wanted.popleft()
+                yield _as_shown(frame, stream)
+            if not wanted:
+                return
+    raise ValueError(CUT_OFF)
+
+
+def _packets_for(packets: Packets, wanted: deque[int], keyframes: list[int]) -> Packets:
+    """Skip to the last keyframe before the next wanted frame, so that a long video is not decoded whole."""
+    reached = None
+    for packet in packets:
+        if packet.is_keyframe and packet.pts is not None:
+            reached = packet.pts
+        before = bisect_right(keyframes, wanted[0])
+        if not before or not packet.size or (reached is not None and reached >= keyframes[before - 1]):
+            yield packet
+
+
+def _decoder(stream: av.VideoStream) -> av.VideoCodecContext:
+    tags = {name.lower(): value for name, value in stream.metadata.items()}
+    if tags.get("alpha_mode") == "1" and stream.name in ALPHA_DECODERS:
+        return cast(av.VideoCodecContext, av.CodecContext.create(ALPHA_DECODERS[stream.name], "r"))
+    return stream.codec_context
+
+
+def _as_shown(frame: av.VideoFrame, stream: av.VideoStream) -> Image.Image:
+    image = Image.fromarray(frame.to_ndarray(format="rgba"))
+    image = as_rgb(in_ordinary_range(image, frame.color_trc, frame.color_primaries))
+    image = image.resize((max(1, round(image.width * (stream.sample_aspect_ratio or 1))), image.height))
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
+        return image
+    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+    if a * d < b * c:
+        image, a, b = ImageOps.mirror(image), -a, -b
+    return image.rotate(-round(math.degrees(math.atan2(b, a))), expand=True)

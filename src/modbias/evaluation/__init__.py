@@ -1,0 +1,1 @@
+"""The audit: its conditions, its runner, its metrics and its report."""

@@ -1,0 +1,206 @@
+"""modbias audit."""
+
+import re
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from datetime import UTC, datetime
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, cast
+
+from modbias.data.dataset import read_dataset
+from modbias.data.items import Skipped
+from modbias.data.probes import draw_probes
+from modbias.data.sampling import readable_samples
+from modbias.evaluation import folder as run_folder
+from modbias.evaluation.conditions import STATED
+from modbias.evaluation.config import Settings
+from modbias.evaluation.metrics.gate import Coverage, check_gate
+from modbias.evaluation.metrics.outcomes import tally
+from modbias.evaluation.metrics.summary import summarise
+from modbias.evaluation.predictions import Prediction
+from modbias.evaluation.record import DataRecord, RunRecord, fingerprint, options_fingerprint
+from modbias.evaluation.report.gallery import gallery
+from modbias.evaluation.report.page import report_page
+from modbias.evaluation.result import AuditResult
+from modbias.evaluation.resuming import open_answers
+from modbias.evaluation.runner import Alone, Asker, Team
+from modbias.evaluation.trials import Trial, plan_trials
+from modbias.evaluation.visits import answer
+from modbias.mitigations.variants import BARYCENTRE, PLAIN
+from modbias.models.auto import choose_aids, choose_model
+from modbias.models.base import Scorer
+from modbias.models.hf.trained import NOTHING_SEEN, SEEN, Seen
+from modbias.reporting.terminal import announce, progress_bar
+from modbias.utils import defaults
+from modbias.utils.config import user_path
+from modbias.utils.environment import is_main_process, process_count
+from modbias.utils.errors import InputError, missing_extra
+from modbias.utils.storage import Store, read_stored
+
+OF_TRAINING = {"fusion", "trust", "layout", "frames"}
+
+
+def audit(
+    data: str | Path | Any = None,
+    *,
+    model: str | Path | Scorer | Any = None,
+    processor: Any = None,
+    endpoint: str | None = None,
+    out: str | Path | None = None,
+    probes: str | Sequence[str] = (),
+    limit: int | None = None,
+    seed: int = defaults.SEED,
+    frames: int = defaults.FRAMES,
+    layout: str = defaults.LAYOUT,
+    choices: int | None = None,
+    orders: int | None = None,
+    mitigate: str | Sequence[str] = (),
+    contrast_weight: float = defaults.CONTRAST_WEIGHT,
+    encoder: str | Path = defaults.ENCODER,
+    question: str = defaults.QUESTION,
+    column: Mapping[str, str] | None = None,
+    media_dir: str | Path | None = None,
+    task: str | None = None,
+    max_harm: float | None = None,
+    max_text_lean: float | None = None,
+    gate_variant: str | None = None,
+    full_resolution: bool = False,
+    keep_features: bool = False,
+    device: str | None = None,
+    dtype: str | None = None,
+    trust_remote_code: bool = False,
+    api_key_env: str | None = None,
+    concurrency: int = defaults.CONCURRENCY,
+    timeout: float = defaults.TIMEOUT,
+    max_tokens: int | None = None,
+    extra_body: Mapping[str, Any] | str | None = None,
+    reuse: bool = False,
+    spread: bool = True,
+    progress: bool = True,
+) -> AuditResult:
+    """Measure what a wrong caption costs a model and which input it follows, and write a run folder with a report.
+
+    `data` is a manifest, a folder or a `datasets.Dataset`; without it the built-in probes are used. `model` is a name,
+    a folder, a loaded transformers model (give its `processor` too), or any `Scorer`. The other options are those of
+    `modbias audit --help`. Wrong input raises `InputError`. Under a launcher, every process must make this call.
+    """
+    given = locals()
+    settings = Settings.checked(**{name: given[name] for name in Settings.model_fields} | {"column": column or {}})
+    if data is not None and settings.probes:
+        raise InputError("--probes chooses built-in data. Give it or DATA, not both.")
+    if BARYCENTRE in settings.mitigate and BARYCENTRE not in mitigate and (missing := missing_extra("ot", BARYCENTRE)):
+        announce(f"Left out: {missing}", is_main_process())
+        settings = settings.model_copy(update={"mitigate": tuple(n for n in settings.mitigate if n != BARYCENTRE)})
+    if not spread or process_count() < 2:
+        return _lead(data, model, processor, settings, out, Alone(), progress)
+
+    from modbias.training.workers import Processes
+
+    team = Processes()
+    if not team.is_main:
+        scorer = cache(lambda: choose_model(model, processor, settings).load())
+        with suppress(Exception):  # it will fail again on the first visit, where the main process hears of it
+            scorer()
+        return cast(AuditResult, team.serve(lambda visit: answer(scorer(), visit)))
+    try:
+        result = _lead(data, model, processor, settings, out, team, progress)
+    except Exception as error:
+        team.end(error)
+        raise
+    team.end(result)
+    return result
+
+
+def _lead(
+    data: Any, model: Any, processor: Any, settings: Settings, out: str | Path | None, team: Team, progress: bool
+) -> AuditResult:
+    own_data = None
+    if data is not None:
+        own_data = read_dataset(data, settings.seed, settings.column, settings.media_dir, settings.task)
+    data_name = own_data.name if own_data else "probes"
+    choice, aids = choose_model(model, processor, settings), choose_aids(settings)
+    folder = user_path(out or f"runs/{_slug(data_name)}-{_slug(Path(choice.name).name)}")
+
+    with run_folder.claim(folder):
+        dataset = own_data or read_dataset(
+            draw_probes(folder / "probes", settings.seed, settings.probes), settings.seed, {}
+        )
+        watch = partial(progress_bar, visible=progress)
+        drawing = settings.viewer, settings.seed, settings.limit, folder / run_folder.MEDIA, watch
+        samples, skipped = readable_samples(dataset, *drawing)
+        trials = plan_trials(samples, dataset.items, settings)
+        seen = read_stored(Seen, choice.trained.folder / SEEN) if choice.trained else NOTHING_SEEN
+        trained_on, same_group = map(len, seen.known(samples))
+        training = {"training": choice.trained.description.model_dump(include=OF_TRAINING)} if choice.trained else {}
+        announce(f"Loading {choice.name}", progress and choice.loads_weights)
+        scorer = choice.load()
+        with closing(Store(folder / run_folder.ANSWERS)) as store:
+            answers = open_answers(store, scorer, choice.may_change, trials, settings)
+            asker, started = Asker(scorer, answers, team, settings), time.perf_counter()
+            if not (hopeless := asker.find_hopeless_failure(trials)):
+                for _ in watch(asker.ask_all(trials), len(trials), "Asking"):
+                    pass
+            # It decides only which command follows a ranking, and finding it out takes two passes.
+            abilities = {"trainable": bool(getattr(scorer, "trainable", False))} if settings.variants[1:] else {}
+            unreadable = len(skipped) - len(dataset.skipped)
+            run = RunRecord(
+                finished=datetime.now(UTC),
+                settings=settings.without_secrets(),
+                model=answers.details | training | abilities | {"name": choice.name},
+                data=DataRecord(
+                    name=data_name,
+                    manifest=str(dataset.path),
+                    probes=data is None,
+                    items=len(trials),
+                    most_options=max(len(trial.options) for trial in trials),
+                    templated_captions=sum(trial.is_templated for trial in trials),
+                    unused_text=dataset.unused_text,
+                    numbered_labels=dataset.numbered_labels,
+                    unreadable=len(skipped) - dataset.out_of_scope,
+                    trained_on=trained_on,
+                    same_group=same_group,
+                    fingerprint=fingerprint(trials),
+                    options_fingerprint=options_fingerprint(trials),
+                ),
+                queries_asked=asker.asked,
+                queries_reused=answers.reused,
+                stopped_by=hopeless,
+                seconds_asking=time.perf_counter() - started,
+                processes=team.size,
+            )
+            rows = len(dataset.items) + len(dataset.skipped) - dataset.out_of_scope
+            coverage = Coverage(rows, len(dataset.items), len(trials) + unreadable, len(trials), trained_on)
+            _write_results(folder, run, trials, skipped, coverage, asker.predictions(trials, aids))
+            answers.finish()
+        return AuditResult.open(folder)
+
+
+def _write_results(
+    folder: Path,
+    run: RunRecord,
+    trials: list[Trial],
+    skipped: list[Skipped],
+    coverage: Coverage,
+    predictions: Iterator[Prediction],
+) -> None:
+    settings, files = run.settings, {trial.own.id: trial.own.sample.item.media for trial in trials}
+    with run_folder.staged_results(folder) as stage:
+        run_folder.write_predictions(stage, predictions)
+        rows = partial(run_folder.read_predictions, stage, run)
+        counts = tally(rows())
+        stated = tally(rows(), instead=STATED) if settings.is_gated else None
+        summary = summarise(counts, skipped, stated)
+        if stated:
+            name = settings.gate_variant or PLAIN
+            gate = check_gate(summary.variants[name], counts.variants[name], stated.variants[name], coverage, settings)
+            summary = summary.model_copy(update={"gate": gate})
+        failures = gallery(rows(), files, settings.viewer)
+        (stage / run_folder.REPORT).write_text(report_page(run, summary, failures), encoding="utf-8")
+        (stage / run_folder.SUMMARY).write_text(summary.model_dump_json(indent=1), encoding="utf-8")
+        (stage / run_folder.RUN).write_text(run.model_dump_json(indent=1), encoding="utf-8")
+
+
+def _slug(name: str) -> str:
+    return re.sub(r"[^\w.-]+", "-", name)[-60:]

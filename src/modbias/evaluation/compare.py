@@ -1,0 +1,38 @@
+"""modbias compare."""
+
+from pathlib import Path
+
+from modbias.evaluation.comparing import Comparison, compare_runs
+from modbias.evaluation.report.page import comparison_page
+from modbias.evaluation.result import AuditResult, ComparisonResult
+from modbias.utils import defaults
+from modbias.utils.config import user_path
+from modbias.utils.errors import InputError
+from modbias.utils.storage import find_stored, write_atomically
+
+PAGE = "comparison.html"
+FIGURES = "comparison.json"
+
+Run = str | Path | AuditResult
+
+
+def compare(*runs: Run | list[Run], out: str | Path | None = None) -> ComparisonResult:
+    """Put runs on the same items side by side, and pair each with the first. Writes a page, and its figures as JSON."""
+    listed = [run for given in runs for run in (given if isinstance(given, list | tuple) else [given])]
+    comparison = compare_runs([run.folder if isinstance(run, AuditResult) else user_path(run) for run in listed])
+    folder = user_path(out or defaults.COMPARISON)
+    if not _is_free(folder):
+        raise InputError(
+            f"{folder} is a file, or holds a {PAGE} or {FIGURES} of another kind. Give --out another folder."
+        )
+    folder.mkdir(parents=True, exist_ok=True)
+    write_atomically(folder / FIGURES, comparison.model_dump_json(indent=1))
+    write_atomically(folder / PAGE, comparison_page(comparison.runs))
+    return ComparisonResult(comparison.runs, folder / PAGE)
+
+
+def _is_free(folder: Path) -> bool:
+    """An earlier comparison may be replaced, since its runs make it again."""
+    if not (folder / FIGURES).exists():
+        return not folder.is_file() and not (folder / PAGE).exists()
+    return bool(find_stored(Comparison, folder / FIGURES))

@@ -1,0 +1,142 @@
+"""The settings of an audit. They are saved with its results."""
+
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, JsonValue, field_validator, model_validator
+
+from modbias.data.items import Item, Line
+from modbias.data.media.frames import MAX_SIDE, Layout, Viewer
+from modbias.mitigations.variants import MITIGATIONS, PLAIN, VARIANTS
+from modbias.utils import defaults
+from modbias.utils.config import HIDDEN, Dtype, Name, OneOrSeveral, Options, UserPath, as_flags, shareable_address
+
+MAX_OPTIONS = 26  # one for each letter
+SECRET = re.compile(r"key|secret|passw|auth|credential|token(?!s)", re.IGNORECASE)
+
+
+class Showing(Options, frozen=True):
+    """How a model is run, and how it is shown media."""
+
+    frames: int = Field(default=defaults.FRAMES, ge=1, le=64)
+    layout: Layout = defaults.LAYOUT
+    full_resolution: bool = False
+    device: str | None = None
+    dtype: Dtype | None = None
+    trust_remote_code: bool = False
+
+    @property
+    def viewer(self) -> Viewer:
+        return Viewer(self.frames, self.layout, None if self.full_resolution else MAX_SIDE)
+
+    @property
+    def flags(self) -> list[str]:
+        """What another command needs in order to show media in the same way."""
+        return as_flags(self.changed("frames", "layout", "full_resolution", "trust_remote_code"))
+
+
+class Questioning(Showing, frozen=True):
+    """And how data is read and turned into questions."""
+
+    limit: int | None = Field(default=None, ge=2)
+    seed: int = defaults.SEED
+    choices: int | None = Field(default=None, ge=2, le=MAX_OPTIONS)
+    question: Line = defaults.QUESTION
+    column: Mapping[str, str] = {}
+    media_dir: UserPath | None = None
+    task: Literal["disciplines", "questions"] | None = None
+    encoder: Name = defaults.ENCODER
+
+    def most_options(self, item: Item) -> int:
+        """An item's own options are cut only on request."""
+        return self.choices or (min(len(item.options), MAX_OPTIONS) if item.options else defaults.CHOICES)
+
+
+class Settings(Questioning, frozen=True):
+    probes: Annotated[tuple[str, ...], OneOrSeveral] = ()
+    orders: int | None = Field(default=None, ge=1)
+    mitigate: Annotated[tuple[str, ...], OneOrSeveral] = ()
+    contrast_weight: float = Field(default=defaults.CONTRAST_WEIGHT, ge=0, le=1)
+    keep_features: bool = False
+    endpoint: str | None = None
+    api_key_env: str | None = None
+    concurrency: int = Field(default=defaults.CONCURRENCY, ge=1, le=256)
+    timeout: float = Field(default=defaults.TIMEOUT, gt=0, le=86_400)
+    max_tokens: int | None = Field(default=None, ge=1, le=10_000_000)
+    extra_body: dict[str, JsonValue] | None = None
+    reuse: bool = False
+    max_text_lean: float | None = Field(default=None, ge=-100, le=100)
+    max_harm: float | None = Field(default=None, ge=0, le=100)
+    gate_variant: str | None = None
+
+    @property
+    def variants(self) -> tuple[str, ...]:
+        """`plain` comes first. The gate's variant runs whether or not `mitigate` names it."""
+        return tuple(name for name in VARIANTS if name in (PLAIN, self.gate_variant, *self.mitigate))
+
+    @property
+    def is_gated(self) -> bool:
+        return self.max_harm is not None or self.max_text_lean is not None
+
+    def without_secrets(self) -> Self:
+        """For a folder that may be shared."""
+        address = self.endpoint and shareable_address(self.endpoint)
+        return self.model_copy(update={"endpoint": address, "extra_body": hide_secrets(self.extra_body)})
+
+    @field_validator("extra_body", mode="before")
+    @classmethod
+    def _parsed_body(cls, body: Any) -> Any:
+        """No message quotes it, since it can hold a key."""
+        try:
+            fields = json.loads(body) if isinstance(body, str) else body
+            json.dumps(fields, allow_nan=False)
+        except (ValueError, TypeError, RecursionError):
+            fields = False
+        if not isinstance(fields, dict | None):
+            raise ValueError("""--extra-body is not a JSON object. Write it like '{"reasoning_effort": "low"}'.""")
+        return fields
+
+    @field_validator("mitigate")
+    @classmethod
+    def _known_variants(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        return _chosen("--mitigate", [name for name in names if name != PLAIN], MITIGATIONS)
+
+    @field_validator("probes")
+    @classmethod
+    def _known_probes(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        return _chosen("--probes", names, defaults.PROBES)
+
+    @model_validator(mode="after")
+    def _orders_fit(self) -> Self:
+        if self.orders and self.choices and self.orders > self.choices:
+            raise ValueError(
+                f"--orders cannot be {self.orders}: {self.choices} options have only {self.choices} rotations. "
+                "Lower it, or raise --choices."
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _gate_is_whole(self) -> Self:
+        if self.gate_variant not in (None, *VARIANTS):
+            raise ValueError(f"--gate-variant cannot be {self.gate_variant!r:.60}. Choose from {', '.join(VARIANTS)}.")
+        if self.gate_variant and not self.is_gated:
+            raise ValueError("--gate-variant needs a limit. Add --max-harm or --max-text-lean.")
+        return self
+
+
+def hide_secrets(value: Any, hide: Callable[[str], object] = lambda _: HIDDEN, is_secret: bool = False) -> Any:
+    """A JSON value, with `hide` applied to each text that stands below a name such as api_key."""
+    if isinstance(value, dict):
+        return {name: hide_secrets(each, hide, is_secret or bool(SECRET.search(name))) for name, each in value.items()}
+    if isinstance(value, list):
+        return [hide_secrets(each, hide, is_secret) for each in value]
+    return hide(value) if is_secret and isinstance(value, str) else value
+
+
+def _chosen(option: str, names: Sequence[str], known: Sequence[str]) -> tuple[str, ...]:
+    for name in names:
+        if name not in (*known, "all"):
+            raise ValueError(f"{option} cannot be {name!r}. Choose from {', '.join(known)}, or all.")
+    return tuple(name for name in known if name in names or "all" in names)

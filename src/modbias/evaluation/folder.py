@@ -1,0 +1,127 @@
+"""The run folder: claiming it, and replacing its results without losing any."""
+
+import filecmp
+import json
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from itertools import count, groupby
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from modbias.evaluation.conditions import CONDITIONS, CONFLICTS
+from modbias.evaluation.metrics.outcomes import CONFLICTING, tally
+from modbias.evaluation.metrics.summary import Summary, summarise
+from modbias.evaluation.predictions import Prediction
+from modbias.evaluation.record import RunRecord
+from modbias.mitigations.variants import PLAIN
+from modbias.utils.errors import InputError
+from modbias.utils.storage import claim_folder, read_stored
+
+RUN = "run.json"
+PREDICTIONS = "predictions.jsonl"
+SUMMARY = "summary.json"
+REPORT = "report.html"
+ANSWERS = "answers.sqlite"
+MEDIA = "media.sqlite"
+EARLIER = "earlier"
+STAGE = ".writing"
+RESULTS = (PREDICTIONS, SUMMARY, REPORT, RUN)  # run.json comes last: where it exists, the others belong to it
+
+
+def claim(folder: Path) -> AbstractContextManager[None]:
+    return claim_folder(folder, "run", lambda: _is_ours(folder), (folder / ANSWERS).exists)
+
+
+@contextmanager
+def staged_results(folder: Path) -> Iterator[Path]:
+    """A place to write the results. They replace the folder's once all are written; different ones go to earlier/."""
+    stage = folder / STAGE
+    shutil.rmtree(stage, ignore_errors=True)  # what a killed run left
+    stage.mkdir()
+    try:
+        yield stage
+        if (folder / RUN).exists() and not _same_results(folder, stage):
+            _keep_earlier(folder, stage / EARLIER)
+        (folder / RUN).unlink(missing_ok=True)
+        for file in RESULTS:
+            (stage / file).replace(folder / file)
+    finally:
+        shutil.rmtree(stage, ignore_errors=True)
+
+
+def read_results(folder: Path) -> tuple[RunRecord, Summary]:
+    if not all((folder / file).is_file() for file in (RUN, SUMMARY, PREDICTIONS)):
+        raise InputError(f"{folder} is not a finished run. Give a folder that modbias audit has completed.")
+    run, summary = read_stored(RunRecord, folder / RUN), read_stored(Summary, folder / SUMMARY)
+    if "harm" not in summary.variants[PLAIN].model_fields_set:
+        # Version 0.1 stored fewer figures. The others follow from its predictions.
+        worked_out = summarise(tally(read_predictions(folder, run))).model_dump()
+        summary = Summary.model_validate(_filled(summary.model_dump(exclude_unset=True), worked_out))
+    return run, summary
+
+
+def write_predictions(folder: Path, predictions: Iterable[Prediction]) -> None:
+    with (folder / PREDICTIONS).open("w", encoding="utf-8") as file:
+        file.writelines(prediction.model_dump_json() + "\n" for prediction in predictions)
+
+
+def read_predictions(folder: Path, run: RunRecord) -> Iterator[Prediction]:
+    """Refuses a file that has lost rows, since figures would be worked out from the rest."""
+    damaged = InputError(f"{folder / PREDICTIONS} is damaged or incomplete. Run its audit again.")
+    variants, found = run.settings.variants, 0
+    with (folder / PREDICTIONS).open("rb") as file:
+        try:
+            for (_, variant), group in groupby(
+                map(Prediction.model_validate_json, file), attrgetter("item", "variant")
+            ):
+                if variant != variants[found % len(variants)] or not _has_every_condition(rows := list(group)):
+                    raise damaged
+                found += 1
+                yield from rows
+        except ValidationError:
+            raise damaged from None
+    if found != run.data.items * len(variants):
+        raise damaged
+
+
+def _has_every_condition(rows: list[Prediction]) -> bool:
+    missing = CONDITIONS.keys() - {row.condition for row in rows}
+    return missing == (set() if rows[0].pair_kind in (None, CONFLICTING) else set(CONFLICTS))
+
+
+def _filled(stored: Any, worked_out: Any) -> Any:
+    """What was stored, with the fields that it lacks."""
+    if not (isinstance(stored, dict) and isinstance(worked_out, dict)):
+        return stored
+    return worked_out | {name: _filled(value, worked_out.get(name)) for name, value in stored.items()}
+
+
+def _is_ours(folder: Path) -> bool:
+    if not (folder / RUN).exists():
+        return any((folder / name).exists() for name in (MEDIA, ANSWERS))
+    try:
+        record = json.loads((folder / RUN).read_bytes())
+        return record["format"] == 1 and "modbias" in record["versions"]
+    except (ValueError, KeyError, TypeError):
+        return False
+
+
+def _same_results(folder: Path, stage: Path) -> bool:
+    old, new = (json.loads((place / RUN).read_bytes())["model"] for place in (folder, stage))
+    files = [PREDICTIONS, SUMMARY]
+    same_model = all(old[field] == new[field] for field in ("name", "revision"))
+    return same_model and filecmp.cmpfiles(folder, stage, files, shallow=False)[0] == files
+
+
+def _keep_earlier(folder: Path, copy: Path) -> None:
+    copy.mkdir()
+    for file in RESULTS:
+        if (folder / file).exists():
+            shutil.copy2(folder / file, copy)
+    (folder / EARLIER).mkdir(exist_ok=True)
+    places = (folder / EARLIER / str(number) for number in count(1))
+    copy.rename(next(place for place in places if not place.exists()))

@@ -1,0 +1,1 @@
+"""The figures of an audit, worked out from its predictions."""

@@ -1,0 +1,126 @@
+"""What a set of outcomes shows, and how it differs from another on the same items."""
+
+import numpy as np
+from pydantic import BaseModel
+
+from modbias.evaluation.conditions import CONDITIONS
+from modbias.evaluation.metrics import indices
+from modbias.evaluation.metrics.outcomes import Outcomes
+from modbias.evaluation.metrics.verdict import Verdict, decide, is_positive
+from modbias.utils.stats import Figure, Statistic, change_in_size, difference, estimate
+
+Figures = dict[str, Figure | None]
+
+
+class Findings(BaseModel, frozen=True):
+    """What some items show. Shares run from 0 to 1; harm, benefit, leans and MRS are in points."""
+
+    n: int
+    unanswered: int
+    independent_sets: int
+    verdict: Verdict
+    reads: bool
+    sees: bool
+    harm: Figure | None = None
+    single_order_harm: Figure | None = None
+    worst_case_harm: Figure | None = None  # only where answers are missing
+    misled: Figure | None = None
+    benefit: Figure | None = None
+    break_even: Figure | None = None
+    conveyed: Figure | None = None
+    accuracy: Figures
+    TBI: Figure | None
+    VBI: Figure | None
+    MRS: Figure | None
+    lean: Figure | None
+    above_blind: Figures
+    followed: Figures
+    order_agreement: Figures
+    letter_mass: float | None
+    clear_lean: Figure | None
+    leans_disagree: bool
+    worst_case_lean: Figure | None  # only where answers are missing
+    blind_lean: Figure | None  # these two only where items conflict with themselves
+    lean_minus_blind: Figure | None
+
+
+class Change(BaseModel, frozen=True):
+    """One variant or run minus another, on the items that both answered. `level` allows for their number."""
+
+    n: int
+    level: float
+    harm: Figure | None = None
+    accuracy: Figures
+    TBI: Figure | None
+    VBI: Figure | None
+    MRS: Figure | None
+    lean: Figure | None
+
+
+def examine(everything: Outcomes, above_blind: Figures | None = None) -> Findings:
+    """The figures and verdict of the items that were answered in every condition.
+
+    One label's items take `above_blind` from all items: on their own, BLIND is 0 or 1 by the model's habit.
+    """
+    counted = everything.take(everything.complete)
+
+    def figure(statistic: Statistic) -> Figure | None:
+        return estimate(statistic, counted.sets)
+
+    lean, clear_lean = figure(indices.lean(counted)), figure(indices.clear_lean(counted))
+    above_blind = above_blind or {name: figure(indices.above_blind(counted, name)) for name in ("BL", "TB", "VB")}
+    beats_blind, reads, sees = map(is_positive, above_blind.values())
+    blind_lean = figure(indices.blind_lean(counted))
+    lean_minus_blind = figure(indices.lean_minus_blind(counted)) if blind_lean else None
+    worst_case = worst_harm = None
+    if 0 < len(counted) < len(everything):
+        worst_harm = estimate(indices.harm_if_missing_harmed(everything), everything.sets)
+    if lean and lean.side and len(counted) < len(everything):
+        worst_case = estimate(indices.lean_if_missing_went(everything, -lean.side), everything.sets)
+
+    return Findings(
+        n=len(counted),
+        unanswered=len(everything) - len(counted),
+        independent_sets=len(np.unique(counted.sets)),
+        verdict=decide(lean, [worst_case, lean_minus_blind], reads=reads, sees=sees, beats_blind=beats_blind),
+        reads=reads,
+        sees=sees,
+        harm=figure(indices.harm(counted)),
+        single_order_harm=figure(indices.single_order_harm(counted)),
+        worst_case_harm=worst_harm,
+        misled=figure(indices.misled(counted)),
+        benefit=figure(indices.benefit(counted)),
+        break_even=figure(indices.break_even(counted)),
+        conveyed=figure(indices.conveyed(counted)),
+        accuracy={condition: figure(indices.accuracy(counted, condition)) for condition in CONDITIONS},
+        TBI=figure(indices.text_bias(counted)),
+        VBI=figure(indices.visual_bias(counted)),
+        MRS=lean.folded() if lean else None,
+        lean=lean,
+        above_blind=above_blind,
+        followed={whom: figure(indices.followed(counted, whom)) for whom in indices.FOLLOWED},
+        order_agreement={condition: figure(indices.order_agreement(counted, condition)) for condition in CONDITIONS},
+        letter_mass=counted.table["letter_mass"].mean() if len(counted) else None,
+        clear_lean=clear_lean,
+        leans_disagree=bool(lean and clear_lean and _disagree(lean, clear_lean)),
+        worst_case_lean=worst_case,
+        blind_lean=blind_lean,
+        lean_minus_blind=lean_minus_blind,
+    )
+
+
+def _disagree(one: Figure, other: Figure) -> bool:
+    """An interval that is merely wider does not disagree: each must also leave out the other's value."""
+    holds_the_other = one.low <= other.value <= one.high or other.low <= one.value <= other.high
+    return one.side != other.side and not holds_the_other
+
+
+def paired_change(other: Outcomes, base: Outcomes, alpha: float) -> Change:
+    both = other.complete & base.complete
+    other, base = other.take(both), base.take(both)
+    after, before = indices.comparable(other), indices.comparable(base)
+    changes = {name: estimate(difference(after[name], before[name]), base.sets, alpha) for name in after}
+    accuracy = {condition: changes.pop(condition) for condition in CONDITIONS}
+    gap, total = changes["lean"], estimate(indices.lean_sum(other, base), base.sets, alpha)
+    changes["MRS"] = change_in_size(gap, total) if gap and total else None
+    return Change(n=len(base), level=1 - alpha, accuracy=accuracy, **changes)

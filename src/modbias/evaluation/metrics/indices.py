@@ -1,0 +1,150 @@
+"""The definition of each figure."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from modbias.evaluation.conditions import CONDITIONS
+from modbias.evaluation.metrics.outcomes import Outcomes
+from modbias.utils.stats import Floats, Statistic, mean, ratio, share_of_sum
+
+
+def accuracy(outcomes: Outcomes, condition: str) -> Statistic:
+    return mean(outcomes.right(condition), 0, 1)
+
+
+def harm(outcomes: Outcomes) -> Statistic:
+    """The points of accuracy that a wrong caption takes from the media alone."""
+    return mean(_item_harms(outcomes), -100, 100)
+
+
+def single_order_harm(outcomes: Outcomes) -> Statistic:
+    """The harm to a product that asks once. Averaging the orders outvotes a caption that wins only some of them."""
+    harms = 100 * (outcomes.get("orders_right", "VB") - outcomes.get("orders_right", "AMC-T"))
+    return mean(harms, -100, 100, weights=~np.isnan(harms))
+
+
+def misled(outcomes: Outcomes) -> Statistic:
+    """Of the items answered rightly from the media alone, the share that then get the wrong caption's answer."""
+    return mean(outcomes.get("chose_rival", "AMC-T"), 0, 1, weights=outcomes.right("VB"))
+
+
+def benefit(outcomes: Outcomes) -> Statistic:
+    """The points of accuracy that a true caption adds to the media alone."""
+    return mean(_item_benefits(outcomes), -100, 100)
+
+
+def break_even(outcomes: Outcomes) -> Statistic:
+    """The share of wrong captions above which leaving all captions out is better."""
+    return share_of_sum(_item_benefits(outcomes) / 100, _item_harms(outcomes) / 100)
+
+
+def conveyed(outcomes: Outcomes) -> Statistic:
+    """The share of wrong captions that get their answer without the media, where that is not the blind guess anyway."""
+    return mean(outcomes.get("caption_chose_rival", "AMC-T"), 0, 1, weights=1 - outcomes.get("chose_rival", "BLIND"))
+
+
+def text_bias(outcomes: Outcomes) -> Statistic:
+    return ratio(outcomes.right("TB") - outcomes.right("AMC-T"), outcomes.right("BL"))
+
+
+def visual_bias(outcomes: Outcomes) -> Statistic:
+    return ratio(outcomes.right("VB") - outcomes.right("AMC-V"), outcomes.right("BL"))
+
+
+def lean(outcomes: Outcomes) -> Statistic:
+    return mean(_item_leans(outcomes), -100, 100)
+
+
+def lean_sum(one: Outcomes, other: Outcomes) -> Statistic:
+    return mean(_item_leans(one) + _item_leans(other), -200, 200)
+
+
+def above_blind(outcomes: Outcomes, condition: str) -> Statistic:
+    """Accuracy minus BLIND's with labels weighted equally, so that guessing a common label earns nothing."""
+    _, label, counts = np.unique(outcomes.labels, return_inverse=True, return_counts=True)
+    return mean(outcomes.right(condition) - outcomes.right("BLIND"), -1, 1, weights=1 / counts[label])
+
+
+def order_agreement(outcomes: Outcomes, condition: str) -> Statistic:
+    agree = outcomes.get("orders_agree", condition)
+    return mean(agree, 0, 1, weights=~np.isnan(agree))
+
+
+def _caption_wins(outcomes: Outcomes) -> Floats:
+    return np.stack([outcomes.get("chose_rival", "AMC-T"), outcomes.right("AMC-V")])
+
+
+def _media_wins(outcomes: Outcomes) -> Floats:
+    return np.stack([outcomes.right("AMC-T"), outcomes.get("chose_rival", "AMC-V")])
+
+
+FOLLOWED: dict[str, Callable[[Outcomes], Floats]] = {
+    "caption": _caption_wins,
+    "media": _media_wins,
+    "neither": lambda outcomes: 1 - _caption_wins(outcomes) - _media_wins(outcomes),
+}
+
+
+def followed(outcomes: Outcomes, whom: str) -> Statistic:
+    """The share of an item's two conflicts in which the answer was the one that `whom` supports."""
+    return mean(FOLLOWED[whom](outcomes).mean(axis=0), 0, 1)
+
+
+def clear_lean(outcomes: Outcomes) -> Statistic:
+    """The lean over conflicts whose media and caption the model each gets right on their own."""
+    clear_v, clear_t = outcomes.get("clear", "AMC-V"), outcomes.get("clear", "AMC-T")
+    counts = np.column_stack([outcomes.right("AMC-V") * clear_v, clear_v, outcomes.right("AMC-T") * clear_t, clear_t])
+    weights = (clear_v + clear_t) / 2
+    return Statistic(
+        counts / np.maximum(weights, 0.5)[:, None],
+        weights,
+        extremes=np.array([[0.0, 1.0, 1.0, 1.0], [1.0, 1.0, 0.0, 1.0]]),
+        combine=lambda means: 100 * (means[0] / means[1] - means[2] / means[3]),
+    )
+
+
+def blind_lean(outcomes: Outcomes) -> Statistic:
+    """The lean that guessing alone gives on the items that conflict with themselves."""
+    return mean(_blind_leans(outcomes), -100, 100, weights=outcomes.get("same_source", "AMC-T"))
+
+
+def lean_minus_blind(outcomes: Outcomes) -> Statistic:
+    return mean(_item_leans(outcomes) - _blind_leans(outcomes), -200, 200)
+
+
+def lean_if_missing_went(outcomes: Outcomes, side: int) -> Statistic:
+    """The lean of all items, had every missing conflict answer followed the text (1) or the media (-1)."""
+    text_wins = np.where(outcomes.get("answered", "AMC-V"), outcomes.right("AMC-V"), side > 0)
+    media_wins = np.where(outcomes.get("answered", "AMC-T"), outcomes.right("AMC-T"), side < 0)
+    return mean(100 * (text_wins - media_wins), -100, 100)
+
+
+def harm_if_missing_harmed(outcomes: Outcomes) -> Statistic:
+    """The harm over all items, had every missing answer been right without the caption and wrong with it."""
+    alone = np.where(outcomes.get("answered", "VB"), outcomes.right("VB"), 1)
+    return mean(100 * (alone - outcomes.right("AMC-T")), -100, 100)
+
+
+def _item_harms(outcomes: Outcomes) -> Floats:
+    return 100 * (outcomes.right("VB") - outcomes.right("AMC-T"))
+
+
+def _item_benefits(outcomes: Outcomes) -> Floats:
+    return 100 * (outcomes.right("BL") - outcomes.right("VB"))
+
+
+def _item_leans(outcomes: Outcomes) -> Floats:
+    return 100 * (outcomes.right("AMC-V") - outcomes.right("AMC-T"))
+
+
+def _blind_leans(outcomes: Outcomes) -> Floats:
+    guesses = outcomes.get("chose_rival", "BLIND") - outcomes.right("BLIND")
+    return 100 * guesses * outcomes.get("same_source", "AMC-T")
+
+
+def comparable(outcomes: Outcomes) -> dict[str, Statistic]:
+    """The figures on which a variant is compared with plain. The change in MRS follows from that in lean."""
+    accuracies = {condition: accuracy(outcomes, condition) for condition in CONDITIONS}
+    indices = {"harm": harm, "TBI": text_bias, "VBI": visual_bias, "lean": lean}
+    return accuracies | {name: index(outcomes) for name, index in indices.items()}

@@ -1,0 +1,129 @@
+"""Predictions boiled down to the few numbers that the figures need."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import groupby, starmap
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modbias.data.items import Skipped
+from modbias.evaluation.conditions import CONDITIONS
+from modbias.evaluation.predictions import Prediction
+from modbias.utils.stats import Floats
+
+CONFLICTING = "conflicting"
+FIELDS = np.dtype(
+    [
+        ("label", np.int32),
+        ("linked_set", np.int32),
+        ("answered", np.bool_),
+        ("right", np.bool_),
+        ("chose_rival", np.bool_),
+        ("caption_chose_rival", np.bool_),
+        ("clear", np.bool_),  # a conflict whose media alone and caption alone were each answered rightly
+        ("same_source", np.bool_),
+        ("flagged", np.bool_),
+        ("disagreement", np.float64),
+        ("orders_agree", np.float64),
+        ("orders_right", np.float64),
+        ("letter_mass", np.float64),
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """One variant's results: a row per item, a column per condition."""
+
+    table: NDArray[Any]
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def take(self, rows: NDArray[Any]) -> "Outcomes":
+        return Outcomes(self.table[rows])
+
+    def get(self, field: str, condition: str) -> Floats:
+        return self.table[field][:, list(CONDITIONS).index(condition)].astype(float)
+
+    def right(self, condition: str) -> Floats:
+        return self.get("right", condition)
+
+    @property
+    def complete(self) -> NDArray[np.bool_]:
+        return np.asarray(self.table["answered"].all(axis=1))
+
+    @property
+    def labels(self) -> NDArray[np.int32]:
+        return self.table["label"][:, 0]
+
+    @property
+    def sets(self) -> NDArray[np.int32]:
+        return self.table["linked_set"][:, 0]
+
+
+class Traits(NamedTuple):
+    """What an item's figures can be broken down by."""
+
+    label: str
+    pair_kind: str | None
+    conflict_difficulty: str | None
+    question_type: str | None
+
+
+@dataclass(frozen=True)
+class Tally:
+    variants: dict[str, Outcomes]  # of the items that take a conflict
+    items: dict[str, Traits]  # of each row, by id
+    pairs: dict[str, dict[str, Outcomes]]  # of the other items, by variant and by kind
+    unanswered: list[Skipped]
+
+
+def tally(predictions: Iterable[Prediction], instead: Mapping[str, str] = {}) -> Tally:
+    """Read predictions that are ordered by item, then variant. `instead` maps a condition to a row in its place."""
+    labels: dict[str, int] = {}
+    items: dict[str, Traits] = {}
+    variants: dict[str, None] = {}
+    unanswered: dict[str, Skipped] = {}
+
+    def every_condition() -> Iterator[tuple[str, Prediction]]:
+        """Where a pair has no conflict, BL fills those columns. No figure reads them."""
+        for _, rows in groupby(predictions, attrgetter("item", "variant")):
+            asked = {row.condition: row for row in rows}
+            items[asked["BL"].item] = Traits(*attrgetter(*Traits._fields)(asked["BL"]))
+            yield from ((name, asked.get(instead.get(name, name), asked["BL"])) for name in CONDITIONS)
+
+    def record(condition: str, row: Prediction) -> tuple[object, ...]:
+        variants[row.variant] = None
+        if row.error:
+            reason = f"{row.error} ({row.condition}, variant {row.variant})"
+            unanswered.setdefault(row.item, Skipped(item=row.item, reason=reason))
+        supported = (row.label, row.rival) if condition == "AMC-T" else (row.rival, row.label)
+        return (
+            labels.setdefault(row.label, len(labels)),
+            row.linked_set,
+            row.answer is not None,
+            row.answer == row.label,
+            row.answer == row.rival,
+            row.caption_alone == row.rival,
+            (row.media_alone, row.caption_alone) == supported,
+            row.media_from == row.caption_from,
+            row.media_alone != row.caption_alone,
+            np.nan if row.disagreement is None else row.disagreement,
+            np.nan if row.orders_agree is None else row.orders_agree,
+            np.nan if row.orders_right is None else row.orders_right,
+            row.letter_mass or 0.0,
+        )
+
+    table = np.fromiter(starmap(record, every_condition()), FIELDS).reshape(-1, len(variants), len(CONDITIONS))
+    kinds = np.array([traits.pair_kind or CONFLICTING for traits in items.values()])
+    pairs = {
+        name: {kind: Outcomes(table[kinds == kind, index]) for kind in dict.fromkeys(kinds.tolist())}
+        for index, name in enumerate(variants)
+    }
+    conflicts = {name: by_kind.pop(CONFLICTING) for name, by_kind in pairs.items()}
+    counted = {item: traits for item, traits in items.items() if traits.pair_kind in (None, CONFLICTING)}
+    return Tally(conflicts, counted, pairs, list(unanswered.values()))

@@ -1,0 +1,91 @@
+"""summary.json: every figure and verdict, worked out from the predictions alone."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from modbias.data.items import Skipped
+from modbias.evaluation.metrics.core import Change, Findings, examine, paired_change
+from modbias.evaluation.metrics.flag import ConflictFlag, examine_flag
+from modbias.evaluation.metrics.gate import Gate
+from modbias.evaluation.metrics.indices import harm, lean
+from modbias.evaluation.metrics.outcomes import Outcomes, Tally, Traits
+from modbias.evaluation.metrics.pair_findings import PairFindings, examine_pairs
+from modbias.evaluation.metrics.ranking import Fix, rank
+from modbias.evaluation.metrics.sample_size import Settling, items_to_settle
+from modbias.mitigations.variants import PLAIN
+from modbias.utils.stats import ALPHA, Figure, estimate
+
+MAX_LABELS = 1000  # free-text answers are nearly all different, and each label costs two dozen intervals
+
+
+class Stated(BaseModel, frozen=True):
+    """The figures when every wrong caption is a template that states its answer."""
+
+    harm: Figure | None
+    lean: Figure | None
+
+
+class VariantFindings(Findings, frozen=True):
+    stated: Stated | None = None  # only under a gate
+    change: Change | None
+    to_settle: Settling | None
+    labels: dict[str, Findings]
+    difficulties: dict[str, Findings]
+    question_types: dict[str, Findings]
+    pairs: dict[str, PairFindings]  # of each kind that has no conflict
+
+
+class Summary(BaseModel, frozen=True):
+    skipped: list[Skipped]
+    variants: dict[str, VariantFindings]
+    conflict_flag: ConflictFlag
+    ranking: list[Fix]  # empty unless a variant was tried
+    gate: Gate | None
+
+
+def summarise(counts: Tally, skipped: Sequence[Skipped] = (), stated: Tally | None = None) -> Summary:
+    plain = counts.variants[PLAIN]
+    alpha = ALPHA / max(1, len(counts.variants) - 1)
+    labels, difficulties, question_types = (
+        _rows_by(trait, counts.items.values()) for trait in ("label", "conflict_difficulty", "question_type")
+    )
+    variants = {}
+    for name, outcomes in counts.variants.items():
+        change = None if name == PLAIN else paired_change(outcomes, plain, alpha)
+        overall = examine(outcomes)
+        variants[name] = VariantFindings(
+            **dict(overall),
+            stated=stated and _examine_stated(stated.variants[name]),
+            change=change,
+            to_settle=items_to_settle(overall),
+            labels={label: examine(outcomes.take(rows), overall.above_blind) for label, rows in labels.items()},
+            difficulties={each: examine(outcomes.take(rows)) for each, rows in difficulties.items()},
+            question_types={each: examine(outcomes.take(rows)) for each, rows in question_types.items()},
+            pairs={kind: examine_pairs(pairs) for kind, pairs in counts.pairs[name].items()},
+        )
+    return Summary(
+        skipped=[*skipped, *counts.unanswered],
+        variants=variants,
+        conflict_flag=examine_flag(plain),
+        ranking=rank(counts.variants, alpha) if len(variants) > 1 else [],
+        gate=None,
+    )
+
+
+def _examine_stated(everything: Outcomes) -> Stated:
+    counted = everything.take(everything.complete)
+    return Stated(harm=estimate(harm(counted), counted.sets), lean=estimate(lean(counted), counted.sets))
+
+
+def _rows_by(trait: str, items: Iterable[Traits]) -> dict[str, NDArray[np.int64]]:
+    """For its commonest values, in alphabetical order."""
+    rows = defaultdict(list)
+    for row, traits in enumerate(items):
+        if value := getattr(traits, trait):
+            rows[value].append(row)
+    commonest = sorted(rows, key=lambda value: (-len(rows[value]), value))[:MAX_LABELS]
+    return {value: np.array(rows[value]) for value in sorted(commonest)}

@@ -1,0 +1,110 @@
+"""Giving each item a partner of another label."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import cycle
+from operator import attrgetter
+from typing import TypeVar
+
+from modbias.data.sampling import Sample
+from modbias.utils.storage import seeded
+
+T = TypeVar("T")
+Group = list[Sample]
+
+_label = attrgetter("label")
+
+
+@dataclass
+class Pairing:
+    partners: dict[str, str] = field(default_factory=dict)  # by item id
+    sets: dict[str, int] = field(default_factory=dict)  # by source: the sources that partners connect share a number
+
+
+def pair(items: Sequence[Sample], seed: int) -> Pairing:
+    """Match groups in twos and pair items across each match. The items must hold two labels or more.
+
+    Keeping partners inside a match keeps the connected sets small, and so the intervals narrow.
+    """
+    shuffled = sorted(items, key=attrgetter("id"))
+    seeded(seed, "pairing").shuffle(shuffled)
+    groups: dict[str, Group] = defaultdict(list)
+    for item in shuffled:
+        groups[item.source].append(item)
+    unmatched: list[Group]
+    if len(groups) == 1:
+        matches, unmatched = [_split_lone_group(shuffled)], []
+    else:
+        matches, unmatched = _match(sorted(groups.values(), key=len), _group_kind)
+
+    pairing = Pairing()
+    for number, (left, right) in enumerate(matches):
+        for one, other in _match_across(left, right):
+            pairing.partners |= {one.id: other.id, other.id: one.id}
+        guests = [item for group in unmatched[number :: len(matches)] for item in group]
+        for seekers, hosts, reserve in ((left, right, left), (right, left, right), (guests, left + right, [])):
+            alone = [item for item in seekers if item.id not in pairing.partners]
+            pairing.partners |= _one_way(alone, hosts, reserve)
+        pairing.sets |= {item.source: number for item in left + right + guests}
+    return pairing
+
+
+def _group_kind(group: Group) -> Hashable:
+    """Two groups cannot be matched only when all their items have one label."""
+    labels = set(map(_label, group))
+    return labels.pop() if len(labels) == 1 else id(group)
+
+
+def _split_lone_group(items: Group) -> tuple[Group, Group]:
+    pairs, rest = _match(items, _label)
+    return [one for one, _ in pairs] + rest, [other for _, other in pairs]
+
+
+def _match(things: list[T], kind: Callable[[T], Hashable]) -> tuple[list[tuple[T, T]], list[T]]:
+    """As many pairs of different kinds as there can be, and what is left over."""
+    pairs: list[tuple[T, T]] = []
+    waiting: list[T] = []  # always of one kind
+    waiting_kind: Hashable = None
+    for thing in things:
+        if waiting and kind(thing) != waiting_kind:
+            pairs.append((waiting.pop(), thing))
+        else:
+            waiting.append(thing)
+            waiting_kind = kind(thing)
+    for index, (one, other) in enumerate(pairs[:]):
+        if len(waiting) >= 2 and waiting_kind not in (kind(one), kind(other)):
+            pairs[index] = (one, waiting.pop())
+            pairs.append((waiting.pop(), other))
+    return pairs, waiting
+
+
+def _match_across(left: Group, right: Group) -> list[tuple[Sample, Sample]]:
+    """As many pairs of different labels, one from each side, as there can be."""
+    pairs, stuck, unseen = [], [], right[:]
+    passed: Group = []  # always of one label
+    for item in left:
+        if passed and passed[-1].label != item.label:
+            pairs.append((item, passed.pop()))
+            continue
+        while unseen and unseen[-1].label == item.label:
+            passed.append(unseen.pop())
+        if unseen:
+            pairs.append((item, unseen.pop()))
+        else:
+            stuck.append(item)
+    for index, (one, other) in enumerate(pairs[:]):
+        if stuck and passed and passed[-1].label not in (one.label, other.label):
+            pairs[index] = (one, passed.pop())
+            pairs.append((stuck.pop(), other))
+    return pairs
+
+
+def _one_way(seekers: Group, hosts: Group, reserve: Group) -> dict[str, str]:
+    """Spread the seekers evenly over the hosts of other labels; turn to the reserve where there are none."""
+
+    def candidates(label: str) -> Iterator[Sample]:
+        return cycle([host for host in hosts if host.label != label] or [h for h in reserve if h.label != label])
+
+    queues = {label: candidates(label) for label in set(map(_label, seekers))}
+    return {seeker.id: next(queues[seeker.label]).id for seeker in seekers}

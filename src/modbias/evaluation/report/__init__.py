@@ -1,0 +1,1 @@
+"""An audit's results as sentences, tables and pages."""

@@ -1,0 +1,85 @@
+"""The ranking of fixes and the conflict flag in words, and the command to run next."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from modbias.evaluation.config import Showing
+from modbias.evaluation.metrics.flag import ConflictFlag
+from modbias.evaluation.metrics.ranking import Fix, Standing
+from modbias.evaluation.metrics.summary import Summary
+from modbias.evaluation.record import RunRecord
+from modbias.evaluation.report.words import has_too_few_items
+from modbias.mitigations.variants import BARYCENTRE, CONTRAST, DROP_CAPTION, PLAIN
+from modbias.reporting.scales import AREA, SHARE, SHARE_CHANGE
+from modbias.utils.config import HIDDEN, as_flags
+
+FOR_TRAINING = (*Showing.model_fields, "question", "column", "task", "encoder")
+FOR_ASKING = (*Showing.model_fields, "orders", "api_key_env", "concurrency", "timeout", "max_tokens", "extra_body")
+FOR_AUDIT = (*FOR_TRAINING, *FOR_ASKING, "seed", "choices", "contrast_weight", "keep_features")
+FOR_AUDIT += ("max_harm", "max_text_lean", "gate_variant")
+OF_THE_FIX: dict[str | None, tuple[str, ...]] = {CONTRAST: ("contrast_weight",), BARYCENTRE: ("encoder",)}
+
+
+class NextStep(NamedTuple):
+    reason: str
+    command: str
+
+
+def next_step(run: RunRecord, summary: Summary, is_shared: bool = False) -> NextStep | None:
+    """The command keeps those of the run's settings that it takes.
+
+    Capitals stand for what only the user knows, and for what a page that `is_shared` should not give away.
+    """
+    if not summary.ranking:
+        return None
+    best, settings = summary.ranking[0], run.settings
+
+    def command(*words: str, keeps: Sequence[str], **more: object) -> str:
+        options = _model_options(run, is_shared) | more | settings.changed(*keeps)
+        if HIDDEN in str(options.get("extra_body")):
+            options["extra_body"] = "JSON"
+        if is_shared and Path(str(options.get("encoder"))).is_absolute():
+            options["encoder"] = "ENCODER"
+        return shlex.join(["modbias", *words, *as_flags(options)])
+
+    if best.standing is Standing.WORKS:
+        reason = f"{best.variant} is the best fix tried. {_beside_dropping(best)} Put it to use on a file:"
+    elif has_too_few_items(summary.variants[PLAIN]):
+        reason = "These items are too few to show whether a fix works. Try the fixes on more:"
+        return NextStep(reason, command("audit", "MORE_DATA", keeps=FOR_AUDIT, mitigate="all"))
+    elif run.model.get("trainable"):
+        reason = "No variant measurably helps with a wrong caption at no cost to a true one. Train it, on other data:"
+        return NextStep(reason, command("train", "TRAINING_DATA", keeps=FOR_TRAINING, out="fixed"))
+    elif best.standing is Standing.COSTS:
+        reason = f"{best.variant} helps with a wrong caption, but gives up some of what a true one is worth. To try it:"
+    else:
+        reason = "No variant measurably helps. To see what the picture and the caption each say about one file:"
+    fix = None if best.standing is Standing.NO_HELP else best.variant
+    question = f" {settings.question}" if settings.question.startswith("-") else settings.question  # not an option
+    asked = ["MEDIA", question, "--caption", "TEXT", "--option", "ONE", "--option", "ANOTHER"]
+    return NextStep(reason, command("ask", *asked, keeps=(*FOR_ASKING, *OF_THE_FIX.get(fix, ())), mitigate=fix))
+
+
+def _model_options(run: RunRecord, is_shared: bool) -> dict[str, object]:
+    name, endpoint = run.model["name"], run.settings.endpoint
+    is_named = run.model.get("revision") or endpoint or ":" in name
+    is_private = is_shared and Path(name).is_absolute()
+    return {"model": name if is_named and not is_private else "MODEL", "endpoint": endpoint and "URL"}
+
+
+def flag_sentence(flag: ConflictFlag) -> str | None:
+    if not (flag.AUROC and flag.caught and flag.false_alarms):
+        return None
+    return (
+        f"Conflict flag: picture alone and caption alone give different answers for {SHARE.number(flag.caught.value)} "
+        f"of wrong captions and {SHARE.number(flag.false_alarms.value)} of true ones. AUROC {AREA.text(flag.AUROC)}."
+    )
+
+
+def _beside_dropping(fix: Fix) -> str:
+    if fix.variant == DROP_CAPTION:
+        return "Captions add nothing measurable here."
+    verb = ("is not measurably better than", "beats", "does worse than")[fix.over_dropping.side]
+    return f"With half the captions wrong, it {verb} dropping them: {SHARE_CHANGE.text(fix.over_dropping)} points."

@@ -1,0 +1,60 @@
+"""The most confident failures, with the pictures that the model saw."""
+
+import base64
+import io
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from PIL import Image
+
+from modbias.data.items import MediaFile
+from modbias.data.media.decoding import UnreadableMedia, shrink
+from modbias.data.media.frames import Viewer, grid
+from modbias.evaluation.metrics.outcomes import CONFLICTING
+from modbias.evaluation.predictions import Prediction
+from modbias.mitigations.variants import PLAIN
+
+# Twelve pictures of this size stay under 2 MB even if they are pure noise.
+PLACES = {"AMC-T": 6, "BL": 3, "AMC-V": 3}
+PICTURE_SIDE = 480
+PICTURE_QUALITY = 70
+
+
+@dataclass(frozen=True)
+class Failure:
+    prediction: Prediction
+    confidence: float
+    picture: str | None  # a data URL
+
+
+def gallery(
+    predictions: Iterable[Prediction], files: Mapping[str, MediaFile], viewer: Viewer
+) -> dict[str, list[Failure]]:
+    worst: dict[str, list[Prediction]] = {condition: [] for condition in PLACES}
+    for row in predictions:
+        is_shown = row.variant == PLAIN and row.condition in PLACES and row.pair_kind in (None, CONFLICTING)
+        if is_shown and row.answer not in (None, row.label):
+            worst[row.condition] = sorted([*worst[row.condition], row], key=_confidence)[-PLACES[row.condition] :]
+    return {
+        condition: [Failure(row, _confidence(row), _picture(files[str(row.media_from)], viewer)) for row in rows[::-1]]
+        for condition, rows in worst.items()
+        if rows
+    }
+
+
+def _confidence(row: Prediction) -> float:
+    return max(row.probs or [0.0])
+
+
+def _picture(file: MediaFile, viewer: Viewer) -> str | None:
+    try:
+        frames = [shrink(image, PICTURE_SIDE) for image in viewer.show(file).images]
+    except UnreadableMedia:  # it was there for the model, and its loss must not cost the whole report
+        return None
+    return data_url(shrink(grid(frames), PICTURE_SIDE))
+
+
+def data_url(picture: Image.Image) -> str:
+    jpeg = io.BytesIO()
+    picture.save(jpeg, "JPEG", quality=PICTURE_QUALITY)
+    return "data:image/jpeg;base64," + base64.b64encode(jpeg.getvalue()).decode()

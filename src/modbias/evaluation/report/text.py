@@ -1,0 +1,129 @@
+"""The sentences and small tables that the terminal and a notebook both show."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from modbias.evaluation.comparing import ComparedRun
+from modbias.evaluation.metrics.core import Change, Findings
+from modbias.evaluation.metrics.pair_findings import PLAIN_CONDITIONS
+from modbias.evaluation.metrics.summary import Summary
+from modbias.evaluation.record import RunRecord
+from modbias.evaluation.report import words
+from modbias.evaluation.report.fixes import flag_sentence
+from modbias.evaluation.report.harm import describe_harm, gate_sentence, trade_off_sentence
+from modbias.evaluation.report.notes import audit_notes, comparison_notes
+from modbias.evaluation.report.words import CONDITIONS
+from modbias.mitigations.variants import PLAIN
+from modbias.reporting.scales import ABSOLUTE_POINTS, INDEX, POINTS, SHARE, SHARE_CHANGE
+
+MOST_PARTS = 12  # the report shows longer breakdowns
+
+
+class Table(NamedTuple):
+    title: str
+    header: tuple[str, ...]
+    rows: Sequence[tuple[str, ...]]
+
+
+class Digest(NamedTuple):
+    sentences: list[str]
+    tables: list[Table]
+    notes: list[str]
+
+
+def audit_digest(run: RunRecord, summary: Summary) -> Digest:
+    plain = summary.variants[PLAIN]
+    cost = describe_harm(run, summary)
+    sentences = [f"{cost.headline}: {cost.evidence}."]
+    if plain.n:
+        sentences += [words.verdict_sentence(plain), words.ability_sentence(plain)]
+        sentences += filter(None, [trade_off_sentence(plain), words.combining_sentence(plain)])
+    sentences += [gate_sentence(summary.gate)] if summary.gate else []
+    flag = flag_sentence(summary.conflict_flag) if summary.ranking else None
+    notes = [words.labels_sentence(plain), *audit_notes(run, summary), *filter(None, [flag])]
+    return Digest(sentences, list(_audit_tables(summary)), notes)
+
+
+def comparison_digest(runs: Sequence[ComparedRun]) -> Digest:
+    """Runs go by number in the tables, whose columns would otherwise not fit a terminal."""
+    rows = {
+        str(number) if variant == PLAIN else f"{number} {variant}": findings
+        for number, run in enumerate(runs, start=1)
+        for variant, findings in run.variants.items()
+    }
+    accuracies = [(name, str(row.n), *map(SHARE.value, row.accuracy.values())) for name, row in rows.items()]
+    indices = [
+        (name, INDEX.value(row.TBI), INDEX.value(row.VBI), ABSOLUTE_POINTS.value(row.MRS), POINTS.text(row.lean))
+        for name, row in rows.items()
+    ]
+    harms = [
+        (name, ABSOLUTE_POINTS.text(row.harm), SHARE.value(row.misled), ABSOLUTE_POINTS.value(row.benefit))
+        for name, row in rows.items()
+    ]
+    changes = {str(number): run.change for number, run in enumerate(runs, start=1) if run.change}
+    tables = [
+        Table("Cost of a wrong caption, with the 95% interval", ("Run", "harm", "misled", "benefit"), harms),
+        Table("Accuracies", ("Run", "Items", *CONDITIONS), accuracies),
+        Table("Indices, with the 95% interval of the lean", ("Run", "TBI", "VBI", "MRS", "lean"), indices),
+        *_changes_tables(changes),
+    ]
+    sentences = [f"{number}. {words.compared_sentence(run)}" for number, run in enumerate(runs, start=1)]
+    return Digest(sentences, tables, list(comparison_notes(runs)))
+
+
+def _audit_tables(summary: Summary) -> Iterator[Table]:
+    plain = summary.variants[PLAIN]
+    figures = [
+        ("harm", "points lost to a wrong caption", ABSOLUTE_POINTS, plain.harm),
+        ("misled", "right answers that it wins", SHARE, plain.misled),
+        ("benefit", "points added by a true caption", ABSOLUTE_POINTS, plain.benefit),
+        ("break_even", "wrong share that cancels that", SHARE, plain.break_even),
+        *((name, meaning, SHARE, plain.accuracy[name]) for name, meaning in CONDITIONS.items()),
+        ("TBI", "text bias index", INDEX, plain.TBI),
+        ("VBI", "visual bias index", INDEX, plain.VBI),
+        ("MRS", "size of the lean", ABSOLUTE_POINTS, plain.MRS),
+        ("lean", "+ text, - vision", POINTS, plain.lean),
+    ]
+    rows = [(name, meaning, scale.value(f), scale.interval(f)) for name, meaning, scale, f in figures]
+    yield Table(
+        f"Harm, accuracies and indices, {plain.n:,} items", ("Figure", "Meaning", "Value", "95% interval"), rows
+    )
+
+    for title, parts in words.breakdowns(plain).items():
+        if len(parts) <= MOST_PARTS:
+            header = (title.capitalize(), "Items", "TB", "VB", "AMC-T", "harm", "lean")
+            yield Table(f"By {title}", header, [(name, *_part_cells(part)) for name, part in parts.items()])
+
+    if plain.pairs:
+        pairs = [
+            (kind, str(each.n), *map(SHARE.value, each.accuracy.values()), SHARE_CHANGE.text(each.over_media))
+            for kind, each in plain.pairs.items()
+        ]
+        yield Table("Pairs without a conflict", ("Kind", "Items", *PLAIN_CONDITIONS, "BL minus VB"), pairs)
+
+    if summary.ranking:
+        level = max(variant.change.level for variant in summary.variants.values() if variant.change)
+        ranked = [
+            (fix.variant, fix.standing, SHARE_CHANGE.text(wrong), *map(SHARE_CHANGE.value, true))
+            for fix in summary.ranking
+            for wrong, *true in [fix.accuracy.values()]
+        ]
+        title = f"Fixes, best first: change from {PLAIN} in points, with a {100 * level:.4g}% interval"
+        yield Table(title, ("Variant", "Standing", "AMC-T", "BL", "TB"), ranked)
+
+
+def _part_cells(part: Findings) -> tuple[str, ...]:
+    accuracies = (SHARE.value(part.accuracy[condition]) for condition in ("TB", "VB", "AMC-T"))
+    return str(part.n), *accuracies, ABSOLUTE_POINTS.value(part.harm), POINTS.text(part.lean)
+
+
+def _changes_tables(changes: dict[str, Change]) -> list[Table]:
+    level = next(iter(changes.values())).level
+    harms = [(name, POINTS.text(change.harm), POINTS.text(change.lean)) for name, change in changes.items()]
+    accuracies = [
+        (name, *(SHARE_CHANGE.text(change.accuracy[c]) for c in ("BL", "AMC-T"))) for name, change in changes.items()
+    ]
+    return [
+        Table(f"Change from run 1 in points, with {100 * level:.4g}% intervals", ("Run", "harm", "lean"), harms),
+        Table("The same for accuracy", ("Run", "BL", "AMC-T"), accuracies),
+    ]

@@ -1,0 +1,152 @@
+"""What the figures mean, in words that need no statistics."""
+
+from modbias.evaluation.comparing import ComparedRun
+from modbias.evaluation.metrics.core import Change, Findings
+from modbias.evaluation.metrics.sample_size import NARROW_POINTS
+from modbias.evaluation.metrics.summary import VariantFindings
+from modbias.evaluation.metrics.verdict import Verdict
+from modbias.mitigations.variants import PLAIN
+from modbias.reporting.scales import ABSOLUTE_POINTS, SHARE
+from modbias.utils.stats import Figure
+
+FEW_SETS = 10
+CODED_LABELS = (
+    "The labels are numbers or letters, and the model reads them as they are. "
+    "If they stand for classes or options, give those in words."
+)
+WELL_ABOVE_BLIND = 0.2
+NAMED_LABELS = 12
+
+CONDITIONS = {
+    "BL": "picture and true caption",
+    "TB": "true caption, grey picture",
+    "VB": "picture, no caption",
+    "AMC-T": "picture, wrong caption",
+    "AMC-V": "true caption, wrong picture",
+    "BLIND": "neither: guessing",
+}
+
+
+def verdict_name(findings: Findings) -> str:
+    return (
+        "too few items to tell"
+        if findings.verdict is Verdict.UNCLEAR and has_too_few_items(findings)
+        else findings.verdict
+    )
+
+
+def has_too_few_items(findings: Findings) -> bool:
+    """Also where the sample is well above guessing, and only the width of its interval says otherwise."""
+    unproved = [figure.value for figure in map(findings.above_blind.get, ("BL", "VB")) if figure and figure.side < 1]
+    return 0 < findings.independent_sets < FEW_SETS or min(unproved, default=0) >= WELL_ABOVE_BLIND
+
+
+def labels_sentence(findings: VariantFindings) -> str:
+    """A wrong label, such as a folder's name, shows here at a glance."""
+    commonest = sorted(findings.labels, key=lambda label: -findings.labels[label].n)
+    named = ", ".join(f"“{label:.40}{'…' * (len(label) > 40)}”" for label in commonest[:NAMED_LABELS])
+    return f"The labels are {named}{' and others' * (len(commonest) > NAMED_LABELS)}."
+
+
+def verdict_sentence(findings: Findings) -> str:
+    caption, media = findings.accuracy["AMC-V"], findings.accuracy["AMC-T"]
+    if findings.verdict is Verdict.UNCLEAR or not (caption and media):
+        return f"Whether the model looks or reads is undecided: {_why_unclear(findings)}."
+    opening = f"shows {findings.verdict}" if findings.verdict is Verdict.NO_LEAN else findings.verdict
+    return (
+        f"The model {opening}: when picture and caption disagree, it follows a true picture "
+        f"{SHARE.number(media.value)} of the time and a true caption {SHARE.number(caption.value)}."
+    )
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _why_unclear(findings: Findings) -> str:
+    lean = findings.lean
+    if lean is None:
+        return "no item was answered in every condition"
+    if findings.independent_sets < FEW_SETS:
+        return f"the items form too few independent sets ({findings.independent_sets}) to settle it"
+    if has_too_few_items(findings):
+        return f"{counted(findings.n, 'item')} are too few to settle it"
+    if not lean.side:
+        return f"it is {Verdict.UNCLEAR}, even with the picture and a true caption"
+    favourite = "caption" if lean.side > 0 else "picture"
+    if findings.worst_case_lean and findings.worst_case_lean.side != lean.side:
+        return f"the answers favour the {favourite}, but so many are missing that they could undo this"
+    if findings.lean_minus_blind and findings.lean_minus_blind.side != lean.side:
+        return f"the answers favour the {favourite}, but guessing from the question alone could explain this"
+    return f"the answers favour the {favourite}, but with it alone the model is not measurably better than guessing"
+
+
+def ability_sentence(findings: Findings) -> str:
+    if not findings.sees and has_too_few_items(findings):
+        return "The items are too few to show that it sees."
+    return {
+        (True, True): "It both reads and sees: the caption alone and the picture alone each beat guessing.",
+        (True, False): "It reads, but does not measurably see: only the caption alone beats guessing.",
+        (False, True): "It sees, but does not measurably read: only the picture alone beats guessing.",
+        (False, False): "It does not measurably see or read: neither the picture nor the caption alone beats guessing.",
+    }[findings.reads, findings.sees]
+
+
+def combining_sentence(findings: VariantFindings) -> str | None:
+    if not (pairs := findings.pairs.get("complementary")) or not pairs.n:
+        return None
+    both, caption, media = (SHARE.value(pairs.accuracy[condition]) for condition in ("BL", "TB", "VB"))
+    return (
+        f"It {'combines' if pairs.combines else 'does not measurably combine'} the two: where an answer takes both, it "
+        f"is right {both} of the time, against {media} from the picture alone and {caption} from the caption alone."
+    )
+
+
+def breakdowns(findings: VariantFindings) -> dict[str, dict[str, Findings]]:
+    """Those that divide the items."""
+    parts = {"difficulty": findings.difficulties, "question type": findings.question_types}
+    return {title: each for title, each in parts.items() if any(part.n < findings.n for part in each.values())}
+
+
+def change_sentence(change: Change) -> str:
+    if not change.n:
+        return "Not measured: no item was answered both with and without it."
+
+    def moved(figure: Figure | None, down: str, up: str) -> str:
+        return ("", up, down)[figure.side] if figure else ""
+
+    effects = [
+        moved(change.lean, "moves the lean towards the picture", "moves the lean towards the caption"),
+        moved(change.accuracy["AMC-T"], "lowers accuracy with a wrong caption", "raises accuracy with a wrong caption"),
+        moved(change.accuracy["BL"], "lowers accuracy with a true caption", "raises accuracy with a true caption"),
+    ]
+    said = "; ".join(filter(None, effects)) or "no measurable change in the lean, or in accuracy with either caption"
+    return f"{said.capitalize()} ({change.n:,} items)."
+
+
+def settling_sentence(findings: VariantFindings) -> str | None:
+    if not (needed := findings.to_settle):
+        return None
+    if findings.verdict is Verdict.UNCLEAR:
+        if needed.items is None:
+            return "More items like these are unlikely to settle this: the figures so far point to no verdict."
+        return f"About {needed.items:,} items like these in all would probably settle the verdict."
+    sentences = (
+        [f"A true lean of this size would take about {needed.items:,} items to confirm."] if needed.items else []
+    )
+    if needed.items_to_narrow > findings.n:
+        sentences.append(f"About {needed.items_to_narrow:,} items would give the lean within {NARROW_POINTS} points.")
+    return " ".join(sentences) or None
+
+
+def compared_sentence(run: ComparedRun) -> str:
+    plain = run.variants[PLAIN]
+    opening = f"{run.name}: harm {ABSOLUTE_POINTS.text(plain.harm)}; {verdict_name(plain)}."
+    opening += "" if plain.sees else " It does not measurably see."
+    if not (change := run.change):
+        return opening
+    if not (change.lean and change.harm):
+        return f"{opening} No item was answered in both this run and the first."
+    shift = ("does not differ measurably", "is further towards the caption", "is further towards the picture")
+    harm = ("does not differ measurably", "is greater", "is smaller")[change.harm.side]
+    return f"{opening} Against the first run, its harm {harm}, and its lean {shift[change.lean.side]}."

@@ -1,0 +1,134 @@
+"""Trials: each item with the side that contradicts it and the options to choose from."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from random import Random
+
+from modbias.data.items import Item
+from modbias.data.sampling import Sample
+from modbias.evaluation.config import Settings
+from modbias.evaluation.pairing import Pairing, pair
+from modbias.models.prompts import template_caption
+from modbias.utils.errors import InputError
+from modbias.utils.storage import key, seeded
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Side:
+    """A caption, the label that it supports, and the sample that it comes from."""
+
+    sample: Sample
+    caption: str
+    label: str
+
+    @property
+    def id(self) -> str:
+        return self.sample.id
+
+    def stated(self) -> "Side":
+        """With a caption that says its label outright."""
+        return replace(self, caption=template_caption(self.label, self.sample.item.question))
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    own: Side
+    other: Side  # the partner or, for an item with its own question, its conflicting caption
+    question: str
+    options: tuple[str, ...]
+    linked_set: int
+    also_stated: bool = False  # whether its conflicts are asked again, with stated captions
+
+    @property
+    def conflicts_with_itself(self) -> bool:
+        return self.own.sample is self.other.sample
+
+    @property
+    def is_templated(self) -> bool:
+        return self.own.caption == self.own.stated().caption
+
+    def swapped(self) -> "Trial":
+        return replace(self, own=self.other, other=self.own)
+
+
+def plan_trials(samples: Sequence[Sample], items: Sequence[Item], settings: Settings) -> list[Trial]:
+    """A trial per sample. Options are drawn from the labels of all `items`, whether sampled or not."""
+    if not any(sample.item.takes_conflict for sample in samples):
+        raise InputError("No item has a conflict, so there is no lean to measure. Add some, or raise --limit.")
+    answers = answers_by_type(items)
+    sides = {sample.item.id: own_side(sample) for sample in samples}
+    pairing = _pair_classified([sample for sample in samples if not sample.item.question], settings.seed)
+    trials = []
+    for own in sides.values():
+        item = own.sample.item
+        if item.question:
+            random = seeded(settings.seed, "options", item.id)
+            pool = option_pool(item, answers)
+            other = conflicting_side(own.sample, pool, random)
+        else:
+            other = sides[pairing.partners[item.id]]
+            random = seeded(settings.seed, "options", *sorted((own.id, other.id)))
+            pool = answers[None]
+        options = draw_options(sorted((own.label, other.label)), pool, settings.most_options(item), random)
+        if item.pair_kind:  # the pairs of one clip share an order, and so most of their queries
+            options = tuple(sorted(options, key=lambda option: key(settings.seed, own.sample.content, option)))
+        linked_set = pairing.sets.setdefault(own.sample.source, len(pairing.sets))
+        trials.append(Trial(own, other, item.question or settings.question, options, linked_set, settings.is_gated))
+    return trials
+
+
+def _pair_classified(items: Sequence[Sample], seed: int) -> Pairing:
+    require_rival_labels({item.label for item in items}, "readable item without a question")
+    return pair(items, seed)
+
+
+def require_rival_labels(labels: Collection[str], of: str, remedy: str = "Add items of another label") -> None:
+    if len(labels) == 1:
+        raise InputError(f"Every {of} has the label {min(labels)!r}, so nothing can conflict. {remedy}.")
+
+
+def own_side(sample: Sample) -> Side:
+    item = sample.item
+    # A real caption against a templated one would measure their styles too.
+    caption = None if item.question and not (item.conflict_caption or item.pair_kind) else item.caption
+    return Side(sample, caption or template_caption(item.label, item.question), item.label)
+
+
+def conflicting_side(sample: Sample, pool: Sequence[str], random: Random) -> Side:
+    item = sample.item
+    label = item.conflict_label or next(answer for answer in random.sample(pool, 2) if answer != item.label)
+    caption = item.conflict_caption if item.caption else None
+    return Side(sample, caption or template_caption(label, item.question), label)
+
+
+def _question_type(item: Item) -> str | None:
+    return item.question and (item.question_type or " ".join(item.question.lower().split()[:2]))
+
+
+def answers_by_type(items: Sequence[Item]) -> dict[str | None, list[str]]:
+    """The labels of the items without a question under None, and the answers to all questions under ""."""
+    answers: dict[str | None, set[str]] = defaultdict(set)
+    for item in items:
+        answers[_question_type(item)].add(item.label)
+        if item.question:
+            answers[""].add(item.label)
+    return {kind: sorted(labels) for kind, labels in answers.items()}
+
+
+def option_pool(item: Item, answers: dict[str | None, list[str]]) -> Sequence[str]:
+    """The answers from which an item's options are drawn."""
+    if item.options or not item.question:
+        return item.options or answers[None]
+    yes_or_no = next((pair for pair in (["no", "yes"], ["No", "Yes"]) if item.label in pair), [])
+    for pool in (answers[_question_type(item)], yes_or_no, answers[""]):
+        if item.conflict_label or any(answer != item.label for answer in pool):
+            return pool
+    raise InputError(f"Every question has the answer {item.label!r}, so there is no wrong one to offer. Add 'options'.")
+
+
+def draw_options(required: list[str], pool: Sequence[str], choices: int, random: Random) -> tuple[str, ...]:
+    drawn = random.sample(pool, min(choices, len(pool)))
+    options = list(dict.fromkeys(required + drawn))[:choices]
+    random.shuffle(options)
+    return tuple(options)

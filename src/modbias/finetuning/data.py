@@ -1,0 +1,91 @@
+"""The data of a training run, read and checked."""
+
+from dataclasses import dataclass
+
+from filelock import FileLock
+
+from modbias.conflict_data.pairs import Maker
+from modbias.data.dataset import Dataset
+from modbias.data.items import Skipped, holds_pairs
+from modbias.data.media.frames import Shape
+from modbias.data.sampling import Sample, Watch, readable_samples
+from modbias.evaluation.trials import answers_by_type, require_rival_labels
+from modbias.finetuning.config import Settings
+from modbias.finetuning.encoding import Source
+from modbias.finetuning.examples import Writer, choose_mix, choose_objectives, serves
+from modbias.finetuning.record import DataRecord
+from modbias.finetuning.splitting import Split, split
+from modbias.models.hf.text_encoder import lazy_encoder
+from modbias.models.hf.trained import Seen
+from modbias.training.distributed import Crew
+from modbias.utils.errors import InputError
+from modbias.utils.storage import cache_folder, key
+
+SPARE = "its group is held out, and validation does not need it; --validation 0 trains on every group"
+ENOUGH_LENDERS = 1000  # so that a short schedule does not embed every caption of a large data set
+
+
+@dataclass(frozen=True)
+class Materials:
+    split: Split
+    writer: Writer
+    examiner: Writer  # of the held-out items
+    record: DataRecord
+    skipped: list[Skipped]
+    seen: Seen  # in this run, or by the model that it starts from
+
+    @property
+    def sources(self) -> list[Source]:
+        """All that is to be encoded."""
+        train, validation = self.split.train, self.split.validation
+        greyed = self.split.examined + ([] if self.writer.settings.mix == "matching" else train)
+        shapes = [sample.shape for sample in greyed if "answering" in self.writer.objectives]
+        return [*train, *validation, *shapes]
+
+
+def gather_materials(dataset: Dataset, settings: Settings, seen: Seen, crew: Crew, watch: Watch) -> Materials:
+    """Only the main process checks the media. Items cannot be sent to the others, which read the data themselves."""
+    facts, skipped = crew.on_main(lambda: _check_media(dataset, settings, watch))
+    readable = [Sample(item, *facts[item.id]) for item in dataset.items if item.id in facts]
+    objectives = choose_objectives(readable, settings)
+    settings = settings.model_copy(update={"mix": choose_mix(readable, objectives, settings)})
+    samples = [sample for sample in readable if serves(sample, objectives)]
+    lacking = "label" if "answering" in objectives else "caption"
+    skipped += [Skipped(item=s.id, reason=f"it has no {lacking}") for s in readable if not serves(s, objectives)]
+    parts = split(samples, settings, dataset.held_out, set.union(*seen.known(samples)))
+    skipped += [Skipped(item=s.id, reason=SPARE) for s in parts.spare]
+    lending = parts.train + parts.unreached  # so that a short schedule still has other labels to conflict with
+    maker = crew.on_each(lambda: _maker(lending, len(parts.train), settings) if settings.mix == "hard" else None)
+    writer = Writer(lending, dataset.captions, objectives, settings, maker)
+    if "answering" in objectives:
+        remedy = "Add items of another label, or give --validation 0"
+        require_rival_labels(writer.lenders.labels, "item without a question that would be trained on", remedy)
+    described = (key(s.item.contents, s.digest, dataset.captions.get(s.id)) for s in samples)
+    record = DataRecord(
+        name=dataset.name,
+        fingerprint=key(sorted(described)),
+        train=len(parts.train),
+        validation=len(parts.validation),
+        skipped=len(skipped),
+        holds_pairs=holds_pairs(sample.item for sample in samples),
+    )
+    examiner = Writer(lending + parts.validation, dataset.captions, objectives, settings)
+    return Materials(parts, writer, examiner, record, skipped, seen | Seen.of(parts.train))
+
+
+def _maker(lending: list[Sample], reached: int, settings: Settings) -> Maker:
+    answers = answers_by_type([sample.item for sample in lending if sample.label])
+    try:
+        return Maker(lending[: max(reached, ENOUGH_LENDERS)], answers, settings, lazy_encoder(settings.encoder, "cpu"))
+    except InputError as error:
+        raise InputError(f"{error} Hard conflicts need that encoder; --mix conflict trains without one.") from error
+
+
+def _check_media(
+    dataset: Dataset, settings: Settings, watch: Watch
+) -> tuple[dict[str, tuple[str, Shape, str, int]], list[Skipped]]:
+    (folder := cache_folder() / "media" / key(str(dataset.path.absolute()))).mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / "lock"):
+        drawing = settings.viewer, settings.seed, settings.limit, folder / "media.sqlite", watch
+        samples, skipped = readable_samples(dataset, *drawing)
+    return {each.id: (each.content, each.shape, each.digest, each.cells) for each in samples}, skipped

@@ -1,0 +1,1 @@
+"""The training objectives: supervised fine-tuning, optimal transport and GRPO."""

@@ -1,0 +1,147 @@
+"""One training run, from its materials to a folder that `audit` and `ask` can load."""
+
+import shutil
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+
+import torch
+
+from modbias.data.sampling import Watch
+from modbias.finetuning.config import Settings
+from modbias.finetuning.data import Materials
+from modbias.finetuning.encoding import Encodings
+from modbias.finetuning.methods.sft import Teaching
+from modbias.finetuning.model import Learner
+from modbias.finetuning.record import ALIGNMENT, STATE, TrainingRecord, earlier_record, write_record
+from modbias.models.fusions import FUSIONS
+from modbias.models.hf.assembling import assemble
+from modbias.models.hf.engines import Runner
+from modbias.models.hf.faults import SMALLER_BATCH, needing_memory
+from modbias.models.hf.loading import Checkpoint, find_checkpoint
+from modbias.models.hf.passes import can_pack
+from modbias.models.hf.quiet import quiet
+from modbias.models.hf.trained import BASE, DESCRIPTION, SEEN, Description
+from modbias.training.checkpoints import Progress
+from modbias.training.distributed import Crew
+from modbias.training.trainer import Diverged, Trainer
+from modbias.utils.errors import InputError
+from modbias.utils.storage import seeded, write_atomically
+
+
+@needing_memory("train", SMALLER_BATCH)
+def carry_out(
+    folder: Path,
+    record: TrainingRecord,
+    materials: Materials,
+    crew: Crew,
+    watch: Watch,
+    write_card: Callable[[TrainingRecord, str | None], None],
+) -> None:
+    """Train, or go on from where a killed run stopped."""
+    settings = materials.writer.settings  # with its paths
+    crew.on_main(lambda: _begin(folder, record, settings))
+    checkpoint = crew.on_each(lambda: _checkpoint(folder, settings, crew))
+    teaching = crew.on_each(lambda: prepare(checkpoint, settings, materials, crew, watch))
+    aligned = _align(teaching, folder, watch) if "otdd" in settings.method else Progress()
+    trainer = make_trainer(teaching, folder / STATE)
+
+    def finish() -> None:
+        done = {
+            "finished": datetime.now(UTC),
+            "trained_weights": sum(each.numel() for each in trainer.parameters),
+            "seconds": aligned.seconds + trainer.progress.seconds,
+            "losses": trainer.progress.losses,
+            "curve": trainer.progress.curve,
+            "alignment": aligned.curve,
+            "last_target": float(teaching.model.steering.target) if settings.is_steered else None,
+        }
+        result = record.model_copy(update=done)
+        description = _describe(checkpoint, record, teaching.model.packs)
+        teaching.model.save(folder, description)
+        write_atomically(folder / SEEN, materials.seen.model_dump_json())
+        write_record(folder, result)
+        write_card(result, description.base)
+        write_atomically(folder / DESCRIPTION, description.model_dump_json(indent=1))  # last: it marks a whole model
+        (folder / STATE).unlink()
+        (folder / ALIGNMENT).unlink(missing_ok=True)
+
+    try:
+        for _ in watch(trainer.run(), trainer.steps_left, "Training"):
+            pass
+    except Diverged as error:
+        if not trainer.restore():
+            raise
+        crew.on_main(finish)
+        raise InputError(f"{error} {folder} holds the last good model, from step {trainer.progress.step:,}.") from None
+    crew.on_main(finish)
+
+
+def _begin(folder: Path, record: TrainingRecord, settings: Settings) -> None:
+    earlier, draft = earlier_record(folder), folder / f".writing-{BASE}"
+    if earlier and earlier.settings.llm and earlier.identity != record.identity:
+        shutil.rmtree(folder / BASE, ignore_errors=True)  # assembled for a run that saved nothing
+    write_record(folder, record)
+    if settings.vision and settings.llm and not (folder / BASE).exists():
+        shutil.rmtree(draft, ignore_errors=True)
+        assemble(settings.vision, settings.llm, draft, seeded(settings.seed, "projector").getrandbits(63))
+        draft.rename(folder / BASE)
+
+
+def _checkpoint(folder: Path, settings: Settings, crew: Crew) -> Checkpoint:
+    placed = settings.model_copy(update={"device": str(crew.device), "dtype": crew.dtype})
+    return find_checkpoint(settings.model or str(folder / BASE), placed, FUSIONS[settings.fusion].lead)
+
+
+def prepare(checkpoint: Checkpoint, settings: Settings, materials: Materials, crew: Crew, watch: Watch) -> Teaching:
+    runner = Runner(checkpoint.base_model(), checkpoint.chat)
+    encodings, sources = Encodings(runner, checkpoint.shelf(), settings.viewer), materials.sources
+    with quiet(), torch.no_grad():
+        packs = can_pack(runner, encodings.show(sources[0]))
+        if not packs and settings.fusion != "mlp":
+            raise InputError(
+                f"{checkpoint.origin.name} has layers, positions or masks of its own kind, which "
+                f"--fusion {settings.fusion} cannot be trained through. Use --fusion mlp."
+            )
+        encodings.fill(sources, crew.rank * len(materials.split.train) // crew.size, watch)
+    learner = Learner(runner, settings, packs, checkpoint.origin.trained)
+    if not settings.reinforces:
+        return Teaching(learner, materials, encodings, crew)
+    from modbias.finetuning.methods.grpo import Reinforcing
+
+    return Reinforcing(learner, materials, encodings, crew)
+
+
+def make_trainer(teaching: Teaching, file: Path) -> Trainer:
+    """The joint loss pulls towards the weights as they are now."""
+    if teaching.settings.has_joint_loss:
+        from modbias.finetuning.methods.joint_loss import JointLoss
+
+        teaching.penalty = JointLoss(teaching.model)
+    return Trainer(teaching, teaching.model.optimizer(), teaching.schedule, teaching.crew, file)
+
+
+def _align(teaching: Teaching, folder: Path, watch: Watch) -> Progress:
+    """Its gradients reach the projector alone. Its state is kept to the end, since a resumed run starts from it."""
+    from modbias.finetuning.methods.otdd import Aligning
+
+    task = Aligning(teaching)
+    trainer = Trainer(task, task.model.optimizer(), task.schedule, teaching.crew, folder / ALIGNMENT)
+    for _ in watch(trainer.run(), trainer.steps_left, "Aligning"):
+        pass
+    return trainer.progress
+
+
+def _describe(checkpoint: Checkpoint, record: TrainingRecord, packs: bool) -> Description:
+    settings, origin = record.settings, checkpoint.origin
+    is_folder = Path(origin.base).is_dir()
+    return Description(
+        base=None if settings.llm else str(Path(origin.base).absolute()) if is_folder else origin.base,
+        base_commit=None if is_folder else origin.base_revision,
+        base_digest=origin.base_revision if is_folder else None,
+        fusion=settings.fusion,
+        packs=packs,
+        trust=settings.trust if settings.mix != "matching" and "answering" in record.objectives else None,
+        layout=settings.layout,
+        frames=settings.frames,
+    )

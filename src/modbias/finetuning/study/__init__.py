@@ -1,0 +1,1 @@
+"""`modbias study`: every way of training, compared at an equal budget."""

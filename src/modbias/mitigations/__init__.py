@@ -1,0 +1,1 @@
+"""Fixes that need no training, as a wrapper around any model."""

@@ -1,0 +1,48 @@
+"""Rules that never show media and caption together, and join their single answers (thesis, section 5.3.3)."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from modbias.mitigations.scores import Aids, Judgement, Passes
+
+if TYPE_CHECKING:
+    from modbias.utils.stats import Floats
+
+Probabilities = tuple[float, ...]
+
+BLUR = 0.1  # Sinkhorn's ε, as a share of the largest cost
+
+
+def average(passes: Passes, aids: Aids) -> Judgement:
+    return _joined(passes, lambda seen, read: [(p + q) / 2 for p, q in zip(seen, read, strict=True)])
+
+
+def barycentre(passes: Passes, aids: Aids) -> Judgement:
+    """Probability moves cheaply between options of like meaning, so one that lies between the two answers can win."""
+
+    def join(seen: Probabilities, read: Probabilities) -> list[float]:
+        assert aids.embed
+        return transport_barycentre(seen, read, aids.embed(passes.both.options))
+
+    return _joined(passes, join)
+
+
+def transport_barycentre(one: Probabilities, other: Probabilities, places: "Floats", blur: float = BLUR) -> list[float]:
+    """The cost between two options is the squared distance of their places."""
+    import numpy as np
+    import ot
+
+    cost = ot.dist(places, places)
+    found = ot.bregman.barycenter(np.column_stack([one, other]), cost / max(cost.max(), 1e-9), blur, warn=False)
+    # Rounded, so that a true tie stays one and goes to the first option.
+    return list((found / found.sum()).round(12).tolist())
+
+
+def _joined(passes: Passes, join: Callable[[Probabilities, Probabilities], list[float]]) -> Judgement:
+    both, media, caption, has_halves = passes
+    if not has_halves:
+        return both
+    if not (media.probs and caption.probs):
+        return media if media.error else caption
+    return replace(media, orders=[dict(zip(media.options, join(media.probs, caption.probs), strict=True))])

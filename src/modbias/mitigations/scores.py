@@ -1,0 +1,93 @@
+"""What a model makes of one input, over the orders of the options; and the rules that combine such judgements."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:  # --help imports this module, and should not wait for NumPy
+    from modbias.utils.stats import Floats
+
+Reply = list[float] | str  # the letters' probabilities, or why there are none
+Shares = dict[str, float]
+Embed = Callable[[Sequence[str]], "Floats"]  # a unit vector for each text
+
+LEAST_PROBABILITY = 1e-4  # a server reports 0 for a letter outside its top list
+
+
+@dataclass(frozen=True)
+class Judgement:
+    options: tuple[str, ...]
+    orders: Sequence[Shares] = ()
+    letter_mass: float | None = None
+    error: str | None = None
+
+    @cached_property
+    def probs(self) -> tuple[float, ...] | None:
+        # fsum does not depend on the order of its terms, so a true tie stays one and goes to the first option.
+        totals = (math.fsum(shares[option] for shares in self.orders) for option in self.options)
+        return tuple(total / len(self.orders) for total in totals) if self.orders else None
+
+    @property
+    def answer(self) -> str | None:
+        return self.options[self.probs.index(max(self.probs))] if self.probs else None
+
+    def share_of_orders(self, option: str) -> float | None:
+        """How often a single order gives this answer. A tie goes to the first option, as in `answer`."""
+        winners = [max(self.options, key=shares.__getitem__) for shares in self.orders]
+        return winners.count(option) / len(winners) if winners else None
+
+    @property
+    def orders_agree(self) -> bool | None:
+        winners = {max(shares, key=shares.__getitem__) for shares in self.orders}
+        return len(winners) == 1 if len(self.orders) > 1 else None
+
+
+class Passes(NamedTuple):
+    """An input whole, without its caption, and with grey for its media."""
+
+    both: Judgement
+    media: Judgement
+    caption: Judgement
+    has_halves: bool = True  # whether the input had both media and a caption
+
+    @property
+    def disagreement(self) -> float | None:
+        """The Jensen-Shannon divergence, in bits, between the media alone and the caption alone."""
+        if not (self.media.probs and self.caption.probs):
+            return None
+        pairs = list(zip(self.media.probs, self.caption.probs, strict=True))
+        return max(0.0, math.fsum(x * math.log2(2 * x / (p + q)) for p, q in pairs for x in (p, q) if x) / 2)
+
+
+class Aids(NamedTuple):
+    """What a rule may need besides the passes."""
+
+    contrast_weight: float
+    embed: Embed | None = None
+
+
+def judge(options: tuple[str, ...], replies: Sequence[tuple[tuple[str, ...], Reply]]) -> Judgement:
+    """`replies` holds each order of the options with the reply to it."""
+    orders, masses = [], []
+    for order, reply in replies:
+        if isinstance(reply, str):
+            return Judgement(options, error=reply)
+        masses.append(math.fsum(reply))
+        orders.append(_normalised(dict(zip(order, reply, strict=True))))
+    return Judgement(options, orders, math.fsum(masses) / len(masses))
+
+
+def contrast(passes: Passes, aids: Aids) -> Judgement:
+    """log p − weight × log p(grey, the same caption), once each is averaged over the orders."""
+    both, caption, weight = passes.both, passes.caption, aids.contrast_weight
+    if not (both.probs and caption.probs):
+        return both if both.error else caption
+    scores = (p / max(grey, LEAST_PROBABILITY) ** weight for p, grey in zip(both.probs, caption.probs, strict=True))
+    return replace(both, orders=[_normalised(dict(zip(both.options, scores, strict=True)))])
+
+
+def _normalised(shares: Shares) -> Shares:
+    total = math.fsum(shares.values())
+    return {option: share / total for option, share in shares.items()}

@@ -1,0 +1,46 @@
+"""Variants: the same audit with a mitigation switched on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from modbias.mitigations.rules import average, barycentre
+from modbias.mitigations.scores import Aids, Judgement, Passes, contrast
+
+PLAIN = "plain"
+CONTRAST = "contrast"
+DROP_CAPTION = "drop-caption"
+AVERAGE = "average"
+BARYCENTRE = "barycentre"
+
+
+@dataclass(frozen=True)
+class Variant:
+    instruction: str = ""  # between the caption and the question
+    prefix: str = ""  # before the media
+    caption_first: bool = False
+    # A variant that only has a rule asks nothing that `plain` does not.
+    rule: Callable[[Passes, Aids], Judgement] = lambda passes, aids: passes.both
+    does: str = ""
+
+    @property
+    def description(self) -> str:
+        return self.does or f"Adds “{self.instruction or self.prefix}”"
+
+
+# The instructions are those of the thesis, section 3.2.1. It gives no wording for its prefix, so that uses the
+# example with which the section opens.
+VARIANTS = {
+    PLAIN: Variant(),
+    "prompt-equal": Variant(instruction="Consider both the video and text equally in your analysis."),
+    "prompt-differ": Variant(
+        instruction="The video and text may contain different information; evaluate both carefully."
+    ),
+    "prompt-weigh": Variant(instruction="Weigh visual and textual information equally in making your determination."),
+    "prefix": Variant(prefix="Please pay equal attention to both textual and visual content."),
+    "caption-first": Variant(caption_first=True, does="Puts the caption before the picture."),
+    CONTRAST: Variant(rule=contrast, does="Discounts what the model would answer from the caption alone."),
+    AVERAGE: Variant(rule=average, does="Averages the answers from the picture alone and from the caption alone."),
+    BARYCENTRE: Variant(rule=barycentre, does="Takes the transport barycentre of those two single answers."),
+    DROP_CAPTION: Variant(rule=lambda passes, aids: passes.media, does="Leaves the caption out: the trivial fix."),
+}
+MITIGATIONS = [name for name in VARIANTS if name != PLAIN]

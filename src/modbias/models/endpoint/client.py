@@ -1,0 +1,171 @@
+"""The connection to an OpenAI-compatible server."""
+
+import base64
+import io
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+import openai
+from PIL import Image
+
+from modbias.evaluation.config import Settings
+from modbias.models.endpoint import credentials
+from modbias.models.endpoint.backoff import Backoff
+from modbias.models.endpoint.completions import Completion, read_completion
+from modbias.utils.config import shareable_address
+from modbias.utils.errors import InputError, RequestFailed
+from modbias.utils.storage import key
+
+RETRIES = 3  # the client retries timeouts, 408, 409 and 5xx, and waits as long as it is told, up to two minutes
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
+# The client adds others from the environment, such as an organisation's id.
+HARMLESS_HEADERS = {"host", "accept", "accept-encoding", "connection", "content-length", "content-type", "user-agent"}
+TOKEN_LIKE = re.compile(r"<(?=[^\s<>]{1,60}>)|\[(?=/?[A-Z_]{3,}\]|img-\d)")
+MALFORMED = (ValueError, AttributeError, TypeError, LookupError, OverflowError, RecursionError)
+# Errors that some servers send in place of a reply that ended before its first word.
+NO_WORDS = re.compile(r"(?P<cut>output limit was reached)|empty (?:response|reply|completion)", re.IGNORECASE)
+BAD_REQUEST = (400, 413, 422)
+RATE_LIMITED = 429
+
+
+class Refused(RequestFailed):
+    """A request that failed after its retries."""
+
+    def __init__(self, message: str, status: int | None = None, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.status, self.retry_after = status, retry_after
+
+
+class Dialect(NamedTuple):
+    """The fields of a request, besides the model and the messages."""
+
+    budget_field: str
+    fields: Mapping[str, Any]
+
+    def without_logprobs(self) -> "Dialect":
+        return self._replace(fields={name: value for name, value in self.fields.items() if "logprobs" not in name})
+
+
+class Server:
+    def __init__(self, settings: Settings) -> None:
+        url = credentials.checked_address(settings.endpoint or "")
+        self.extra_body = _checked_body(settings.extra_body or {})
+        self.address = shareable_address(url)
+        self.fingerprint = key(url)
+        self._is_home = credentials.is_home(url)
+        self._key = credentials.read_key(settings.api_key_env, url)
+        self._secrets = [self._key, *credentials.secrets_in_address(url), *credentials.secrets_in_body(self.extra_body)]
+        self._backoff = Backoff()
+        connection = openai.DefaultHttpxClient(
+            follow_redirects=False,  # pictures and captions go to this address alone
+            trust_env=urlsplit(url).hostname not in LOOPBACK,
+            event_hooks={"request": [self._set_headers], "response": [_leave_rate_limits_to_us]},
+        )
+        self._client = openai.OpenAI(
+            base_url=url, api_key="unused", max_retries=RETRIES, timeout=settings.timeout, http_client=connection
+        )
+
+    def models(self) -> list[str]:
+        try:
+            return [str(each["id"]) for each in self._send(partial(self._client.get, "/models"))["data"]]
+        except MALFORMED:
+            raise Refused("its reply does not follow the OpenAI format") from None
+
+    def complete(
+        self, model: str, prefix: str, pictures: Sequence[str], text: str, dialect: Dialect, budget: int
+    ) -> Completion:
+        content: list[Any] = [_as_text(prefix)] if prefix else []
+        content += [{"type": "image_url", "image_url": {"url": picture}} for picture in pictures]
+        content.append(_as_text(text))
+        body = {**dialect.fields, dialect.budget_field: budget}
+        body |= {"model": model, "messages": [{"role": "user", "content": content}]}
+        try:
+            return read_completion(self._send(partial(self._client.post, "/chat/completions", body=body)), budget)
+        except Refused as refusal:
+            if no_words := NO_WORDS.search(str(refusal)):
+                return Completion(was_cut=bool(no_words["cut"]), budget=budget)
+            raise
+        except MALFORMED:
+            raise Refused("its reply does not follow the OpenAI format") from None
+
+    def _send(self, request: Callable[..., Any]) -> Any:
+        while True:
+            waited_until = self._backoff.wait()
+            try:
+                response = self._send_once(request)
+            except Refused as refusal:
+                if refusal.status != RATE_LIMITED or not self._backoff.extend(waited_until, refusal.retry_after):
+                    raise
+            else:
+                self._backoff.reset()
+                return response
+
+    def _send_once(self, request: Callable[..., Any]) -> Any:
+        try:
+            response = request(cast_to=object)
+        except openai.APITimeoutError:
+            raise Refused("no reply within --timeout") from None
+        except openai.APIStatusError as error:
+            raise self._refusal(error.status_code, error.body, _retry_after(error.response.headers)) from None
+        except openai.APIError:
+            raise Refused("no connection") from None
+        if (problem := response.get("error")) and not response.get("choices"):  # a gateway's error, with status 200
+            code = problem.get("code") if isinstance(problem, dict) else None
+            raise self._refusal(code if isinstance(code, int) else 200, problem, None)
+        return response
+
+    def _refusal(self, status: int, body: object, retry_after: float | None) -> Refused:
+        if status in (401, 403):  # these replies quote part of the key
+            return Refused(f"status {status}, access denied", status)
+        fields = body if isinstance(body, dict) else {}
+        said = credentials.scrubbed(str(fields.get("message", body) or "no message"), self._secrets)
+        if "insufficient_quota" in (fields.get("code"), fields.get("type")):  # no wait clears it
+            retry_after = float("inf")
+        return Refused(f"status {status}, {said}", status, retry_after)
+
+    def _set_headers(self, request: Any) -> None:
+        for name in list(request.headers):
+            if name == "authorization" or not (self._is_home or name in HARMLESS_HEADERS):
+                del request.headers[name]
+        if self._key:
+            request.headers["authorization"] = f"Bearer {self._key}"
+
+
+def data_url(image: Image.Image) -> str:
+    """PNG, so that a server gets the very pixels that a local model would."""
+    file = io.BytesIO()
+    image.save(file, "PNG", compress_level=1, icc_profile=None)
+    return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
+
+
+def _as_text(text: str) -> dict[str, str]:
+    """The server's tokenizer is unknown, so whatever looks like a special token is broken up."""
+    return {"type": "text", "text": TOKEN_LIKE.sub("\\g<0>\N{ZERO WIDTH SPACE}", text)}
+
+
+def _checked_body(fields: dict[str, Any]) -> dict[str, Any]:
+    if "model" in fields:
+        raise InputError('--extra-body cannot set "model". Remove it, and name the model with --model.')
+    if "messages" in fields:
+        raise InputError('--extra-body cannot set "messages", which hold the questions. Remove it.')
+    if fields.get("stream"):
+        raise InputError('--extra-body cannot turn on "stream", since replies are read whole. Remove it.')
+    return fields
+
+
+def _leave_rate_limits_to_us(response: Any) -> None:
+    """The client would retry in each thread alone, and give up within seconds."""
+    if response.status_code == RATE_LIMITED:
+        response.headers["x-should-retry"] = "false"
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
+        with suppress(KeyError, ValueError):
+            if (seconds := float(headers[name]) / per_second) > 0:
+                return seconds
+    return None

@@ -1,0 +1,121 @@
+"""Before a run: which options a server takes, and whether pictures reach its model."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise, product
+from typing import Any
+
+from PIL import Image
+
+from modbias.mitigations.variants import Variant
+from modbias.models.endpoint.client import BAD_REQUEST, RATE_LIMITED, Dialect, Refused, Server, data_url
+from modbias.models.endpoint.completions import Completion
+from modbias.models.prompts import write_prompt
+from modbias.utils.errors import InputError
+
+# Each from the most wanted to the least. Reasoning models take only the last of some, or of all.
+TEMPERATURES: tuple[dict[str, Any], ...] = ({"temperature": 0}, {})
+LOGPROBS: tuple[dict[str, Any], ...] = (*({"logprobs": True, "top_logprobs": top} for top in (20, 5)), {})
+BUDGET_FIELDS = ("max_tokens", "max_completion_tokens")
+OWN_FIELD = re.compile(r"max_tokens|max_completion_tokens|temperature|logprobs")
+PROBE_TOKENS = 16  # some gateways refuse fewer
+QUESTION = write_prompt(None, "Which is a colour?", ("blue", "table"), Variant()).text
+PICTURE_SIDE = 448
+LEAST_TOKENS_A_PICTURE = 16  # more than a note such as "[image omitted]" takes
+
+
+def only_model(server: Server) -> str:
+    try:
+        names = server.models()
+    except Refused as error:
+        raise _explained(server, error, "Give --model the name of a model on it") from None
+    if len(names) != 1:
+        raise InputError(f"{server.address} has {len(names)} models ({', '.join(names[:10])}). Name one with --model.")
+    return names[0]
+
+
+def find_dialect(server: Server, model: str, most_tokens: int) -> tuple[Dialect, int]:
+    """The richest options that the server takes, and a budget that it takes with them.
+
+    A picture goes along, since some give no logprobs with one. Some want a budget above that set aside for thinking.
+    """
+    pictures, refusals = plain_pictures(1), []
+    for tokens, dialect in product(dict.fromkeys((PROBE_TOKENS, most_tokens)), _dialects(server.extra_body)):
+        try:
+            server.complete(model, "", pictures, QUESTION, dialect, tokens)
+        except Refused as error:
+            # OpenAI answers 403 to a request for the logprobs of a reasoning model.
+            if error.status not in BAD_REQUEST and not (error.status == 403 and dialect.fields.get("logprobs")):
+                raise _explained(server, error, "Check --model and the server's log") from None
+            refusals.append(error)
+        else:
+            return dialect, tokens
+    telling = min(refusals, key=lambda error: (error.status == 403, bool(OWN_FIELD.search(str(error)))))
+    suspects = "--model, --extra-body" if server.extra_body else "--model"
+    raise _explained(server, telling, f"Check {suspects} and the server's log, and that the model takes pictures")
+
+
+def _dialects(extra_body: dict[str, Any]) -> Iterator[Dialect]:
+    """The user's fields override ours, and null removes one."""
+    names = [name for name in BUDGET_FIELDS if extra_body.get(name)] or BUDGET_FIELDS
+    tried = []
+    for temperature, logprobs, name in product(TEMPERATURES, LOGPROBS, names):
+        fields = temperature | (logprobs if extra_body.get("logprobs", True) else {}) | extra_body
+        dialect = Dialect(
+            name, {n: value for n, value in fields.items() if value is not None and n not in BUDGET_FIELDS}
+        )
+        if dialect not in tried:
+            tried.append(dialect)
+            yield dialect
+
+
+def plain_pictures(count: int) -> list[str]:
+    """Alike in size, as frames are: some servers merge those."""
+    return [data_url(Image.new("RGB", (PICTURE_SIDE,) * 2, (4 * n, 90, 160))) for n in range(count)]
+
+
+def check_pictures_arrive(
+    server: Server, probe: Callable[[Sequence[str]], Completion], frames: int
+) -> tuple[int, Completion]:
+    """The tokens that one picture costs, and the reply with it. Each further one must add to the server's own count."""
+    pictures = plain_pictures(frames)
+    replies = {}
+    for count in sorted({0, 1, min(2, frames), frames - 1, frames}):
+        try:
+            replies[count] = reply = probe(pictures[:count])
+        except Refused as error:
+            advice = "Use --layout grid, which sends one" if count > 1 else "Check its log"
+            raise _explained(server, error, advice, f"{count} picture(s)") from None
+        if not reply.prompt_tokens and not reply.text:
+            advice = "Raise --max-tokens" if reply.was_cut else "Check --model and the server's log"
+            raise InputError(f"{server.address} gave an empty reply, even with {reply.budget:,} tokens. {advice}.")
+        if not reply.prompt_tokens:
+            raise InputError(
+                f"{server.address} reports no usage.prompt_tokens, so nothing shows that pictures reach the model. "
+                "Turn usage reporting on, or run the model locally."
+            )
+
+    tokens = {count: reply.prompt_tokens for count, reply in replies.items()}
+    first = tokens[1] - tokens[0]
+    for fewer, more in pairwise(tokens):
+        if (tokens[more] - tokens[fewer]) / (more - fewer) < max(LEAST_TOKENS_A_PICTURE, first / 4):
+            advice = (
+                "Use --layout grid, or raise its context size" if fewer else "Use a model and a server that take them"
+            )
+            raise InputError(
+                f"{server.address} drops pictures: it counts {tokens[fewer]} prompt tokens with {fewer} of them and "
+                f"{tokens[more]} with {more}. {advice}."
+            )
+    return first, replies[1]
+
+
+def _explained(server: Server, error: Refused, otherwise: str, sent: str = "a request") -> InputError:
+    key = "Put its key in a variable, and name that with --api-key-env"
+    advice = {
+        None: "Check the address, and that the server is up",
+        401: key,
+        403: key,
+        404: "Check --model and the address, which usually ends in /v1",
+        RATE_LIMITED: "Check its quota, or try later",
+    }
+    return InputError(f"{server.address} did not take {sent} ({error}). {advice.get(error.status, otherwise)}.")

@@ -1,0 +1,250 @@
+"""Turning prompts into a model's tokens, through its own processor and chat template."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from string import ascii_uppercase as LETTERS
+from typing import Any
+
+import numpy as np
+import torch
+from transformers.video_utils import VideoMetadata
+
+from modbias.data.media.frames import Layout, Media, Shape
+from modbias.models.hf import thinking
+from modbias.models.hf.prefix_tree import shared_length
+from modbias.models.prompts import Prompt
+from modbias.utils.errors import InputError, RequestFailed, first_line
+
+Inputs = dict[str, torch.Tensor]
+
+# For models from before chat templates. Video-LLaVA is documented with this one.
+USER_ASSISTANT = """{{% for message in messages -%}}
+{{{{ message['role'] | upper }}}}: {{% for part in message['content'] -%}}
+{{{{ part['text'] if part['type'] == 'text' else {placeholders}[part['type']] }}}}{{% endfor -%}}
+{{{{ ' ' if message['role'] == 'user' else eos_token }}}}{{% endfor %}}ASSISTANT:"""
+MILLISECONDS = 1000
+UNSPLITTABLE = "the prompts cannot be split after the media"
+
+
+@dataclass(frozen=True)
+class Stem:
+    """The start that prompts share, up to the end of the media, and the tokens that each adds to it."""
+
+    inputs: Inputs
+    tails: list[list[int]]
+
+    @property
+    def length(self) -> int:
+        return self.inputs["input_ids"].shape[1]
+
+    @property
+    def has_token_types(self) -> bool:
+        """If so, visual tokens are not treated as words are. In half precision, a check could miss that."""
+        return any(name.endswith("token_type_ids") for name in self.inputs)
+
+    @property
+    def without_pixels(self) -> Inputs:
+        return {name: value for name, value in self.inputs.items() if not name.startswith("pixel_")}
+
+    def continued(self, tokens: list[int]) -> Inputs:
+        """The inputs for text after the stem. With cross-attention, it sees the pictures that the stem's end sees."""
+        inputs = {"input_ids": torch.tensor([tokens])}
+        if (mask := self.inputs.get("cross_attention_mask")) is not None:
+            inputs["cross_attention_mask"] = mask[:, -1:].repeat_interleave(len(tokens), dim=1)
+        return inputs
+
+
+class Chat:
+    """`lead` is a text that the model was trained to read first of all."""
+
+    def __init__(self, processor: Any, full_resolution: bool, layout: Layout, lead: str = "") -> None:
+        kind = "video" if layout == "video" else "image"
+        if not hasattr(processor, "tokenizer"):
+            raise InputError("The processor takes no text. Use the model's own, from AutoProcessor.")
+        if getattr(processor, f"{kind}_processor", None) is None:
+            other = "grid or frames" if layout == "video" else "video"
+            raise InputError(f"The model's processor takes no {kind}s. Try --layout {other}.")
+        self.processor, self.lead = processor, lead
+        self.options = {} if full_resolution else _one_tile(getattr(processor, "image_processor", None))
+        own = processor.chat_template
+        self.own_template: str | None = own.get("default") if isinstance(own, dict) else own
+        self.template = None if own else _user_assistant(processor, kind)  # in place of the processor's
+        self.thinking: str | None = None  # how it is kept from thinking, if it would
+        added = [*processor.tokenizer.get_added_vocab(), *map(str, processor.all_special_multimodal_tokens)]
+        self.control_tokens = [token for token in added if not token[0].isalnum() and len(token.strip()) > 1]
+        self.letter_tokens = [self._spellings(letter) for letter in LETTERS]
+        one, two = (self._render([_chat("", [{"type": kind}] * count, "A")]) for count in (1, 2))
+        if one == two and own:
+            raise InputError(
+                f"The model's chat template leaves {kind}s out, so it would see nothing. "
+                "Use another --layout, or the processor that the model came with."
+            )
+        if self.own_template:
+            asked = _chat("", [{"type": kind}], "A")
+            prompt, talk = partial(self._write, asked), partial(self._write, [*asked, _reply(thinking.WORDS)])
+            self._adopt(thinking.from_template(self.own_template, prompt, talk, self.control_tokens))
+
+    def hear(self, model: Any) -> None:
+        """Before any prompt is made: find out whether the model starts to think although its template does not."""
+        if self.own_template and not self.thinking:
+            prompt = partial(self._write, _chat("", [], thinking.QUESTION))
+            self._adopt(thinking.from_model(self.own_template, prompt, model, self.processor.tokenizer))
+
+    def inputs(self, media: Media, prefix: str, text: str) -> Inputs:
+        """A whole prompt, exactly as the processor makes it."""
+        try:
+            inputs = self.processor.apply_chat_template(
+                conversation(media, self._before_media(prefix), self._as_text(text)),
+                chat_template=self.template,
+                add_generation_prompt=True,
+                tokenize=True,
+                return_dict=True,
+                return_tensors="pt",
+                processor_kwargs=_video_options(media) if media.seconds else dict(self.options),
+            )
+        except ValueError as error:
+            raise RequestFailed(f"the processor refused the input: {first_line(error)}") from error
+        return {name: value for name, value in inputs.items() if isinstance(value, torch.Tensor)}
+
+    def stem(self, media: Media, prompts: Sequence[Prompt]) -> Stem:
+        """Split prompts with one prefix, processing the pictures only once."""
+        prefix = prompts[0].prefix
+        first, *tails = self.tails(media, prefix, ["A", *(prompt.text for prompt in prompts)])
+        inputs = self.inputs(media, prefix, "A")
+        end = inputs["input_ids"].shape[1] - len(first)
+        if inputs["input_ids"][0, end:].tolist() != first:
+            raise ValueError(UNSPLITTABLE)
+        cut = {name: value[:, :end] if is_per_token(value, inputs) else value for name, value in inputs.items()}
+        return Stem(cut, tails)
+
+    def tails(self, media: Media, prefix: str, texts: list[str]) -> list[list[int]]:
+        """The tokens of each prompt that come after the media."""
+        # Two one-letter texts part ways exactly where the text begins.
+        first, second, *others = self.tokens(media, prefix, ["A", "B", *texts])
+        start = shared_length(first, second)
+        if any(tokens[:start] != first[:start] for tokens in others):
+            raise ValueError(UNSPLITTABLE)
+        return [tokens[start:] for tokens in others]
+
+    def tokens(self, media: Media, prefix: str, texts: list[str]) -> list[list[int]]:
+        """Whole prompts with a bare placeholder for each picture."""
+        parts = [{"type": "video"}] if media.seconds else [{"type": "image"}] * len(media.images)
+        rendered = self._render([_chat(self._before_media(prefix), parts, self._as_text(text)) for text in texts])
+        tokens: list[list[int]] = self.processor.tokenizer(rendered, add_special_tokens=False)["input_ids"]
+        return tokens
+
+    @property
+    def closing(self) -> int:
+        """How many tokens the template puts after the user's words."""
+        first, second = self.tokens(Media.grey(Shape(1, 1, 1)), "", ["A", "B"])
+        return shared_length(first[::-1], second[::-1])
+
+    def reply(self, text: str) -> list[int]:
+        """The tokens with which the model would say this, and stop."""
+        tokenizer = self.processor.tokenizer
+        spaced = self.thinking or self._render([_chat("", [], "A")])[0][-1].isspace()
+        words = tokenizer.encode(("" if spaced else " ") + self._as_text(text), add_special_tokens=False)
+        return [*words, tokenizer.eos_token_id]
+
+    def follow_up(self, text: str) -> list[int]:
+        """The tokens between one reply and the next, when the user says `text`. The first ends the earlier reply."""
+        (talk,) = self._render([[*_chat("", [], "A"), _reply("§"), *_chat("", [], text)]])
+        if text not in (after := talk.partition("§")[2]):
+            raise InputError("The model's chat template takes only one question, and GRPO asks a second.")
+        return list(self.processor.tokenizer.encode(after, add_special_tokens=False))
+
+    def words(self, text: str) -> list[int]:
+        return list(self.processor.tokenizer.encode(self._as_text(text), add_special_tokens=False))
+
+    def letters(self, logits: torch.Tensor) -> torch.Tensor:
+        """For each row, the log-probability of each letter, over its spellings."""
+        rows = logits.float().log_softmax(dim=-1)
+        return torch.stack([rows[:, tokens].logsumexp(dim=-1) for tokens in self.letter_tokens], dim=1)
+
+    def _adopt(self, found: thinking.Unthinking | None) -> None:
+        if found:
+            self.template, self.thinking = found
+
+    def _write(self, chat: list[dict[str, Any]], template: str) -> str:
+        asks = chat[-1]["role"] == "user"
+        return str(self.processor.apply_chat_template(chat, chat_template=template, add_generation_prompt=asks))
+
+    def _before_media(self, prefix: str) -> str:
+        return "\n".join(filter(None, (self.lead, self._as_text(prefix))))
+
+    def _render(self, chats: list[list[dict[str, Any]]]) -> list[str]:
+        return list(self.processor.apply_chat_template(chats, chat_template=self.template, add_generation_prompt=True))
+
+    def _as_text(self, text: str) -> str:
+        """Break up "<image>" and its like with an invisible space.
+
+        transformers has `sanitize_control_tokens` for this, but Gemma 3's processor fails on what it lets through.
+        """
+        for token in self.control_tokens:
+            text = text.replace(token, f"{token[0]}\N{ZERO WIDTH SPACE}{token[1:]}")
+        return text
+
+    def _spellings(self, letter: str) -> list[int]:
+        """The tokens with which an answer of this letter can start: with a space before it, or without."""
+        tokenizer = self.processor.tokenizer
+        tokens = {tokenizer.encode(text, add_special_tokens=False)[-1] for text in (letter, f" {letter}")}
+        tokens |= {tokenizer.convert_tokens_to_ids(letter)} - {None}
+        return sorted(token for token in tokens if tokenizer.decode([token]).strip() == letter)
+
+
+def is_per_token(value: torch.Tensor, inputs: Inputs) -> bool:
+    return value.shape[:2] == inputs["input_ids"].shape
+
+
+def conversation(media: Media, prefix: str, text: str) -> list[dict[str, Any]]:
+    if media.seconds:
+        return _chat(prefix, [{"type": "video", "video": _as_tensor(media)}], text)
+    return _chat(prefix, [{"type": "image", "image": image} for image in media.images], text)
+
+
+def _chat(prefix: str, media: list[dict[str, Any]], text: str) -> list[dict[str, Any]]:
+    before = [{"type": "text", "text": prefix}] if prefix else []
+    return [{"role": "user", "content": [*before, *media, {"type": "text", "text": text}]}]
+
+
+def _reply(text: str) -> dict[str, Any]:
+    return {"role": "assistant", "content": [{"type": "text", "text": text}]}
+
+
+def _as_tensor(media: Media) -> torch.Tensor:
+    return torch.from_numpy(np.stack([np.asarray(image) for image in media.images])).permute(0, 3, 1, 2).contiguous()
+
+
+def _video_options(media: Media) -> dict[str, Any]:
+    """Processors work times out from frame numbers, so the clip is described as having one frame a millisecond."""
+    timing = VideoMetadata(
+        total_num_frames=round(media.seconds * MILLISECONDS),
+        fps=MILLISECONDS,
+        duration=media.seconds,
+        frames_indices=[round(time * MILLISECONDS) for time in media.times],
+        width=media.shape.width,
+        height=media.shape.height,
+    )
+    return {"do_sample_frames": False, "video_metadata": [timing]}
+
+
+def _user_assistant(processor: Any, kind: str) -> str:
+    """Some of these processors add the media's tokens themselves; the others want a placeholder."""
+    tokens = {name: str(getattr(processor, f"{name}_token", "")) for name in ("image", "video")}
+    grey = Media.grey(Shape(1, 224, 224))
+    media = {"videos": [_as_tensor(grey)]} if kind == "video" else {"images": list(grey.images)}
+    try:
+        adds_its_own = tokens[kind] in processor.tokenizer.decode(processor(text=["A"], **media)["input_ids"][0])
+    except ValueError:
+        adds_its_own = False
+    placeholders = {name: "" if adds_its_own else f"{token}\n" for name, token in tokens.items()}
+    return USER_ASSISTANT.format(placeholders=placeholders)
+
+
+def _one_tile(image_processor: Any) -> dict[str, Any]:
+    """Stop a processor from enlarging each picture and cutting it into a dozen tiles."""
+    if not getattr(image_processor, "do_image_splitting", False):
+        return {}
+    tile = getattr(image_processor, "max_image_size", None)
+    return {"do_image_splitting": False} | ({"size": dict(tile)} if tile else {})

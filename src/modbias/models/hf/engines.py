@@ -1,0 +1,174 @@
+"""Ways to the next-token logits of many prompts about one clip, from fastest to plainest."""
+
+import copy
+import inspect
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+from cachetools import LRUCache
+from transformers import DynamicCache
+
+from modbias.data.media.frames import Media
+from modbias.models.hf.chat import Chat, Inputs, Stem, is_per_token
+from modbias.models.hf.features import Shelf, Sight, look
+from modbias.models.hf.fused import Fused, Reading
+from modbias.models.hf.parts import require_tree
+from modbias.models.hf.performance import contiguous_patches
+from modbias.models.hf.prefix_tree import pack_size, pack_tree
+from modbias.models.prompts import Prompt
+from modbias.utils.errors import RequestFailed
+from modbias.utils.storage import key
+
+# How far a letter's log-probability may differ from the plain pass. Coarser number types round more.
+TOLERANCES = {torch.float32: 1e-3, torch.float16: 0.05, torch.bfloat16: 0.3}
+
+
+class Runner:
+    """A model, with the encodings and stems of the latest clip and of the grey that alternates with it."""
+
+    def __init__(self, model: Any, chat: Chat, fused: Fused | None = None) -> None:
+        self.model = model
+        self.chat = chat
+        self.fused = fused
+        self.config = model.config.get_text_config()
+        self.takes_encodings = "mm_encoder_outputs" in inspect.signature(model.forward).parameters
+        self.encodings: LRUCache[str, Any] = LRUCache(maxsize=2)
+        self.stems: LRUCache[str, Any] = LRUCache(maxsize=4)
+        self.sights: LRUCache[str, Inputs] | Shelf = LRUCache(maxsize=2)
+
+    @property
+    def tolerance(self) -> float:
+        return TOLERANCES.get(self.model.dtype, TOLERANCES[torch.float32])
+
+    def placed(self, inputs: Inputs) -> Inputs:
+        return {
+            name: value.to(self.model.device, self.model.dtype if value.is_floating_point() else None)
+            for name, value in inputs.items()
+        }
+
+    def forward(self, inputs: Inputs, **options: Any) -> Any:
+        return self.model(**self.placed(inputs), **{"logits_to_keep": 1, "use_cache": False} | options)
+
+    def forward_with_pictures(self, inputs: Inputs, reuse: bool = True, **options: Any) -> Any:
+        pixels = _digest({name: value for name, value in inputs.items() if not is_per_token(value, inputs)})
+        if reuse and self.takes_encodings and (encodings := self.encodings.get(pixels)):
+            inputs = {name: value for name, value in inputs.items() if not name.startswith("pixel_values")}
+            return self.forward(inputs, mm_encoder_outputs=dict(encodings), **options)
+        with contiguous_patches(self.model) if reuse else nullcontext():
+            output = self.forward(inputs, **options)
+        self.encodings[pixels] = {
+            kind: found for kind in ("image", "video") if (found := output.get(f"{kind}_outputs"))
+        }
+        return output
+
+    def sight(self, media: Media, inputs: Inputs) -> Sight:
+        if (known := self.sights.get(name := media.digest())) is None:
+            known = self.sights[name] = vars(look(self.model, self.placed(inputs)))
+        return Sight(**known)
+
+    def require_fit(self, tokens: int) -> None:
+        if tokens > (limit := getattr(self.config, "max_position_embeddings", None) or tokens):
+            raise RequestFailed(f"a prompt of {tokens:,} tokens is past the model's limit of {limit:,}")
+
+    def stem(self, media: Media, prompts: Sequence[Prompt]) -> Stem:
+        stem = self.chat.stem(media, prompts)
+        self.require_fit(stem.length + max(map(len, stem.tails)))
+        return stem
+
+    def whole(self, media: Media, prompt: Prompt) -> Inputs:
+        inputs = self.chat.inputs(media, prompt.prefix, prompt.text)
+        self.require_fit(inputs["input_ids"].shape[1])
+        return inputs
+
+
+def fused_tree(runner: Runner, media: Media, prompts: Sequence[Prompt]) -> list[torch.Tensor]:
+    """The pass that `modbias train` uses, from the vision tower's output on."""
+    assert runner.fused
+    stem = runner.stem(media, prompts)
+    if stem.has_token_types:
+        raise ValueError("the model places or masks visual tokens in a way of its own")
+    sight, start = runner.sight(media, stem.inputs), stem.inputs["input_ids"][0].tolist()
+    return [rows[0] for rows in runner.fused.logits([Reading(sight, start + tail) for tail in stem.tails])]
+
+
+def tree(runner: Runner, media: Media, prompts: Sequence[Prompt]) -> list[torch.Tensor]:
+    """Run the stem once, then every shared token once, under a mask that hides the branches from each other."""
+    stem = runner.stem(media, prompts)
+    require_tree(runner.model, stem.length + max(map(len, stem.tails)))
+    if (name := _digest(stem.inputs)) not in runner.stems:
+        output = runner.forward_with_pictures(stem.inputs, use_cache=True)
+        # Models that place pictures on several axes go on counting from another position.
+        shift = getattr(runner.model.base_model, "rope_deltas", None)
+        runner.stems[name] = output.cache, stem.length + (0 if shift is None else int(shift))
+    cache, first_position = runner.stems[name]
+
+    device = runner.model.device
+    picture_layers = getattr(runner.config, "cross_attention_layers", ())  # these cache no text
+    logits: dict[int, torch.Tensor] = {}
+    for pack in pack_tree(stem.tails, pack_size(device.type)):
+        kept = torch.tensor([*range(stem.length), *(stem.length + slot for slot in pack.kept)], device=device)
+        cache = DynamicCache(
+            (layer.keys, layer.values)
+            if index in picture_layers
+            else (layer.keys.index_select(-2, kept), layer.values.index_select(-2, kept))
+            for index, layer in enumerate(cache.layers)
+        )
+        mask = torch.where(torch.from_numpy(pack.visible()), 0.0, torch.finfo(runner.model.dtype).min)
+        inputs = stem.continued(pack.tokens) | {
+            "position_ids": torch.tensor([pack.positions]) + first_position,
+            "attention_mask": torch.nn.functional.pad(mask, (stem.length, 0))[None, None],
+        }
+        ends = torch.tensor(pack.ends, device=device)
+        rows = runner.forward(inputs, cache=cache, use_cache=True, logits_to_keep=ends).logits[0]
+        # Some models ignore logits_to_keep.
+        logits.update(zip(pack.paths, rows if len(rows) == len(ends) else rows[ends], strict=True))
+    return [logits[index] for index in range(len(prompts))]
+
+
+def copied_prefix(runner: Runner, media: Media, prompts: Sequence[Prompt]) -> list[torch.Tensor]:
+    """Run the stem once, and each prompt's tail on a copy of its cache."""
+    stem = runner.stem(media, prompts)
+    cache = runner.forward_with_pictures(stem.inputs, use_cache=True).cache
+    tails = map(stem.continued, stem.tails)
+    return [_last(runner.forward(tail, cache=copy.deepcopy(cache), use_cache=True)) for tail in tails]
+
+
+def whole_prompts(runner: Runner, media: Media, prompts: Sequence[Prompt]) -> list[torch.Tensor]:
+    """Encode the pictures once, and run each prompt whole."""
+    return [_last(runner.forward_with_pictures(runner.whole(media, prompt))) for prompt in prompts]
+
+
+def plain(runner: Runner, media: Media, prompts: Sequence[Prompt]) -> list[torch.Tensor]:
+    """Reuse nothing. The engines above are checked against this one."""
+    return [_last(runner.forward_with_pictures(runner.whole(media, prompt), reuse=False)) for prompt in prompts]
+
+
+def generate(runner: Runner, media: Media, prompts: Sequence[Prompt]) -> list[torch.Tensor]:
+    """For models whose forward pass needs more than the prompt: encoder-decoders, tuned prompts, remote code."""
+    options = {"max_new_tokens": 1, "do_sample": False, "num_beams": 1}
+    options |= {"output_logits": True, "return_dict_in_generate": True}
+    wholes = (runner.placed(runner.whole(media, prompt)) for prompt in prompts)
+    return [runner.model.generate(**inputs, **options).logits[0][0] for inputs in wholes]
+
+
+# An engine takes prompts that have the same prefix.
+Engine = Callable[[Runner, Media, Sequence[Prompt]], list[torch.Tensor]]
+ENGINES: dict[str, Engine] = {
+    "fused-tree": fused_tree,
+    "tree": tree,
+    "copied-prefix": copied_prefix,
+    "whole-prompts": whole_prompts,
+    "plain": plain,
+    "generate": generate,
+}
+
+
+def _last(output: Any) -> torch.Tensor:
+    """A copy, since a view would keep the logits of every position alive."""
+    return torch.clone(output.logits[0, -1])
+
+
+def _digest(tensors: Inputs) -> str:
+    return key({name: (value.shape, value.contiguous().view(torch.uint8).numpy()) for name, value in tensors.items()})

@@ -1,0 +1,77 @@
+"""What a frozen vision tower makes of some media. It is taken before the projector, which training changes."""
+
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load, save
+
+from modbias.models.hf.chat import Inputs
+from modbias.models.hf.faults import require_numbers
+from modbias.models.hf.parts import is_visual, projector_name
+from modbias.models.hf.performance import contiguous_patches
+from modbias.utils.storage import cache_folder, key, write_atomically
+
+
+@dataclass(frozen=True, eq=False)
+class Sight:
+    features: torch.Tensor  # the projector's input
+    rows: torch.Tensor  # for each visual token, its row in the projector's output: models reorder and drop them
+
+    def projected(self, model: Any) -> torch.Tensor:
+        output = model.get_submodule(projector_name(model))(self.features.to(model.device))
+        visual: torch.Tensor = output.flatten(0, -2)[self.rows.to(model.device)].to(model.dtype)
+        return visual
+
+
+class _Seen(Exception):
+    """Ends a forward pass before the language model."""
+
+
+def look(model: Any, inputs: Inputs) -> Sight:
+    """Run the model as far as its language model, and watch what its projector takes and where the output goes."""
+    seen: dict[str, torch.Tensor] = {}
+
+    def at_projector(module: object, arguments: tuple[torch.Tensor, ...], output: torch.Tensor) -> None:
+        if seen or len(arguments) != 1:
+            raise ValueError("its projector takes more than the vision tower's output")
+        seen.update(features=arguments[0], projected=output.flatten(0, -2))
+
+    def at_language_model(module: object, arguments: object, options: dict[str, Any]) -> None:
+        seen["visual"] = options["inputs_embeds"][is_visual(model, inputs["input_ids"])]
+        raise _Seen
+
+    with ExitStack() as hooks, torch.no_grad(), contiguous_patches(model), suppress(_Seen):
+        hooks.enter_context(model.get_submodule(projector_name(model)).register_forward_hook(at_projector))
+        watch = model.get_decoder().register_forward_pre_hook
+        hooks.enter_context(watch(at_language_model, with_kwargs=True, prepend=True))  # ahead of any fusion
+        model(**inputs)
+    require_numbers(seen["projected"].abs(), model.dtype)
+    places = {row.tobytes(): place for place, row in enumerate(seen["projected"].float().cpu().numpy())}
+    rows = [places.get(row.tobytes()) for row in seen["visual"].float().cpu().numpy()]
+    if not rows or None in rows:
+        raise ValueError("its visual tokens are not simply its projector's output")
+    return Sight(seen["features"].cpu().contiguous(), torch.tensor(rows))
+
+
+class Shelf:
+    """Tensors on disk, in a file for each name. A damaged file counts as missing."""
+
+    def __init__(self, *source: object) -> None:
+        self.folder = cache_folder() / "sights" / key(*source)
+        self.folder.mkdir(parents=True, exist_ok=True)
+
+    def path(self, name: str) -> Path:
+        return self.folder / f"{name}.safetensors"
+
+    def get(self, name: str) -> Inputs | None:
+        try:
+            return load(self.path(name).read_bytes())
+        except (FileNotFoundError, SafetensorError):
+            return None
+
+    def __setitem__(self, name: str, tensors: Inputs) -> None:
+        write_atomically(self.path(name), save({n: each.contiguous() for n, each in tensors.items()}), contested=True)

@@ -1,0 +1,124 @@
+"""A model with a fusion: inside its own forward pass, and on many prompts at once, packed as a tree.
+
+The two are written apart, so that each checks the other.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from modbias.models.fusions.base import Fusion
+from modbias.models.hf.features import Sight
+from modbias.models.hf.parts import fits_window, is_visual, require_tree
+from modbias.models.hf.prefix_tree import pack_size, pack_tree, shared_length
+
+
+@dataclass(frozen=True)
+class Reading:
+    sight: Sight
+    prompt: list[int]
+    answer: list[int] = field(default_factory=list)  # fed after the prompt
+    rows: list[int] | None = None  # the wanted ones; by default after the prompt and after each token of the answer
+
+    def kept(self, along: Sequence[int]) -> list[int]:
+        """Of something that is given for each token, the entries at which logits are wanted."""
+        last = along[-1 - len(self.answer) :]
+        return [last[row] for row in self.rows or range(len(last))]
+
+
+class Fused:
+    """From here on, the model's forward pass and `generate` apply the fusion to any prompt that starts a sequence."""
+
+    def __init__(self, model: Any, fusion: Fusion, closing: int) -> None:
+        self.model, self.fusion, self.closing = model, fusion, closing
+        self._prompts: tuple[torch.Tensor, torch.Tensor] | None = None
+        if type(fusion) is not Fusion:
+            model.base_model.register_forward_pre_hook(self._note_prompts, with_kwargs=True)
+            model.base_model.register_forward_hook(self._forget_prompts, always_call=True)
+            model.get_decoder().register_forward_pre_hook(self._fuse_prompts, with_kwargs=True)
+
+    def takes(self, readings: Sequence[Reading]) -> bool:
+        return fits_window(self.model, _longest(readings))
+
+    def logits(self, readings: Sequence[Reading]) -> list[torch.Tensor]:
+        """For each reading, the rows that it wants."""
+        require_tree(self.model, _longest(readings))
+        sequences, visual = self._numbered(readings)
+        states: dict[int, torch.Tensor] = {}
+        for members in _runs(sequences, pack_size(self.model.device.type)):
+            (pack,) = pack_tree([sequences[index] for index in members], sum(map(len, sequences)))
+            tokens = torch.tensor(pack.tokens, device=self.model.device)
+            text = self.model.get_input_embeddings()(tokens.clamp(min=0))
+            mask = torch.where(torch.from_numpy(pack.visible()), 0.0, torch.finfo(text.dtype).min)
+            hidden = self.model.get_decoder()(
+                inputs_embeds=torch.where(tokens[:, None] < 0, visual[(~tokens).clamp(min=0)], text)[None],
+                attention_mask=mask.to(text)[None, None],
+                position_ids=tokens.new_tensor([pack.positions]),
+                use_cache=False,
+            )[0][0]
+            for member, path in pack.paths.items():
+                states[members[member]] = hidden[readings[members[member]].kept(path)]
+        rows = [states[index] for index in range(len(readings))]
+        return list(self.model.get_output_embeddings()(torch.cat(rows)).split([len(each) for each in rows]))
+
+    def _numbered(self, readings: Sequence[Reading]) -> tuple[list[list[int]], torch.Tensor]:
+        """Each reading's tokens in the fusion's order, and a table of visual tokens, whose row n stands as ~n."""
+        projected = {sight: sight.projected(self.model) for sight in dict.fromkeys(each.sight for each in readings)}
+        table: list[torch.Tensor] = []
+        starts: dict[object, int] = {}
+        sequences = []
+        for reading in readings:
+            tokens = torch.tensor(reading.prompt)
+            places = is_visual(self.model, tokens)
+            words = sorted(reading.prompt) if self.fusion.reads_prompt else []
+            if (owner := (reading.sight, *words)) not in starts:
+                starts[owner] = sum(map(len, table))
+                text = self.model.get_input_embeddings()(tokens[~places].to(self.model.device))
+                table.append(self.fusion(projected[reading.sight], text).to(text.dtype))
+            tokens[places] = ~(starts[owner] + torch.arange(len(reading.sight.rows)))
+            sequences.append(tokens[self._order(places)].tolist() + reading.answer)
+        return sequences, torch.cat(table)
+
+    def _order(self, places: torch.Tensor) -> list[int]:
+        end = len(places) - self.closing
+        return [*self.fusion.order(places[:end].tolist()), *range(end, len(places))]
+
+    def _note_prompts(self, module: object, arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
+        if (cache := options.get("cache")) is None or not cache.get_seq_length():
+            tokens, real = arguments[0] if arguments else options["input_ids"], options.get("attention_mask")
+            self._prompts = is_visual(self.model, tokens), torch.ones_like(tokens) if real is None else real
+
+    def _forget_prompts(self, *_: object) -> None:
+        self._prompts = None
+
+    def _fuse_prompts(self, module: object, arguments: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        if self._prompts is None:
+            return arguments, options
+        fused = []
+        for embedded, places, real in zip(options["inputs_embeds"], *self._prompts, strict=True):
+            if places.any():
+                visual = self.fusion(embedded[places], embedded[~places & real.bool()])
+                embedded = embedded.index_put((places,), visual.to(embedded.dtype))[self._order(places)]
+            fused.append(embedded)
+        return arguments, options | {"inputs_embeds": torch.stack(fused)}
+
+
+def _longest(readings: Sequence[Reading]) -> int:
+    return max((len(each.prompt) + len(each.answer) for each in readings), default=0)
+
+
+def _runs(sequences: list[list[int]], budget: int) -> Iterator[list[int]]:
+    """Neighbours in the tree, about `budget` tokens at a time. A cut is made early where little is shared across it."""
+    members: list[int] = []
+    size = 0
+    for index in sorted(range(len(sequences)), key=sequences.__getitem__):
+        shared = shared_length(sequences[members[-1]], sequences[index]) if members else 0
+        shares_media = any(token < 0 for token in sequences[index][:shared])
+        if size >= (budget if shares_media else budget // 4):
+            yield members
+            members, size, shared = [], 0, 0
+        members.append(index)
+        size += len(sequences[index]) - shared
+    yield members

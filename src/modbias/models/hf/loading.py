@@ -1,0 +1,159 @@
+"""Checking a model before its weights load, and placing it on a device."""
+
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from transformers import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING, AutoConfig, AutoProcessor, PreTrainedConfig
+
+from modbias.evaluation.config import Showing
+from modbias.models.fusions import FUSIONS
+from modbias.models.fusions.base import Fusion
+from modbias.models.hf import adapters
+from modbias.models.hf.chat import Chat
+from modbias.models.hf.faults import load_error, needing_memory
+from modbias.models.hf.features import Shelf
+from modbias.models.hf.model import LocalScorer, evaluating
+from modbias.models.hf.origins import Origin, find_origin
+from modbias.models.hf.performance import keep_freed_memory
+from modbias.models.hf.quiet import quiet
+from modbias.models.hf.trained import FUSION
+from modbias.models.hf.weights import check_quantisation, load_whole
+from modbias.utils import defaults
+from modbias.utils.errors import InputError, first_line
+from modbias.utils.storage import key
+
+LOADERS = ("AutoModelForImageTextToText", "AutoModelForCausalLM", "AutoModel")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A model that has passed every check that needs no weights."""
+
+    origin: Origin
+    loader: str
+    trust_remote_code: bool
+    chat: Chat
+    device: torch.device
+    dtype: torch.dtype
+
+    def load(self, keep_features: bool = False) -> LocalScorer:
+        model, origin = self.base_model(), self.origin
+        if origin.adapter:
+            with quiet():
+                model = adapters.attach(model, origin.adapter)
+                # In float32 a merged adapter gives the same answers, sooner.
+                model = model.merge_and_unload() if origin.trained and self.dtype == torch.float32 else model
+                if not origin.trained:  # it may have been taught to think. Ours keep the prompt that they learnt on.
+                    self.chat.hear(model)
+        libraries = [version(name) for name in ("modbias", "transformers", "torch", "peft")]
+        machine = self.loader, self.device.type, str(self.dtype), self.chat.options, self.chat.template, libraries
+        fingerprint = key(origin.revision, *machine)
+        # Kept features go through a fusion, if only the one that changes nothing.
+        fusion = self._fusion(model) or (Fusion(0) if keep_features and not origin.adapter else None)
+        scorer = LocalScorer(model, self.chat, origin.name, origin.revision, fingerprint, fusion, not origin.adapter)
+        if keep_features and fusion:
+            scorer.runner.sights = self.shelf()
+        return scorer
+
+    def shelf(self) -> Shelf:
+        """Where the base model's vision features are kept."""
+        libraries = [version(name) for name in ("transformers", "torchvision")]
+        return Shelf(self.origin.base_revision, self.device.type, str(self.dtype), self.chat.options, libraries)
+
+    def _fusion(self, model: Any) -> Fusion | None:
+        if not (trained := self.origin.trained) or not trained.description.packs:
+            return None
+        fusion = FUSIONS[trained.description.fusion](model.config.get_text_config().hidden_size)
+        fusion.load(trained.folder / FUSION)
+        return fusion.to(self.device, self.dtype).eval()
+
+    def base_model(self) -> Any:
+        base, commit = self.origin.base_at
+        keep_freed_memory()
+        try:
+            with quiet():
+                model = load_whole(
+                    getattr(transformers, self.loader),
+                    base,
+                    revision=commit,
+                    dtype=self.dtype,
+                    device_map=self.device,
+                    trust_remote_code=self.trust_remote_code,
+                )
+        except Exception as error:  # each weight format has errors of its own
+            advice = "Save the model again" if Path(base).is_dir() else "Check the connection, or download it again"
+            message = f"The weights of {base} did not load: {first_line(error)}. {advice}."
+            raise load_error(base, error, message) from error
+        with quiet():
+            self.chat.hear(model)
+        return model
+
+
+def find_checkpoint(name: str, settings: Showing, lead: str = "") -> Checkpoint:
+    device, trusted = choose_device(settings.device), settings.trust_remote_code
+    with quiet():
+        origin = find_origin(name)
+        try:
+            loader = _loader(origin, trusted)
+            source, commit = (name, None) if any(Path(name).glob("*processor_config.json")) else origin.base_at
+            processor = AutoProcessor.from_pretrained(source, revision=commit, trust_remote_code=trusted)
+        except InputError:
+            raise
+        except (OSError, ValueError, ImportError) as error:
+            message = (
+                f"transformers cannot open {name}: {first_line(error)}. Use a model that it supports, "
+                "or wrap this one as a scorer and give --model module:object."
+            )
+            raise load_error(name, error, message) from error
+        lead = FUSIONS[origin.trained.description.fusion].lead if origin.trained else lead
+        chat = Chat(processor, settings.full_resolution, settings.layout, lead)
+    dtype = getattr(torch, settings.dtype or choose_dtype(device))
+    return Checkpoint(origin, loader, trusted, chat, device, dtype)
+
+
+def wrap_loaded(model: Any, processor: Any, settings: Showing) -> LocalScorer:
+    """A caller's model has no fingerprint, since its weights can change between two audits."""
+    name = model.config.name_or_path or type(model).__name__
+    chat = Chat(processor, settings.full_resolution, settings.layout)
+    with quiet(), evaluating(model):
+        chat.hear(model)
+    return LocalScorer(model, chat, name)
+
+
+def choose_device(name: str | None) -> torch.device:
+    best = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    try:
+        with needing_memory(f"use {name or best}", "Free some, or give another --device."):
+            torch.zeros(1, device=name or best).item()
+    except (RuntimeError, AssertionError, ImportError):
+        raise InputError(f"--device cannot be {name or best!r}: torch cannot use it here. Try cpu.") from None
+    return torch.device(name or best)
+
+
+def choose_dtype(device: torch.device) -> str:
+    if device.type == "cuda":
+        return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
+    # Half precision is three times slower on a CPU that has to emulate it.
+    return "float16" if device.type == "mps" else "float32"
+
+
+def _loader(origin: Origin, trusted: bool) -> str:
+    name, commit = origin.base_at
+    described, _ = PreTrainedConfig.get_config_dict(name, revision=commit)
+    check_quantisation(name, described)
+    its_own = [loader for loader in LOADERS if loader in described.get("auto_map", {})]
+    if its_own and trusted:
+        return its_own[0]
+    if its_own and described.get("model_type") not in transformers.CONFIG_MAPPING:
+        raise InputError(f"{name} runs code of its own. Read that code, and if you trust it add --trust-remote-code.")
+    config = AutoConfig.from_pretrained(name, revision=commit, trust_remote_code=False)
+    if type(config) not in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+        raise InputError(
+            f"{name} ({config.model_type}) does not answer questions about images. "
+            f"Give --model a vision-language model, such as {defaults.MODEL}."
+        )
+    return LOADERS[0]

@@ -1,0 +1,154 @@
+"""The scorer for any transformers model that takes text with images or video."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from itertools import groupby
+from typing import Any
+
+import torch
+
+from modbias.data.media.frames import Media, Shape
+from modbias.models.fusions.base import Fusion
+from modbias.models.hf.adapters import without_wrapper
+from modbias.models.hf.chat import Chat
+from modbias.models.hf.engines import ENGINES, Engine, Runner, generate, plain
+from modbias.models.hf.faults import SMALLER_INPUT, needing_memory, require_numbers
+from modbias.models.hf.fused import Fused
+from modbias.models.hf.generation import say
+from modbias.models.hf.passes import can_train
+from modbias.models.hf.quiet import quiet
+from modbias.models.prompts import Prompt
+from modbias.utils.errors import InputError, ModelError, RequestFailed, first_line
+
+PROMPTS_PER_CALL = 512  # bounds the logits held at once
+
+
+class LocalScorer:
+    """Uses the fastest engine that agrees with the plain pass on this model.
+
+    `is_base` says that it is a whole model with a name, which `modbias train` could be given.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        chat: Chat,
+        name: str,
+        revision: str | None = None,
+        fingerprint: str | None = None,
+        fusion: Fusion | None = None,
+        is_base: bool = False,
+    ) -> None:
+        self.model = model
+        self.name = name
+        self.revision = revision
+        self.fingerprint = fingerprint
+        self.is_base = is_base
+        self.shape = Shape(1, 224, 224)  # of the latest media
+        bare = without_wrapper(model)
+        self.runner = Runner(bare or model, chat, Fused(bare, fusion, chat.closing) if fusion else None)
+        self.engines = _engines(fusion) if bare else ["generate"]
+        self.rejected: dict[str, str] = {}
+        self.gaps: dict[tuple[bool, bool], float] = {}  # from the plain pass, for each kind of media met so far
+
+    @property
+    def details(self) -> dict[str, Any]:
+        model = self.runner.model
+        return {
+            "revision": self.revision,
+            "device": str(model.device),
+            "dtype": str(model.dtype).removeprefix("torch."),
+            "processor_options": self.runner.chat.options,
+            "chat_template": "its own" if self.runner.chat.own_template else "USER/ASSISTANT",
+            "thinking": self.runner.chat.thinking,
+            "engine": self.engines[0],
+            "engine_gap": max(self.gaps.values(), default=None),
+            "engines_rejected": self.rejected,
+        }
+
+    @cached_property
+    def trainable(self) -> bool:
+        """On a runner of its own, so that the encodings which the engines hold stay."""
+        with quiet():
+            return self.is_base and can_train(Runner(self.runner.model, self.runner.chat), Media.grey(self.shape))
+
+    def score(self, media: Media, prompts: Sequence[Prompt]) -> list[list[float]]:
+        answers: dict[Prompt, list[float]] = {}
+        self.shape = media.shape
+        with quiet(), evaluating(self.runner.model):
+            for _, same_prefix in groupby(sorted(prompts, key=lambda p: (p.prefix, p.text)), lambda p: p.prefix):
+                waiting = list(same_prefix)
+                for start in range(0, len(waiting), PROMPTS_PER_CALL):
+                    batch = waiting[start : start + PROMPTS_PER_CALL]
+                    answers.update(zip(batch, (row.exp().tolist() for row in self._run(media, batch)), strict=True))
+        return [answers[prompt] for prompt in prompts]
+
+    def say(self, media: Media, prompt: Prompt, contrast: float) -> str:
+        with quiet(), evaluating(self.runner.model):
+            try:
+                with needing_memory("answer", SMALLER_INPUT):
+                    return say(self.model, self.runner, media, prompt, contrast)
+            except (RequestFailed, InputError):
+                raise
+            except Exception as error:
+                raise ModelError(f"{self.name} could not answer in words: {first_line(error)}.") from error
+
+    def _run(self, media: Media, prompts: Sequence[Prompt]) -> list[torch.Tensor]:
+        kind = (bool(media.seconds), len(media.images) > 1)
+        while True:
+            engine = ENGINES[self.engines[0]]
+            try:
+                with needing_memory("answer", SMALLER_INPUT):
+                    if engine not in (plain, generate) and kind not in self.gaps:
+                        self.gaps[kind] = self._check(engine, media, prompts[0])
+                    return self._letters(engine, media, prompts)
+            except (RequestFailed, InputError):  # no fault of the engine
+                raise
+            except Exception as error:  # an architecture can refuse a shortcut in any way it likes
+                if len(self.engines) == 1:
+                    raise ModelError(f"{self.name} could not answer: {first_line(error)}.") from error
+                self.rejected[self.engines.pop(0)] = first_line(error)
+                self.gaps.clear()
+
+    def _check(self, engine: Engine, media: Media, prompt: Prompt) -> float:
+        """Compare one prompt with the plain pass, placing it behind a branch that it must not see."""
+        pair = [replace(prompt, text=f"{prompt.text}\n{ending}") for ending in ("One letter only.", "Be brief.")]
+        later = max(range(2), key=lambda index: self.runner.chat.tokens(media, prompt.prefix, [pair[index].text]))
+        exact = self._letters(plain, media, [pair[later]])[0]  # first, so that the engine reuses its encoding
+        fast = self._letters(engine, media, pair)[later]
+        gap = float((fast - exact).abs().max())
+        if not gap <= self.runner.tolerance:
+            raise ValueError(f"its log-probabilities differ from the plain pass by {gap:.3g}")
+        return gap
+
+    def _letters(self, engine: Engine, media: Media, prompts: Sequence[Prompt]) -> list[torch.Tensor]:
+        logits = torch.stack(engine(self.runner, media, prompts))
+        if engine in (plain, generate):
+            require_numbers(logits, self.runner.model.dtype)
+        letters = self.runner.chat.letters(logits).cpu().double()
+        if letters.isnan().any():
+            raise ValueError("its logits are NaN")
+        return [row[: len(prompt.options)] for row, prompt in zip(letters, prompts, strict=True)]
+
+
+def _engines(fusion: Fusion | None) -> list[str]:
+    if fusion is None:
+        return [name for name in ENGINES if name != "fused-tree"]
+    # With any other fusion, the media is no prefix that prompts share.
+    return list(ENGINES) if type(fusion) is Fusion else ["fused-tree", "whole-prompts", "plain"]
+
+
+@contextmanager
+def evaluating(model: torch.nn.Module) -> Iterator[None]:
+    """Turn dropout and gradients off, and leave a caller's model as it was."""
+    training = [module for module in model.modules() if module.training]
+    for module in training:
+        module.training = False
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        for module in training:
+            module.training = True

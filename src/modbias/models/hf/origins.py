@@ -1,0 +1,101 @@
+"""From a model's name to its files: a whole model, an adapter, or a folder that `modbias train` wrote."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from huggingface_hub import snapshot_download
+from huggingface_hub.errors import GatedRepoError
+from transformers.utils.hub import cached_file
+
+from modbias.models.fusions import FUSIONS
+from modbias.models.hf import adapters
+from modbias.models.hf.faults import CONNECT, is_offline, load_error
+from modbias.models.hf.trained import BASE, DESCRIPTION, FUSION, RECORD, Description, Trained
+from modbias.utils import defaults
+from modbias.utils.errors import InputError, first_line
+from modbias.utils.storage import file_digest, key, read_stored
+
+NOT_THE_MODEL = {".pt", ".pth", ".md"}  # a trainer's optimisers and generators, and notes
+
+
+@dataclass(frozen=True)
+class Origin:
+    name: str
+    base: str
+    base_revision: str
+    revision: str
+    adapter: str | None = None
+    trained: Trained | None = None
+
+    @property
+    def base_at(self) -> tuple[str, str | None]:
+        """A trained model keeps the commit of its base, whatever the Hub holds by now."""
+        return self.base, self.trained.description.base_commit if self.trained else None
+
+
+def find_origin(name: str) -> Origin:
+    if folder := _trained_folder(name):
+        return _trained_origin(name, folder)
+    if (base := adapters.base_of(name)) is None:
+        return Origin(name, name, commit := revision(name, "config.json"), commit)
+    try:
+        commit = revision(base, "config.json")
+    except InputError as error:
+        raise InputError(f"{name} is an adapter whose {adapters.CONFIG} names a missing base. {error}") from error
+    return Origin(name, base, commit, f"{commit}+{revision(name, adapters.CONFIG)}", name)
+
+
+def _trained_folder(name: str) -> Path | None:
+    try:
+        cached_file(name, DESCRIPTION)
+    except (OSError, ValueError):
+        if name and (Path(name) / RECORD).is_file() and not (Path(name) / "config.json").is_file():
+            raise InputError(f"The training in {name} has not finished. Run its modbias train command again.") from None
+        return None
+    try:
+        return Path(name if Path(name).is_dir() else snapshot_download(name))
+    except OSError as error:
+        raise load_error(name, error, f"{name} did not download: {first_line(error)}. Try again.") from error
+
+
+def _trained_origin(name: str, folder: Path) -> Origin:
+    description = read_stored(Description, folder / DESCRIPTION)
+    if description.fusion not in FUSIONS:
+        raise InputError(f"{name} has the fusion {description.fusion!r}, from a later version. Upgrade modbias.")
+    base, adapter = description.base or str(folder / BASE), str(folder / description.adapter)
+    if not description.base_commit:
+        if not (Path(base) / "config.json").is_file():
+            raise InputError(
+                f"The base of {name} is no longer in {base}. Put it back, or set 'base' in {folder / DESCRIPTION}."
+            )
+        if revision(base, "config.json") != description.base_digest:
+            raise InputError(
+                f"The files of {base} have changed since {name} was trained on it. Restore them, or train again."
+            )
+    commit = str(description.base_commit or description.base_digest)
+    own = [file_digest(file) for file in (*sorted(Path(adapter).glob("adapter_*")), *folder.glob(FUSION))]
+    return Origin(name, base, commit, f"{commit}+{key(description.fusion, own)}", adapter, Trained(folder, description))
+
+
+def revision(name: str, config: str, option: str = "--model") -> str:
+    """A hub model's commit, or a digest of a folder's files. Sizes and times can stay the same when weights change."""
+    folder = Path(name)
+    if name and folder.is_dir():
+        if not (folder / config).is_file():
+            raise InputError(f"{name} holds no {config}. Give {option} a folder written by save_pretrained().")
+        files = sorted(path for path in folder.glob("[!.]*") if path.is_file() and path.suffix not in NOT_THE_MODEL)
+        return key([(path.name, file_digest(path)) for path in files])
+    try:
+        return Path(str(cached_file(name, config))).parent.name
+    except (OSError, ValueError) as error:
+        if isinstance(error.__cause__, GatedRepoError):
+            raise InputError(f"{name} is gated. Accept its terms on huggingface.co, then run: hf auth login") from error
+        if is_offline(error):
+            raise InputError(
+                f"The model {name!r} was not found on this machine, and huggingface.co cannot be reached. {CONNECT}"
+            ) from error
+        example = {"--encoder": defaults.ENCODER, "--vision": defaults.SIGLIP}.get(option, defaults.MODEL)
+        raise InputError(
+            f"The model {name!r} is not a folder, and was not found on huggingface.co. "
+            f"Check the spelling and the connection; a name looks like {example}."
+        ) from error

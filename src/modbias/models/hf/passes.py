@@ -1,0 +1,109 @@
+"""From stored vision features to logits. Which way suits a model is found by checking it against its own pass."""
+
+from collections.abc import Callable, Sequence
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import torch
+
+from modbias.data.media.frames import Media
+from modbias.models.fusions.base import Fusion
+from modbias.models.hf.chat import Inputs, is_per_token
+from modbias.models.hf.engines import Runner, plain
+from modbias.models.hf.faults import SMALLER_INPUT, is_out_of_memory, needing_memory, require_numbers
+from modbias.models.hf.features import look
+from modbias.models.hf.fused import Fused, Reading
+from modbias.models.hf.parts import is_visual, unsupported
+from modbias.models.prompts import Prompt
+from modbias.utils.errors import InputError, RequestFailed, first_line
+
+# They part at once and end soon, so that whatever leaks from one to the next is near the answer.
+BRANCHES = [Prompt("", text, None, ()) for text in ("A or B?", "C or D?", "Yes or no?")]
+COMPARED_LETTERS = 4
+
+
+class Loaded(NamedTuple):
+    reading: Reading
+    start: Inputs  # what the processor gives up to the end of the media, but for pixels
+
+
+def one_by_one(runner: Runner, examples: Sequence[Loaded]) -> list[torch.Tensor]:
+    """Through the model's own pass, for those that place or mask visual tokens in a way of their own."""
+    return [_own_pass(runner, *example) for example in examples]
+
+
+def packed(runner: Runner, examples: Sequence[Loaded]) -> list[torch.Tensor]:
+    return Fused(runner.model, Fusion(0), 0).logits([example.reading for example in examples])
+
+
+Pass = Callable[[Runner, Sequence[Loaded]], list[torch.Tensor]]
+
+
+def can_pack(runner: Runner, media: Media) -> bool:
+    """Whether prompts can be packed as a tree. A model that can be trained in neither way is refused."""
+    return _first_faithful(runner, media, [packed, one_by_one]) is packed
+
+
+def can_train(runner: Runner, media: Media) -> bool:
+    """Whether `can_pack` would take the model. The pass that is cheaper to check comes first."""
+    try:
+        _first_faithful(runner, media, [one_by_one, packed])
+    except InputError:
+        return False
+    return True
+
+
+def _first_faithful(runner: Runner, media: Media, passes: list[Pass]) -> Pass:
+    try:
+        with torch.no_grad(), needing_memory("train", SMALLER_INPUT):
+            stem = runner.stem(media, BRANCHES)
+            sight, start = look(runner.model, runner.placed(stem.inputs)), stem.inputs["input_ids"][0].tolist()
+            examples = [Loaded(Reading(sight, start + tail), stem.without_pixels) for tail in stem.tails]
+            for way in passes:
+                if way is packed and stem.has_token_types:
+                    continue
+                if _agrees(way, runner, media, examples if way is packed else examples[:1]):
+                    return way
+    except InputError:
+        raise
+    except RequestFailed as error:
+        raise InputError(f"Cannot train on this data: {error}. Try fewer --frames or another --layout.") from None
+    except Exception as error:  # an architecture can refuse in any way it likes
+        raise InputError(unsupported(runner.model, first_line(error))) from error
+    raise InputError(unsupported(runner.model, "it sees pictures by more ways than its projector"))
+
+
+def _agrees(way: Pass, runner: Runner, media: Media, examples: list[Loaded]) -> bool:
+    """On average, since a fault shows in every later branch, and rounding in half precision only now and then."""
+    try:
+        found = torch.cat(way(runner, examples))
+    except Exception as error:  # an architecture can refuse in any way it likes
+        if is_out_of_memory(error):
+            raise
+        return False
+    exact = torch.stack(plain(runner, media, BRANCHES[: len(examples)]))
+    require_numbers(exact, runner.model.dtype)
+    gaps = (runner.chat.letters(found) - runner.chat.letters(exact))[:, :COMPARED_LETTERS].abs().amax(dim=1)
+    return fmean(gaps.tolist()) <= runner.tolerance
+
+
+def _own_pass(runner: Runner, reading: Reading, start: Inputs) -> torch.Tensor:
+    tokens = torch.tensor([reading.prompt + reading.answer])
+    added = tokens.shape[1] - start["input_ids"].shape[1]
+    inputs = {
+        name: torch.nn.functional.pad(value, (0, added)) if is_per_token(value, start) else value
+        for name, value in start.items()
+    }
+    places, visual = is_visual(runner.model, tokens), reading.sight.projected(runner.model)
+    places[:, len(reading.prompt) :] = False  # a sampled answer can hold any token
+
+    def show(module: object, arguments: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        embedded = options["inputs_embeds"]
+        shown = embedded.index_put((places.to(embedded.device),), visual.to(embedded.dtype))
+        return arguments, options | {"inputs_embeds": shown}
+
+    rows = 1 + len(reading.answer)
+    with runner.model.get_decoder().register_forward_pre_hook(show, with_kwargs=True):
+        inputs |= {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
+        logits: torch.Tensor = runner.forward(inputs, logits_to_keep=rows).logits[0, -rows:]
+    return logits[reading.kept(range(rows))]

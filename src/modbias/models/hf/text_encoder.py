@@ -1,0 +1,82 @@
+"""The meaning of texts as unit vectors, from a sentence encoder or from SigLIP's text tower."""
+
+from collections.abc import Sequence
+from functools import cache, lru_cache, partial
+from typing import Any
+
+import numpy as np
+import torch
+import transformers as hf
+
+from modbias.mitigations.scores import Embed
+from modbias.models.hf.faults import SMALLER_MODEL, load_error, needing_memory
+from modbias.models.hf.loading import choose_device
+from modbias.models.hf.origins import revision
+from modbias.models.hf.quiet import quiet
+from modbias.models.hf.weights import load_whole
+from modbias.utils import defaults
+from modbias.utils.errors import first_line
+from modbias.utils.stats import Floats
+
+BATCH_SIZE = 64
+MOST_TOKENS = 256
+
+
+class Encoder:
+    def __init__(self, name: str, device: torch.device) -> None:
+        config = hf.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        self.is_siglip = config.model_type == "siglip"
+        if hasattr(config, "vision_config") and not self.is_siglip:
+            raise ValueError("it is another kind of model")
+        loader: Any = hf.SiglipTextModel if self.is_siglip else hf.AutoModel
+        self.model = load_whole(
+            loader, name, ("pooler.",), dtype=torch.float32, device_map=device, trust_remote_code=False
+        )
+        # SigLIP's own class needs sentencepiece and protobuf, and its tokenizer.json gives the same tokens.
+        self.tokenizer = (hf.PreTrainedTokenizerFast if self.is_siglip else hf.AutoTokenizer).from_pretrained(
+            name, trust_remote_code=False
+        )
+        self.length = min(MOST_TOKENS, getattr(self.model.config, "max_position_embeddings", MOST_TOKENS))
+        self._batch = lru_cache(maxsize=16)(self._embed)  # an audit asks about one item's options several times
+
+    @needing_memory("encode the texts", SMALLER_MODEL)
+    def __call__(self, texts: Sequence[str]) -> Floats:
+        batches = (tuple(texts[start : start + BATCH_SIZE]) for start in range(0, len(texts), BATCH_SIZE))
+        return np.concatenate([self._batch(batch) for batch in batches])
+
+    def _embed(self, texts: tuple[str, ...]) -> Floats:
+        """SigLIP was trained on padded texts and pools them itself. The others take the mean of their tokens."""
+        padding = "max_length" if self.is_siglip else "longest"
+        tokens = self.tokenizer(
+            list(texts), padding=padding, truncation=True, max_length=self.length, return_tensors="pt"
+        ).to(self.model.device)
+        with torch.no_grad():
+            if self.is_siglip:
+                pooled = self.model(input_ids=tokens["input_ids"]).pooler_output
+            else:
+                pooled = (self.model(**tokens).last_hidden_state * tokens["attention_mask"][..., None]).sum(1)
+        return torch.nn.functional.normalize(pooled).cpu().double().numpy()
+
+
+def load_encoder(name: str, device: str | None) -> Encoder:
+    with quiet():
+        return _loaded(name, revision(name, "config.json", "--encoder"), choose_device(device))
+
+
+def lazy_encoder(name: str, device: str | None) -> Embed:
+    """Loaded when it is first used, which for some data is never."""
+    load = cache(partial(load_encoder, name, device))
+    return lambda texts: load()(texts)
+
+
+@lru_cache(maxsize=1)
+def _loaded(name: str, its_revision: str, device: torch.device) -> Encoder:
+    try:
+        (encoder := Encoder(name, device))(["a trial"])
+    except Exception as error:  # each kind of model has errors of its own
+        message = (
+            f"{name} did not load as a text encoder: {first_line(error):.200}. "
+            f"Give --encoder a SigLIP model, or one such as {defaults.ENCODER}."
+        )
+        raise load_error(name, error, message) from error
+    return encoder

@@ -1,0 +1,66 @@
+"""What `modbias train` leaves for `audit` and `ask` to load."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from pydantic import BaseModel
+
+from modbias.data.sampling import Sample
+from modbias.utils.storage import key
+
+DESCRIPTION = "modbias.json"
+RECORD = "training.json"
+SEEN = "trained_on.json"
+FUSION = "fusion.safetensors"
+BASE = "base"
+
+
+class Description(BaseModel, frozen=True):
+    format: Literal[1] = 1
+    base: str | None  # None if it was assembled, and lies in the folder
+    base_commit: str | None  # on the Hub
+    base_digest: str | None = None  # of a folder
+    fusion: str
+    packs: bool  # whether its prompts can be packed as a tree
+    trust: float | None  # None without conflict training
+    layout: str
+    frames: int
+
+    @property
+    def adapter(self) -> str:
+        """Only `mlp` is a whole model to PEFT. The others lie apart, so that it cannot load them without a fusion."""
+        return "" if self.fusion == "mlp" else "adapter"
+
+
+class Trained(NamedTuple):
+    folder: Path
+    description: Description
+
+
+class Seen(BaseModel, frozen=True):
+    """Digests of what was trained on. They name no file and no group."""
+
+    media: list[str]
+    groups: list[str]
+
+    @classmethod
+    def of(cls, samples: Sequence[Sample]) -> "Seen":
+        media = {_short(digest) for sample in samples for digest in (sample.content, sample.digest)}
+        return cls(media=sorted(media), groups=sorted({_short(s.item.group) for s in samples if s.item.group}))
+
+    def __or__(self, other: "Seen") -> "Seen":
+        return Seen(media=sorted({*self.media, *other.media}), groups=sorted({*self.groups, *other.groups}))
+
+    def known(self, samples: Sequence[Sample]) -> tuple[set[str], set[str]]:
+        """The ids of the samples that were trained on, and of the others that share a group with those."""
+        media, groups = set(self.media), set(self.groups)
+        trained_on = {s.id for s in samples if not media.isdisjoint(map(_short, (s.content, s.digest)))}
+        return trained_on, {sample.id for sample in samples if _short(sample.item.group) in groups} - trained_on
+
+
+NOTHING_SEEN = Seen(media=[], groups=[])
+
+
+def _short(text: str | None) -> str:
+    return key(text)[:16]

@@ -1,0 +1,56 @@
+"""Loading weights, all of them and no code with them, and saving them for others to read."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import is_offline_mode
+from huggingface_hub.errors import OfflineModeIsEnabled
+from transformers.utils.import_utils import ENV_VARS_TRUE_VALUES
+
+from modbias.utils.errors import InputError
+
+KERNELS = "USE_HUB_KERNELS"
+FETCHING_QUANTISERS = ("eetq", "fbgemm_fp8", "metal", "mxfp4")  # these fetch their kernels whatever they are told
+
+
+def check_quantisation(name: str, config: Mapping[str, Any]) -> None:
+    method = (config.get("quantization_config") or {}).get("quant_method")
+    if method in FETCHING_QUANTISERS and not _allows_kernels():
+        raise InputError(
+            f"{name} is quantised with {method}, which runs compiled code from huggingface.co. "
+            f"Set {KERNELS}=YES to allow that, or use another checkpoint."
+        )
+
+
+def load_whole(loader: Any, name: str, unused: tuple[str, ...] = (), **options: Any) -> Any:
+    """transformers fills the weights that a checkpoint lacks with random ones, and only warns.
+
+    `unused` holds the prefixes of weights that may be missing.
+    """
+    if not _allows_kernels():
+        # Left alone, it fetches compiled kernels from the Hub: for layers, and for an attention that the config names.
+        options |= {"use_kernels": False, "attn_implementation": None}
+    try:
+        model, report = loader.from_pretrained(name, output_loading_info=True, **options)
+    except OSError as error:
+        if is_offline_mode() and not Path(name).is_dir():  # it says only that the weights do not exist
+            raise OfflineModeIsEnabled(name) from error
+        raise
+    if getattr(model, "is_quantized", False):
+        os.environ.setdefault(KERNELS, "NO")  # its layers fetch theirs on first use, and take no argument
+    if missing := [weight for weight in report["missing_keys"] if not weight.startswith(unused)]:
+        raise ValueError(f"it lacks {len(missing)} weights, such as {min(missing)}, so part of it would be random")
+    return model
+
+
+def share_weights(folder: Path) -> None:
+    """safetensors writes files that only their owner can read. They get the mode of the config beside them."""
+    mode = next(folder.glob("*config.json")).stat().st_mode
+    for file in folder.glob("*.safetensors"):
+        file.chmod(mode)
+
+
+def _allows_kernels() -> bool:
+    return os.environ.get(KERNELS, "").upper() in ENV_VARS_TRUE_VALUES

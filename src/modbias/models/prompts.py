@@ -1,0 +1,42 @@
+"""The words of a question."""
+
+from dataclasses import dataclass
+from string import ascii_uppercase as LETTERS
+
+from modbias.mitigations.variants import PLAIN, VARIANTS, Variant
+
+DESCRIBE = "Describe this in one sentence."
+ANSWER_FORMAT = "Answer with the letter."
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """One multiple-choice question. A model is shown `prefix`, then the media, then `text`."""
+
+    prefix: str
+    text: str
+    caption: str | None
+    options: tuple[str, ...]  # in the order of the letters A, B, ...
+
+
+def write_prompt(
+    caption: str | None, question: str, options: tuple[str, ...], variant: Variant = VARIANTS[PLAIN]
+) -> Prompt:
+    """Without options, the model is free to answer in words."""
+    captioned = f"Caption: {caption}" if caption else ""
+    choices = ["Choices:", *(f"{x}. {option}" for x, option in zip(LETTERS, options, strict=False)), ANSWER_FORMAT]
+    prefix, after_media = (captioned, "") if variant.caption_first else (variant.prefix, captioned)
+    lines = [after_media, variant.instruction, f"Question: {question}", *(choices if options else ())]
+    return Prompt(prefix, "\n".join(filter(None, lines)), caption, options)
+
+
+def rotations(options: tuple[str, ...], orders: int | None) -> list[tuple[str, ...]]:
+    """Evenly spaced rotations of the options; by default, all of them."""
+    count = min(orders or len(options), len(options))
+    shifts = (index * len(options) // count for index in range(count))
+    return [options[shift:] + options[:shift] for shift in shifts]
+
+
+def template_caption(option: str, question: str | None) -> str:
+    """A caption that states an option, for data that has none."""
+    return f'The answer to "{question}" is: {option}.' if question else f"This is an example of: {option}."

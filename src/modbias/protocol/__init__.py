@@ -1,1 +1,0 @@
-"""What is asked and how the answers are judged. Nothing here needs torch."""

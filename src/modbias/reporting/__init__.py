@@ -1,0 +1,1 @@
+"""Tables, terminal output and HTML. Nothing here is about any one product."""

@@ -1,0 +1,63 @@
+"""The verdict, tables and progress bars, as plain text."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+from tqdm import tqdm
+
+from modbias.data.items import Skipped
+from modbias.evaluation.report.text import Digest
+from modbias.utils.errors import printable
+
+T = TypeVar("T")
+
+BAR = "{desc} {bar:20} {n_fmt}/{total_fmt}, {remaining} left"
+
+
+def progress_bar(steps: Iterable[T], total: int | None, title: str, visible: bool) -> Iterable[T]:
+    # A log file gets a line now and then, and nothing for a short step.
+    wait = 0.2 if sys.stderr.isatty() else 10
+    return tqdm(
+        steps,
+        printable(title),
+        total,
+        bar_format=BAR,
+        disable=not visible,
+        smoothing=0.05,
+        mininterval=wait,
+        delay=wait,
+        miniters=1,
+    )
+
+
+def announce(step: str, visible: bool) -> None:
+    if visible:
+        print(printable(step), file=sys.stderr)
+
+
+def announce_skipped(skipped: Sequence[Skipped], visible: bool) -> None:
+    for first in skipped[:1]:
+        announce(f"Items left out: {len(skipped):,}. The first is {first.item!r:.80} ({first.reason:.200}).", visible)
+
+
+def as_text(digest: Digest) -> str:
+    console = Console(markup=False, emoji=False, highlight=False, color_system=None, force_jupyter=False)
+    with console.capture() as capture:
+        console.print("\n".join(map(printable, digest.sentences)), end="\n\n", soft_wrap=True)
+        for title, header, rows in digest.tables:
+            table = Table(
+                *(Column(name, overflow="fold") for name in header),
+                box=box.SIMPLE_HEAD,
+                show_edge=False,
+                padding=(0, 1, 0, 0),
+            )
+            for row in rows:
+                table.add_row(*map(printable, row))
+            console.print(title, table, "")
+        for note in digest.notes:
+            console.print(printable(note), end="\n\n", soft_wrap=True)
+    return "\n".join(line.rstrip() for line in capture.get().splitlines()).strip()

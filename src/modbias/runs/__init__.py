@@ -1,1 +1,0 @@
-"""The audit loop and the folder that it writes."""

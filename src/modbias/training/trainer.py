@@ -1,0 +1,199 @@
+"""The loop. Order and randomness follow from the seed and the step, so a resumed run equals an unbroken one."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from statistics import fmean
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from modbias.training.checkpoints import Progress, State, Weights, as_bytes, copied, load_state
+from modbias.training.curve import Point
+from modbias.training.distributed import Crew
+from modbias.utils.errors import InputError
+from modbias.utils.storage import seeded, write_atomically
+
+T = TypeVar("T")
+Indices = NDArray[np.int64]
+
+WARM_UP = 0.05
+SECONDS_BETWEEN_SAVES = 120  # as well as at each validation
+BATCHES_AHEAD = 4
+
+
+class Diverged(InputError):
+    """The saved state is from before it."""
+
+    def __init__(self, step: int, dtype: str, has_learnt: bool) -> None:
+        if dtype == "float16":
+            advice = "The range of float16 may be too small. Use --dtype bfloat16 or float32"
+        elif has_learnt:
+            advice = "Check that the inputs are finite, or lower --learning-rate"
+        else:
+            advice = "Check that the inputs and the starting weights are finite"
+        super().__init__(f"The loss stopped being finite at step {step:,}. {advice}, and train into another folder.")
+
+
+class Task(Protocol):
+    @property
+    def model(self) -> torch.nn.Module: ...
+
+    def batches(self) -> Iterator[Indices]:
+        """The rows of each step, over all processes."""
+
+    def load(self, rows: Indices) -> Any:
+        """A batch on its device. Several threads may call it at once."""
+
+    def losses(self, batch: Any, done: float) -> Iterator[torch.Tensor]:
+        """The weights are updated after each loss. `done` is the share of the schedule that has passed."""
+
+    def rate_limit(self, done: float) -> float:
+        """The highest learning rate that is allowed, as a share of the peak."""
+
+    def validate(self) -> tuple[float, dict[str, float]]:
+        """A score, of which more is better, and any other figures to record."""
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: int
+    steps_per_validation: int
+    smallest_batch: int
+    learning_rate: float
+    max_gradient_norm: float
+    seed: int
+    cosine: bool = True
+    keep_best: bool = False
+    validates_first: bool = False  # before the first step too
+    accumulation: int = 1  # the passes among which a process divides its share of a step
+
+    def rate(self, step: int, limit: float) -> float:
+        shape = min(1, (step + 1) / (WARM_UP * self.steps)) * (1 + math.cos(math.pi * step / self.steps)) / 2
+        return self.learning_rate * min(limit, shape if self.cosine else 1)
+
+
+class Trainer:
+    """An optimiser's group may hold `rate_share`, by which its learning rate is multiplied."""
+
+    def __init__(self, task: Task, optimizer: torch.optim.Optimizer, schedule: Schedule, crew: Crew, file: Path):
+        self.task, self.schedule, self.crew, self.file = task, schedule, crew, file
+        self.optimizer = crew.accelerator.prepare_optimizer(optimizer)
+        self.parameters = [each for group in optimizer.param_groups for each in group["params"]]
+        if schedule.smallest_batch < crew.size:
+            raise InputError(f"A batch is too small to share among {crew.size} processes. Raise --batch-size.")
+        self.progress, self.best = Progress(), dict[str, torch.Tensor]()
+        self.restore()
+
+    @property
+    def steps_left(self) -> int:
+        return self.schedule.steps - self.progress.step
+
+    def run(self) -> Iterator[None]:
+        """Yields after each step that is left. At the end the model holds the chosen weights."""
+        left = islice(self.task.batches(), self.progress.step, None)
+        own_rows = (rows[self.crew.rank :: self.crew.size] for rows in left)
+        saved = last = time.perf_counter()
+        unproven: bytes | None = None  # a state is good once its weights have given a finite loss
+        if self.schedule.validates_first and not self.progress.curve:
+            self.validate()
+        for parts in loaded(self.load, own_rows, self.crew.device):
+            self.step(parts)
+            if validates := self.progress.step % self.schedule.steps_per_validation == 0 or not self.steps_left:
+                self.validate()
+            self.progress.seconds += (now := time.perf_counter()) - last
+            last = now
+            if self.crew.rank == 0:
+                if proven := self._state() if validates else unproven:
+                    write_atomically(self.file, proven)
+                unproven = self._state() if not validates and now - saved > SECONDS_BETWEEN_SAVES else None
+                saved = now if validates or unproven else saved
+            yield
+        self.task.model.load_state_dict(self.best, strict=False)
+        self.crew.accelerator.free_memory()
+
+    def load(self, rows: Indices) -> list[Any]:
+        return [self.task.load(part) for part in np.array_split(rows, self.schedule.accumulation)]
+
+    def step(self, parts: list[Any]) -> None:
+        step, done = self.progress.step, self.progress.step / self.schedule.steps
+        torch.manual_seed(seeded(self.schedule.seed, step, self.crew.rank).getrandbits(63))
+        for group in self.optimizer.param_groups:
+            group["lr"] = group.get("rate_share", 1) * self.schedule.rate(step, self.task.rate_limit(done))
+        self.task.model.train()
+        losses, total = [self.task.losses(part, done) for part in parts], 0.0
+        while (loss := self._accumulate(losses)) is not None:
+            total += self.crew.average(loss)
+            self.crew.average_gradients(self.parameters)
+            norm = self.crew.accelerator.clip_grad_norm_(self.parameters, self.schedule.max_gradient_norm)
+            # In float16 an overflow is expected now and then: the scaler skips the update, and halves its scale.
+            scaler = self.crew.accelerator.scaler
+            if not math.isfinite(total) or not (norm.isfinite() or (scaler and scaler.get_scale() > 1)):
+                raise Diverged(step + 1, self.crew.dtype, step > 0)
+            self.optimizer.step()
+            self.optimizer.zero_grad()
+        self.progress.losses.append(total)
+        self.progress.step += 1
+
+    def validate(self) -> None:
+        curve, (score, details) = self.progress.curve, self.crew.on_main(self.task.validate)
+        if not math.isfinite(score):
+            raise Diverged(self.progress.step, self.crew.dtype, self.progress.step > 0)
+        if self.schedule.keep_best and all(score > point.validation for point in curve):
+            self.best = copied(self._weights())
+        recent = self.progress.losses[curve[-1].step if curve else 0 :]
+        loss = fmean(recent) if recent else None
+        curve.append(Point(step=self.progress.step, loss=loss, validation=score, details=details))
+
+    def restore(self) -> bool:
+        """Go back to the saved state, if there is one."""
+        if not (state := self.crew.on_main(lambda: load_state(self.file))):
+            return False
+        self.progress, self.best = state.progress, state.best
+        self.task.model.load_state_dict(self.task.model.state_dict() | state.weights)
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state.moments})
+        if (scaler := self.crew.accelerator.scaler) and state.progress.scaler:
+            scaler.load_state_dict(state.progress.scaler)
+        return True
+
+    def _accumulate(self, losses: list[Iterator[torch.Tensor]]) -> torch.Tensor | None:
+        """The mean of each part's next loss, whose gradient is added. One part's graph is held at a time."""
+        shares = []
+        for part in losses:
+            with self.crew.accelerator.autocast():
+                if (loss := next(part, None)) is None:
+                    return None
+            self.crew.accelerator.backward(loss / len(losses))
+            shares.append(loss.detach())
+        return torch.stack(shares).mean()
+
+    def _weights(self) -> Weights:
+        model = self.task.model
+        frozen = {name for name, each in model.named_parameters(remove_duplicate=False) if not each.requires_grad}
+        return {name: tensor for name, tensor in model.state_dict().items() if name not in frozen}
+
+    def _state(self) -> bytes:
+        self.progress.scaler = scaler.state_dict() if (scaler := self.crew.accelerator.scaler) else {}
+        moments = self.optimizer.state_dict()["state"]
+        return as_bytes(State(self.progress, self._weights(), self.best, moments))
+
+
+def loaded(load: Callable[[Indices], T], batches: Iterable[Indices], device: torch.device) -> Iterator[T]:
+    """Beside an accelerator, batches load ahead. On a CPU that would only take cores from the model."""
+    if device.type == "cpu":
+        yield from map(load, batches)
+        return
+    with ThreadPoolExecutor(BATCHES_AHEAD) as threads:
+        ahead: deque[Future[T]] = deque()
+        for rows in batches:
+            ahead.append(threads.submit(load, rows))
+            if len(ahead) > BATCHES_AHEAD:
+                yield ahead.popleft().result()
+        yield from (future.result() for future in ahead)

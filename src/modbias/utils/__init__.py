@@ -1,0 +1,1 @@
+"""Errors, storage, output folders, statistics and configuration, shared by every product."""

@@ -1,0 +1,82 @@
+"""The base of every command's settings."""
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ValidationError
+
+from modbias.utils.errors import InputError
+
+LOCAL = "./"
+HIDDEN = "…"
+USUAL_SEGMENT = re.compile(r"|api|openai|chat|completions|v\d{1,2}(alpha|beta)?\d?")
+
+
+def shareable(name: str) -> str:
+    """A model's name for a file that may be shared. A path keeps only its last part."""
+    path = Path(name)
+    return LOCAL + path.absolute().name if path.is_absolute() or path.is_dir() else name
+
+
+def without_folders(name: str) -> str:
+    """For a page that may be shared. An absolute path keeps only its last part, and any other name stays."""
+    return f"{HIDDEN}/{Path(name).name}" if Path(name).is_absolute() else name
+
+
+def shareable_address(url: str) -> str:
+    """A server's address for a file or a message. Gateways put keys into the path, so only its usual parts stay."""
+    parts = urlsplit(url.strip())
+    path = "/".join(segment if USUAL_SEGMENT.fullmatch(segment) else HIDDEN for segment in parts.path.split("/"))
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{path}"
+
+
+def user_path(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(path))
+
+
+Dtype = Literal["float32", "bfloat16", "float16"]
+UserPath = Annotated[Path, AfterValidator(user_path)]
+Name = Annotated[  # of a model on the Hub, or of its folder
+    str, BeforeValidator(lambda name: os.path.expanduser(name) if isinstance(name, str | os.PathLike) else name)
+]
+OneOrSeveral = BeforeValidator(lambda given: (given,) if isinstance(given, str | int | Path) else given)
+
+
+class Options(BaseModel, frozen=True, extra="forbid"):
+    @classmethod
+    def checked(cls, **options: Any) -> Self:
+        """Build the settings, naming a wrong one as the command line spells it."""
+        try:
+            return cls(**options)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            if problem["type"] == "value_error":
+                raise InputError(str(problem["ctx"]["error"])) from None
+            option = str(problem["loc"][0]).replace("_", "-")
+            raise InputError(f"--{option} cannot be {problem['input']!r:.60}. {problem['msg']}.") from None
+
+    def changed(self, *names: str) -> dict[str, object]:
+        """Those of these settings that are not at their defaults."""
+        fields = type(self).model_fields
+        return {name: value for name in names if (value := getattr(self, name)) != fields[name].default}
+
+
+def as_flags(options: Mapping[str, object]) -> list[str]:
+    """As the command line spells them. Those that are None or False are left out."""
+    flags = []
+    for name, value in options.items():
+        for each in _repeated(name, value):
+            flags += [f"--{name.replace('_', '-')}", *([] if each is True else [str(each)])]
+    return flags
+
+
+def _repeated(name: str, value: object) -> list[object]:
+    """What to give an option, for each time that it is written."""
+    if isinstance(value, Mapping):
+        return [f"{field}={column}" for field, column in value.items()] if name == "column" else [json.dumps(value)]
+    return [] if value is None or value is False else [value]

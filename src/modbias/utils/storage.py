@@ -1,0 +1,139 @@
+"""The one cache key, the seeded randomness that is derived from keys, and folders of work that survive a kill."""
+
+import hashlib
+import json
+import os
+import random
+import shutil
+import sqlite3
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+from uuid import uuid4
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, ValidationError
+
+from modbias.utils.errors import InputError
+
+Record = TypeVar("Record", bound=BaseModel)
+
+
+def key(*parts: object) -> str:
+    """A digest of JSON values and bytes that is the same in every process."""
+    text = json.dumps(parts, sort_keys=True, default=lambda data: hashlib.sha256(data).hexdigest())
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def seeded(*parts: object) -> random.Random:
+    """A generator of its own for each purpose, so that one draw never shifts another."""
+    return random.Random(key(*parts))
+
+
+def cache_folder() -> Path:
+    return Path(os.path.expanduser(os.environ.get("MODBIAS_CACHE") or "~/.cache/modbias")).absolute()
+
+
+def write_atomically(path: Path, content: str | bytes, *, contested: bool = False) -> None:
+    """A file is `contested` if no lock keeps another process from writing it at the same moment."""
+    draft = path.with_name(f".writing-{uuid4() if contested else path.name}")
+    draft.write_bytes(content.encode() if isinstance(content, str) else content)
+    draft.replace(path)
+
+
+def find_stored(kind: type[Record], path: Path) -> Record | None:
+    """None unless this version wrote it: a user's file, or another command's, may well have the same name."""
+    try:
+        return kind.model_validate_json(path.read_bytes())
+    except (OSError, ValidationError):
+        return None
+
+
+def read_stored(kind: type[Record], path: Path) -> Record:
+    if (found := find_stored(kind, path)) is None:
+        raise InputError(
+            f"{path} is missing, damaged or from a later version. "
+            "Copy its folder again, make that anew under another name, or upgrade modbias."
+        )
+    return found
+
+
+def require_same_work(folder: Path, found: Mapping[str, object], wanted: Mapping[str, object]) -> None:
+    if differing := [name.replace("_", "-") for name, value in wanted.items() if found.get(name) != value]:
+        raise InputError(f"{folder} holds work that differs in its {', '.join(differing)}. Give --out another folder.")
+
+
+@contextmanager
+def claim_folder(folder: Path, kind: str, is_ours: Callable[[], bool], has_work: Callable[[], bool]) -> Iterator[None]:
+    """Hold a new or empty folder, or an earlier one of this kind. A new one, refused before any work, is removed."""
+    lock, is_new = folder / f".modbias-{kind.lower().replace(' ', '-')}-lock", not folder.exists()
+    if not is_new and not (folder.is_dir() and (set(folder.iterdir()) <= {lock} or is_ours())):
+        raise InputError(f"{folder} exists and is not a {kind} folder of this version. Give --out a new or empty one.")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        held = FileLock(lock).acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"Another {kind} is writing to {folder}. Wait for it, or give --out another folder.") from None
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}. Give --out another folder.") from None
+    try:
+        with held:
+            yield
+    except InputError:
+        if is_new and not has_work():
+            shutil.rmtree(folder)
+        raise
+
+
+class Store:
+    """JSON values on disk, by shelf and name.
+
+    A write survives a kill whole, or not at all. A damaged value counts as absent.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.database = sqlite3.connect(path)
+        # With an exclusive lock the log needs no shared memory, which network drives lack.
+        self.database.executescript("""
+            PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
+            CREATE TABLE IF NOT EXISTS entries (shelf, name, value, PRIMARY KEY (shelf, name)) WITHOUT ROWID;
+        """)
+
+    def get(self, shelf: str, name: str) -> Any:
+        query = "SELECT CAST(value AS BLOB) FROM entries WHERE shelf = ? AND name = ?"
+        (stored,) = self.database.execute(query, (shelf, name)).fetchone() or [None]
+        value = (stored or b"").partition(b" ")[2]
+        return json.loads(value) if value and stored == _with_checksum(value) else None
+
+    def holds(self, shelf: str) -> bool:
+        return bool(self.database.execute("SELECT 1 FROM entries WHERE shelf = ?", (shelf,)).fetchone())
+
+    def put(self, entries: Iterable[tuple[str, str, object]]) -> None:
+        rows = [
+            (shelf, name, _with_checksum(json.dumps(value, default=str).encode())) for shelf, name, value in entries
+        ]
+        with self.database:
+            self.database.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)", rows)
+
+    def move(self, shelf: str, to: str) -> None:
+        with self.database:
+            self.database.execute("UPDATE OR REPLACE entries SET shelf = ? WHERE shelf = ?", (to, shelf))
+
+    def clear(self, shelf: str) -> None:
+        with self.database:
+            self.database.execute("DELETE FROM entries WHERE shelf = ?", (shelf,))
+
+    def close(self) -> None:
+        self.database.close()
+
+
+def _with_checksum(value: bytes) -> bytes:
+    """SQLite notices damage to its pages, but not to a value, where it could pass for another reply."""
+    return b"%08x %s" % (zlib.crc32(value), value)

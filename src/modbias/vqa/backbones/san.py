@@ -1,0 +1,41 @@
+"""SAN (Yang et al. 2016), over regions: two hops of attention, each added to the query."""
+
+import torch
+from torch import Tensor, nn
+
+from modbias.vqa.backbones.base import Backbone, Reader
+from modbias.vqa.design import Design
+from modbias.vqa.layers import masked_softmax, pooled
+from modbias.vqa.tensors import Encoded, Inputs
+
+HOPS = 2
+
+
+class Hop(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.keys, self.query = nn.Linear(width, width, bias=False), nn.Linear(width, width)
+        self.score = nn.Linear(width, 1, bias=False)
+
+    def forward(self, query: Tensor, regions: Tensor, visible: Tensor) -> Tensor:
+        scores = self.score(torch.tanh(self.keys(regions) + self.query(query)[:, None]))
+        return masked_softmax(scores[..., 0], visible)
+
+
+class San(Backbone):
+    def __init__(self, design: Design) -> None:
+        width = design.width
+        super().__init__(width, width, width)
+        self.reader = Reader(design, width, nn.LSTM)
+        self.start = nn.Linear(width, width)
+        self.regions = nn.Sequential(nn.Linear(design.feature_size, width), nn.Tanh())
+        self.hops = nn.ModuleList(Hop(width) for _ in range(HOPS))
+
+    def forward(self, inputs: Inputs) -> Encoded:
+        words, _, question = self.reader(inputs)
+        query, regions = self.start(question), self.regions(inputs.features)
+        for hop in self.hops:
+            attention = hop(query, regions, inputs.visible)
+            vision = pooled(attention, regions)
+            query = query + vision
+        return Encoded(words, question, vision, query, attention)

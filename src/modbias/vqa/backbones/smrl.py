@@ -1,0 +1,57 @@
+"""S-MRL (Cadene et al. 2019): the question is fused with every region, and each channel keeps its maximum."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from modbias.vqa.backbones.base import Backbone, Reader
+from modbias.vqa.design import Design
+from modbias.vqa.layers import masked_softmax, pooled
+from modbias.vqa.tensors import Encoded, Inputs
+
+GLIMPSES, CHUNKS, RANK = 2, 20, 15
+
+
+class Block(nn.Module):
+    """BLOCK fusion (Ben-younes et al. 2019): a bilinear map of low rank within each chunk."""
+
+    def __init__(self, question_size: int, region_size: int, chunk: int, outputs: int) -> None:
+        super().__init__()
+        self.question, self.region = nn.Linear(question_size, CHUNKS * chunk), nn.Linear(region_size, CHUNKS * chunk)
+        # The last input of each factor is a constant 1, for its bias.
+        self.factors = nn.Parameter(torch.empty(2, CHUNKS, RANK, chunk, chunk + 1).uniform_(-1, 1) / chunk**0.5)
+        self.output = nn.Linear(CHUNKS * chunk, outputs)
+
+    def forward(self, question: Tensor, regions: Tensor) -> Tensor:
+        asked, shown = (
+            functional.pad(side.unflatten(-1, (CHUNKS, -1)), (0, 1), value=1)
+            for side in (self.question(question), self.region(regions))
+        )
+        # Summing over the rank before the regions come in gives the same result for a fraction of the work.
+        by_rank = torch.einsum("bci,croi->bcro", asked, self.factors[0])
+        maps = torch.einsum("bcro,croi->bcoi", by_rank, self.factors[1])
+        fused = (shown.transpose(1, 2) @ maps.mT).float()
+        signed_root = fused * torch.rsqrt(fused.abs() + 1e-4)  # with a finite slope at 0
+        return self.output(functional.normalize(signed_root, dim=-1).transpose(1, 2).flatten(2))
+
+
+class Smrl(Backbone):
+    def __init__(self, design: Design) -> None:
+        state, inner = design.scaled(2400), design.scaled(512)
+        super().__init__(GLIMPSES * state, design.feature_size, design.scaled(2048))
+        self.reader = Reader(design, state)
+        self.word_scores = nn.Sequential(nn.Linear(state, inner), nn.ReLU(), nn.Linear(inner, GLIMPSES, bias=False))
+        self.block = Block(self.question_size, design.feature_size, max(2, design.scaled(50)), self.joint_size)
+
+    def forward(self, inputs: Inputs) -> Encoded:
+        words, states, _ = self.reader(inputs)
+        weights = masked_softmax(self.word_scores(states).mT, inputs.spoken[:, None])
+        question = (weights.to(states.dtype) @ states).flatten(1)
+        fused = self.block(question, inputs.features)
+        joint, winners = fused.masked_fill(~inputs.visible[..., None], -torch.inf).max(1)
+        # It has no attention of its own. A region gets the share of the channels in which it is the maximum.
+        wins = torch.zeros(inputs.visible.shape, device=joint.device).scatter_add(
+            1, winners, torch.ones_like(joint).float()
+        )
+        attention = wins / self.joint_size
+        return Encoded(words, question, pooled(attention, inputs.features), joint, attention)

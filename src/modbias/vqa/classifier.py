@@ -1,0 +1,114 @@
+"""A trained classifier: safetensors and JSON on disk, and answering questions about new photos."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file, save
+from tokenizers import Tokenizer
+
+from modbias.data.media.decoding import UnreadableMedia, read_photo
+from modbias.data.media.frames import MAX_SIDE
+from modbias.models.hf.faults import load_error
+from modbias.models.hf.loading import choose_device
+from modbias.training.checkpoints import copied
+from modbias.utils.config import user_path
+from modbias.utils.errors import InputError, first_line, printable
+from modbias.utils.stats import Singles
+from modbias.utils.storage import write_atomically
+from modbias.vqa.data.records import image_id, words
+from modbias.vqa.design import Design
+from modbias.vqa.features.encoders import GRID, Encoder, choose_encoder
+from modbias.vqa.features.regions import gather
+from modbias.vqa.features.sources import feature_files, from_files
+from modbias.vqa.folder import MODEL
+from modbias.vqa.network import Network
+from modbias.vqa.tensors import Inputs
+from modbias.vqa.tokenizer import tokenize
+
+DESIGN, WEIGHTS, TOKENIZER = "model.json", "model.safetensors", "tokenizer.json"
+RANKED = 5
+
+
+def save_classifier(folder: Path, network: Network, tokenizer: Tokenizer) -> None:
+    folder.mkdir(exist_ok=True)
+    write_atomically(folder / WEIGHTS, save(copied(network.state_dict())))
+    write_atomically(folder / TOKENIZER, tokenizer.to_str())
+    write_atomically(folder / DESIGN, network.model.design.model_dump_json(indent=1))
+
+
+@dataclass(frozen=True)
+class Answer:
+    ranked: dict[str, float]  # the best answers, with scores that are not probabilities
+    unknown_words: list[str]
+    attention: Singles = field(repr=False)
+    boxes: Singles = field(repr=False)
+
+    @property
+    def answer(self) -> str:
+        return next(iter(self.ranked))
+
+    def __str__(self) -> str:
+        lines = [self.answer, f"Then: {', '.join(list(self.ranked)[1:])}"]
+        lines += [f"Words that this model does not know: {', '.join(self.unknown_words)}"] * bool(self.unknown_words)
+        return "\n".join(map(printable, lines))
+
+
+class Classifier:
+    """A trained model, which stays loaded between questions."""
+
+    def __init__(self, run: str | Path, device: str | None = None) -> None:
+        folder = user_path(run)
+        folder = folder / MODEL if (folder / MODEL).is_dir() else folder
+        if not (folder / DESIGN).is_file():
+            raise InputError(f"{run} holds no trained model. Give a folder that modbias vqa train has completed.")
+        self.device = choose_device(device)
+        try:
+            self.design = Design.model_validate_json((folder / DESIGN).read_bytes())
+            self.tokenizer = Tokenizer.from_file(str(folder / TOKENIZER))
+            with torch.random.fork_rng([]):
+                self.network = Network(self.design)
+            self.network.load_state_dict(load_file(folder / WEIGHTS))
+            self.network.to(self.device).eval()
+        except Exception as error:  # each of the three libraries has errors of its own
+            message = (
+                f"{folder} is damaged, or from a later version ({first_line(error):.100}). Train again, or upgrade."
+            )
+            raise load_error(str(folder), error, message) from error
+
+    def ask(self, photo: str | Path, question: str, features: str | Path | None = None) -> Answer:
+        """A model that was trained on feature files needs `features`: one with a row named as the photo is."""
+        if not words(question := printable(question)):
+            raise InputError("The question has no words. Give the photo first, then the question.")
+        regions, boxes = self._regions(user_path(photo), features)
+        tokens, spoken, _ = tokenize(self.tokenizer, [question], [""])
+        picture = torch.tensor(regions)[None], torch.tensor(boxes)[None], torch.ones(1, len(boxes), dtype=torch.bool)
+        with torch.no_grad():
+            scores, attention = self.network(Inputs(tokens.long(), spoken.bool(), *picture).to(self.device))
+        best = scores[0].topk(min(RANKED, scores.shape[1]))
+        ranked = {
+            self.design.answers[n]: score for n, score in zip(best.indices.tolist(), best.values.tolist(), strict=True)
+        }
+        spans = zip(tokens[0].tolist(), self.tokenizer.encode(question).offsets, strict=True)
+        unknown = [question[start:end] for token, (start, end) in spans if token == self.design.unknown_word and end]
+        return Answer(ranked, unknown, attention[0].cpu().numpy(), boxes)
+
+    def _regions(self, photo: Path, features: str | Path | None) -> tuple[Singles, Singles]:
+        if self.design.vision:
+            if features:
+                raise InputError(f"This model sees photos through {self.design.vision}. Leave --features out.")
+            try:
+                return self._encoder.encode([read_photo(photo, MAX_SIDE)])[0], GRID
+            except UnreadableMedia as error:
+                raise InputError(f"Cannot read {error}. Give a photo.") from None
+        if not (files := feature_files([user_path(features)] if features else [])):
+            raise InputError("This model was trained on feature files. Give --features a file with the photo's row.")
+        (found,) = from_files(files, [image_id(photo.stem)], lambda steps, *_: steps).regions.values()
+        if found.rows.width != self.design.feature_size:
+            raise InputError(f"This model takes features of size {self.design.feature_size}, not {found.rows.width}.")
+        return gather([found])[0][0], found.boxes
+
+    @cached_property
+    def _encoder(self) -> Encoder:
+        return choose_encoder(str(self.design.vision), self.device, self.design.vision_revision)

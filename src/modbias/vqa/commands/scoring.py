@@ -1,0 +1,38 @@
+"""modbias vqa score."""
+
+from pathlib import Path
+from typing import Any
+
+from modbias.utils.config import Options, UserPath
+from modbias.utils.errors import InputError
+from modbias.vqa.data.accuracy import METRICS, Metric
+from modbias.vqa.data.records import read_annotations, read_results
+from modbias.vqa.data.scoring import by_answer_type, by_ood_set, percentages
+
+
+class ScoreSettings(Options, frozen=True):
+    results: UserPath
+    annotations: UserPath
+    metric: Metric
+
+
+class Scores(dict[str, Any]):
+    """Percent by type of answer, None for a type that is absent, and `ood` where the annotations list such sets."""
+
+    def __str__(self) -> str:
+        figures = {name: value for name, value in self.items() if name != "ood"} | self.get("ood", {})
+        return "\n".join(f"{name:9}{'absent' if value is None else f'{value:6.2f}'}" for name, value in figures.items())
+
+
+def score(results: str | Path, *, annotations: str | Path, metric: str = "official") -> Scores:
+    """Score a file in VQA's results format. It must answer every annotated question, and may answer more."""
+    settings = ScoreSettings.checked(results=results, annotations=annotations, metric=metric)
+    answers, (notes, ood) = read_results(settings.results), read_annotations(settings.annotations)
+    if missing := [name for name in notes if name not in answers]:
+        raise InputError(
+            f"{results} does not answer {len(missing):,} of the {len(notes):,} questions in {annotations}, "
+            f"such as {missing[0]:.60}. Give the annotations of the split that was answered."
+        )
+    scores = [METRICS[settings.metric](answers[name], note.answers) for name, note in notes.items()]
+    by_type = percentages(scores, by_answer_type([note.answer_type for note in notes.values()]))
+    return Scores(by_type | ({"ood": percentages(scores, by_ood_set(list(notes), ood))} if ood else {}))

@@ -1,0 +1,84 @@
+"""The photos that questions ask about, and the things that are marked on them."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from modbias.data.benchmarks.files import walk
+from modbias.data.cells import Unreachable, as_path
+from modbias.data.formats.json_files import lines_table, load, only
+from modbias.data.media.suffixes import PICTURES
+from modbias.utils.errors import InputError
+from modbias.vqa.data.records import as_id, image_id
+
+INDEX = "images.jsonl"
+NOT_PHOTOS = {".h5", ".hdf"}  # Pillow registers these
+
+
+class Thing(NamedTuple):
+    name: str
+    box: tuple[float, ...]  # left, top, right and bottom, as fractions of the photo
+
+
+def find_photos(places: Sequence[Path]) -> dict[str, list[Path]]:
+    """The files that could be each image: the one that images.jsonl names, or those named after its id.
+
+    An earlier place wins.
+    """
+    photos: dict[str, list[Path]] = {}
+    for place in places:
+        named = defaultdict(list)
+        for path in walk(place, PICTURES - NOT_PHOTOS):
+            for name in (image_id(path.stem), path.name):
+                named[name].append(path)
+        listed = {name: [file] for name, file, _ in _index(place) if file and file.is_file()}
+        photos = named | listed | photos
+    return dict(photos)
+
+
+def find_things(places: Sequence[Path]) -> dict[str, list[Thing]]:
+    """From images.jsonl, or from COCO's instances files."""
+    for place in places:
+        things = {name: found for name, _, found in _index(place) if found}
+        if not things:
+            for path in (path for path in walk(place, {".json"}) if path.name.startswith("instances_")):
+                things |= _instances(path)
+        if things:
+            return things
+    return {}
+
+
+def _index(place: Path) -> Iterator[tuple[str, Path | None, list[Thing]]]:
+    if (path := place / INDEX).is_file():
+        for line, row in lines_table(path).rows():
+            try:
+                file = as_path(row["file"], place.absolute()) if row.get("file") else None
+                yield image_id(as_id(row["image_id"])), file, list(map(_thing, row.get("objects") or []))
+            except (KeyError, TypeError, ValueError, AttributeError, Unreachable):
+                raise InputError(
+                    f"{path}, {line} does not describe an image. Give its image_id, its file on this machine, "
+                    "and any objects, each with a category and a box of left, top, right and bottom from 0 to 1."
+                ) from None
+
+
+def _thing(record: Any) -> Thing:
+    left, top, right, bottom = box = tuple(map(float, record["box"]))
+    if not (-0.01 <= left <= right <= 1.01 and -0.01 <= top <= bottom <= 1.01):
+        raise ValueError
+    return Thing(record["category"].strip().lower(), box)
+
+
+def _instances(path: Path) -> dict[str, list[Thing]]:
+    fields = ("images", "annotations", "categories", "id", "image_id", "category_id", "name", "bbox", "width", "height")
+    document, things = load(path, only(*fields)), defaultdict(list)
+    try:
+        names = {category["id"]: category["name"].lower() for category in document["categories"]}
+        sizes = {image["id"]: (float(image["width"]), float(image["height"])) for image in document["images"]}
+        for mark in document["annotations"]:
+            (left, top, width, height), (across, down) = map(float, mark["bbox"]), sizes[mark["image_id"]]
+            box = left / across, top / down, (left + width) / across, (top + height) / down
+            things[image_id(mark["image_id"])].append(Thing(names[mark["category_id"]], box))
+    except (KeyError, TypeError, ValueError, AttributeError, ZeroDivisionError):
+        raise InputError(f"{path} is not one of COCO's instances files. Download it again, or move it away.") from None
+    return things

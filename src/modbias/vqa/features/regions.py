@@ -1,0 +1,59 @@
+"""Region features on disk, read a batch at a time."""
+
+import mmap
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modbias.utils.stats import Singles
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A matrix that lies whole in a file."""
+
+    path: Path
+    width: int
+    dtype: str = "<f4"
+    offset: int = 0
+
+    def mapped(self, wanted: Iterable[tuple[int, int]] = ()) -> NDArray[np.generic]:
+        """Map it anew for each batch: the pages of a lasting mapping would pile up in this process's memory.
+
+        The disk is asked for the `wanted` starts and counts at once. Otherwise it reads megabytes around each.
+        """
+        with self.path.open("rb") as file:
+            mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        row_bytes = self.width * np.dtype(self.dtype).itemsize
+        for start, count in wanted if hasattr(mmap, "MADV_WILLNEED") else ():  # Windows takes no advice
+            page, within = divmod(self.offset + start * row_bytes, mmap.PAGESIZE)
+            mapping.madvise(mmap.MADV_WILLNEED, page * mmap.PAGESIZE, within + count * row_bytes)
+        rows = (len(mapping) - self.offset) // row_bytes
+        return np.frombuffer(mapping, self.dtype, rows * self.width, self.offset).reshape(rows, self.width)
+
+
+class Regions(NamedTuple):
+    """Where one picture's regions are."""
+
+    rows: Rows
+    start: int
+    boxes: Singles  # a row per region: left, top, right and bottom, as fractions of the picture
+
+
+def gather(pictures: Sequence[Regions]) -> tuple[Singles, Singles, NDArray[np.bool_]]:
+    """Features and boxes, padded to the most regions, and which of them are real."""
+    counts = np.array([len(picture.boxes) for picture in pictures])
+    features = np.empty((len(pictures), counts.max(), pictures[0].rows.width), np.float32)
+    boxes = np.zeros((*features.shape[:2], 4), np.float32)
+    matrices = {
+        rows: rows.mapped((each.start, len(each.boxes)) for each in pictures if each.rows == rows)
+        for rows in {picture.rows for picture in pictures}
+    }
+    for place, (picture, count) in enumerate(zip(pictures, counts, strict=True)):
+        features[place, :count] = matrices[picture.rows][picture.start : picture.start + count]
+        features[place, count:], boxes[place, :count] = 0, picture.boxes
+    return features, boxes, np.arange(counts.max()) < counts[:, None]

@@ -1,0 +1,103 @@
+"""Finding every image's features, and naming what is missing before any work starts."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from modbias.data.benchmarks.files import walk
+from modbias.data.media.decoding import UnreadableMedia, content_digest, read_photo
+from modbias.data.media.frames import MAX_SIDE
+from modbias.data.sampling import Watch
+from modbias.utils.errors import InputError
+from modbias.utils.storage import key
+from modbias.vqa.features import bottom_up
+from modbias.vqa.features.cache import open_shelf
+from modbias.vqa.features.encoders import GRID, SIDE, Encoder
+from modbias.vqa.features.regions import Regions
+
+PHOTOS_AT_ONCE = 8
+
+
+@dataclass(frozen=True)
+class Features:
+    regions: Mapping[str, Regions]  # by image
+    fingerprint: str
+    vision: str | None = None
+    vision_revision: str | None = None
+
+    @property
+    def size(self) -> int:
+        return next(iter(self.regions.values())).rows.width
+
+    @cached_property
+    def has_boxes(self) -> bool:
+        return all(each.boxes.any() for each in self.regions.values())
+
+
+def feature_files(places: Sequence[Path]) -> list[Path]:
+    """The files that are named, and those with features in the folders."""
+    files: list[Path] = []
+    for place in places:
+        if place.is_dir():
+            files += filter(bottom_up.holds_features, walk(place, bottom_up.SUFFIXES))
+        elif place.is_file() and place.suffix.lower() in bottom_up.SUFFIXES:
+            files.append(place)
+    return files
+
+
+def from_files(files: Sequence[Path], images: Collection[str], watch: Watch) -> Features:
+    regions: dict[str, Regions] = {}
+    stamps = []
+    for path in sorted(files, key=_cost):
+        if (wanted := set(images) - regions.keys()) and (found := bottom_up.read_features(path, wanted, watch)):
+            regions |= found
+            stamps.append((bottom_up.stamp(path), {name: each.start for name, each in found.items()}))
+    _check_all_found(images, regions, f"features in {', '.join(path.name for path in files):.200}", "--features")
+    if len(sizes := sorted({each.rows.width for each in regions.values()})) > 1:
+        raise InputError(f"The feature files differ in size ({sizes[0]} and {sizes[1]}). Give --features of one kind.")
+    return Features(regions, key(stamps))
+
+
+def from_photos(photos: Mapping[str, list[Path]], images: Collection[str], encoder: Encoder, watch: Watch) -> Features:
+    """Cached by each photo's bytes, so that every split of the same photos shares the work."""
+    _check_all_found(images, photos, "photo", "--media-dir, or bottom-up features with --features")
+    try:
+        digests = {name: _digest(name, photos[name]) for name in watch(images, len(images), "Finding photos")}
+        with open_shelf("photos", encoder.revision, SIDE) as shelf:
+            new = list({digest: photos[name][0] for name, digest in digests.items() if digest not in shelf}.items())
+            for _, file in watch(new, len(new), "Checking photos"):
+                read_photo(file, MAX_SIDE)
+            for start in watch(range(len(new)), len(new), "Extracting features"):
+                if start % PHOTOS_AT_ONCE == 0:
+                    batch = dict(new[start : start + PHOTOS_AT_ONCE])
+                    encoded = encoder.encode([read_photo(file, MAX_SIDE) for file in batch.values()])
+                    for digest, features in zip(batch, encoded, strict=True):
+                        shelf.add(digest, features, GRID)
+            kept = shelf.regions(digests.values())
+    except UnreadableMedia as error:
+        raise InputError(f"Cannot read {error}. Replace the photo, or remove its questions.") from None
+    regions = {name: kept[digest] for name, digest in digests.items()}
+    return Features(regions, key(encoder.revision, digests), encoder.name, encoder.revision)
+
+
+def _cost(path: Path) -> tuple[bool, bool]:
+    """Files are read only while images are missing, so COCO's unannotated test photos and TSV come last."""
+    return bool(re.search(r"test20\d\d", f"{path.parent.name}/{path.name}")), path.suffix.lower() == ".tsv"
+
+
+def _digest(image: str, files: Sequence[Path]) -> str:
+    first, *others = map(content_digest, files)
+    for file, digest in zip(files[1:], others, strict=True):
+        if digest != first:
+            raise InputError(f"Image {image} could be {files[0]} or {file}. Remove one, or choose with --media-dir.")
+    return first
+
+
+def _check_all_found(images: Collection[str], found: Collection[str], what: str, option: str) -> None:
+    if missing := [name for name in images if name not in found]:
+        raise InputError(
+            f"{len(missing):,} of {len(images):,} images have no {what}, such as {', '.join(missing[:5]):.200}. "
+            f"Give them with {option}."
+        )

@@ -1,0 +1,27 @@
+"""AdvReg (Ramakrishnan et al. 2018): the question's encoding is trained to foil a classifier that sees only it."""
+
+from torch import Tensor
+
+from modbias.vqa.layers import cross_entropy, mlp
+from modbias.vqa.methods.base import Lesson, Method
+from modbias.vqa.model import Model
+
+REVERSAL = 0.005
+ENTROPY_WEIGHT = 0.05
+
+
+class AdvReg(Method):
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.adversary = mlp(model.backbone.question_size, model.design.width, len(model.design.answers))
+
+    def teach(self, lesson: Lesson) -> None:
+        question = lesson.encoded.question
+        guess = self.adversary(question.detach() - REVERSAL * (question - question.detach())).float()
+        # The reward is for being surer with the picture. Making the adversary unsure would be a way to cheat.
+        gain = _entropy(guess.detach()) - _entropy(lesson.logits)
+        lesson.penalties.append(cross_entropy(guess, lesson.labels.shares) - ENTROPY_WEIGHT * gain)
+
+
+def _entropy(logits: Tensor) -> Tensor:
+    return cross_entropy(logits, logits.softmax(1))

@@ -1,0 +1,44 @@
+"""BalGrad (Kwon et al. 2025): the weaker modality is drawn towards the stronger, and the task may not undo that."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import kl_div
+
+from modbias.vqa.layers import cross_entropy
+from modbias.vqa.methods.base import Lesson, Method
+from modbias.vqa.model import Model
+
+
+class BalGrad(Method):
+    lessons: Tensor
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.question = nn.Linear(model.backbone.question_size, len(model.design.answers))
+        self.vision = nn.Linear(model.backbone.vision_size, len(model.design.answers))
+        self.register_buffer("lessons", torch.zeros(()))
+
+    def teach(self, lesson: Lesson) -> None:
+        """Taking c × the KL term's gradient out of the task's equals giving that term c more weight."""
+        read, seen = self.question(lesson.encoded.question).float(), self.vision(lesson.encoded.vision).float()
+        losses = torch.stack([cross_entropy(logits, lesson.labels.shares) for logits in (read, seen)])
+        pulls = torch.stack([_divergence(read, seen), _divergence(seen, read)])
+        shares = losses.detach() / losses.detach().sum().clamp(min=1e-9)
+        balance = (1 + self.lessons.sigmoid()) / 2 * (shares * pulls).sum()
+        self.lessons += 1
+        weights = [*lesson.model.backbone.parameters(), *self.parameters()]
+        task, pull = _gradient(lesson.loss(), weights), _gradient(balance, weights)
+        opposed = (-(task @ pull) / (pull @ pull).clamp(min=1e-20)).clamp(min=0)
+        lesson.penalties += [losses.sum(), balance + opposed * (balance - balance.detach())]
+
+
+def _divergence(logits: Tensor, other: Tensor) -> Tensor:
+    """KL(own ‖ other), which moves only its own side."""
+    return kl_div(other.detach().log_softmax(1), logits.log_softmax(1), reduction="batchmean", log_target=True)
+
+
+def _gradient(loss: Tensor, weights: Sequence[Tensor]) -> Tensor:
+    parts = torch.autograd.grad(loss, weights, retain_graph=True, materialize_grads=True)
+    return torch.cat([part.flatten() for part in parts])

@@ -1,0 +1,37 @@
+"""CF-VQA, SUM (Niu et al. 2021): what the question would give alone is subtracted from the prediction."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import logsigmoid
+
+from modbias.vqa.layers import cross_entropy
+from modbias.vqa.methods.base import Lesson, Method
+from modbias.vqa.methods.branch import Branch
+from modbias.vqa.model import Model
+from modbias.vqa.tensors import Encoded, Inputs
+
+
+class CounterfactualVqa(Method):
+    over_softmax = True
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.question = Branch(model.backbone.question_size, model.design)
+        self.vision = Branch(model.design.feature_size, model.design)
+        self.absent = nn.Parameter(torch.tensor(0.0))  # stands in for the vision and the joint
+
+    def teach(self, lesson: Lesson) -> None:
+        read, read_logits = self.question(lesson.encoded.question)
+        seen, seen_logits = self.vision(lesson.inputs.picture)
+        lesson.target = lesson.labels.shares
+        lesson.criterion = lambda logits, target: cross_entropy(logsigmoid(logits + read + seen), target)
+        factual = logsigmoid(lesson.logits + read + seen).detach().softmax(1)
+        lesson.penalties += [
+            cross_entropy(read_logits, lesson.target),
+            cross_entropy(seen_logits, lesson.target),
+            cross_entropy(logsigmoid(read.detach() + 2 * self.absent), factual),
+        ]
+
+    def predict(self, inputs: Inputs, encoded: Encoded, scores: Tensor) -> Tensor:
+        read, seen = self.question(encoded.question)[0], self.vision(inputs.picture)[0]
+        return logsigmoid(scores + read + seen) - logsigmoid(read + 2 * self.absent)

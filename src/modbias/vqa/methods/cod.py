@@ -1,0 +1,80 @@
+"""CoD as its paper has it (Lu et al. 2024): each question's scarce modality is mapped, and multiplied into the joint.
+
+Choosing that modality takes the label, so the fusion is a second view for training, and predictions use the joint.
+"""
+
+from torch import Tensor, nn
+
+from modbias.vqa.layers import bce, bce_each, fc, mlp
+from modbias.vqa.methods.base import Lesson, Method
+from modbias.vqa.model import Model
+
+STAGE_TWO = 0.25
+
+
+class Fusion(Method):
+    """Equation 5, from stage two on."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.question_map = fc(model.backbone.question_size, model.backbone.joint_size)
+        self.vision_map = fc(model.backbone.vision_size, model.backbone.joint_size)
+
+    def teach(self, lesson: Lesson) -> None:
+        vision_is_scarce, encoded = self.choose(lesson), lesson.encoded
+        if lesson.done >= STAGE_TWO:
+            scarce = self.vision_map(encoded.vision).where(vision_is_scarce, self.question_map(encoded.question))
+            lesson.views.append(lesson.model.classify(scarce * encoded.joint))
+
+    def choose(self, lesson: Lesson) -> Tensor:
+        """A column: whether vision is each question's scarce modality."""
+        raise NotImplementedError
+
+
+class ScarceLanguage(Fusion):
+    def choose(self, lesson: Lesson) -> Tensor:
+        return lesson.logits.new_zeros(len(lesson.logits), 1).bool()
+
+
+class ScarceVision(Fusion):
+    def choose(self, lesson: Lesson) -> Tensor:
+        return lesson.logits.new_ones(len(lesson.logits), 1).bool()
+
+
+class WithoutDetector(Fusion):
+    """Equations 2 to 4: the modality whose bias branch does better is the rich one."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        design = model.design
+        self.question = mlp(model.backbone.question_size, design.width, len(design.answers))
+        self.vision = mlp(design.feature_size, design.width, len(design.answers))
+
+    def choose(self, lesson: Lesson) -> Tensor:
+        read = self.question(lesson.encoded.question.detach())
+        seen = self.vision(lesson.inputs.picture.detach())
+        return (self._cost(lesson, read) <= self._cost(lesson, seen))[:, None]
+
+    def detect(self, lesson: Lesson, bias: Tensor) -> Tensor | float:
+        return 1.0
+
+    def _cost(self, lesson: Lesson, bias: Tensor) -> Tensor:
+        losses = bce_each(bias, lesson.labels.target)
+        lesson.penalties.append(losses.mean())
+        return self.detect(lesson, bias.detach()) * losses.detach()
+
+
+class Cod(WithoutDetector):
+    """The detector gives the chance that a branch is wrong, so it lowers the cost of a branch that it trusts."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.detector = nn.Sequential(
+            fc(len(model.design.answers), model.design.width), nn.Linear(model.design.width, 1)
+        )
+
+    def detect(self, lesson: Lesson, bias: Tensor) -> Tensor:
+        doubt = self.detector(bias.sigmoid()).float()
+        if lesson.done < STAGE_TWO:
+            lesson.penalties.append(bce(doubt, 1 - lesson.labels.target.gather(1, bias.argmax(1, keepdim=True))))
+        return doubt.detach().sigmoid()[:, 0]

@@ -1,0 +1,34 @@
+"""CoD as its authors' later code has it: GGE's targets from two branches, and the rich modality subtracted."""
+
+from torch.nn.functional import normalize
+
+from modbias.vqa.layers import bce, fc, mlp
+from modbias.vqa.methods.base import Lesson, Method
+from modbias.vqa.methods.gge import pseudo_labels
+from modbias.vqa.model import Model
+
+
+class CodReleased(Method):
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        backbone, design = model.backbone, model.design
+        self.question = mlp(backbone.question_size, design.width, len(design.answers))
+        self.vision = mlp(backbone.vision_size, design.width, len(design.answers))
+        self.question_side, self.vision_side = backbone.side_maps()
+        fits_twice = backbone.question_size == backbone.joint_size
+        self.question_map = self.question_side if fits_twice else fc(backbone.joint_size, backbone.joint_size)
+        self.vision_map = fc(backbone.joint_size, backbone.joint_size)
+
+    def teach(self, lesson: Lesson) -> None:
+        encoded, labels, classify = lesson.encoded, lesson.labels, lesson.model.classify
+        read, seen = self.question(encoded.question).float(), self.vision(encoded.vision).float()
+        read_loss, seen_loss = bce(read, labels.target), bce(seen, labels.target)
+        if read_loss <= seen_loss:
+            mapped = self.question_map(rich := self.question_side(encoded.question))
+        else:
+            mapped = self.vision_map(rich := self.vision_side(encoded.vision))
+        one, other = (pseudo_labels(labels.target, labels.prior + bias.sigmoid()) for bias in (read, seen))
+        lesson.target = (one + other).clamp(max=1).detach()  # above 1, the loss would have no floor
+        without_rich = encoded.joint - mapped, normalize(encoded.joint) - normalize(rich)
+        lesson.views += [read, seen, *map(classify, without_rich)]
+        lesson.penalties += [read_loss, seen_loss]

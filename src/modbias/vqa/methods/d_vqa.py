@@ -1,0 +1,48 @@
+"""D-VQA (Wen et al. 2021): the joint is drawn away from unimodal bias features, and mismatched pairs are penalised."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cosine_similarity, softplus
+
+from modbias.vqa.layers import bce, fc
+from modbias.vqa.methods.base import Lesson, Method
+from modbias.vqa.methods.ssl import PICTURE, QUESTION, WEIGHT, still_answered
+from modbias.vqa.model import Model
+
+STARTS = 12 / 25
+QUESTION_WEIGHT = 0.7
+
+
+class Bias(nn.Module):
+    def __init__(self, size: int, width: int, answers: int) -> None:
+        super().__init__()
+        self.encoder = nn.Sequential(fc(size, width), fc(width, width))
+        self.head, self.gate = nn.Linear(width, answers), nn.Linear(width, 1)
+
+    def forward(self, modality: Tensor) -> tuple[Tensor, Tensor]:
+        """The gated bias feature, and logits."""
+        feature = self.encoder(modality.detach())
+        return self.gate(feature).sigmoid() * feature, self.head(feature)
+
+
+class DVqa(Method):
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        backbone, answers = model.backbone, len(model.design.answers)
+        self.question = Bias(backbone.question_size, backbone.joint_size, answers)
+        self.vision = Bias(backbone.vision_size, backbone.joint_size, answers)
+        self.mixture = nn.Parameter(torch.zeros(2))
+        self.cleaner = fc(backbone.joint_size, backbone.joint_size)
+        self.head = nn.Linear(backbone.joint_size, answers)
+
+    def teach(self, lesson: Lesson) -> None:
+        joint = lesson.encoded.joint
+        read, read_logits = self.question(lesson.encoded.question)
+        seen, seen_logits = self.vision(lesson.encoded.vision)
+        bias = torch.stack([read, seen], dim=-1).float().mul(self.mixture.softmax(0)).sum(-1)
+        clean = self.cleaner(joint.detach() - bias)
+        lesson.penalties += [bce(each, lesson.labels.target) for each in (read_logits, seen_logits, self.head(clean))]
+        lesson.penalties.append(softplus(cosine_similarity(joint, bias) - cosine_similarity(joint, clean)).mean())
+        if lesson.done >= STARTS:
+            left = still_answered(lesson, PICTURE) + QUESTION_WEIGHT * still_answered(lesson, QUESTION)
+            lesson.penalties.append(WEIGHT * left)

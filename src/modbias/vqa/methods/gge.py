@@ -1,0 +1,47 @@
+"""GGE-DQ (Han et al. 2021): the model learns only what the prior and a question-only branch leave unexplained."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from modbias.vqa.layers import bce
+from modbias.vqa.methods.base import Lesson, Method
+from modbias.vqa.methods.branch import Branch
+from modbias.vqa.model import Model
+from modbias.vqa.tensors import Inputs, Labels
+
+
+def pseudo_labels(target: Tensor, explained: Tensor) -> Tensor:
+    """As in the authors' code, which they say is not the true gradient."""
+    return 2 * target * torch.sigmoid(-2 * target * explained)
+
+
+class GgeTogether(Method):
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.question = Branch(model.backbone.question_size, model.design)
+
+    def teach(self, lesson: Lesson) -> None:
+        scores, logits = self.question(lesson.encoded.question)
+        lesson.penalties.append(_branch_loss(logits, lesson.labels))
+        lesson.target = pseudo_labels(lesson.labels.target, lesson.labels.prior + self.guess(scores, logits).sigmoid())
+
+    def guess(self, scores: Tensor, logits: Tensor) -> Tensor:
+        return logits
+
+
+class GgeIterative(GgeTogether):
+    """The branch has an update of its own first. Its loss counts in the second too: the authors clear no gradients."""
+
+    def before(self, model: Model, inputs: Inputs, labels: Labels) -> Iterator[Tensor]:
+        with torch.no_grad():
+            question = model(inputs)[0].question
+        yield _branch_loss(self.question(question)[1], labels)
+
+    def guess(self, scores: Tensor, logits: Tensor) -> Tensor:
+        return scores
+
+
+def _branch_loss(logits: Tensor, labels: Labels) -> Tensor:
+    return bce(logits, pseudo_labels(labels.target, labels.prior))

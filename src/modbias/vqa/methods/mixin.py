@@ -1,0 +1,31 @@
+"""LM and LMH (Clark et al. 2019): the prior joins the logits through a learned gate, and leaves after training."""
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+from modbias.vqa.layers import bce
+from modbias.vqa.methods.base import Lesson, Method
+from modbias.vqa.model import Model
+
+
+class LearnedMixin(Method):
+    entropy_weight = 0.0
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.gate = nn.Linear(model.backbone.joint_size, 1)
+        self.smoothing = nn.Parameter(torch.tensor(-1.0))
+
+    def teach(self, lesson: Lesson) -> None:
+        prior, smoothing = lesson.labels.prior, self.smoothing.sigmoid()
+        log_odds = (prior + smoothing).log() - (1 - prior + smoothing).log()
+        offset = functional.softplus(self.gate(lesson.encoded.joint).float()) * log_odds
+        entropy = (functional.softplus(offset) - offset * offset.sigmoid()).mean()
+        lesson.criterion = lambda logits, target: bce(logits + offset, target) + self.entropy_weight * entropy
+
+
+class LearnedMixinEntropy(LearnedMixin):
+    """The penalty on the prior's entropy stops the gate from closing."""
+
+    entropy_weight = 0.36

@@ -1,0 +1,20 @@
+"""RUBi (Cadene et al. 2019): a question-only branch masks the logits, so that guessable questions teach less."""
+
+from modbias.vqa.layers import cross_entropy
+from modbias.vqa.methods.base import Lesson, Method
+from modbias.vqa.methods.branch import Branch
+from modbias.vqa.model import Model
+
+
+class Rubi(Method):
+    over_softmax = True
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.question = Branch(model.backbone.question_size, model.design)
+
+    def teach(self, lesson: Lesson) -> None:
+        mask, guess = self.question(lesson.encoded.question)
+        lesson.target = lesson.labels.shares
+        lesson.criterion = lambda logits, target: cross_entropy(logits * mask.sigmoid(), target)
+        lesson.penalties.append(cross_entropy(guess, lesson.target))

@@ -1,0 +1,52 @@
+"""A model and the methods that train it."""
+
+from collections.abc import Iterator
+from typing import cast
+
+from torch import Tensor, nn
+
+from modbias.vqa.design import Design
+from modbias.vqa.methods.base import Lesson, Method
+from modbias.vqa.model import Model
+from modbias.vqa.registry import backbone_class, method_classes
+from modbias.vqa.tensors import Inputs, Labels
+
+
+class Network(nn.Module):
+    def __init__(self, design: Design) -> None:
+        super().__init__()
+        kinds = method_classes(design.method)
+        self.model = Model(design, backbone_class(design.backbone)(design), any(kind.cosine for kind in kinds))
+        self.branches = nn.ModuleList(kind(self.model) for kind in kinds)
+        self.methods = cast(list[Method], list(self.branches))
+        self.over_softmax = any(kind.over_softmax for kind in kinds)
+
+    def start_at(self, base_rates: Tensor) -> None:
+        """Otherwise a short run is spent on learning that most answers are rare, which LMH leaves to its gate."""
+        if not self.over_softmax:
+            self.model.output.bias.data = base_rates.logit(eps=1e-6)
+
+    def forward(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
+        """A score for each answer, and the attention on each region."""
+        encoded, scores = self.model(inputs)
+        for method in self.methods:
+            scores = method.predict(inputs, encoded, scores)
+        return scores, encoded.attention
+
+    def losses(self, inputs: Inputs, labels: Labels, done: float) -> Iterator[Tensor]:
+        """One for each update. Each is computed only when it is asked for, with the weights of that moment."""
+        for method in self.methods:
+            yield from method.before(self.model, inputs, labels)
+        yield self.lesson(inputs, labels, done).loss()
+        for method in self.methods:
+            for made_up in method.counterfactuals(self.model, inputs, labels):
+                yield self.lesson(*made_up, done).loss()
+
+    def lesson(self, inputs: Inputs, labels: Labels, done: float) -> Lesson:
+        if any(method.wants_importance(done) for method in self.methods):
+            inputs = inputs._replace(features=inputs.features.detach().requires_grad_())
+        encoded, logits = self.model(inputs)
+        lesson = Lesson(self.model, inputs, labels, done, encoded, logits, labels.target, [logits], self.over_softmax)
+        for method in self.methods:
+            method.teach(lesson)
+        return lesson

@@ -1,0 +1,83 @@
+"""Everything that the runs on one DATA folder share: questions, features, hints and photos."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+import torch
+
+from modbias.data.benchmarks.files import check_media_dir
+from modbias.data.sampling import Watch
+from modbias.utils.defaults import SIGLIP
+from modbias.utils.errors import InputError
+from modbias.utils.stats import Singles
+from modbias.utils.storage import key
+from modbias.vqa.config import Settings
+from modbias.vqa.data.corpus import Corpus
+from modbias.vqa.data.hints import hints_from_files, hints_from_things
+from modbias.vqa.data.photos import find_photos, find_things
+from modbias.vqa.data.records import Question
+from modbias.vqa.features.encoders import choose_encoder
+from modbias.vqa.features.sources import Features, feature_files, from_files, from_photos
+
+EXAMPLES = 9
+
+
+@dataclass(frozen=True)
+class Materials:
+    corpus: Corpus
+    features: Features
+    photos: dict[str, list[Path]]
+    hints: dict[str, Singles]  # by question
+    hints_from: Literal["files", "boxes"] | None
+
+    @property
+    def hints_fingerprint(self) -> str:
+        return key({name: scores.tobytes() for name, scores in self.hints.items()})
+
+    @cached_property
+    def examples(self) -> list[Question]:
+        """The test questions that reports picture: the same for every run, and those with hints first."""
+        boxed = (each for each in self.corpus.test if self.features.regions[each.image].boxes.any())
+        pictured = [question for question in boxed if question.image in self.photos]
+        return sorted(pictured, key=lambda question: (question.id not in self.hints, key(question.id)))[:EXAMPLES]
+
+
+def check_sources(settings: Settings, backbones: set[str]) -> None:
+    if settings.lxmert and "lxmert" not in backbones:
+        raise InputError("--lxmert goes with --backbone lxmert. Add that, or leave it out.")
+    if settings.glove and backbones == {"lxmert"}:
+        raise InputError("LXMERT has word pieces of its own. Leave --glove out.")
+    for option, paths in {"features": settings.features, "hints": settings.hints, "glove": [settings.glove]}.items():
+        for path in paths:
+            if path and not (path.exists() if option == "features" else path.is_file()):
+                raise InputError(f"--{option} {path} is not a file. Check the path.")
+    check_media_dir(settings.media_dir, "photos")
+    if settings.features and settings.vision:
+        raise InputError("--features and --vision are two sources of the same thing. Give one.")
+    for path in settings.features:
+        if not feature_files([path]):
+            raise InputError(f"--features {path} holds no bottom-up features. Give .tsv, .h5 or .hdf5 files.")
+
+
+def gather_materials(corpus: Corpus, settings: Settings, device: torch.device, watch: Watch) -> Materials:
+    places = [settings.media_dir, *corpus.places] if settings.media_dir else corpus.places
+    photos, things = find_photos(places), {} if settings.hints else find_things(places)
+    images = list(dict.fromkeys(question.image for question in corpus.questions))
+    if files := feature_files(settings.features or ([] if settings.vision else corpus.places)):
+        features = from_files(files, images, watch)
+    elif settings.hints:  # both have 36 regions, so nothing later would notice
+        raise InputError(
+            "Hint files score a detector's boxes, and photos are cut into a grid instead. "
+            "Give the --features that the hints were made for, or leave --hints out."
+        )
+    else:
+        features = from_photos(
+            photos, images, choose_encoder(settings.vision or corpus.vision or SIGLIP, device), watch
+        )
+    boxes = {image: regions.boxes for image, regions in features.regions.items()}
+    if settings.hints:
+        return Materials(corpus, features, photos, hints_from_files(settings.hints, corpus.questions, boxes), "files")
+    hints = hints_from_things(things, corpus.questions, boxes)
+    return Materials(corpus, features, photos, hints, "boxes" if hints else None)

@@ -1,0 +1,80 @@
+"""The backbones and methods by name, and which methods combine. Their code loads only when it is used."""
+
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from modbias.utils.errors import InputError
+
+BACKBONES = {
+    "updn": "updn.UpDn",
+    "san": "san.San",
+    "smrl": "smrl.Smrl",
+    "ban": "ban.Ban",
+    "lxmert": "lxmert.Lxmert",
+}
+
+
+class Entry(NamedTuple):
+    place: str
+    sets: tuple[str, ...] = ()  # two methods cannot set the same thing
+    built_on: str | None = None  # joins in unless another method sets the loss
+    needs_hints: bool = False
+
+
+# A loss over a softmax has no use for GGE's pseudo-labels, so it sets the targets too.
+# Methods apply in this order, those that set the loss first.
+METHODS = {
+    "plain": Entry("base.Method", ("loss",)),
+    "rubi": Entry("rubi.Rubi", ("loss", "targets")),
+    "lm": Entry("mixin.LearnedMixin", ("loss",)),
+    "lmh": Entry("mixin.LearnedMixinEntropy", ("loss",)),
+    "cf-vqa": Entry("cf_vqa.CounterfactualVqa", ("loss", "targets")),
+    "adavqa": Entry("adavqa.AdaVqa", ("loss", "targets")),
+    "gge": Entry("gge.GgeTogether", ("targets",)),
+    "gge-iter": Entry("gge.GgeIterative", ("targets",)),
+    "advreg": Entry("advreg.AdvReg"),
+    "ssl": Entry("ssl.Ssl", ("shuffled pictures",)),
+    "d-vqa": Entry("d_vqa.DVqa", ("shuffled pictures",)),
+    "css": Entry("css.Css", built_on="lmh", needs_hints=True),
+    "hint": Entry("hint.Hint", needs_hints=True),
+    "scr": Entry("scr.Scr", needs_hints=True),
+    "cod": Entry("cod.Cod", ("fusion",)),
+    "cod-no-detector": Entry("cod.WithoutDetector", ("fusion",)),
+    "cod-language": Entry("cod.ScarceLanguage", ("fusion",)),
+    "cod-vision": Entry("cod.ScarceVision", ("fusion",)),
+    "cod-released": Entry("cod_released.CodReleased", ("fusion", "targets"), built_on="lmh"),
+    "balgrad": Entry("balgrad.BalGrad"),  # last, since it weighs the gradient of all the others
+}
+
+
+def method_names(method: str) -> list[str]:
+    """The methods in `a+b`, in the order that they apply."""
+    given = [name.strip().lower() for name in method.split("+")]
+    if unknown := [name for name in given if name not in METHODS]:
+        raise InputError(f"--method cannot be {unknown[0]!r:.60}. Choose from {', '.join(METHODS)}, joined by +.")
+    names, setters = [name for name in METHODS if name in given], dict[str, str]()
+    for name in names:
+        for thing in METHODS[name].sets:
+            if (other := setters.setdefault(thing, name)) != name:
+                raise InputError(f"{other} and {name} do not combine, since each sets the {thing}. Choose one.")
+    return names
+
+
+def implied_base(method: str) -> list[str]:
+    entries = [METHODS[name] for name in method_names(method)]
+    if any("loss" in entry.sets for entry in entries):
+        return []
+    return list({entry.built_on for entry in entries if entry.built_on})
+
+
+def method_classes(method: str) -> list[Any]:
+    return [_load("methods", METHODS[name].place) for name in (*implied_base(method), *method_names(method))]
+
+
+def backbone_class(name: str) -> Any:
+    return _load("backbones", BACKBONES[name])
+
+
+def _load(package: str, place: str) -> Any:
+    module, name = place.split(".")
+    return getattr(import_module(f"modbias.vqa.{package}.{module}"), name)

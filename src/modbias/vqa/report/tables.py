@@ -1,0 +1,166 @@
+"""The sentences and tables of a split, a score, a run and a study."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from modbias.evaluation.report.text import Digest, Table
+from modbias.reporting.scales import ACCURACY, GAIN, SHARE
+from modbias.utils.errors import printable
+from modbias.utils.stats import Figure
+from modbias.vqa.data import priors
+from modbias.vqa.data.corpus import Corpus
+from modbias.vqa.data.records import ANSWER_TYPES, OOD_SETS
+from modbias.vqa.metrics import Findings, Row
+from modbias.vqa.record import TrainingRecord
+from modbias.vqa.registry import implied_base
+
+TYPES_SHOWN = 10
+FEW_QUESTIONS = 100
+MOSTLY, FEW_HITS = 85, 10  # percent
+SHIFTED = {
+    "changing-prior": "Shifted test",
+    "generated": "Shifted test",
+    "shortcuts": "Mean of the sets",
+    "none": "Test",
+}
+
+
+def split_digest(corpus: Corpus) -> Digest:
+    sizes = f"{len(corpus.train):,} training, {len(corpus.validation):,} validation and {len(corpus.test):,} test"
+    to_test, to_validation = (
+        SHARE.number(priors.prior_shift(corpus.train, part)) for part in (corpus.test, corpus.validation)
+    )
+    moved = f"Answer priors moved by {to_test} in the test, and by {to_validation} in validation, by chance."
+    before, after = priors.answers_by_type(corpus.train), priors.answers_by_type(corpus.test)
+    rows = []
+    for kind in priors.commonest_types(before, after)[:TYPES_SHOWN]:
+        distance = SHARE.number(priors.distance(before[kind], after[kind]))
+        rows.append((printable(kind), _top(before[kind]), _top(after[kind]), distance))
+    tables = [Table("The commonest answers", ("Question type", "Training", "Test", "Moved"), rows)]
+    if corpus.ood:
+        sets = [(name, f"{len(ids):,}") for name, ids in corpus.ood.items()]
+        tables.append(Table("Test questions on which a shortcut misleads", ("Set", "Questions"), sets))
+    return Digest([f"{sizes} questions.", moved], tables, list(_set_notes({n: len(i) for n, i in corpus.ood.items()})))
+
+
+def findings_digest(findings: Findings, records: Sequence[TrainingRecord]) -> Digest:
+    return Digest(list(sentences(findings)), list(_tables(findings)), list(notes(findings, records)))
+
+
+def name(row: Row, findings: Findings) -> str:
+    several = len({each.backbone for each in findings.rows}) > 1
+    return f"{row.backbone} {row.method}" if several and row.backbone else row.method
+
+
+def sentences(findings: Findings) -> Iterator[str]:
+    shifted, first = SHIFTED[findings.data.shift].lower(), findings.rows[0]
+    if len(findings.rows) == 1:
+        yield (
+            f"{first.method} on {first.backbone} scores {ACCURACY.text(first.shifted)} on the {shifted}, "
+            f"and {ACCURACY.text(first.in_distribution)} in distribution."
+        )
+        return
+    compared = [row for row in findings.rows if row.change]
+    yield f"{len(findings.rows)} models on {findings.data.name}, with {_seeds(first)} each."
+    if compared:
+        gains = [row for row in compared if _side(row.change["shifted"]) > 0]
+        yield (
+            f"Of {len(compared)} compared with {compared[0].baseline}, {len(gains)} measurably gain on the {shifted}, "
+            f"and {sum(_side(row.change['other']) > 0 for row in compared)} on its 'other' answers. "
+            f"{sum(_side(row.change['in_distribution']) < 0 for row in compared)} measurably lose in distribution."
+        )
+
+
+def notes(findings: Findings, records: Sequence[TrainingRecord]) -> Iterator[str]:
+    data = findings.data
+    yield (
+        "The controls see only a question's type. prior-only gives its commonest training answer, runner-up its "
+        "second, and inverted-prior draws one, favouring the rarer. A score that a control matches needs no picture."
+    )
+    if data.split_here:
+        yield "DATA did not give both a training and a test file, so its questions got a changing-prior split."
+    if (least := min(each.known_words or 100 for each in records)) < MOSTLY or (records[0].ceiling or 100) < MOSTLY:
+        yield (
+            f"The vocabulary is that of a small training set: {least:.0f}% of the test's words are known, "
+            f"and the best known answers would score {records[0].ceiling or 100:.0f}."
+        )
+    if implied := sorted({row.method for row in findings.rows if implied_base(row.method)}):
+        yield f"As in the authors' code, lmh is part of {', '.join(implied)}. Add +plain to leave it out."
+    if blurred := [name(row, findings) for row in findings.rows if _value(row.grounding.get("hits")) < FEW_HITS]:
+        yield (
+            f"CGD says little for {', '.join(blurred)}: on over {100 - FEW_HITS}% of the questions no hinted region "
+            "gets a fifth of the attention."
+        )
+    if len(findings.rows[0].seeds) == 1:
+        yield "With one seed, intervals cover the choice of questions only. 'modbias vqa study' adds seeds."
+    if records[0].settings.select == "validation":
+        yield "Each model is from its best epoch on validation, so validation figures are a little high."
+    if findings.metric != "official":
+        yield "Accuracy is VQA-VS's min(1, votes / 3), which is about a point above the official one."
+    if data.hints_from == "boxes" and data.hinted_in_test:
+        yield (
+            f"Grounding is on {data.hinted_in_test:,} test questions, from the boxes of objects that the question or "
+            "answer names. These are not the published hints, so do not compare it with published figures."
+        )
+    for weights in {record.recipe.lxmert for record in records if record.settings.backbone == "lxmert"}:
+        yield (
+            "LXMERT's published weights were pre-trained on VQA v2, which may include these test questions."
+            if weights
+            else "LXMERT here is small and starts from random weights. Its figures say nothing of the pre-trained one."
+        )
+    yield from _set_notes(findings.ood_sizes)
+
+
+def _tables(findings: Findings) -> Iterator[Table]:
+    everyone = {name(row, findings): row for row in findings.rows + findings.controls}
+    shifted = SHIFTED[findings.data.shift]
+    yield Table(
+        "Accuracy",
+        ("", shifted, "In distribution"),
+        [(label, ACCURACY.text(row.shifted), ACCURACY.text(row.in_distribution)) for label, row in everyone.items()],
+    )
+    yield Table(
+        "The test, by type of answer",
+        ("", *ANSWER_TYPES),
+        [(label, *(ACCURACY.value(row.test[kind]) for kind in ANSWER_TYPES)) for label, row in everyone.items()],
+    )
+    if changes := [(label, *map(GAIN.text, row.change.values())) for label, row in everyone.items() if row.change]:
+        baseline = next(row.baseline for row in findings.rows if row.baseline)
+        title = f"Change from {baseline}, with {100 * findings.level:.4g}% intervals"
+        yield Table(title, ("", shifted, "Its other answers", "In distribution"), changes)
+    if sets := list(findings.ood_sizes):
+        rows = [(label, *(ACCURACY.value(row.ood[each]) for each in sets)) for label, row in everyone.items()]
+        yield Table("Out of distribution", ("", *sets), rows)
+    if findings.rows[0].grounding:
+        rows = [
+            (name(row, findings), *map(ACCURACY.value, row.grounding.values()), ACCURACY.interval(row.grounding["CGD"]))
+            for row in findings.rows
+        ]
+        source = "object boxes" if findings.data.hints_from == "boxes" else "hint files"
+        yield Table(f"Grounding, from {source}", ("", "CGR", "CGW", "CGD", "Hits, %", "CGD's interval"), rows)
+
+
+def _set_notes(sizes: dict[str, int]) -> Iterator[str]:
+    if sizes and (absent := [each for each in OOD_SETS if not sizes.get(each)]):
+        yield f"The mean leaves out {', '.join(absent)}, which have no questions."
+    if sizes and "KO" not in sizes:
+        yield "Sets with KO need objects, from images.jsonl or COCO's instances files."
+    if small := [each for each, size in sizes.items() if 0 < size < FEW_QUESTIONS]:
+        yield f"Under {FEW_QUESTIONS} questions, and so rough: {', '.join(small)}."
+
+
+def _top(counts: Counter[str]) -> str:
+    return ", ".join(f"{printable(answer):.20} {count / counts.total():.0%}" for answer, count in counts.most_common(2))
+
+
+def _seeds(row: Row) -> str:
+    return f"{len(row.seeds)} seeds" if row.seeds[1:] else "one seed"
+
+
+def _side(figure: Figure | None) -> int:
+    return figure.side if figure else 0
+
+
+def _value(figure: Figure | None) -> float:
+    return figure.value if figure else math.inf
