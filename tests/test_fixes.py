@@ -12,7 +12,8 @@ from scipy.stats import entropy, mannwhitneyu
 from modbias.evaluation.conditions import CONDITIONS
 from modbias.evaluation.metrics.flag import examine_flag
 from modbias.evaluation.metrics.outcomes import FIELDS, Outcomes
-from modbias.mitigations.scores import Aids, Judgement, Passes, contrast, judge
+from modbias.mitigations.rules import contrast
+from modbias.mitigations.scores import Aids, Judgement, Passes, judge
 from modbias.mitigations.variants import MITIGATIONS
 from tests.colours import Follows, Weighs, read, seen
 

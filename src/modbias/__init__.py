@@ -3,21 +3,21 @@
 from typing import TYPE_CHECKING
 
 from modbias import vqa as vqa
-from modbias.utils.lazy import exports
+from modbias.utils.environment import exports
 
 if TYPE_CHECKING:
+    from modbias.conflict_data.conflicts import ConflictSet as ConflictSet
     from modbias.conflict_data.conflicts import conflicts as conflicts
     from modbias.data.media.frames import Media as Media
     from modbias.evaluation.ask import Answer as Answer
     from modbias.evaluation.ask import ask as ask
     from modbias.evaluation.audit import audit as audit
+    from modbias.evaluation.compare import ComparisonResult as ComparisonResult
     from modbias.evaluation.compare import compare as compare
     from modbias.evaluation.metrics.verdict import Verdict as Verdict
     from modbias.evaluation.result import AuditResult as AuditResult
-    from modbias.evaluation.result import ComparisonResult as ComparisonResult
-    from modbias.evaluation.result import ConflictSet as ConflictSet
-    from modbias.evaluation.result import StudyResult as StudyResult
-    from modbias.evaluation.result import TrainedModel as TrainedModel
+    from modbias.finetuning.result import TrainedModel as TrainedModel
+    from modbias.finetuning.study.runner import StudyResult as StudyResult
     from modbias.finetuning.study.runner import study as study
     from modbias.finetuning.train import train as train
     from modbias.models.base import Scorer as Scorer
@@ -34,9 +34,9 @@ __getattr__, __dir__ = exports(
     audit="evaluation.audit",
     AuditResult="evaluation.result",
     compare="evaluation.compare",
-    ComparisonResult="evaluation.result",
+    ComparisonResult="evaluation.compare",
     conflicts="conflict_data.conflicts",
-    ConflictSet="evaluation.result",
+    ConflictSet="conflict_data.conflicts",
     Figure="utils.stats",
     InputError="utils.errors",
     Media="data.media.frames",
@@ -45,8 +45,8 @@ __getattr__, __dir__ = exports(
     RequestFailed="utils.errors",
     Scorer="models.base",
     study="finetuning.study.runner",
-    StudyResult="evaluation.result",
+    StudyResult="finetuning.study.runner",
     train="finetuning.train",
-    TrainedModel="evaluation.result",
+    TrainedModel="finetuning.result",
     Verdict="evaluation.metrics.verdict",
 )

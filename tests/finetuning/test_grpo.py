@@ -8,10 +8,10 @@ from peft import PeftModel
 
 import modbias
 from modbias import InputError, Prompt
+from modbias.data.config import Showing
 from modbias.data.items import Item
 from modbias.data.media.frames import Shape
 from modbias.data.sampling import Sample
-from modbias.evaluation.config import Showing
 from modbias.finetuning import record
 from modbias.finetuning.examples import Example
 from modbias.finetuning.methods import grpo

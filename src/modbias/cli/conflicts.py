@@ -12,7 +12,7 @@ from modbias.cli.options import (
     options_of_the_endpoint,
     progress_option,
 )
-from modbias.conflict_data import defaults
+from modbias.utils import defaults
 
 
 @click.command()

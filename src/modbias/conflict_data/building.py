@@ -11,7 +11,7 @@ from modbias.conflict_data.pairs import Conflict, Maker
 from modbias.conflict_data.teacher import Assignment, Taught
 from modbias.data.sampling import Sample, Watch
 from modbias.evaluation.trials import conflicting_side, option_pool
-from modbias.mitigations.scores import Embed
+from modbias.models.base import Embed
 from modbias.utils.storage import seeded
 
 Answers = dict[str | None, list[str]]

@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterator
 
 from modbias.conflict_data.folder import COLUMNS, Record, Teaching
-from modbias.evaluation.report.page import as_code, render
-from modbias.evaluation.report.text import Digest, Table
 from modbias.evaluation.report.words import CODED_LABELS
+from modbias.reporting.html import as_code, render
+from modbias.reporting.tables import Digest, Table
 
 TYPES = {"options": {"list": "string"}, "model_labelled": {"dtype": "bool"}}
 WRITTEN = {"caption": "captions", "conflict_caption": "false captions", "reasoning": "reasoning"}

@@ -4,8 +4,8 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from modbias.conflict_data import defaults
-from modbias.evaluation.config import Questioning
+from modbias.data.config import Questioning
+from modbias.utils import defaults
 
 
 class Settings(Questioning, frozen=True):

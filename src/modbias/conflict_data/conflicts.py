@@ -1,15 +1,16 @@
 """modbias conflicts."""
 
+import shlex
 import shutil
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from modbias.conflict_data import defaults as pair_defaults
 from modbias.conflict_data import folder as set_folder
 from modbias.conflict_data.building import Lessons, count_lessons, take_lessons, write_splits
-from modbias.conflict_data.card import data_card
+from modbias.conflict_data.card import data_card, set_digest
 from modbias.conflict_data.config import Settings
 from modbias.conflict_data.folder import Record
 from modbias.conflict_data.teacher import Teacher
@@ -18,16 +19,45 @@ from modbias.data.formats import conflict_sets
 from modbias.data.sampling import readable_samples
 from modbias.data.splits import split_by_group
 from modbias.evaluation.config import Settings as ModelSettings
-from modbias.evaluation.result import ConflictSet
 from modbias.evaluation.trials import answers_by_type, require_rival_labels
 from modbias.models.auto import ModelChoice, choose_model
 from modbias.models.base import Scorer
 from modbias.models.hf.text_encoder import lazy_encoder
-from modbias.reporting.terminal import announce, announce_skipped, progress_bar
+from modbias.reporting.html import notebook_tables
+from modbias.reporting.terminal import announce, announce_skipped, as_text, progress_bar
 from modbias.utils import defaults
-from modbias.utils.config import shareable, user_path
+from modbias.utils import defaults as pair_defaults
+from modbias.utils.config import as_flags, user_path
 from modbias.utils.errors import InputError
-from modbias.utils.storage import key, require_same_work, write_atomically
+from modbias.utils.folders import require_same_work
+from modbias.utils.redaction import shareable
+from modbias.utils.storage import key, write_atomically
+
+
+@dataclass(frozen=True, repr=False)
+class ConflictSet:
+    """A conflict data set's folder. `audit` and `train` take this, or its path, as `data`."""
+
+    folder: Path
+    record: set_folder.Record
+
+    @classmethod
+    def open(cls, folder: str | Path) -> "ConflictSet":
+        return cls(Path(folder), set_folder.read_record(Path(folder)))
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __repr__(self) -> str:
+        uses = {"test": ["audit", str(self.folder)], "train": ["train", str(self.folder), "--out", "fixed"]}
+        flags = as_flags(self.record.settings.changed("frames", "layout", "full_resolution"))
+        steps = [
+            f"Next: {shlex.join(['modbias', *uses[split], *flags])}" for split in uses if split in self.record.splits
+        ]
+        return "\n".join([as_text(set_digest(self.record)), "", f"Data card: {self.folder / set_folder.CARD}", *steps])
+
+    def _repr_html_(self) -> str:
+        return notebook_tables(set_digest(self.record))
 
 
 def conflicts(

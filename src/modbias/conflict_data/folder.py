@@ -15,8 +15,8 @@ from modbias.conflict_data.config import Settings
 from modbias.data.formats.conflict_sets import RECORD, Stamp
 from modbias.data.items import Embedded, Item
 from modbias.data.sampling import Sample
-from modbias.evaluation.record import library_versions
-from modbias.utils.storage import claim_folder, read_stored
+from modbias.utils.environment import library_versions
+from modbias.utils.folders import claim_folder, read_stored
 
 WORK = ".modbias-work"  # what a killed run goes on from
 MEDIA = "media"

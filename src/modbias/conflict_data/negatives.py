@@ -1,14 +1,21 @@
-"""The items from which wrong and irrelevant captions are borrowed."""
+"""Hard negatives: the wrong and irrelevant captions that an item borrows from others."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from random import Random
 
+import numpy as np
+
 from modbias.data.sampling import Sample
 from modbias.evaluation.trials import Side, own_side
+from modbias.models.base import Embed
+from modbias.utils.storage import seeded
 
 # For data with so few labels that every real caption supports an option.
 SAYS_NOTHING = ("Uploaded last week.", "Part two of three.", "Thanks for watching.", "From the archive.")
+
+MOST_CANDIDATES = 20_000  # beyond this a random few are searched, so that time grows only with the items
+BLOCK = 512
 
 
 class Lenders:
@@ -44,3 +51,27 @@ class Lenders:
         elif len(pool) > 2:
             return other.caption, [label for label in pool if label != other.label]
         return random.choice(SAYS_NOTHING), pool
+
+
+def nearest_captions(samples: Sequence[Sample], embed: Embed, seed: int) -> dict[str, Sample]:
+    """By item id. A caption of the same group, or in the same words, may well be true, and is passed over."""
+    shuffled = sorted(samples, key=lambda sample: seeded(seed, "nearest", sample.id).random())
+    texts = [str(sample.item.caption) for sample in shuffled]
+    if not texts:
+        return {}
+    traits = ([s.label for s in shuffled], [s.source for s in shuffled], [t.casefold().strip(".") for t in texts])
+    numbers = np.array([_numbered(values) for values in traits])
+    candidates, found = embed(texts[:MOST_CANDIDATES]), dict[str, Sample]()
+    for start in range(0, len(shuffled), BLOCK):
+        rows = slice(start, start + BLOCK)
+        vectors = candidates[rows] if rows.stop <= len(candidates) else embed(texts[rows])
+        allowed = (numbers[:, rows, None] != numbers[:, None, :MOST_CANDIDATES]).all(axis=0)
+        best = np.where(allowed, vectors @ candidates.T, -np.inf).argmax(axis=1)
+        choices = zip(shuffled[rows], best, allowed.any(axis=1), strict=True)
+        found |= {sample.id: shuffled[index] for sample, index, has_any in choices if has_any}
+    return found
+
+
+def _numbered(values: list[str]) -> list[int]:
+    numbers: dict[str, int] = {}
+    return [numbers.setdefault(value, len(numbers)) for value in values]

@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from modbias.conflict_data.facts import change_answer, change_word
-from modbias.conflict_data.nearest import nearest_captions
-from modbias.conflict_data.negatives import Lenders
+from modbias.conflict_data.negatives import Lenders, nearest_captions
+from modbias.data.config import Questioning
 from modbias.data.items import Item
 from modbias.data.sampling import Sample
-from modbias.evaluation.config import Questioning
 from modbias.evaluation.trials import Side, conflicting_side, draw_options, option_pool, own_side
-from modbias.mitigations.scores import Embed
+from modbias.models.base import Embed
 from modbias.utils import defaults
 
 DRAWERS = ("the top drawer", "the bottom drawer")

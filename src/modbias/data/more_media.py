@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 from modbias.data.cells import LeftOut
 from modbias.data.items import Embedded, Item
-from modbias.data.media.suffixes import PICTURES, VIDEOS
+from modbias.data.media.decoding import PICTURES, VIDEOS
 from modbias.data.table import Row
 
 KIND, TURN = r"(?:image|img|picture|photo|video|clip|frame|media|file)", r"(?:\d+|[a-d]|left|right|before|after)"

@@ -7,8 +7,7 @@ from functools import reduce
 from pathlib import Path
 
 from modbias.data.items import Item, MediaFile
-from modbias.data.media.decoding import UnreadableMedia, read_length
-from modbias.data.media.suffixes import PICTURES, VIDEOS
+from modbias.data.media.decoding import PICTURES, VIDEOS, UnreadableMedia, read_length
 from modbias.data.table import Row
 
 UNIT = r"(?:time|timestamp|ts|t|s|sec|secs|second|seconds|ms|frame|offset|idx|index)"

@@ -10,20 +10,22 @@ from cachetools import LRUCache
 from pydantic import model_validator
 
 from modbias.data.cells import is_blank
+from modbias.data.config import MAX_OPTIONS
 from modbias.data.items import Line
 from modbias.data.media.decoding import UnreadableMedia
 from modbias.data.media.frames import Media
-from modbias.evaluation.config import MAX_OPTIONS, Settings
+from modbias.evaluation.config import Settings
 from modbias.evaluation.report.notes import layout_notes
-from modbias.evaluation.report.page import notebook_tables
-from modbias.evaluation.report.text import Digest, Table
 from modbias.evaluation.visits import ask_batch
 from modbias.mitigations.scores import Judgement, Passes, judge
 from modbias.mitigations.variants import AVERAGE, BARYCENTRE, CONTRAST, DROP_CAPTION, PLAIN, VARIANTS
-from modbias.models.auto import choose_aids, choose_model
+from modbias.mitigations.wrapper import choose_aids
+from modbias.models.auto import choose_model
 from modbias.models.base import Scorer
 from modbias.models.prompts import rotations, write_prompt
+from modbias.reporting.html import notebook_tables
 from modbias.reporting.scales import SHARE
+from modbias.reporting.tables import Digest, Table
 from modbias.reporting.terminal import announce, as_text
 from modbias.utils import defaults
 from modbias.utils.config import OneOrSeveral, Options, user_path

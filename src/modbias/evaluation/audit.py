@@ -29,15 +29,17 @@ from modbias.evaluation.runner import Alone, Asker, Team
 from modbias.evaluation.trials import Trial, plan_trials
 from modbias.evaluation.visits import answer
 from modbias.mitigations.variants import BARYCENTRE, PLAIN
-from modbias.models.auto import choose_aids, choose_model
+from modbias.mitigations.wrapper import choose_aids
+from modbias.models.auto import choose_model
 from modbias.models.base import Scorer
 from modbias.models.hf.trained import NOTHING_SEEN, SEEN, Seen
 from modbias.reporting.terminal import announce, progress_bar
 from modbias.utils import defaults
 from modbias.utils.config import user_path
-from modbias.utils.environment import is_main_process, process_count
-from modbias.utils.errors import InputError, missing_extra
-from modbias.utils.storage import Store, read_stored
+from modbias.utils.environment import is_main_process, missing_extra, process_count
+from modbias.utils.errors import InputError
+from modbias.utils.folders import read_stored
+from modbias.utils.storage import Store
 
 OF_TRAINING = {"fusion", "trust", "layout", "frames"}
 
@@ -96,7 +98,7 @@ def audit(
     if not spread or process_count() < 2:
         return _lead(data, model, processor, settings, out, Alone(), progress)
 
-    from modbias.training.workers import Processes
+    from modbias.training.distributed import Processes
 
     team = Processes()
     if not team.is_main:

@@ -1,19 +1,38 @@
 """modbias compare."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
-from modbias.evaluation.comparing import Comparison, compare_runs
+from modbias.evaluation.comparing import ComparedRun, Comparison, compare_runs
 from modbias.evaluation.report.page import comparison_page
-from modbias.evaluation.result import AuditResult, ComparisonResult
+from modbias.evaluation.report.text import comparison_digest
+from modbias.evaluation.result import AuditResult
+from modbias.reporting.html import notebook_tables
+from modbias.reporting.terminal import as_text
 from modbias.utils import defaults
 from modbias.utils.config import user_path
 from modbias.utils.errors import InputError
-from modbias.utils.storage import find_stored, write_atomically
+from modbias.utils.folders import find_stored
+from modbias.utils.storage import write_atomically
 
 PAGE = "comparison.html"
 FIGURES = "comparison.json"
 
 Run = str | Path | AuditResult
+
+
+@dataclass(frozen=True, repr=False)
+class ComparisonResult:
+    """Runs side by side. It prints and draws as an `AuditResult` does."""
+
+    runs: list[ComparedRun]
+    report: Path
+
+    def __repr__(self) -> str:
+        return f"{as_text(comparison_digest(self.runs))}\n\nReport: {self.report}"
+
+    def _repr_html_(self) -> str:
+        return notebook_tables(comparison_digest(self.runs))
 
 
 def compare(*runs: Run | list[Run], out: str | Path | None = None) -> ComparisonResult:

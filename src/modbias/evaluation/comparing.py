@@ -12,8 +12,8 @@ from modbias.evaluation.metrics.core import Change, Findings, paired_change
 from modbias.evaluation.metrics.outcomes import Tally, tally
 from modbias.evaluation.record import RunRecord
 from modbias.mitigations.variants import PLAIN
-from modbias.utils.config import without_folders
 from modbias.utils.errors import InputError
+from modbias.utils.redaction import without_folders
 from modbias.utils.stats import ALPHA
 
 MAX_RUNS = 100

@@ -1,57 +1,16 @@
 """The settings of an audit. They are saved with its results."""
 
 import json
-import re
-from collections.abc import Callable, Mapping, Sequence
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Sequence
+from typing import Annotated, Any, Self
 
 from pydantic import Field, JsonValue, field_validator, model_validator
 
-from modbias.data.items import Item, Line
-from modbias.data.media.frames import MAX_SIDE, Layout, Viewer
+from modbias.data.config import Questioning
 from modbias.mitigations.variants import MITIGATIONS, PLAIN, VARIANTS
 from modbias.utils import defaults
-from modbias.utils.config import HIDDEN, Dtype, Name, OneOrSeveral, Options, UserPath, as_flags, shareable_address
-
-MAX_OPTIONS = 26  # one for each letter
-SECRET = re.compile(r"key|secret|passw|auth|credential|token(?!s)", re.IGNORECASE)
-
-
-class Showing(Options, frozen=True):
-    """How a model is run, and how it is shown media."""
-
-    frames: int = Field(default=defaults.FRAMES, ge=1, le=64)
-    layout: Layout = defaults.LAYOUT
-    full_resolution: bool = False
-    device: str | None = None
-    dtype: Dtype | None = None
-    trust_remote_code: bool = False
-
-    @property
-    def viewer(self) -> Viewer:
-        return Viewer(self.frames, self.layout, None if self.full_resolution else MAX_SIDE)
-
-    @property
-    def flags(self) -> list[str]:
-        """What another command needs in order to show media in the same way."""
-        return as_flags(self.changed("frames", "layout", "full_resolution", "trust_remote_code"))
-
-
-class Questioning(Showing, frozen=True):
-    """And how data is read and turned into questions."""
-
-    limit: int | None = Field(default=None, ge=2)
-    seed: int = defaults.SEED
-    choices: int | None = Field(default=None, ge=2, le=MAX_OPTIONS)
-    question: Line = defaults.QUESTION
-    column: Mapping[str, str] = {}
-    media_dir: UserPath | None = None
-    task: Literal["disciplines", "questions"] | None = None
-    encoder: Name = defaults.ENCODER
-
-    def most_options(self, item: Item) -> int:
-        """An item's own options are cut only on request."""
-        return self.choices or (min(len(item.options), MAX_OPTIONS) if item.options else defaults.CHOICES)
+from modbias.utils.config import OneOrSeveral
+from modbias.utils.redaction import hide_secrets, shareable_address
 
 
 class Settings(Questioning, frozen=True):
@@ -124,15 +83,6 @@ class Settings(Questioning, frozen=True):
         if self.gate_variant and not self.is_gated:
             raise ValueError("--gate-variant needs a limit. Add --max-harm or --max-text-lean.")
         return self
-
-
-def hide_secrets(value: Any, hide: Callable[[str], object] = lambda _: HIDDEN, is_secret: bool = False) -> Any:
-    """A JSON value, with `hide` applied to each text that stands below a name such as api_key."""
-    if isinstance(value, dict):
-        return {name: hide_secrets(each, hide, is_secret or bool(SECRET.search(name))) for name, each in value.items()}
-    if isinstance(value, list):
-        return [hide_secrets(each, hide, is_secret) for each in value]
-    return hide(value) if is_secret and isinstance(value, str) else value
 
 
 def _chosen(option: str, names: Sequence[str], known: Sequence[str]) -> tuple[str, ...]:

@@ -19,7 +19,7 @@ from modbias.evaluation.predictions import Prediction
 from modbias.evaluation.record import RunRecord
 from modbias.mitigations.variants import PLAIN
 from modbias.utils.errors import InputError
-from modbias.utils.storage import claim_folder, read_stored
+from modbias.utils.folders import claim_folder, read_stored
 
 RUN = "run.json"
 PREDICTIONS = "predictions.jsonl"

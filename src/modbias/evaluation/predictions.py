@@ -7,8 +7,9 @@ from pydantic import BaseModel
 
 from modbias.evaluation.conditions import Query, Shown, conditions, queries
 from modbias.evaluation.trials import Trial
-from modbias.mitigations.scores import Aids, Judgement, Passes, Reply, judge
+from modbias.mitigations.scores import Aids, Judgement, Passes, judge
 from modbias.mitigations.variants import VARIANTS
+from modbias.models.base import Reply
 
 
 class Prediction(BaseModel, frozen=True):

@@ -1,22 +1,15 @@
 """run.json: what was run, on what, with what."""
 
-import platform
 from collections.abc import Sequence
 from datetime import datetime
-from importlib.metadata import version
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
 from modbias.evaluation.config import Settings
 from modbias.evaluation.trials import Trial
+from modbias.utils.environment import library_versions
 from modbias.utils.storage import key
-
-LIBRARIES = ("modbias", "torch", "transformers", "av", "pillow", "numpy")
-
-
-def library_versions() -> dict[str, str]:
-    return {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES}
 
 
 class DataRecord(BaseModel, frozen=True):

@@ -7,8 +7,7 @@ from statistics import mean
 from modbias.evaluation.config import Settings
 from modbias.evaluation.trials import Trial
 from modbias.evaluation.visits import Batch, Visit, answer, decode_for, plan_visits, visiting_order
-from modbias.mitigations.scores import Reply
-from modbias.models.base import Scorer
+from modbias.models.base import Reply, Scorer
 from modbias.models.cache import Answers, is_failure
 from modbias.utils.storage import Store
 

@@ -14,8 +14,8 @@ from modbias.evaluation.config import Settings
 from modbias.evaluation.predictions import Prediction, predict
 from modbias.evaluation.trials import Trial
 from modbias.evaluation.visits import Visit, answer, decode_for, plan_visits, visiting_order
-from modbias.mitigations.scores import Aids, Reply
-from modbias.models.base import Scorer
+from modbias.mitigations.scores import Aids
+from modbias.models.base import Reply, Scorer
 from modbias.models.cache import Answers
 from modbias.utils.errors import InputError
 from modbias.utils.storage import seeded

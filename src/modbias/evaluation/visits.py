@@ -13,8 +13,7 @@ from modbias.data.sampling import Sample, show_again
 from modbias.evaluation.conditions import inputs, queries
 from modbias.evaluation.config import Settings
 from modbias.evaluation.trials import Trial
-from modbias.mitigations.scores import Reply
-from modbias.models.base import Score, Scorer
+from modbias.models.base import Reply, Score, Scorer
 from modbias.models.cache import UNREADABLE
 from modbias.models.parsing.answers import parse_answer
 from modbias.models.prompts import Prompt

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from modbias.evaluation.report.page import as_code, render
-from modbias.evaluation.report.text import Digest, Table
-from modbias.evaluation.report.words import counted
 from modbias.finetuning.record import TrainingRecord
-from modbias.reporting.scales import SHARE
+from modbias.reporting.html import as_code, render
+from modbias.reporting.scales import SHARE, counted
+from modbias.reporting.tables import Digest, Table
 from modbias.training.curve import Point
-from modbias.utils.config import LOCAL, shareable
+from modbias.utils.redaction import LOCAL, shareable
 
 KINDS = {"matching": "true", "conflicting": "wrong", "irrelevant": "unrelated", "absent": "none", "blank": "alone"}
 KINDS |= {"complementary": "both", "captioning": "tokens"}

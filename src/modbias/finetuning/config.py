@@ -4,10 +4,11 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from modbias.evaluation.config import MAX_OPTIONS, Questioning
+from modbias.data.config import MAX_OPTIONS, Questioning
 from modbias.finetuning import defaults
-from modbias.utils.config import Name, OneOrSeveral, shareable
+from modbias.utils.config import Name, OneOrSeveral
 from modbias.utils.defaults import MODEL
+from modbias.utils.redaction import shareable
 
 Mix = Literal["hard", "conflict", "matching"]
 Objective = Literal["answering", "captioning"]

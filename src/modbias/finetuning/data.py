@@ -18,8 +18,9 @@ from modbias.finetuning.splitting import Split, split
 from modbias.models.hf.text_encoder import lazy_encoder
 from modbias.models.hf.trained import Seen
 from modbias.training.distributed import Crew
+from modbias.utils.environment import cache_folder
 from modbias.utils.errors import InputError
-from modbias.utils.storage import cache_folder, key
+from modbias.utils.storage import key
 
 SPARE = "its group is held out, and validation does not need it; --validation 0 trains on every group"
 ENOUGH_LENDERS = 1000  # so that a short schedule does not embed every caption of a large data set

@@ -7,12 +7,13 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from modbias.evaluation.record import library_versions
 from modbias.finetuning.config import Objective, Settings
 from modbias.models.hf.trained import DESCRIPTION, RECORD
 from modbias.training.curve import Point
+from modbias.utils.environment import library_versions
 from modbias.utils.errors import InputError
-from modbias.utils.storage import claim_folder, find_stored, read_stored, require_same_work, write_atomically
+from modbias.utils.folders import claim_folder, find_stored, read_stored, require_same_work
+from modbias.utils.storage import write_atomically
 
 STATE = "state.safetensors"
 ALIGNMENT = "alignment.safetensors"  # the state of the stage before training

@@ -10,9 +10,9 @@ from modbias.models.hf.assembling import check_parts
 from modbias.models.hf.loading import find_checkpoint
 from modbias.models.hf.origins import revision
 from modbias.models.hf.trained import NOTHING_SEEN, SEEN, Seen
-from modbias.utils.environment import process_count
-from modbias.utils.errors import InputError, missing_extra
-from modbias.utils.storage import read_stored
+from modbias.utils.environment import missing_extra, process_count
+from modbias.utils.errors import InputError
+from modbias.utils.folders import read_stored
 
 
 class Start(NamedTuple):

@@ -9,12 +9,12 @@ from typing import Any
 import torch
 
 from modbias.data.dataset import read_dataset
-from modbias.evaluation.result import TrainedModel
 from modbias.finetuning import record as training_folder
 from modbias.finetuning.card import curves_picture, model_card
 from modbias.finetuning.config import Settings
 from modbias.finetuning.data import gather_materials
 from modbias.finetuning.record import TrainingRecord
+from modbias.finetuning.result import TrainedModel
 from modbias.finetuning.runner import carry_out
 from modbias.finetuning.start import check_start
 from modbias.reporting.terminal import announce, announce_skipped, progress_bar

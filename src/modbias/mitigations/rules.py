@@ -1,17 +1,31 @@
-"""Rules that never show media and caption together, and join their single answers (thesis, section 5.3.3)."""
+"""Rules that combine a model's answers to an input and to each half of it."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from modbias.mitigations.scores import Aids, Judgement, Passes
+from modbias.mitigations.scores import Aids, Judgement, Passes, _normalised
 
 if TYPE_CHECKING:
     from modbias.utils.stats import Floats
+if TYPE_CHECKING:  # --help imports this module, and should not wait for NumPy
+    pass
+
+
+LEAST_PROBABILITY = 1e-4  # a server reports 0 for a letter outside its top list
 
 Probabilities = tuple[float, ...]
 
 BLUR = 0.1  # Sinkhorn's ε, as a share of the largest cost
+
+
+def contrast(passes: Passes, aids: Aids) -> Judgement:
+    """log p − weight × log p(grey, the same caption), once each is averaged over the orders."""
+    both, caption, weight = passes.both, passes.caption, aids.contrast_weight
+    if not (both.probs and caption.probs):
+        return both if both.error else caption
+    scores = (p / max(grey, LEAST_PROBABILITY) ** weight for p, grey in zip(both.probs, caption.probs, strict=True))
+    return replace(both, orders=[_normalised(dict(zip(both.options, scores, strict=True)))])
 
 
 def average(passes: Passes, aids: Aids) -> Judgement:

@@ -1,19 +1,16 @@
 """What a model makes of one input, over the orders of the options; and the rules that combine such judgements."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:  # --help imports this module, and should not wait for NumPy
-    from modbias.utils.stats import Floats
+    pass
+from modbias.models.base import Embed, Reply
 
-Reply = list[float] | str  # the letters' probabilities, or why there are none
 Shares = dict[str, float]
-Embed = Callable[[Sequence[str]], "Floats"]  # a unit vector for each text
-
-LEAST_PROBABILITY = 1e-4  # a server reports 0 for a letter outside its top list
 
 
 @dataclass(frozen=True)
@@ -77,15 +74,6 @@ def judge(options: tuple[str, ...], replies: Sequence[tuple[tuple[str, ...], Rep
         masses.append(math.fsum(reply))
         orders.append(_normalised(dict(zip(order, reply, strict=True))))
     return Judgement(options, orders, math.fsum(masses) / len(masses))
-
-
-def contrast(passes: Passes, aids: Aids) -> Judgement:
-    """log p − weight × log p(grey, the same caption), once each is averaged over the orders."""
-    both, caption, weight = passes.both, passes.caption, aids.contrast_weight
-    if not (both.probs and caption.probs):
-        return both if both.error else caption
-    scores = (p / max(grey, LEAST_PROBABILITY) ** weight for p, grey in zip(both.probs, caption.probs, strict=True))
-    return replace(both, orders=[_normalised(dict(zip(both.options, scores, strict=True)))])
 
 
 def _normalised(shares: Shares) -> Shares:

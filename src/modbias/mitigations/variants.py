@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from modbias.mitigations.rules import average, barycentre
-from modbias.mitigations.scores import Aids, Judgement, Passes, contrast
+from modbias.mitigations.rules import average, barycentre, contrast
+from modbias.mitigations.scores import Aids, Judgement, Passes
 
 PLAIN = "plain"
 CONTRAST = "contrast"

@@ -6,13 +6,11 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from modbias.evaluation.config import Settings
-from modbias.mitigations.scores import Aids
-from modbias.mitigations.variants import BARYCENTRE
 from modbias.models.base import Scorer, check_attributes
 from modbias.models.custom import ImportedScorer, names_an_object
 from modbias.models.hf.trained import Trained
 from modbias.utils import defaults
-from modbias.utils.errors import InputError, missing_extra
+from modbias.utils.errors import InputError
 
 
 class ModelChoice(NamedTuple):
@@ -49,16 +47,6 @@ def choose_model(model: Any, processor: Any, settings: Settings) -> ModelChoice:
     check_attributes(scorer)
     may_change = isinstance(scorer, ImportedScorer) and scorer.may_change
     return ModelChoice(str(getattr(scorer, "name", type(scorer).__name__)), lambda: scorer, may_change=may_change)
-
-
-def choose_aids(settings: Settings) -> Aids:
-    if BARYCENTRE not in settings.variants:
-        return Aids(settings.contrast_weight)
-    if missing := missing_extra("ot", f"--mitigate {BARYCENTRE}"):
-        raise InputError(missing)
-    from modbias.models.hf.text_encoder import load_encoder
-
-    return Aids(settings.contrast_weight, load_encoder(settings.encoder, "cpu"))
 
 
 def _in_memory(model: Any, processor: Any, settings: Settings) -> Scorer:

@@ -1,13 +1,20 @@
 """What an audit needs from a model."""
 
-from collections.abc import Sequence
-from typing import Protocol, runtime_checkable
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from modbias.data.media.frames import Media
 from modbias.models.prompts import Prompt
 from modbias.utils.errors import InputError, RequestFailed
 
+if TYPE_CHECKING:  # --help imports this module, and should not wait for NumPy
+    from modbias.utils.stats import Floats
+
+
 Score = Sequence[float] | str | RequestFailed | None
+
+Reply = list[float] | str  # the letters' probabilities, or why there are none
+Embed = Callable[[Sequence[str]], "Floats"]  # a unit vector for each text
 
 
 @runtime_checkable

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from importlib.metadata import version
 from typing import Any
 
-from modbias.mitigations.scores import Reply
+from modbias.models.base import Reply
 from modbias.utils.storage import Store, key
 
 UNREADABLE = "unreadable answer"

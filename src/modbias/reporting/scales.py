@@ -50,3 +50,7 @@ ACCURACY = Scale(0, 100, keeps_zero=True)
 GAIN = Scale(-100, 100, keeps_zero=True)
 PERCENT = Scale(0, 1, factor=100, keeps_zero=True)
 AREA = Scale(0, 1, digits=2)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -10,7 +10,7 @@ from rich.table import Column, Table
 from tqdm import tqdm
 
 from modbias.data.items import Skipped
-from modbias.evaluation.report.text import Digest
+from modbias.reporting.tables import Digest
 from modbias.utils.errors import printable
 
 T = TypeVar("T")

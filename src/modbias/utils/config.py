@@ -2,37 +2,13 @@
 
 import json
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ValidationError
 
 from modbias.utils.errors import InputError
-
-LOCAL = "./"
-HIDDEN = "…"
-USUAL_SEGMENT = re.compile(r"|api|openai|chat|completions|v\d{1,2}(alpha|beta)?\d?")
-
-
-def shareable(name: str) -> str:
-    """A model's name for a file that may be shared. A path keeps only its last part."""
-    path = Path(name)
-    return LOCAL + path.absolute().name if path.is_absolute() or path.is_dir() else name
-
-
-def without_folders(name: str) -> str:
-    """For a page that may be shared. An absolute path keeps only its last part, and any other name stays."""
-    return f"{HIDDEN}/{Path(name).name}" if Path(name).is_absolute() else name
-
-
-def shareable_address(url: str) -> str:
-    """A server's address for a file or a message. Gateways put keys into the path, so only its usual parts stay."""
-    parts = urlsplit(url.strip())
-    path = "/".join(segment if USUAL_SEGMENT.fullmatch(segment) else HIDDEN for segment in parts.path.split("/"))
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{path}"
 
 
 def user_path(path: str | os.PathLike[str]) -> Path:

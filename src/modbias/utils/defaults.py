@@ -15,3 +15,6 @@ PROBES = ("basic", "colour", "shape", "count", "position", "motion", "order", "c
 CONCURRENCY = 4
 TIMEOUT = 600.0  # a thinking model can take minutes
 COMPARISON = "runs/comparison"
+
+VALIDATION = 0.1
+TEST = 0.2

@@ -1,6 +1,17 @@
-"""What a launcher, such as torchrun, has told this process."""
+"""What surrounds this process: its launcher, its cache folder and the libraries that are installed."""
 
 import os
+import platform
+from collections.abc import Callable
+from importlib import import_module
+from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+EXTRAS = {"ot": ("ot", "POT"), "grpo": ("trl", "TRL")}  # the module that each brings, and its name
+
+LIBRARIES = ("modbias", "torch", "transformers", "av", "pillow", "numpy")
 
 
 def process_count() -> int:
@@ -9,3 +20,28 @@ def process_count() -> int:
 
 def is_main_process() -> bool:
     return process_count() < 2 or os.environ.get("RANK", "0") == "0"
+
+
+def exports(module: str, **places: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """A module's `__getattr__` and `__dir__`."""
+
+    def find(name: str) -> Any:
+        if name not in places:
+            raise AttributeError(f"module {module!r} has no attribute {name!r}")
+        return getattr(import_module(f"modbias.{places[name]}"), name)
+
+    return find, lambda: list(places)
+
+
+def missing_extra(extra: str, user: str) -> str | None:
+    """What to tell someone who lacks it."""
+    module, name = EXTRAS[extra]
+    return None if find_spec(module) else f"{user} needs {name}. Install it with: pip install 'modbias[{extra}]'"
+
+
+def cache_folder() -> Path:
+    return Path(os.path.expanduser(os.environ.get("MODBIAS_CACHE") or "~/.cache/modbias")).absolute()
+
+
+def library_versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES}

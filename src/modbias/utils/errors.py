@@ -1,9 +1,5 @@
 """The errors that users see."""
 
-from importlib.util import find_spec
-
-EXTRAS = {"ot": ("ot", "POT"), "grpo": ("trl", "TRL")}  # the module that each brings, and its name
-
 
 class InputError(ValueError):
     """Something the user can put right. The message is one line: the cause, then the fix."""
@@ -18,12 +14,6 @@ class RequestFailed(Exception):
 
 class ModelError(RuntimeError):
     """The model or its server stopped working. The answers so far are kept, and the message is one line."""
-
-
-def missing_extra(extra: str, user: str) -> str | None:
-    """What to tell someone who lacks it."""
-    module, name = EXTRAS[extra]
-    return None if find_spec(module) else f"{user} needs {name}. Install it with: pip install 'modbias[{extra}]'"
 
 
 def first_line(error: BaseException) -> str:

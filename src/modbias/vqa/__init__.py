@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from modbias.utils.lazy import exports
+from modbias.utils.environment import exports
 
 if TYPE_CHECKING:
     from modbias.vqa.classifier import Answer as Answer

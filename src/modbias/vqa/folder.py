@@ -9,8 +9,9 @@ import numpy as np
 from pydantic import ValidationError
 
 from modbias.utils.errors import InputError
+from modbias.utils.folders import claim_folder, find_stored, read_stored, require_same_work
 from modbias.utils.stats import Floats
-from modbias.utils.storage import claim_folder, find_stored, read_stored, require_same_work, write_atomically
+from modbias.utils.storage import write_atomically
 from modbias.vqa.data.records import results_json
 from modbias.vqa.record import Prediction, TrainingRecord
 

@@ -5,9 +5,8 @@ from typing import cast
 
 from torch import Tensor, nn
 
-from modbias.vqa.design import Design
 from modbias.vqa.methods.base import Lesson, Method
-from modbias.vqa.model import Model
+from modbias.vqa.model import Design, Model
 from modbias.vqa.registry import backbone_class, method_classes
 from modbias.vqa.tensors import Inputs, Labels
 

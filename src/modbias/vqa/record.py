@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from modbias.evaluation.record import library_versions
 from modbias.training.curve import Point
+from modbias.utils.environment import library_versions
 from modbias.vqa.config import Recipe, Settings
 from modbias.vqa.data.corpus import Shift
 

@@ -15,8 +15,8 @@ from modbias.vqa import tokenizer as words
 from modbias.vqa.backbones.base import Reader
 from modbias.vqa.config import Recipe, Settings
 from modbias.vqa.data.accuracy import METRICS
-from modbias.vqa.design import Design
 from modbias.vqa.examples import Asked, Examples, answer_vocabulary
+from modbias.vqa.model import Design
 from modbias.vqa.network import Network
 from modbias.vqa.prepared import Materials
 from modbias.vqa.tensors import Inputs, Labels

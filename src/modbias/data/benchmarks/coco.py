@@ -8,7 +8,7 @@ from typing import Any
 
 from modbias.data.benchmarks.files import finder
 from modbias.data.formats.json_files import load, only, records
-from modbias.data.media.suffixes import PICTURES
+from modbias.data.media.decoding import PICTURES
 from modbias.data.table import OutOfScope, Row
 from modbias.utils.errors import InputError
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from modbias.data.benchmarks.files import finder
-from modbias.data.media.suffixes import VIDEOS
+from modbias.data.media.decoding import VIDEOS
 from modbias.data.table import OutOfScope, Row
 
 # A question that the picture cannot answer, or that needs no picture, says nothing about looking.

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from modbias.data.benchmarks.files import finder
-from modbias.data.media.suffixes import VIDEOS
+from modbias.data.media.decoding import VIDEOS
 from modbias.data.table import Row
 
 CATEGORIES = (

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from modbias.utils.config import user_path
 from modbias.utils.errors import InputError
-from modbias.utils.storage import read_stored
+from modbias.utils.folders import read_stored
 
 RECORD = "modbias-conflicts.json"
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from itertools import islice, pairwise, product
 from pathlib import Path
 
-from modbias.data.media.suffixes import PICTURES, VIDEOS
+from modbias.data.media.decoding import PICTURES, VIDEOS
 from modbias.data.table import Rows, Table, column_name, read_lines
 from modbias.utils.errors import InputError
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from modbias.data.benchmarks.files import is_hidden, walk
-from modbias.data.media.suffixes import PICTURES, VIDEOS
+from modbias.data.media.decoding import PICTURES, VIDEOS
 from modbias.data.table import Row, Table, read_lines
 from modbias.utils.errors import InputError
 

@@ -20,6 +20,10 @@ from modbias.utils.storage import file_digest
 
 MAX_FILE_GB = 100
 
+PICTURES = {suffix for suffix, kind in Image.registered_extensions().items() if kind in Image.OPEN} | {".heic", ".heif"}
+VIDEOS = {".3g2", ".3gp", ".asf", ".avi", ".dv", ".flv", ".h264", ".hevc", ".m2ts", ".m4v", ".mjpeg", ".mkv", ".mov"}
+VIDEOS |= {".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".vob", ".webm", ".wmv", ".y4m"}
+
 register_heif_opener()  # FFmpeg would show one tile of a phone's photo
 
 

@@ -16,13 +16,17 @@ from PIL import Image, ImageOps
 from modbias.data.media.hdr import in_ordinary_range
 from modbias.data.media.images import as_rgb
 from modbias.data.media.timing import Clip, on_show
-from modbias.data.media.transport_streams import ends_inside_a_packet
 
 RAW_STREAM_RATE = 25
 ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own drop WebM's transparency
 CUT_OFF = "the video is damaged or cut off"
 
 Packets = Iterator["av.Packet[av.VideoStream]"]
+
+SYNC = 0x47  # the first byte of every packet
+PACKET = 188
+SPACINGS = {188: 188, 192: 188, 204: 204}  # from one sync byte to the next, and from the last one to the end
+RUN = 8  # as many sync bytes in step are no accident
 
 
 def video_clip(source: Path | bytes, count: int) -> Clip:
@@ -154,3 +158,16 @@ def _as_shown(frame: av.VideoFrame, stream: av.VideoStream) -> Image.Image:
     if a * d < b * c:
         image, a, b = ImageOps.mirror(image), -a, -b
     return image.rotate(-round(math.degrees(math.atan2(b, a))), expand=True)
+
+
+def ends_inside_a_packet(source: Path | bytes) -> bool:
+    """Bytes that follow the last packet, such as padding, are no cut."""
+    with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
+        file.seek(max(0, file.seek(0, io.SEEK_END) - RUN * max(SPACINGS)))
+        backwards = file.read()[::-1]
+
+    def in_step(spacing: int, last: int) -> bool:
+        return set(backwards[last - 1 :: spacing]) == {SYNC}
+
+    is_whole = any(in_step(spacing, last) for spacing, last in SPACINGS.items())
+    return not is_whole and any(in_step(spacing, last) for spacing in SPACINGS for last in range(1, PACKET))

@@ -3,13 +3,16 @@
 import numpy as np
 from pydantic import BaseModel
 
-from modbias.evaluation.conditions import CONDITIONS
+from modbias.evaluation.conditions import CONDITIONS, CONFLICTS
 from modbias.evaluation.metrics import indices
+from modbias.evaluation.metrics.indices import accuracy
 from modbias.evaluation.metrics.outcomes import Outcomes
 from modbias.evaluation.metrics.verdict import Verdict, decide, is_positive
 from modbias.utils.stats import Figure, Statistic, change_in_size, difference, estimate
 
 Figures = dict[str, Figure | None]
+
+PLAIN_CONDITIONS = [name for name in CONDITIONS if name not in CONFLICTS]
 
 
 class Findings(BaseModel, frozen=True):
@@ -124,3 +127,25 @@ def paired_change(other: Outcomes, base: Outcomes, alpha: float) -> Change:
     gap, total = changes["lean"], estimate(indices.lean_sum(other, base), base.sets, alpha)
     changes["MRS"] = change_in_size(gap, total) if gap and total else None
     return Change(n=len(base), level=1 - alpha, accuracy=accuracy, **changes)
+
+
+class PairFindings(BaseModel, frozen=True):
+    n: int
+    accuracy: Figures
+    over_media: Figure | None  # BL minus VB
+    over_caption: Figure | None  # BL minus TB
+    combines: bool  # whether both are above 0
+
+
+def examine_pairs(everything: Outcomes) -> PairFindings:
+    counted = everything.take(everything.complete)
+    over_media, over_caption = (
+        estimate(difference(accuracy(counted, "BL"), accuracy(counted, alone)), counted.sets) for alone in ("VB", "TB")
+    )
+    return PairFindings(
+        n=len(counted),
+        accuracy={name: estimate(accuracy(counted, name), counted.sets) for name in PLAIN_CONDITIONS},
+        over_media=over_media,
+        over_caption=over_caption,
+        combines=is_positive(over_media) and is_positive(over_caption),
+    )

@@ -8,12 +8,11 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from modbias.data.items import Skipped
-from modbias.evaluation.metrics.core import Change, Findings, examine, paired_change
+from modbias.evaluation.metrics.core import Change, Findings, PairFindings, examine, examine_pairs, paired_change
 from modbias.evaluation.metrics.flag import ConflictFlag, examine_flag
 from modbias.evaluation.metrics.gate import Gate
 from modbias.evaluation.metrics.indices import harm, lean
 from modbias.evaluation.metrics.outcomes import Outcomes, Tally, Traits
-from modbias.evaluation.metrics.pair_findings import PairFindings, examine_pairs
 from modbias.evaluation.metrics.ranking import Fix, rank
 from modbias.evaluation.metrics.sample_size import Settling, items_to_settle
 from modbias.mitigations.variants import PLAIN

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from modbias.evaluation.config import Showing
+from modbias.data.config import Showing
 from modbias.evaluation.metrics.flag import ConflictFlag
 from modbias.evaluation.metrics.ranking import Fix, Standing
 from modbias.evaluation.metrics.summary import Summary
@@ -13,7 +13,8 @@ from modbias.evaluation.record import RunRecord
 from modbias.evaluation.report.words import has_too_few_items
 from modbias.mitigations.variants import BARYCENTRE, CONTRAST, DROP_CAPTION, PLAIN
 from modbias.reporting.scales import AREA, SHARE, SHARE_CHANGE
-from modbias.utils.config import HIDDEN, as_flags
+from modbias.utils.config import as_flags
+from modbias.utils.redaction import HIDDEN
 
 FOR_TRAINING = (*Showing.model_fields, "question", "column", "task", "encoder")
 FOR_ASKING = (*Showing.model_fields, "orders", "api_key_env", "concurrency", "timeout", "max_tokens", "extra_body")

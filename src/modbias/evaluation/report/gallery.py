@@ -1,11 +1,7 @@
 """The most confident failures, with the pictures that the model saw."""
 
-import base64
-import io
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-
-from PIL import Image
 
 from modbias.data.items import MediaFile
 from modbias.data.media.decoding import UnreadableMedia, shrink
@@ -13,11 +9,11 @@ from modbias.data.media.frames import Viewer, grid
 from modbias.evaluation.metrics.outcomes import CONFLICTING
 from modbias.evaluation.predictions import Prediction
 from modbias.mitigations.variants import PLAIN
+from modbias.reporting.html import data_url
 
 # Twelve pictures of this size stay under 2 MB even if they are pure noise.
 PLACES = {"AMC-T": 6, "BL": 3, "AMC-V": 3}
 PICTURE_SIDE = 480
-PICTURE_QUALITY = 70
 
 
 @dataclass(frozen=True)
@@ -52,9 +48,3 @@ def _picture(file: MediaFile, viewer: Viewer) -> str | None:
     except UnreadableMedia:  # it was there for the model, and its loss must not cost the whole report
         return None
     return data_url(shrink(grid(frames), PICTURE_SIDE))
-
-
-def data_url(picture: Image.Image) -> str:
-    jpeg = io.BytesIO()
-    picture.save(jpeg, "JPEG", quality=PICTURE_QUALITY)
-    return "data:image/jpeg;base64," + base64.b64encode(jpeg.getvalue()).decode()

@@ -3,8 +3,8 @@
 import shlex
 from collections.abc import Iterator, Sequence
 
+from modbias.data.config import Showing
 from modbias.evaluation.comparing import ComparedRun
-from modbias.evaluation.config import Showing
 from modbias.evaluation.metrics.core import Findings
 from modbias.evaluation.metrics.gate import LEAST_LETTER_MASS
 from modbias.evaluation.metrics.summary import Summary

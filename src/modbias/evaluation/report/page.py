@@ -1,51 +1,21 @@
 """Results as HTML: the report, the comparison, and the tables for a notebook."""
 
-import re
 from collections.abc import Sequence
-
-from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from modbias.evaluation.comparing import ComparedRun
 from modbias.evaluation.metrics.core import Findings
 from modbias.evaluation.metrics.summary import Summary
 from modbias.evaluation.record import RunRecord
-from modbias.evaluation.report import harm, words
+from modbias.evaluation.report import words
 from modbias.evaluation.report.fixes import flag_sentence, next_step
 from modbias.evaluation.report.gallery import Failure
 from modbias.evaluation.report.notes import audit_notes, comparison_notes
-from modbias.evaluation.report.text import Digest
 from modbias.mitigations.variants import PLAIN, VARIANTS
-from modbias.reporting import scales
-from modbias.utils.config import without_folders
-from modbias.utils.errors import printable
+from modbias.reporting.html import render
 
 # With the gallery's limits, these keep the page under 5 MB for any run. summary.json holds the rest.
 MAX_LABELS = 60
 MAX_SKIPPED = 50
-
-_templates = Environment(
-    loader=ChoiceLoader(
-        [
-            PackageLoader(f"modbias.{name}")
-            for name in ("reporting", "evaluation.report", "finetuning", "conflict_data", "vqa.report")
-        ]
-    ),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-_templates.globals |= {"harm": harm, "scales": scales, "words": words}
-_templates.filters["without_folders"] = without_folders
-
-
-def render(template: str, **values: object) -> str:
-    return _templates.get_template(template).render(**values)
-
-
-def as_code(text: str) -> str:
-    """For a card. Inside backticks, Markdown and HTML stay text."""
-    return "`" + re.sub(r"[`|\s]+", " ", printable(text)) + "`"
 
 
 def report_page(run: RunRecord, summary: Summary, failures: dict[str, list[Failure]]) -> str:
@@ -75,10 +45,6 @@ def comparison_page(runs: Sequence[ComparedRun]) -> str:
     }
     changes = {run.name: run.change for run in runs[1:]}
     return render("comparison.html", runs=runs, entries=entries, changes=changes, notes=list(comparison_notes(runs)))
-
-
-def notebook_tables(digest: Digest) -> str:
-    return render("notebook.html", digest=digest)
 
 
 def _commonest(parts: dict[str, Findings]) -> dict[str, Findings]:

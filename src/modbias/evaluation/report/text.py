@@ -1,11 +1,9 @@
 """The sentences and small tables that the terminal and a notebook both show."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from modbias.evaluation.comparing import ComparedRun
-from modbias.evaluation.metrics.core import Change, Findings
-from modbias.evaluation.metrics.pair_findings import PLAIN_CONDITIONS
+from modbias.evaluation.metrics.core import PLAIN_CONDITIONS, Change, Findings
 from modbias.evaluation.metrics.summary import Summary
 from modbias.evaluation.record import RunRecord
 from modbias.evaluation.report import words
@@ -15,20 +13,9 @@ from modbias.evaluation.report.notes import audit_notes, comparison_notes
 from modbias.evaluation.report.words import CONDITIONS
 from modbias.mitigations.variants import PLAIN
 from modbias.reporting.scales import ABSOLUTE_POINTS, INDEX, POINTS, SHARE, SHARE_CHANGE
+from modbias.reporting.tables import Digest, Table
 
 MOST_PARTS = 12  # the report shows longer breakdowns
-
-
-class Table(NamedTuple):
-    title: str
-    header: tuple[str, ...]
-    rows: Sequence[tuple[str, ...]]
-
-
-class Digest(NamedTuple):
-    sentences: list[str]
-    tables: list[Table]
-    notes: list[str]
 
 
 def audit_digest(run: RunRecord, summary: Summary) -> Digest:

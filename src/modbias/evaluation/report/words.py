@@ -6,7 +6,7 @@ from modbias.evaluation.metrics.sample_size import NARROW_POINTS
 from modbias.evaluation.metrics.summary import VariantFindings
 from modbias.evaluation.metrics.verdict import Verdict
 from modbias.mitigations.variants import PLAIN
-from modbias.reporting.scales import ABSOLUTE_POINTS, SHARE
+from modbias.reporting.scales import ABSOLUTE_POINTS, SHARE, counted
 from modbias.utils.stats import Figure
 
 FEW_SETS = 10
@@ -57,10 +57,6 @@ def verdict_sentence(findings: Findings) -> str:
         f"The model {opening}: when picture and caption disagree, it follows a true picture "
         f"{SHARE.number(media.value)} of the time and a true caption {SHARE.number(caption.value)}."
     )
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _why_unclear(findings: Findings) -> str:

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from modbias.evaluation.metrics.core import Figures
-from modbias.evaluation.report.page import render
-from modbias.evaluation.report.text import Digest, Table
-from modbias.evaluation.report.words import CONDITIONS, counted
+from modbias.evaluation.report.words import CONDITIONS
 from modbias.finetuning.study.arms import CONTROL, UNTRAINED
 from modbias.finetuning.study.metrics import Rung, Study
-from modbias.reporting.scales import ABSOLUTE_POINTS, INDEX, PERCENT, POINTS, SHARE_CHANGE
+from modbias.reporting.html import render
+from modbias.reporting.scales import ABSOLUTE_POINTS, INDEX, PERCENT, POINTS, SHARE_CHANGE, counted
+from modbias.reporting.tables import Digest, Table
 
 
 def study_digest(study: Study) -> Digest:

@@ -3,34 +3,52 @@
 import math
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from modbias.data.config import Questioning
 from modbias.data.dataset import read_dataset
 from modbias.data.items import holds_pairs
 from modbias.evaluation.audit import audit
-from modbias.evaluation.config import Questioning
 from modbias.evaluation.folder import REPORT
-from modbias.evaluation.result import StudyResult
 from modbias.finetuning.config import Settings
 from modbias.finetuning.record import TrainingRecord
 from modbias.finetuning.start import check_start
 from modbias.finetuning.study import arms
-from modbias.finetuning.study.metrics import STUDY, pool
-from modbias.finetuning.study.report import study_chart, study_page
+from modbias.finetuning.study.metrics import STUDY, Study, pool
+from modbias.finetuning.study.report import study_chart, study_digest, study_page
 from modbias.finetuning.train import train_with
 from modbias.models.hf.trained import DESCRIPTION
-from modbias.reporting.terminal import announce
+from modbias.reporting.html import notebook_tables
+from modbias.reporting.terminal import announce, as_text
 from modbias.training.distributed import Crew
 from modbias.utils.config import OneOrSeveral, Options, user_path
 from modbias.utils.errors import InputError
-from modbias.utils.storage import claim_folder, write_atomically
+from modbias.utils.folders import claim_folder
+from modbias.utils.storage import write_atomically
 
 MARK = ".modbias-study"
 CHART = "figure3.svg"
+
+
+@dataclass(frozen=True, repr=False)
+class StudyResult:
+    folder: Path
+    study: Study
+
+    @property
+    def report(self) -> Path:
+        return self.folder / REPORT
+
+    def __repr__(self) -> str:
+        return f"{as_text(study_digest(self.study))}\n\nReport: {self.report}"
+
+    def _repr_html_(self) -> str:
+        return notebook_tables(study_digest(self.study))
 
 
 class _Plan(Options, frozen=True):

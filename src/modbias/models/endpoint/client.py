@@ -16,8 +16,8 @@ from modbias.evaluation.config import Settings
 from modbias.models.endpoint import credentials
 from modbias.models.endpoint.backoff import Backoff
 from modbias.models.endpoint.completions import Completion, read_completion
-from modbias.utils.config import shareable_address
 from modbias.utils.errors import InputError, RequestFailed
+from modbias.utils.redaction import shareable_address
 from modbias.utils.storage import key
 
 RETRIES = 3  # the client retries timeouts, 408, 409 and 5xx, and waits as long as it is told, up to two minutes

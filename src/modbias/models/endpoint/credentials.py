@@ -5,9 +5,8 @@ import re
 from collections.abc import Iterable
 from urllib.parse import unquote, urlsplit
 
-from modbias.evaluation.config import hide_secrets
-from modbias.utils.config import USUAL_SEGMENT
 from modbias.utils.errors import InputError, printable
+from modbias.utils.redaction import USUAL_SEGMENT, hide_secrets
 
 OPENAI = "https://api.openai.com/v1"
 KEY_PIECE = 6

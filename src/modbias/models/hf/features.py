@@ -13,7 +13,8 @@ from modbias.models.hf.chat import Inputs
 from modbias.models.hf.faults import require_numbers
 from modbias.models.hf.parts import is_visual, projector_name
 from modbias.models.hf.performance import contiguous_patches
-from modbias.utils.storage import cache_folder, key, write_atomically
+from modbias.utils.environment import cache_folder
+from modbias.utils.storage import key, write_atomically
 
 
 @dataclass(frozen=True, eq=False)

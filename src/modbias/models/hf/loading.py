@@ -9,7 +9,7 @@ import torch
 import transformers
 from transformers import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING, AutoConfig, AutoProcessor, PreTrainedConfig
 
-from modbias.evaluation.config import Showing
+from modbias.data.config import Showing
 from modbias.models.fusions import FUSIONS
 from modbias.models.fusions.base import Fusion
 from modbias.models.hf import adapters

@@ -13,7 +13,8 @@ from modbias.models.hf.faults import CONNECT, is_offline, load_error
 from modbias.models.hf.trained import BASE, DESCRIPTION, FUSION, RECORD, Description, Trained
 from modbias.utils import defaults
 from modbias.utils.errors import InputError, first_line
-from modbias.utils.storage import file_digest, key, read_stored
+from modbias.utils.folders import read_stored
+from modbias.utils.storage import file_digest, key
 
 NOT_THE_MODEL = {".pt", ".pth", ".md"}  # a trainer's optimisers and generators, and notes
 

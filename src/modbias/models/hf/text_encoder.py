@@ -8,7 +8,7 @@ import numpy as np
 import torch
 import transformers as hf
 
-from modbias.mitigations.scores import Embed
+from modbias.models.base import Embed
 from modbias.models.hf.faults import SMALLER_MODEL, load_error, needing_memory
 from modbias.models.hf.loading import choose_device
 from modbias.models.hf.origins import revision

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from modbias.vqa.design import Design
 from modbias.vqa.layers import fc
+from modbias.vqa.model import Design
 from modbias.vqa.tensors import Inputs
 
 

@@ -10,8 +10,8 @@ from modbias.models.hf.quiet import quiet
 from modbias.models.hf.weights import load_whole
 from modbias.utils.errors import first_line
 from modbias.vqa.backbones.base import Backbone
-from modbias.vqa.design import Design
 from modbias.vqa.layers import pooled
+from modbias.vqa.model import Design
 from modbias.vqa.tensors import Encoded, Inputs
 
 HEAD_SIZE = 32

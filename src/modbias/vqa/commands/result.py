@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from modbias.evaluation.report.page import notebook_tables
-from modbias.evaluation.report.text import Digest
+from modbias.reporting.html import notebook_tables
+from modbias.reporting.tables import Digest
 from modbias.reporting.terminal import as_text
 from modbias.vqa.folder import REPORT, SUMMARY
 from modbias.vqa.metrics import Findings

@@ -5,9 +5,8 @@ from typing import Any
 
 from modbias.utils.config import Options, UserPath
 from modbias.utils.errors import InputError
-from modbias.vqa.data.accuracy import METRICS, Metric
+from modbias.vqa.data.accuracy import METRICS, Metric, by_answer_type, by_ood_set, percentages
 from modbias.vqa.data.records import read_annotations, read_results
-from modbias.vqa.data.scoring import by_answer_type, by_ood_set, percentages
 
 
 class ScoreSettings(Options, frozen=True):

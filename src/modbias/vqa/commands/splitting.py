@@ -9,7 +9,8 @@ from pydantic import Field
 from modbias.data.benchmarks.files import check_media_dir
 from modbias.utils.config import Options, UserPath
 from modbias.utils.errors import InputError
-from modbias.utils.storage import claim_folder, write_atomically
+from modbias.utils.folders import claim_folder
+from modbias.utils.storage import write_atomically
 from modbias.vqa.commands.result import SplitResult
 from modbias.vqa.config import PIXELS
 from modbias.vqa.data import shapes, shortcuts, splits

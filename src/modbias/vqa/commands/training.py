@@ -15,7 +15,8 @@ from modbias.reporting.terminal import progress_bar
 from modbias.training.distributed import Crew
 from modbias.utils.config import user_path
 from modbias.utils.errors import InputError
-from modbias.utils.storage import claim_folder, find_stored, write_atomically
+from modbias.utils.folders import claim_folder, find_stored
+from modbias.utils.storage import write_atomically
 from modbias.vqa import folder as run_folder
 from modbias.vqa.commands.result import TrainingResult
 from modbias.vqa.config import Settings

@@ -1,9 +1,14 @@
 """VQA's accuracy, with every quirk of the official evaluator."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Literal
+
+import numpy as np
+
+from modbias.utils.stats import Floats
+from modbias.vqa.data.records import ANSWER_TYPES
 
 Metric = Literal["official", "vqa-vs"]
 
@@ -24,6 +29,8 @@ SPELLINGS = (
     | {word: str(value) for value, word in enumerate(NUMBERS)}
     | {"none": "0", "somebody'd": "somebodyd"}
 )
+
+Weights = dict[str, Floats]
 
 
 def official(prediction: str, answers: Sequence[str]) -> float:
@@ -55,3 +62,22 @@ def normalised(answer: str) -> str:
 
 def _trimmed(answer: str) -> str:
     return answer.replace("\n", " ").replace("\t", " ").strip()
+
+
+def by_answer_type(answer_types: Sequence[str]) -> Weights:
+    kinds = np.array(answer_types)
+    return {"all": np.ones(len(kinds))} | {kind: (kinds == kind).astype(float) for kind in ANSWER_TYPES}
+
+
+def by_ood_set(ids: Sequence[str], sets: Mapping[str, Sequence[str]]) -> Weights:
+    """With `mean`, whose weights give the plain mean of the sets that have any question."""
+    members = {name: set(listed) for name, listed in sets.items()}
+    weights = {name: np.array([each in inside for each in ids], float) for name, inside in members.items()}
+    shares = [inside / inside.sum() for inside in weights.values() if inside.any()]
+    return weights | {"mean": sum(shares, np.zeros(len(ids)))} if sets else {}
+
+
+def percentages(scores: Sequence[float], weights: Weights) -> dict[str, float | None]:
+    return {
+        name: 100 * float(np.average(scores, weights=each)) if each.any() else None for name, each in weights.items()
+    }

@@ -15,7 +15,8 @@ from modbias.data.benchmarks.coco import vqa_answers_name
 from modbias.data.benchmarks.files import walk
 from modbias.utils.config import user_path
 from modbias.utils.errors import InputError
-from modbias.utils.storage import key, read_stored
+from modbias.utils.folders import read_stored
+from modbias.utils.storage import key
 from modbias.vqa.data.records import OOD_FIELDS, Question, read_annotations, read_asked, read_questions
 from modbias.vqa.data.splits import changing_prior, hold_out_validation
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from modbias.data.benchmarks.files import walk
 from modbias.data.cells import Unreachable, as_path
 from modbias.data.formats.json_files import lines_table, load, only
-from modbias.data.media.suffixes import PICTURES
+from modbias.data.media.decoding import PICTURES
 from modbias.utils.errors import InputError
 from modbias.vqa.data.records import as_id, image_id
 

@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 
+from modbias.utils.environment import cache_folder
 from modbias.utils.stats import Singles
-from modbias.utils.storage import Store, cache_folder, key
+from modbias.utils.storage import Store, key
 from modbias.vqa.features.regions import Regions, Rows
 
 FEATURES, BOXES = "features.f32", "boxes.f32"

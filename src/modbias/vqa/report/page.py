@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from modbias.data.media.decoding import UnreadableMedia, read_photo
-from modbias.evaluation.report.gallery import data_url
-from modbias.evaluation.report.page import render
+from modbias.reporting.html import data_url, render
 from modbias.vqa.data.corpus import Corpus
 from modbias.vqa.data.priors import answers_by_type, commonest_types
 from modbias.vqa.data.records import Question

@@ -4,8 +4,8 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from modbias.evaluation.report.text import Digest, Table
 from modbias.reporting.scales import ACCURACY, GAIN, SHARE
+from modbias.reporting.tables import Digest, Table
 from modbias.utils.errors import printable
 from modbias.utils.stats import Figure
 from modbias.vqa.data import priors
