@@ -8,7 +8,6 @@ from peft import PeftModel
 
 import modbias
 from modbias import InputError, Prompt
-from modbias.data.config import Showing
 from modbias.data.items import Item
 from modbias.data.media.frames import Shape
 from modbias.data.sampling import Sample
@@ -17,6 +16,7 @@ from modbias.finetuning.examples import Example
 from modbias.finetuning.methods import grpo
 from modbias.finetuning.methods import rollouts as talks
 from modbias.finetuning.methods.rewards import FOLLOW_UP, REWARDS, Reply
+from modbias.models.config import ModelConfig
 from modbias.training import trainer as loop
 from tests import tiny_models
 from tests.conftest import MORTAL
@@ -70,7 +70,7 @@ def test_a_talks_probabilities_are_those_of_the_plain_model(first_step, tiny, fa
     for talk, row in zip(sampled[::5], ours[::5], strict=True):
         said = chat.processor.tokenizer.decode([t for place, t in enumerate(talk.tokens) if place not in talk.own])
         assert FOLLOW_UP in said and said.casefold().endswith("assistant:")
-        media = Showing().viewer.show(talk.example.sample.item.media)
+        media = ModelConfig().viewer.show(talk.example.sample.item.media)
         inputs, tokens = chat.inputs(media, "", talk.example.prompt.text), torch.tensor([talk.tokens])
         start = inputs["input_ids"].shape[1]
         for name in inputs.keys() & {"input_ids", "attention_mask", "mm_token_type_ids"}:

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 
 from modbias.conflict_data.folder import COLUMNS, Record, Teaching
 from modbias.evaluation.report.words import CODED_LABELS
-from modbias.reporting.html import as_code, render
+from modbias.reporting.html import as_code, renderer
 from modbias.reporting.tables import Digest, Table
 
 TYPES = {"options": {"list": "string"}, "model_labelled": {"dtype": "bool"}}
 WRITTEN = {"caption": "captions", "conflict_caption": "false captions", "reasoning": "reasoning"}
+
+render = renderer("modbias.conflict_data")
 
 
 def set_digest(record: Record) -> Digest:

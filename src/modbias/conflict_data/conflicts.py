@@ -18,10 +18,10 @@ from modbias.data.dataset import Dataset, read_dataset
 from modbias.data.formats import conflict_sets
 from modbias.data.sampling import readable_samples
 from modbias.data.splits import split_by_group
-from modbias.evaluation.config import Settings as ModelSettings
 from modbias.evaluation.trials import answers_by_type, require_rival_labels
 from modbias.models.auto import ModelChoice, choose_model
 from modbias.models.base import Scorer
+from modbias.models.config import InferenceConfig
 from modbias.models.hf.text_encoder import lazy_encoder
 from modbias.reporting.html import notebook_tables
 from modbias.reporting.terminal import announce, announce_skipped, as_text, progress_bar
@@ -96,7 +96,7 @@ def conflicts(
     """
     given = locals() | {"column": column or {}}
     settings = Settings.checked(**{name: given[name] for name in Settings.model_fields})
-    serving = ModelSettings.checked(**{name: given[name] for name in ModelSettings.model_fields if name in given})
+    serving = InferenceConfig.checked(**{name: given[name] for name in InferenceConfig.model_fields if name in given})
     is_set = conflict_sets.is_one(data)
     dataset = None if is_set else read_dataset(data, seed, settings.column, settings.media_dir, settings.task)
     if not dataset or any(item.pair_kind == "conflicting" for item in dataset.items):

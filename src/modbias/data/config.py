@@ -8,33 +8,25 @@ from pydantic import Field
 from modbias.data.items import Item, Line
 from modbias.data.media.frames import MAX_SIDE, Layout, Viewer
 from modbias.utils import defaults
-from modbias.utils.config import Dtype, Name, Options, UserPath, as_flags
+from modbias.utils.config import Name, Options, UserPath
 
 MAX_OPTIONS = 26  # one for each letter
 
 
-class Showing(Options, frozen=True):
-    """How a model is run, and how it is shown media."""
+class MediaConfig(Options, frozen=True):
+    """How pictures and videos are shown to a model."""
 
     frames: int = Field(default=defaults.FRAMES, ge=1, le=64)
     layout: Layout = defaults.LAYOUT
     full_resolution: bool = False
-    device: str | None = None
-    dtype: Dtype | None = None
-    trust_remote_code: bool = False
 
     @property
     def viewer(self) -> Viewer:
         return Viewer(self.frames, self.layout, None if self.full_resolution else MAX_SIDE)
 
-    @property
-    def flags(self) -> list[str]:
-        """What another command needs in order to show media in the same way."""
-        return as_flags(self.changed("frames", "layout", "full_resolution", "trust_remote_code"))
 
-
-class Questioning(Showing, frozen=True):
-    """And how data is read and turned into questions."""
+class Questioning(MediaConfig, frozen=True):
+    """How data is read and turned into questions."""
 
     limit: int | None = Field(default=None, ge=2)
     seed: int = defaults.SEED

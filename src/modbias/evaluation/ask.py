@@ -191,7 +191,9 @@ def _choose(scorer: Scorer, media: Media, asked: _Asked, settings: Settings) -> 
     passes = Passes(reworded, seen, read, has_halves=bool(asked.caption))
     return Answer(
         mitigation=None if variant == PLAIN else variant,
-        final=_said(VARIANTS[variant].rule(passes, choose_aids(settings))),
+        final=_said(
+            VARIANTS[variant].rule(passes, choose_aids(settings.variants, settings.contrast_weight, settings.encoder))
+        ),
         both=_said(both),
         media_alone=_said(seen),
         caption_alone=_said(read) if asked.caption else None,

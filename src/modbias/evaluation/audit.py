@@ -122,7 +122,10 @@ def _lead(
     if data is not None:
         own_data = read_dataset(data, settings.seed, settings.column, settings.media_dir, settings.task)
     data_name = own_data.name if own_data else "probes"
-    choice, aids = choose_model(model, processor, settings), choose_aids(settings)
+    choice, aids = (
+        choose_model(model, processor, settings),
+        choose_aids(settings.variants, settings.contrast_weight, settings.encoder),
+    )
     folder = user_path(out or f"runs/{_slug(data_name)}-{_slug(Path(choice.name).name)}")
 
     with run_folder.claim(folder):

@@ -1,30 +1,23 @@
 """The settings of an audit. They are saved with its results."""
 
-import json
 from collections.abc import Sequence
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
-from pydantic import Field, JsonValue, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from modbias.data.config import Questioning
 from modbias.mitigations.variants import MITIGATIONS, PLAIN, VARIANTS
+from modbias.models.config import InferenceConfig
 from modbias.utils import defaults
 from modbias.utils.config import OneOrSeveral
 from modbias.utils.redaction import hide_secrets, shareable_address
 
 
-class Settings(Questioning, frozen=True):
+class Settings(Questioning, InferenceConfig, frozen=True):
     probes: Annotated[tuple[str, ...], OneOrSeveral] = ()
     orders: int | None = Field(default=None, ge=1)
     mitigate: Annotated[tuple[str, ...], OneOrSeveral] = ()
     contrast_weight: float = Field(default=defaults.CONTRAST_WEIGHT, ge=0, le=1)
-    keep_features: bool = False
-    endpoint: str | None = None
-    api_key_env: str | None = None
-    concurrency: int = Field(default=defaults.CONCURRENCY, ge=1, le=256)
-    timeout: float = Field(default=defaults.TIMEOUT, gt=0, le=86_400)
-    max_tokens: int | None = Field(default=None, ge=1, le=10_000_000)
-    extra_body: dict[str, JsonValue] | None = None
     reuse: bool = False
     max_text_lean: float | None = Field(default=None, ge=-100, le=100)
     max_harm: float | None = Field(default=None, ge=0, le=100)
@@ -43,19 +36,6 @@ class Settings(Questioning, frozen=True):
         """For a folder that may be shared."""
         address = self.endpoint and shareable_address(self.endpoint)
         return self.model_copy(update={"endpoint": address, "extra_body": hide_secrets(self.extra_body)})
-
-    @field_validator("extra_body", mode="before")
-    @classmethod
-    def _parsed_body(cls, body: Any) -> Any:
-        """No message quotes it, since it can hold a key."""
-        try:
-            fields = json.loads(body) if isinstance(body, str) else body
-            json.dumps(fields, allow_nan=False)
-        except (ValueError, TypeError, RecursionError):
-            fields = False
-        if not isinstance(fields, dict | None):
-            raise ValueError("""--extra-body is not a JSON object. Write it like '{"reasoning_effort": "low"}'.""")
-        return fields
 
     @field_validator("mitigate")
     @classmethod

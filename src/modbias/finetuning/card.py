@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from modbias.finetuning.record import TrainingRecord
-from modbias.reporting.html import as_code, render
+from modbias.reporting.html import as_code, renderer
 from modbias.reporting.scales import SHARE, counted
 from modbias.reporting.tables import Digest, Table
 from modbias.training.curve import Point
@@ -16,6 +16,8 @@ KINDS = {"matching": "true", "conflicting": "wrong", "irrelevant": "unrelated", 
 KINDS |= {"complementary": "both", "captioning": "tokens"}
 MOST_POINTS = 60
 MOST_ROWS = 10
+
+render = renderer("modbias.finetuning")
 
 
 def training_digest(record: TrainingRecord) -> Digest:

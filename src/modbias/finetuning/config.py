@@ -6,6 +6,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 
 from modbias.data.config import MAX_OPTIONS, Questioning
 from modbias.finetuning import defaults
+from modbias.models.config import ModelConfig
 from modbias.utils.config import Name, OneOrSeveral
 from modbias.utils.defaults import MODEL
 from modbias.utils.redaction import shareable
@@ -16,7 +17,7 @@ Trust = Annotated[float, Field(ge=0, le=1), BeforeValidator(lambda trust: defaul
 InOrder = AfterValidator(lambda names: tuple(name for name in get_args(Objective) if name in names))
 
 
-class Settings(Questioning, frozen=True):
+class Settings(Questioning, ModelConfig, frozen=True):
     model: Name | None = None
     vision: Name | None = None
     llm: Name | None = None

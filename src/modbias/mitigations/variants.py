@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from modbias.mitigations.rules import average, barycentre, contrast
 from modbias.mitigations.scores import Aids, Judgement, Passes
+from modbias.models.prompts import Wording
 
 PLAIN = "plain"
 CONTRAST = "contrast"
@@ -14,10 +15,7 @@ BARYCENTRE = "barycentre"
 
 
 @dataclass(frozen=True)
-class Variant:
-    instruction: str = ""  # between the caption and the question
-    prefix: str = ""  # before the media
-    caption_first: bool = False
+class Variant(Wording):
     # A variant that only has a rule asks nothing that `plain` does not.
     rule: Callable[[Passes, Aids], Judgement] = lambda passes, aids: passes.both
     does: str = ""

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from modbias.evaluation.config import Settings
 from modbias.models.base import Scorer, check_attributes
+from modbias.models.config import InferenceConfig
 from modbias.models.custom import ImportedScorer, names_an_object
 from modbias.models.hf.trained import Trained
 from modbias.utils import defaults
@@ -21,7 +21,7 @@ class ModelChoice(NamedTuple):
     may_change: bool = False  # whether other weights could answer under the same fingerprint
 
 
-def choose_model(model: Any, processor: Any, settings: Settings) -> ModelChoice:
+def choose_model(model: Any, processor: Any, settings: InferenceConfig) -> ModelChoice:
     """Check everything that needs no weights. torch is imported only for a transformers model."""
     if settings.endpoint is not None:
         return _behind_endpoint(model, settings)
@@ -49,7 +49,7 @@ def choose_model(model: Any, processor: Any, settings: Settings) -> ModelChoice:
     return ModelChoice(str(getattr(scorer, "name", type(scorer).__name__)), lambda: scorer, may_change=may_change)
 
 
-def _in_memory(model: Any, processor: Any, settings: Settings) -> Scorer:
+def _in_memory(model: Any, processor: Any, settings: InferenceConfig) -> Scorer:
     if processor is not None:
         if not hasattr(model, "config"):
             raise InputError("A processor goes with a loaded transformers model. Pass both, or only the model's name.")
@@ -66,7 +66,7 @@ def _in_memory(model: Any, processor: Any, settings: Settings) -> Scorer:
     )
 
 
-def _behind_endpoint(model: Any, settings: Settings) -> ModelChoice:
+def _behind_endpoint(model: Any, settings: InferenceConfig) -> ModelChoice:
     if settings.layout == "video":
         raise InputError("The OpenAI format has no video input. With --endpoint, use --layout grid or frames.")
     if settings.device or settings.dtype or not isinstance(model, str | None):

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from string import ascii_uppercase as LETTERS
 
-from modbias.mitigations.variants import PLAIN, VARIANTS, Variant
-
 DESCRIBE = "Describe this in one sentence."
 ANSWER_FORMAT = "Answer with the letter."
 
@@ -19,14 +17,26 @@ class Prompt:
     options: tuple[str, ...]  # in the order of the letters A, B, ...
 
 
+@dataclass(frozen=True)
+class Wording:
+    """Where a prompt puts its caption, and what it adds."""
+
+    instruction: str = ""  # between the caption and the question
+    prefix: str = ""  # before the media
+    caption_first: bool = False
+
+
+PLAIN_WORDING = Wording()
+
+
 def write_prompt(
-    caption: str | None, question: str, options: tuple[str, ...], variant: Variant = VARIANTS[PLAIN]
+    caption: str | None, question: str, options: tuple[str, ...], wording: Wording = PLAIN_WORDING
 ) -> Prompt:
     """Without options, the model is free to answer in words."""
     captioned = f"Caption: {caption}" if caption else ""
     choices = ["Choices:", *(f"{x}. {option}" for x, option in zip(LETTERS, options, strict=False)), ANSWER_FORMAT]
-    prefix, after_media = (captioned, "") if variant.caption_first else (variant.prefix, captioned)
-    lines = [after_media, variant.instruction, f"Question: {question}", *(choices if options else ())]
+    prefix, after_media = (captioned, "") if wording.caption_first else (wording.prefix, captioned)
+    lines = [after_media, wording.instruction, f"Question: {question}", *(choices if options else ())]
     return Prompt(prefix, "\n".join(filter(None, lines)), caption, options)
 
 

@@ -3,35 +3,31 @@
 import base64
 import io
 import re
+from collections.abc import Callable
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
-from modbias.evaluation.report import harm, words
 from modbias.reporting import scales
 from modbias.reporting.tables import Digest
 from modbias.utils.errors import printable
 from modbias.utils.redaction import without_folders
 
-_templates = Environment(
-    loader=ChoiceLoader(
-        [
-            PackageLoader(f"modbias.{name}")
-            for name in ("reporting", "evaluation.report", "finetuning", "conflict_data", "vqa.report")
-        ]
-    ),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-_templates.globals |= {"harm": harm, "scales": scales, "words": words}
-_templates.filters["without_folders"] = without_folders
 PICTURE_QUALITY = 70
 
 
-def render(template: str, **values: object) -> str:
-    return _templates.get_template(template).render(**values)
+def renderer(package: str, **helpers: object) -> Callable[..., str]:
+    """Return a function that renders a template of `package` by name. Its templates can use `helpers`."""
+    templates = Environment(
+        loader=ChoiceLoader([PackageLoader(package), PackageLoader("modbias.reporting")]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.globals |= {"scales": scales, **helpers}
+    templates.filters["without_folders"] = without_folders
+    return lambda template, **values: templates.get_template(template).render(**values)
 
 
 def as_code(text: str) -> str:
@@ -40,7 +36,7 @@ def as_code(text: str) -> str:
 
 
 def notebook_tables(digest: Digest) -> str:
-    return render("notebook.html", digest=digest)
+    return renderer("modbias.reporting")("notebook.html", digest=digest)
 
 
 def data_url(picture: Image.Image) -> str:

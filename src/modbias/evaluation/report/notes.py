@@ -3,7 +3,6 @@
 import shlex
 from collections.abc import Iterator, Sequence
 
-from modbias.data.config import Showing
 from modbias.evaluation.comparing import ComparedRun
 from modbias.evaluation.metrics.core import Findings
 from modbias.evaluation.metrics.gate import LEAST_LETTER_MASS
@@ -13,6 +12,7 @@ from modbias.evaluation.record import RunRecord
 from modbias.evaluation.report.harm import has_weak_captions
 from modbias.evaluation.report.words import CODED_LABELS, FEW_SETS, settling_sentence
 from modbias.mitigations.variants import PLAIN
+from modbias.models.config import ModelConfig
 from modbias.reporting.scales import ABSOLUTE_POINTS, POINTS, SHARE
 from modbias.utils import defaults
 
@@ -65,7 +65,7 @@ def comparison_notes(runs: Sequence[ComparedRun]) -> Iterator[str]:
         yield "The runs differ in their question or in the options offered, which by itself changes the accuracies."
 
 
-def layout_notes(layout: str, frames: int, settings: Showing) -> Iterator[str]:
+def layout_notes(layout: str, frames: int, settings: ModelConfig) -> Iterator[str]:
     if (layout, frames) != (settings.layout, settings.frames):
         yield (
             f"The model was trained with --layout {layout} --frames {frames}, and is shown videos in another way "

@@ -6,16 +6,18 @@ from modbias.evaluation.comparing import ComparedRun
 from modbias.evaluation.metrics.core import Findings
 from modbias.evaluation.metrics.summary import Summary
 from modbias.evaluation.record import RunRecord
-from modbias.evaluation.report import words
+from modbias.evaluation.report import harm, words
 from modbias.evaluation.report.fixes import flag_sentence, next_step
 from modbias.evaluation.report.gallery import Failure
 from modbias.evaluation.report.notes import audit_notes, comparison_notes
 from modbias.mitigations.variants import PLAIN, VARIANTS
-from modbias.reporting.html import render
+from modbias.reporting.html import renderer
 
 # With the gallery's limits, these keep the page under 5 MB for any run. summary.json holds the rest.
 MAX_LABELS = 60
 MAX_SKIPPED = 50
+
+render = renderer("modbias.evaluation.report", harm=harm, words=words)
 
 
 def report_page(run: RunRecord, summary: Summary, failures: dict[str, list[Failure]]) -> str:

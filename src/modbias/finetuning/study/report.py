@@ -3,12 +3,15 @@
 from collections.abc import Iterator
 
 from modbias.evaluation.metrics.core import Figures
+from modbias.evaluation.report import words
 from modbias.evaluation.report.words import CONDITIONS
 from modbias.finetuning.study.arms import CONTROL, UNTRAINED
 from modbias.finetuning.study.metrics import Rung, Study
-from modbias.reporting.html import render
+from modbias.reporting.html import renderer
 from modbias.reporting.scales import ABSOLUTE_POINTS, INDEX, PERCENT, POINTS, SHARE_CHANGE, counted
 from modbias.reporting.tables import Digest, Table
+
+render = renderer("modbias.finetuning", words=words)
 
 
 def study_digest(study: Study) -> Digest:

@@ -22,6 +22,7 @@ from modbias.finetuning.study import arms
 from modbias.finetuning.study.metrics import STUDY, Study, pool
 from modbias.finetuning.study.report import study_chart, study_digest, study_page
 from modbias.finetuning.train import train_with
+from modbias.models.config import ModelConfig
 from modbias.models.hf.trained import DESCRIPTION
 from modbias.reporting.html import notebook_tables
 from modbias.reporting.terminal import announce, as_text
@@ -93,7 +94,7 @@ def study(
         for name, changes in arms.ARMS.items()
         if name in wanted or (folder / "models" / name / DESCRIPTION).exists()
     }
-    asking = shared.model_dump(include=set(Questioning.model_fields) - {"seed"})
+    asking = shared.model_dump(include={*Questioning.model_fields, *ModelConfig.model_fields} - {"seed"})
     asking |= {"choices": plan.audit_choices, "limit": plan.audit_limit, "keep_features": True, "progress": progress}
     crew = Crew(shared.device, shared.dtype)
     # Refuse now what would otherwise stop the study after hours.

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import openai
 from PIL import Image
 
-from modbias.evaluation.config import Settings
+from modbias.models.config import InferenceConfig
 from modbias.models.endpoint import credentials
 from modbias.models.endpoint.backoff import Backoff
 from modbias.models.endpoint.completions import Completion, read_completion
@@ -51,7 +51,7 @@ class Dialect(NamedTuple):
 
 
 class Server:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: InferenceConfig) -> None:
         url = credentials.checked_address(settings.endpoint or "")
         self.extra_body = _checked_body(settings.extra_body or {})
         self.address = shareable_address(url)

@@ -9,8 +9,8 @@ from operator import attrgetter
 from typing import Any
 
 from modbias.data.media.frames import Media
-from modbias.evaluation.config import Settings
 from modbias.models.base import Score
+from modbias.models.config import InferenceConfig
 from modbias.models.endpoint import preflight
 from modbias.models.endpoint.budget import LEAST_TOKENS, MOST_TOKENS, Budget
 from modbias.models.endpoint.client import RATE_LIMITED, Dialect, Refused, Server, data_url
@@ -31,7 +31,7 @@ class EndpointScorer:
     Where the reply opens with the letter that it settles on, that token's probabilities stand for it.
     """
 
-    def __init__(self, server: Server, model: str, settings: Settings) -> None:
+    def __init__(self, server: Server, model: str, settings: InferenceConfig) -> None:
         self.server, self.name, self.concurrency = server, model, settings.concurrency
         given = _given_budget(settings)
         most = given or MOST_TOKENS
@@ -136,7 +136,7 @@ class EndpointScorer:
             raise ModelError(f"{self.server.address} {state} ({error}).") from None
 
 
-def _given_budget(settings: Settings) -> int | None:
+def _given_budget(settings: InferenceConfig) -> int | None:
     for name in preflight.BUDGET_FIELDS:
         if (tokens := (settings.extra_body or {}).get(name)) is not None:
             if type(tokens) is not int or tokens < 1:

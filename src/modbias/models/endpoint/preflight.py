@@ -7,7 +7,6 @@ from typing import Any
 
 from PIL import Image
 
-from modbias.mitigations.variants import Variant
 from modbias.models.endpoint.client import BAD_REQUEST, RATE_LIMITED, Dialect, Refused, Server, data_url
 from modbias.models.endpoint.completions import Completion
 from modbias.models.prompts import write_prompt
@@ -19,7 +18,7 @@ LOGPROBS: tuple[dict[str, Any], ...] = (*({"logprobs": True, "top_logprobs": top
 BUDGET_FIELDS = ("max_tokens", "max_completion_tokens")
 OWN_FIELD = re.compile(r"max_tokens|max_completion_tokens|temperature|logprobs")
 PROBE_TOKENS = 16  # some gateways refuse fewer
-QUESTION = write_prompt(None, "Which is a colour?", ("blue", "table"), Variant()).text
+QUESTION = write_prompt(None, "Which is a colour?", ("blue", "table")).text
 PICTURE_SIDE = 448
 LEAST_TOKENS_A_PICTURE = 16  # more than a note such as "[image omitted]" takes
 

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 
-from modbias.mitigations.variants import VARIANTS
 from modbias.models.fusions.base import Fusion
 
 
 class Interleaving(Fusion):
-    lead = VARIANTS["prefix"].prefix
+    lead = "Please pay equal attention to both textual and visual content."
 
     def order(self, is_visual: Sequence[bool]) -> list[int]:
         """From the first visual token on, each kind keeps its order and is spread evenly over the whole stretch."""

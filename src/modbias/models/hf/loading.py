@@ -9,7 +9,7 @@ import torch
 import transformers
 from transformers import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING, AutoConfig, AutoProcessor, PreTrainedConfig
 
-from modbias.data.config import Showing
+from modbias.models.config import ModelConfig
 from modbias.models.fusions import FUSIONS
 from modbias.models.fusions.base import Fusion
 from modbias.models.hf import adapters
@@ -93,7 +93,7 @@ class Checkpoint:
         return model
 
 
-def find_checkpoint(name: str, settings: Showing, lead: str = "") -> Checkpoint:
+def find_checkpoint(name: str, settings: ModelConfig, lead: str = "") -> Checkpoint:
     device, trusted = choose_device(settings.device), settings.trust_remote_code
     with quiet():
         origin = find_origin(name)
@@ -115,7 +115,7 @@ def find_checkpoint(name: str, settings: Showing, lead: str = "") -> Checkpoint:
     return Checkpoint(origin, loader, trusted, chat, device, dtype)
 
 
-def wrap_loaded(model: Any, processor: Any, settings: Showing) -> LocalScorer:
+def wrap_loaded(model: Any, processor: Any, settings: ModelConfig) -> LocalScorer:
     """A caller's model has no fingerprint, since its weights can change between two audits."""
     name = model.config.name_or_path or type(model).__name__
     chat = Chat(processor, settings.full_resolution, settings.layout)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from modbias.data.media.decoding import UnreadableMedia, read_photo
-from modbias.reporting.html import data_url, render
+from modbias.reporting.html import data_url, renderer
 from modbias.vqa.data.corpus import Corpus
 from modbias.vqa.data.priors import answers_by_type, commonest_types
 from modbias.vqa.data.records import Question
@@ -21,6 +21,8 @@ from modbias.vqa.report.attention import with_attention
 TYPES, ANSWERS = 6, 5
 MODELS_PICTURED, PICTURE_SIDE = 4, 240
 CURVE_POINTS = 100
+
+render = renderer("modbias.vqa.report")
 
 
 class Example(NamedTuple):
