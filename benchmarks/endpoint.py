@@ -12,7 +12,7 @@ import click
 
 import modbias
 from modbias import Media, Prompt, Scorer
-from modbias.evaluation.config import Settings
+from modbias.evaluation.config import AuditConfig
 from modbias.models.auto import choose_model
 from modbias.models.base import Score
 from modbias.utils import defaults
@@ -39,15 +39,15 @@ class Listener:
 @click.option("--items", default=24)
 @click.option("--concurrency", default=1, help="One request at a time keeps a CPU server's prefix cache warm.")
 def main(data: str, endpoint: str, name: str, items: int, concurrency: int) -> None:
-    def audit(settings: Settings) -> tuple[Listener, float]:
+    def audit(settings: AuditConfig) -> tuple[Listener, float]:
         listener = Listener(choose_model(name, None, settings).load())
         with tempfile.TemporaryDirectory() as out:
             started = time.perf_counter()
             modbias.audit(data, model=listener, out=out, limit=items, choices=4)
             return listener, time.perf_counter() - started
 
-    served, served_seconds = audit(Settings(endpoint=endpoint, concurrency=concurrency))
-    local, local_seconds = audit(Settings())
+    served, served_seconds = audit(AuditConfig(endpoint=endpoint, concurrency=concurrency))
+    local, local_seconds = audit(AuditConfig())
     same = [served.letters[query] == letter for query, letter in local.letters.items()]
     print(f"{items} items, {len(same)} queries; the server's answers came from {served.scorer.details['answers_from']}")
     print(f"same top letter: {sum(same)} ({mean(same):.1%}); unanswered: {list(served.letters.values()).count(None)}")

@@ -20,13 +20,13 @@ from modbias.data.items import Item
 from modbias.data.media.frames import Shape
 from modbias.data.sampling import Sample
 from modbias.evaluation.conditions import Query
-from modbias.evaluation.config import Settings
-from modbias.evaluation.metrics.core import examine, paired_change
+from modbias.evaluation.config import AuditConfig
+from modbias.evaluation.metrics.core import compute_metrics, paired_change
 from modbias.evaluation.metrics.outcomes import Outcomes, tally
 from modbias.evaluation.metrics.verdict import Verdict
 from modbias.evaluation.predictions import predict
 from modbias.evaluation.trials import Side, plan_trials
-from modbias.mitigations.scores import Aids
+from modbias.mitigations.scores import MitigationContext
 from modbias.mitigations.variants import VARIANTS
 from modbias.utils.stats import ALPHA, Figure
 
@@ -111,14 +111,14 @@ def simulated_replies(model: Model, generator: random.Random) -> Callable[[Query
 def simulate(data: Data, model: Model, seed: int) -> dict[str, Outcomes]:
     generator = random.Random(seed)
     items = draw_items(data, generator)
-    settings = Settings(seed=seed, mitigate=(VARIANT,), orders=2)
+    settings = AuditConfig(seed=seed, mitigate=(VARIANT,), orders=2)
     trials = plan_trials([Sample(item, item.id, Shape(1, 1, 1), item.id) for item in items], items, settings)
     reply = simulated_replies(model, generator)
     rows = (
         row
         for t in trials
         for variant in settings.variants
-        for row in predict(t, variant, settings.orders, Aids(0), reply)
+        for row in predict(t, variant, settings.orders, MitigationContext(0), reply)
     )
     return tally(rows).variants
 
@@ -133,7 +133,7 @@ def figures(record: object, path: str = "") -> Iterator[tuple[str, Figure]]:
 
 
 def measure(variants: dict[str, Outcomes]) -> tuple[dict[str, Figure], Verdict]:
-    findings = examine(variants["plain"])
+    findings = compute_metrics(variants["plain"])
     change = paired_change(variants[VARIANT], variants["plain"], ALPHA)
     return dict(figures(findings)) | dict(figures(change, "change")), findings.verdict
 

@@ -11,7 +11,7 @@ import av
 import numpy as np
 from measuring import in_fresh_process, peak_bytes
 
-from modbias.data.media.frames import Viewer
+from modbias.data.media.frames import MediaLoader
 
 RATE, SCENE_SECONDS = 25, 10
 
@@ -38,7 +38,7 @@ def repeat(scene: Path, path: Path, times: int) -> None:
 
 def sample(path: Path) -> tuple[float, float]:
     started = time.perf_counter()
-    assert len(Viewer(8, "frames").show(path).images) == 8
+    assert len(MediaLoader(8, "frames").show(path).images) == 8
     return time.perf_counter() - started, peak_bytes()
 
 

@@ -20,8 +20,8 @@ from measuring import peak_bytes
 import modbias
 from modbias import Media, Prompt
 from modbias.evaluation.conditions import CONDITIONS
-from modbias.evaluation.config import Settings
-from modbias.models.hf.chat import Chat, conversation
+from modbias.evaluation.config import AuditConfig
+from modbias.models.hf.chat import ChatProcessor, conversation
 from modbias.models.hf.loading import find_checkpoint
 from modbias.models.hf.model import LocalScorer
 from modbias.utils import defaults
@@ -50,7 +50,7 @@ class Recorder:
         return [[1 / len(prompt.options)] * len(prompt.options) for prompt in prompts]
 
 
-def time_plain_query(model: Any, chat: Chat, media: Media, prompt: Prompt) -> float:
+def time_plain_query(model: Any, chat: ChatProcessor, media: Media, prompt: Prompt) -> float:
     """The loop at its best: frames already decoded, one tile a picture, and a single new token."""
     started = time.perf_counter()
     messages = conversation(media, prompt.prefix, prompt.text)
@@ -103,7 +103,7 @@ def print_breakdown(seconds: Counter[str], total: float) -> None:
 @click.option("--plain-queries", default=48, help="Time this many of the plain loop's queries, and scale up.")
 @click.option("--out", help="Keep the timed audit in this run folder.")
 def main(data: str, work: str, name: str, items: int, plain_queries: int, out: str | None) -> None:
-    runner = find_checkpoint(name, Settings()).load().runner
+    runner = find_checkpoint(name, AuditConfig()).load().runner
     model, chat = runner.model, runner.chat
 
     def audit(out: str | None = None, **scorer: Any) -> modbias.AuditResult:

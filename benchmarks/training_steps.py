@@ -14,13 +14,13 @@ import torch
 
 from modbias.data.dataset import read_dataset
 from modbias.data.probes import draw_probes
-from modbias.finetuning.config import Settings
-from modbias.finetuning.data import gather_materials
-from modbias.finetuning.methods.otdd import SHARE_OF_STEPS, Aligning
+from modbias.finetuning.config import TrainConfig
+from modbias.finetuning.data import prepare_data
+from modbias.finetuning.methods.otdd import SHARE_OF_STEPS, OTDDTask
 from modbias.finetuning.runner import make_trainer, prepare
 from modbias.models.hf.loading import find_checkpoint
-from modbias.models.hf.trained import NOTHING_SEEN
-from modbias.training.distributed import Crew
+from modbias.models.hf.trained import TRAINED_ON_NOTHING
+from modbias.training.distributed import DistributedContext
 from modbias.training.trainer import Trainer
 from modbias.utils.defaults import MODEL
 
@@ -39,13 +39,15 @@ def unwatched(steps, *_):
     return steps
 
 
-def trainer(data: Path, settings: Settings, crew: Crew) -> Trainer:
-    materials = gather_materials(read_dataset(data, 0, {}, for_training=True), settings, NOTHING_SEEN, crew, unwatched)
-    task = prepare(find_checkpoint(settings.model, settings), settings, materials, crew, unwatched)
+def trainer(data: Path, settings: TrainConfig, distributed: DistributedContext) -> Trainer:
+    materials = prepare_data(
+        read_dataset(data, 0, {}, for_training=True), settings, TRAINED_ON_NOTHING, distributed, unwatched
+    )
+    task = prepare(find_checkpoint(settings.model, settings), settings, materials, distributed, unwatched)
     if "otdd" not in settings.method:
         return make_trainer(task, data.with_name("no state"))
-    task = Aligning(task)
-    return Trainer(task, task.model.optimizer(), task.schedule, crew, data.with_name("no state"))
+    task = OTDDTask(task)
+    return Trainer(task, task.model.optimizer(), task.schedule, distributed, data.with_name("no state"))
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})
@@ -53,17 +55,26 @@ def trainer(data: Path, settings: Settings, crew: Crew) -> Trainer:
 @click.option("--data", type=Path, help="In place of the probes.")
 @click.option("--steps", default=8)
 def main(model: str, data: Path | None, steps: int) -> None:
-    crew, seconds = Crew(None, None), defaultdict(list)
+    distributed, seconds = DistributedContext(None, None), defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:
         data = data or draw_probes(Path(folder), 0)
-        shared = {"model": model, "dtype": crew.dtype, "mix": "conflict", "validation": 0, "limit": 40, "steps": 100}
-        trainers = {name: trainer(data, Settings.given(**shared | own), crew) for name, own in RECIPES.items()}
+        shared = {
+            "model": model,
+            "dtype": distributed.dtype,
+            "mix": "conflict",
+            "validation": 0,
+            "limit": 40,
+            "steps": 100,
+        }
+        trainers = {
+            name: trainer(data, TrainConfig.given(**shared | own), distributed) for name, own in RECIPES.items()
+        }
         batches = {name: each.task.batches() for name, each in trainers.items()}
         for _ in range(1 + steps):
             for name, each in trainers.items():
                 started = time.perf_counter()
                 each.step(each.load(next(batches[name])))
-                if crew.device.type == "cuda":
+                if distributed.device.type == "cuda":
                     torch.cuda.synchronize()
                 seconds[name].append(time.perf_counter() - started)
     means = {name: statistics.fmean(each[1:]) for name, each in seconds.items()}

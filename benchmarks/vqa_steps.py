@@ -16,13 +16,13 @@ import torch
 from measuring import in_fresh_process, peak_bytes
 
 from modbias.models.hf.performance import keep_freed_memory
-from modbias.training.distributed import Crew
+from modbias.training.distributed import DistributedContext
 from modbias.training.trainer import Trainer, loaded
-from modbias.vqa.config import Settings
+from modbias.vqa.config import VqaConfig
 from modbias.vqa.data.corpus import Corpus
 from modbias.vqa.data.records import Question
-from modbias.vqa.prepared import gather_materials
-from modbias.vqa.task import Fitting
+from modbias.vqa.prepared import prepare_data
+from modbias.vqa.task import VqaTask
 
 REGIONS, SIZE, ANSWERS, WORDS, TYPES = 36, 2048, 2274, 14, 65
 QUESTIONS = 9 * ANSWERS  # so that the preset keeps every answer
@@ -37,25 +37,25 @@ def write_features(path: Path, images: int) -> None:
             features[row] = draw.random((REGIONS, SIZE), np.float32)
 
 
-def trainer(path: Path, images: int, method: str, crew: Crew) -> Trainer:
+def trainer(path: Path, images: int, method: str, distributed: DistributedContext) -> Trainer:
     draw, questions = random.Random(0), []
     for n in range(QUESTIONS):
         text, answer = " ".join(f"w{draw.randrange(15_000)}" for _ in range(WORDS)), str(n % ANSWERS)
         questions.append(Question(str(n), str(n % images), text, str(n % TYPES), "other", answer, (answer,) * 10))
-    settings = Settings(method=method, preset="paper", features=(path,))
+    settings = VqaConfig(method=method, preset="paper", features=(path,))
     corpus = Corpus("made up", "none", questions, questions[:1], [], [])
-    materials = gather_materials(corpus, settings, crew.device, lambda steps, *_: steps)
-    fitting = Fitting(materials, settings, settings.recipe(QUESTIONS, SIZE), crew.device)
-    return Trainer(fitting, fitting.optimizer(), fitting.schedule, crew, path.with_name("no state"))
+    materials = prepare_data(corpus, settings, distributed.device, lambda steps, *_: steps)
+    fitting = VqaTask(materials, settings, settings.recipe(QUESTIONS, SIZE), distributed.device)
+    return Trainer(fitting, fitting.optimizer(), fitting.schedule, distributed, path.with_name("no state"))
 
 
 def time_steps(path: Path, images: int, steps: int) -> dict[str, float]:
     """Median seconds. The methods take turns, so that a busy moment falls on all of them."""
     keep_freed_memory()
-    crew = Crew(None, None)
-    trainers = {method: trainer(path, images, method, crew) for method in ("plain", "cod", "balgrad")}
+    distributed = DistributedContext(None, None)
+    trainers = {method: trainer(path, images, method, distributed) for method in ("plain", "cod", "balgrad")}
     plain = trainers["plain"]
-    batches = loaded(plain.load, plain.task.batches(), crew.device)
+    batches = loaded(plain.load, plain.task.batches(), distributed.device)
     turns = {"plain": 0, "cod, stage one": 0, "cod, stage two": plain.schedule.steps // 2, "balgrad": 0}
     seconds: dict[str, list[float]] = {name: [] for name in ("loading", *turns)}
     for _ in range(1 + steps):
@@ -65,7 +65,7 @@ def time_steps(path: Path, images: int, steps: int) -> dict[str, float]:
         for name, step in turns.items():
             (chosen := trainers[name.partition(",")[0]]).progress.step, started = step, time.perf_counter()
             chosen.step(batch)
-            if crew.device.type == "cuda":
+            if distributed.device.type == "cuda":
                 torch.cuda.synchronize()
             seconds[name].append(time.perf_counter() - started)
     return {name: statistics.median(each[1:]) for name, each in seconds.items()}
@@ -74,8 +74,8 @@ def time_steps(path: Path, images: int, steps: int) -> dict[str, float]:
 def peak_of_an_epoch(path: Path, images: int) -> int:
     """Every batch of an epoch is loaded, which reads the whole file. The first and last three are trained on."""
     keep_freed_memory()
-    plain = trainer(path, images, "plain", Crew(None, None))
-    batches = loaded(plain.load, plain.task.batches(), plain.crew.device)
+    plain = trainer(path, images, "plain", DistributedContext(None, None))
+    batches = loaded(plain.load, plain.task.batches(), plain.distributed.device)
     per_epoch = plain.schedule.steps_per_validation
     for step, batch in zip(range(per_epoch), batches, strict=False):
         if not 3 <= step < per_epoch - 3:

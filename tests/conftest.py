@@ -25,10 +25,10 @@ step, loop.SECONDS_BETWEEN_SAVES = loop.Trainer.step, 0
 def mortal_step(self, batch):
     if str(self.progress.step) == os.environ["DIE_AT"]:
         os.kill(os.getpid(), signal.SIGKILL)
-    print(self.progress.step, file=open(f"steps-{self.crew.rank}", "a"))
-    print(len(batch[0][1][0]), file=open(f"sizes-{self.crew.rank}", "a"))
+    print(self.progress.step, file=open(f"steps-{self.distributed.rank}", "a"))
+    print(len(batch[0][1][0]), file=open(f"sizes-{self.distributed.rank}", "a"))
     step(self, batch)
-    print(sum(each.sum().item() for each in self.parameters), file=open(f"weights-{self.crew.rank}", "w"))
+    print(sum(each.sum().item() for each in self.parameters), file=open(f"weights-{self.distributed.rank}", "w"))
 
 loop.Trainer.step = mortal_step
 cli.main()

@@ -5,7 +5,7 @@ from PIL import Image
 import modbias
 from modbias import InputError
 from modbias.data.media.frames import Media, Shape
-from modbias.evaluation.config import Settings
+from modbias.evaluation.config import AuditConfig
 from modbias.mitigations.variants import MITIGATIONS
 from modbias.models.hf import generation as saying
 from modbias.models.hf import loading
@@ -55,7 +55,7 @@ def test_ask_gives_what_the_audit_measured(run, colours, variant):
 @pytest.mark.parametrize("build", ["llava", "qwen", "gemma", "smolvlm", "llama_vision", "video_llama", "blip"])
 def test_contrast_in_words_follows_its_formula(build):
     torch.manual_seed(0)
-    scorer = wrap_loaded(*getattr(tiny_models, build)(), Settings())
+    scorer = wrap_loaded(*getattr(tiny_models, build)(), AuditConfig())
     noise = torch.randint(0, 255, (32, 32, 3), dtype=torch.uint8).numpy()
     media, prompt = Media((Image.fromarray(noise),)), write_prompt("A cat.", "What?", ())
     with pytest.MonkeyPatch.context() as patch:
@@ -78,7 +78,7 @@ def test_contrast_in_words_follows_its_formula(build):
 
 def test_contrast_in_words_takes_a_video_whose_grey_is_shorter():
     torch.manual_seed(0)
-    scorer = wrap_loaded(*tiny_models.video_llama(), Settings(layout="video"))
+    scorer = wrap_loaded(*tiny_models.video_llama(), AuditConfig(layout="video"))
     frames = torch.randint(0, 255, (3, 56, 56, 3), dtype=torch.uint8).numpy()
     video, prompt = Media(tuple(map(Image.fromarray, frames)), 2.0), write_prompt("A cat.", "What?", ())
     lengths = {

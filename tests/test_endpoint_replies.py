@@ -7,9 +7,9 @@ import pytest
 from PIL import Image
 
 from modbias import InputError, Media, ModelError, RequestFailed
-from modbias.evaluation.config import Settings
+from modbias.evaluation.config import AuditConfig
 from modbias.models.endpoint import backoff
-from modbias.models.endpoint.client import Server
+from modbias.models.endpoint.client import Client
 from modbias.models.endpoint.credentials import scrubbed, secrets_in_address
 from modbias.models.endpoint.model import EndpointScorer
 from modbias.models.prompts import write_prompt
@@ -23,8 +23,8 @@ USUAL = pytest.approx([0, math.exp(-0.5) + math.exp(-1.5)])
 @pytest.fixture
 def connect(server):
     def connect(**options):
-        settings = Settings.checked(**{"endpoint": server.url, "concurrency": 1} | options)
-        return EndpointScorer(Server(settings), "mock", settings)
+        settings = AuditConfig.checked(**{"endpoint": server.url, "concurrency": 1} | options)
+        return EndpointScorer(Client(settings), "mock", settings)
 
     return connect
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from modbias import InputError, Media, RequestFailed
-from modbias.evaluation.config import Settings
+from modbias.evaluation.config import AuditConfig
 from modbias.mitigations.variants import VARIANTS
 from modbias.models.hf import engines, prefix_tree
 from modbias.models.hf.loading import wrap_loaded
@@ -55,7 +55,7 @@ BUILDS = [*TAKES_VIDEO, gemma, llama_vision, llava]
 
 def scorer_for(build, engine=None):
     torch.manual_seed(0)
-    scorer = wrap_loaded(*build(), Settings())
+    scorer = wrap_loaded(*build(), AuditConfig())
     if engine:
         scorer.engines = list(dict.fromkeys([engine, "plain"]))
     return scorer
@@ -114,7 +114,7 @@ def test_a_template_that_drops_the_video_is_refused():
     model, processor = qwen()
     processor.chat_template = processor.chat_template.replace("<|vision_start|><|video_pad|>\n", "")
     with pytest.raises(InputError, match="leaves videos out"):
-        wrap_loaded(model, processor, Settings(layout="video"))
+        wrap_loaded(model, processor, AuditConfig(layout="video"))
 
 
 def test_an_encoder_decoder_without_a_template_falls_back_to_generate():

@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 import modbias
 from modbias import InputError
 from modbias.mitigations.rules import average, barycentre, transport_barycentre
-from modbias.mitigations.scores import Aids, Judgement, Passes, judge
+from modbias.mitigations.scores import MitigationContext, OptionScores, Passes, average_orders
 from modbias.utils import errors
 from tests.colours import Weighs
 
@@ -19,7 +19,7 @@ IN_A_ROW = np.array([[0.0], [1.0], [2.0]])
 
 
 def judged(*probs):
-    return judge(OPTIONS, [(OPTIONS, list(probs))])
+    return average_orders(OPTIONS, [(OPTIONS, list(probs))])
 
 
 def transport(one, other, cost):
@@ -29,9 +29,12 @@ def transport(one, other, cost):
 
 
 def test_an_option_between_the_two_answers_wins_only_the_barycentre():
-    passes, aids = Passes(judged(1, 0, 0), judged(0.9, 0.1, 0), judged(0, 0, 1)), Aids(0, lambda options: IN_A_ROW)
-    assert average(passes, aids).probs == pytest.approx((0.45, 0.05, 0.5))
-    assert barycentre(passes, aids).answer == "warm"
+    passes, context = (
+        Passes(judged(1, 0, 0), judged(0.9, 0.1, 0), judged(0, 0, 1)),
+        MitigationContext(0, lambda options: IN_A_ROW),
+    )
+    assert average(passes, context).probs == pytest.approx((0.45, 0.05, 0.5))
+    assert barycentre(passes, context).answer == "warm"
 
 
 @given(st.integers(0, 1000))
@@ -47,10 +50,14 @@ def test_the_barycentre_is_nearly_the_exact_one(seed):
 
 @pytest.mark.parametrize("rule", [average, barycentre])
 def test_one_modality_is_left_as_it_is_and_a_failure_stays_one(rule):
-    sure, failed, aids = judged(0.7, 0.2, 0.1), Judgement(OPTIONS, error="lost"), Aids(0, lambda options: np.eye(3))
-    assert rule(Passes(sure, judged(0, 1, 0), judged(0, 1, 0), has_halves=False), aids) == sure
-    assert rule(Passes(sure, failed, sure), aids).error == rule(Passes(sure, sure, failed), aids).error == "lost"
-    assert rule(Passes(failed, judged(0, 0, 1), judged(0, 1, 0)), aids).answer == "warm"  # a tie, from votes
+    sure, failed, context = (
+        judged(0.7, 0.2, 0.1),
+        OptionScores(OPTIONS, error="lost"),
+        MitigationContext(0, lambda options: np.eye(3)),
+    )
+    assert rule(Passes(sure, judged(0, 1, 0), judged(0, 1, 0), has_halves=False), context) == sure
+    assert rule(Passes(sure, failed, sure), context).error == rule(Passes(sure, sure, failed), context).error == "lost"
+    assert rule(Passes(failed, judged(0, 0, 1), judged(0, 1, 0)), context).answer == "warm"  # a tie, from votes
 
 
 def test_in_an_audit_the_surer_modality_wins_and_nothing_more_is_asked(run, colours):

@@ -11,8 +11,8 @@ from huggingface_hub import constants
 
 import modbias
 from modbias import InputError
-from modbias.evaluation.config import Settings
-from modbias.finetuning.methods.sft import Teaching
+from modbias.evaluation.config import AuditConfig
+from modbias.finetuning.methods.sft import SFTTask
 from modbias.models.hf import engines, weights
 from modbias.models.hf.assembling import assemble
 from modbias.models.hf.loading import find_checkpoint
@@ -34,7 +34,7 @@ def exhaust_cuda(*_, **__):
 
 
 def load(name, **settings):
-    return find_checkpoint(str(name), Settings(device="cpu", **settings)).load()
+    return find_checkpoint(str(name), AuditConfig(device="cpu", **settings)).load()
 
 
 def configure(folder, **entries):
@@ -125,8 +125,8 @@ def test_too_little_memory_to_answer_is_no_fault_of_an_engine(fail):
 @pytest.mark.parametrize(
     ("place", "advice"),
     [
-        ("modbias.models.hf.fused.Fused.logits", "smaller model"),
-        ("modbias.finetuning.methods.sft.Teaching.losses", "batch-size"),
+        ("modbias.models.hf.fused.FusedModel.logits", "smaller model"),
+        ("modbias.finetuning.methods.sft.SFTTask.losses", "batch-size"),
     ],
 )
 def test_too_little_memory_to_train(train, monkeypatch, place, advice):
@@ -190,8 +190,8 @@ def test_nan_from_a_shortcut_alone_rejects_the_shortcut(monkeypatch):
 
 
 def test_the_learning_rate_is_blamed_only_when_it_can_be_the_cause(train, monkeypatch):
-    losses = Teaching.losses
-    monkeypatch.setattr(Teaching, "losses", lambda *given: (loss / 0 for loss in losses(*given)))
+    losses = SFTTask.losses
+    monkeypatch.setattr(SFTTask, "losses", lambda *given: (loss / 0 for loss in losses(*given)))
     with pytest.raises(InputError, match=r"at step 1\. Check that the inputs and the starting weights"):
         train()
     assert "--dtype bfloat16" in str(Diverged(9, "float16", True))

@@ -10,16 +10,16 @@ from hypothesis import strategies as st
 from scipy.stats import entropy, mannwhitneyu
 
 from modbias.evaluation.conditions import CONDITIONS
-from modbias.evaluation.metrics.flag import examine_flag
+from modbias.evaluation.metrics.flag import compute_flag_metrics
 from modbias.evaluation.metrics.outcomes import FIELDS, Outcomes
 from modbias.mitigations.rules import contrast
-from modbias.mitigations.scores import Aids, Judgement, Passes, judge
+from modbias.mitigations.scores import MitigationContext, OptionScores, Passes, average_orders
 from modbias.mitigations.variants import MITIGATIONS
 from tests.colours import Follows, Weighs, read, seen
 
 
 def judged(*orders):
-    return judge(("a", "b"), [(("a", "b"), list(order)) for order in orders])
+    return average_orders(("a", "b"), [(("a", "b"), list(order)) for order in orders])
 
 
 def flagged(wrong, true):
@@ -27,14 +27,14 @@ def flagged(wrong, true):
     table["linked_set"] = np.arange(len(wrong))[:, None]
     for condition, scores in (("AMC-T", wrong), ("BL", true)):
         table["disagreement"][:, list(CONDITIONS).index(condition)] = scores
-    return examine_flag(Outcomes(table))
+    return compute_flag_metrics(Outcomes(table))
 
 
 def test_contrast_by_hand():
     both, grey = judged((0.1, 0.4), (0.6, 0.4)), judged((0.1, 0.9))
     # The orders average to 0.4 and 0.6, and 0.4 / √0.1 against 0.6 / √0.9 is 2 to 1.
-    assert contrast(Passes(both, both, grey), Aids(0.5)).probs == pytest.approx((2 / 3, 1 / 3))
-    assert contrast(Passes(both, both, grey), Aids(0)).probs == pytest.approx(both.probs)
+    assert contrast(Passes(both, both, grey), MitigationContext(0.5)).probs == pytest.approx((2 / 3, 1 / 3))
+    assert contrast(Passes(both, both, grey), MitigationContext(0)).probs == pytest.approx(both.probs)
 
 
 @given(st.floats(0, 1), st.floats(0, 1))
@@ -45,11 +45,11 @@ def test_disagreement_is_the_jensen_shannon_divergence(p, q):
 
 
 def test_contrast_takes_a_servers_zeros_and_keeps_its_failures():
-    both, failed = judged((0, 1)), Judgement(("a", "b"), error="lost")
-    assert contrast(Passes(both, both, both), Aids(1)).probs == (0, 1)
+    both, failed = judged((0, 1)), OptionScores(("a", "b"), error="lost")
+    assert contrast(Passes(both, both, both), MitigationContext(1)).probs == (0, 1)
     assert (
-        contrast(Passes(both, both, failed), Aids(0.5)).error
-        == contrast(Passes(failed, both, both), Aids(0.5)).error
+        contrast(Passes(both, both, failed), MitigationContext(0.5)).error
+        == contrast(Passes(failed, both, both), MitigationContext(0.5)).error
         == "lost"
     )
 

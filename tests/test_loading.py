@@ -11,7 +11,7 @@ from safetensors.torch import save_file
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from modbias import InputError, Verdict
-from modbias.evaluation.config import Settings
+from modbias.evaluation.config import AuditConfig
 from modbias.models.hf.loading import choose_device, choose_dtype, find_checkpoint, wrap_loaded
 from tests.test_engines import CLIPS, PROMPTS
 from tests.tiny_models import llava, qwen, save
@@ -66,13 +66,15 @@ def save_adapter(base, folder, config=None):
 def test_an_adapter_answers_as_under_peft(tmp_path, config, engine):
     base = save(tmp_path / "base", llava if config else qwen)
     adapted = save_adapter(base, tmp_path / "adapter", config)
-    bare, scorer = (find_checkpoint(str(name), Settings(device="cpu")).load() for name in (base, tmp_path / "adapter"))
+    bare, scorer = (
+        find_checkpoint(str(name), AuditConfig(device="cpu")).load() for name in (base, tmp_path / "adapter")
+    )
     found = scorer.score(CLIPS[0], PROMPTS[:3])
     chat = scorer.runner.chat
     probs = adapted(**chat.inputs(CLIPS[0], "", PROMPTS[0].text)).logits[0, -1].softmax(-1).detach()
     np.testing.assert_allclose(found[0], [probs[tokens].sum() for tokens in chat.letter_tokens[:3]], rtol=1e-3)
     assert not np.allclose(found, bare.score(CLIPS[0], PROMPTS[:3]), rtol=1e-2)
-    loaded = wrap_loaded(adapted, AutoProcessor.from_pretrained(base), Settings())
+    loaded = wrap_loaded(adapted, AutoProcessor.from_pretrained(base), AuditConfig())
     np.testing.assert_allclose(loaded.score(CLIPS[0], PROMPTS[:3]), found, rtol=1e-3)
     assert scorer.details["engine"] == loaded.details["engine"] == engine
 

@@ -143,10 +143,10 @@ def test_two_processes_with_a_transformers_model(command, run, tmp_path):
 DISCONNECTS = """
 import atexit, weakref
 import torch
-from modbias.training.workers import Processes
+from modbias.training.distributed import WorkerPool
 
 atexit.register(lambda: print("released" if connection() is None else "held", flush=True))
-Processes()
+WorkerPool()
 connection = weakref.ref(torch.distributed.group.WORLD)
 import torch.distributed.nn  # as transformers does when it loads a model
 """

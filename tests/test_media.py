@@ -9,7 +9,7 @@ from PIL import Image, ImageOps
 
 from modbias.data.media import videos
 from modbias.data.media.decoding import UnreadableMedia, content_digest
-from modbias.data.media.frames import Media, Viewer
+from modbias.data.media.frames import Media, MediaLoader
 from modbias.data.media.hdr import in_ordinary_range
 
 STEP = 4  # frame n of a test video has the grey level n * STEP
@@ -34,7 +34,7 @@ def write_video(
 
 
 def read_frames(path, count, max_side):
-    return Viewer(count, "frames", max_side).show(path).images
+    return MediaLoader(count, "frames", max_side).show(path).images
 
 
 def numbers(frames):
@@ -173,10 +173,10 @@ def test_a_long_video_is_not_decoded_whole(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.h264"])
 def test_the_video_layout_keeps_true_time(tmp_path, name):
-    media = Viewer(4, "video").show(write_video(tmp_path / name))
+    media = MediaLoader(4, "video").show(write_video(tmp_path / name))
     assert media.times == pytest.approx([0.3, 0.9, 1.5, 2.1])
     assert Media.grey(media.shape).times == media.times
-    assert Viewer(4, "video").show(write_noise(tmp_path / "still.png")).seconds == 0
+    assert MediaLoader(4, "video").show(write_noise(tmp_path / "still.png")).seconds == 0
 
 
 def test_a_phones_photo_is_shown_whole():
@@ -236,7 +236,7 @@ def test_exif_rotation(tmp_path):
 
 def test_layouts_and_their_grey(tmp_path):
     video = write_video(tmp_path / "a.mp4")
-    frames, (sheet,) = Viewer(6, "frames").show(video), Viewer(6, "grid").show(video).images
+    frames, (sheet,) = MediaLoader(6, "frames").show(video), MediaLoader(6, "grid").show(video).images
     assert sheet.size == (2 * 64, 3 * 48)
     cells = [sheet.crop((x, y, x + 64, y + 48)) for y in (0, 48, 96) for x in (0, 64)]
     assert cells == list(frames.images)
@@ -245,8 +245,8 @@ def test_layouts_and_their_grey(tmp_path):
 
 def test_large_pictures_shrink_and_thin_ones_survive(tmp_path):
     Image.new("RGB", (5000, 1)).save(tmp_path / "a.png")
-    assert Viewer(1, "grid").show(tmp_path / "a.png").shape == (1, 1024, 11, 0)
-    assert Viewer(1, "grid", max_side=None).show(tmp_path / "a.png").shape == (1, 5000, 50, 0)
+    assert MediaLoader(1, "grid").show(tmp_path / "a.png").shape == (1, 1024, 11, 0)
+    assert MediaLoader(1, "grid", max_side=None).show(tmp_path / "a.png").shape == (1, 5000, 50, 0)
 
 
 def cut_off(path):

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from modbias import InputError
 from modbias.data.drawing import COLOURS
-from modbias.data.media.frames import Viewer
+from modbias.data.media.frames import MediaLoader
 from modbias.data.probes import NUMBERS, SCENES, draw_probes
 from modbias.utils.defaults import PROBES
 from tests.colours import Follows, read_rows
@@ -57,7 +57,7 @@ def test_labels_and_captions_are_true(tmp_path, kind):
     rows = [row for row in read_rows(draw_probes(tmp_path, 1, [kind])) if row["question_type"] == kind]
     assert len(rows) == 40
     for row in rows:
-        frames = Viewer(6, "frames").show(tmp_path / row["media"]).images
+        frames = MediaLoader(6, "frames").show(tmp_path / row["media"]).images
         assert answer(kind, pieces(frames[0]), pieces(frames[-1]), row["caption"]) == row["label"]
         if kind == "combined":
             assert sorted(colour for colour, *_ in pieces(frames[0])) == row["options"]

@@ -8,9 +8,9 @@ from transformers import AutoModelForImageTextToText, AutoProcessor
 
 import modbias
 from modbias.data.dataset import read_dataset
-from modbias.data.media.frames import Media, Viewer
+from modbias.data.media.frames import Media, MediaLoader
 from modbias.data.probes import draw_probes
-from modbias.evaluation.config import Settings
+from modbias.evaluation.config import AuditConfig
 from modbias.mitigations.variants import VARIANTS
 from modbias.models.hf.loading import wrap_loaded
 from modbias.models.prompts import rotations, write_prompt
@@ -43,9 +43,9 @@ def plain_pass(model, processor, media, prompt):
 @pytest.mark.parametrize("source", ["probe grid", "real frames"])
 def test_probabilities_equal_the_plain_pass(smol, source, request, tmp_path):
     if source == "probe grid":
-        data, viewer = draw_probes(tmp_path, 0), Viewer(6, "grid")
+        data, media_loader = draw_probes(tmp_path, 0), MediaLoader(6, "grid")
     else:
-        data, viewer = request.getfixturevalue("shared_data") / "panda70m_samples", Viewer(2, "frames")
+        data, media_loader = request.getfixturevalue("shared_data") / "panda70m_samples", MediaLoader(2, "frames")
     first, *_, last = read_dataset(data, 0, {}).items
     prompts = [
         write_prompt(caption, defaults.QUESTION, options, VARIANTS[variant])
@@ -53,8 +53,8 @@ def test_probabilities_equal_the_plain_pass(smol, source, request, tmp_path):
         for caption in (first.caption, None, last.caption)
         for options in rotations((first.label, last.label, "music", "travel"), None)
     ]
-    scorer = wrap_loaded(*smol, Settings())
-    clip = viewer.show(first.media)
+    scorer = wrap_loaded(*smol, AuditConfig())
+    clip = media_loader.show(first.media)
     for media, checked in ((clip, (0, 7, 10, 21, 35)), (Media.grey(clip.shape), (13, 27))):
         found = scorer.score(media, prompts)
         for index in checked:

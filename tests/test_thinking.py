@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from modbias.evaluation.config import Settings
+from modbias.evaluation.config import AuditConfig
 from modbias.models.hf import engines
 from modbias.models.hf.loading import find_checkpoint, wrap_loaded
 from tests import tiny_models
@@ -22,7 +22,7 @@ def scorer_with(template):
     torch.manual_seed(0)
     model, processor = tiny_models.llava()
     processor.chat_template = template
-    return wrap_loaded(model, processor, Settings())
+    return wrap_loaded(model, processor, AuditConfig())
 
 
 def text_of(chat):
@@ -86,6 +86,6 @@ def test_a_model_that_opens_the_block_by_itself_is_given_an_empty_one(tmp_path):
     model.generation_config.sequence_bias = [[processor.tokenizer.encode("<think>"), 100.0]]
     model.save_pretrained(tmp_path)
     processor.save_pretrained(tmp_path)
-    for scorer in wrap_loaded(model, processor, Settings()), find_checkpoint(str(tmp_path), Settings()).load():
+    for scorer in wrap_loaded(model, processor, AuditConfig()), find_checkpoint(str(tmp_path), AuditConfig()).load():
         assert scorer.details["thinking"] == "closed"
         assert text_of(scorer.runner.chat).endswith("Assistant:<think></think>")

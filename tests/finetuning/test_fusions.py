@@ -10,11 +10,11 @@ from PIL import Image
 
 import modbias
 from modbias.data.media.frames import Media
-from modbias.evaluation.config import Settings
+from modbias.evaluation.config import AuditConfig
 from modbias.finetuning import runner as running
 from modbias.models.fusions import FUSIONS
 from modbias.models.hf import generation as saying
-from modbias.models.hf.fused import Reading
+from modbias.models.hf.fused import TokenizedExample
 from modbias.models.hf.loading import find_checkpoint
 from modbias.models.prompts import rotations, write_prompt
 from tests.colours import edit_rows
@@ -31,7 +31,7 @@ def noise(layout):
 
 
 def loaded(folder, layout="grid"):
-    return find_checkpoint(str(folder), Settings(layout=layout)).load()
+    return find_checkpoint(str(folder), AuditConfig(layout=layout)).load()
 
 
 @pytest.fixture
@@ -52,7 +52,7 @@ def learners(monkeypatch):
         made.append((learner, {name: each.detach().clone() for name, each in learner.named_parameters()}))
         return learner
 
-    monkeypatch.setattr(running, "Learner", recorded)
+    monkeypatch.setattr(running, "TrainableModel", recorded)
     return made
 
 
@@ -80,20 +80,22 @@ def test_contract(train, tiny, clips, learners, fusion, family, layout, monkeypa
 
     runner = scorer.runner
     inputs = runner.whole(media, PROMPTS[0])
-    sight, prompt = runner.sight(media, inputs), inputs["input_ids"][0].tolist()
+    features, prompt = runner.features(media, inputs), inputs["input_ids"][0].tolist()
     with torch.no_grad():
-        (as_trained,) = learner.fused.logits([Reading(sight, prompt)])
+        (as_trained,) = learner.fused.logits([TokenizedExample(features, prompt)])
         torch.testing.assert_close(runner.chat.letters(as_trained)[0, :3], packed[0], atol=1e-3, rtol=0)
         # No answer reaches the visual tokens: what comes before each answer token does not depend on it.
         short, one, other = (
-            learner.fused.logits([Reading(sight, prompt, a)])[0] for a in ([40], [40, 41, 42], [50] * 9)
+            learner.fused.logits([TokenizedExample(features, prompt, a)])[0] for a in ([40], [40, 41, 42], [50] * 9)
         )
         torch.testing.assert_close((short[:1], other[:1], one[:2]), (as_trained, as_trained, short), atol=1e-4, rtol=0)
         assert not torch.allclose(one[1], other[1], atol=1e-2)
         generated = runner.model.generate(
             **inputs, max_new_tokens=3, do_sample=False, output_logits=True, return_dict_in_generate=True
         )
-        (forced,) = learner.fused.logits([Reading(sight, prompt, generated.sequences[0, len(prompt) : -1].tolist())])
+        (forced,) = learner.fused.logits(
+            [TokenizedExample(features, prompt, generated.sequences[0, len(prompt) : -1].tolist())]
+        )
         torch.testing.assert_close(torch.cat(generated.logits), forced, atol=1e-3, rtol=0)
 
     monkeypatch.setattr(saying, "MAX_TOKENS", 4)
@@ -128,7 +130,9 @@ def test_ivtp_reads_its_prefix_first_and_leaves_the_templates_end_alone(train):
     scorer, media = loaded(train(fusion="ivtp").folder), noise("grid")
     runner = scorer.runner
     inputs = runner.whole(media, PROMPTS[0])
-    (tokens,), _ = runner.fused._numbered([Reading(runner.sight(media, inputs), inputs["input_ids"][0].tolist())])
+    (tokens,), _ = runner.fused._numbered(
+        [TokenizedExample(runner.features(media, inputs), inputs["input_ids"][0].tolist())]
+    )
     text = "".join("#" if token < 0 else runner.chat.processor.decode([token]) for token in tokens)
     assert text.startswith("<s>User: Please pay equal attention to both textual and visual content.#Cap")
     assert text.endswith("</s>Assistant:")

@@ -70,7 +70,7 @@ def test_a_talks_probabilities_are_those_of_the_plain_model(first_step, tiny, fa
     for talk, row in zip(sampled[::5], ours[::5], strict=True):
         said = chat.processor.tokenizer.decode([t for place, t in enumerate(talk.tokens) if place not in talk.own])
         assert FOLLOW_UP in said and said.casefold().endswith("assistant:")
-        media = ModelConfig().viewer.show(talk.example.sample.item.media)
+        media = ModelConfig().media_loader.show(talk.example.sample.item.media)
         inputs, tokens = chat.inputs(media, "", talk.example.prompt.text), torch.tensor([talk.tokens])
         start = inputs["input_ids"].shape[1]
         for name in inputs.keys() & {"input_ids", "attention_mask", "mm_token_type_ids"}:

@@ -6,19 +6,19 @@ import pytest
 
 import modbias
 from modbias import InputError
-from modbias.finetuning.methods.sft import Teaching
+from modbias.finetuning.methods.sft import SFTTask
 from tests.colours import edit_rows
 
 
 @pytest.fixture
 def taught(monkeypatch):
-    examples, turn = [], Teaching.turn
+    examples, turn = [], SFTTask.turn
 
     def noted(*given):
         examples.extend(made := turn(*given))
         return made
 
-    monkeypatch.setattr(Teaching, "turn", noted)
+    monkeypatch.setattr(SFTTask, "turn", noted)
     return examples
 
 

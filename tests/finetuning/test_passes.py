@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import modbias
-from modbias.evaluation.config import Settings
+from modbias.evaluation.config import AuditConfig
 from modbias.finetuning import runner as running
 from modbias.finetuning.methods import rollouts as talks
 from modbias.models.hf import engines, fused, parts, passes
@@ -72,7 +72,9 @@ def test_training_and_grpo_get_the_logits_of_the_plain_pass(prepared, tiny, fami
 def can_pack(build):
     torch.manual_seed(0)
     model, processor = build()
-    return passes.can_pack(Runner(model.eval(), wrap_loaded(model, processor, Settings()).runner.chat), noise("grid"))
+    return passes.can_pack(
+        Runner(model.eval(), wrap_loaded(model, processor, AuditConfig()).runner.chat), noise("grid")
+    )
 
 
 def test_the_check_alone_catches_a_convolution(monkeypatch):
@@ -128,4 +130,4 @@ def test_an_adapter_or_a_loaded_model_is_not_called_trainable(tiny, tmp_path):
     save_adapter(shutil.copytree(tiny(), tmp_path / "base"), tmp_path / "adapter")
     assert loaded(tmp_path / "base").trainable
     assert not loaded(tmp_path / "adapter").trainable
-    assert not wrap_loaded(*tiny_models.llava(), Settings()).trainable
+    assert not wrap_loaded(*tiny_models.llava(), AuditConfig()).trainable

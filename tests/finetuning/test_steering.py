@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from modbias.finetuning.methods.steering import Steering
-from modbias.training.distributed import Crew
+from modbias.training.distributed import DistributedContext
 from tests.finetuning.test_examples import sample, wanted, written
 
 SAMPLES = [sample(n, label=f"label {n}", caption=f"label {n}") for n in range(6)]
@@ -14,13 +14,17 @@ SAMPLES = [sample(n, label=f"label {n}", caption=f"label {n}") for n in range(6)
 @pytest.mark.parametrize("trust", [0.3, 0.5, 0.8])
 @pytest.mark.parametrize("habit", [-0.15, 0.25])
 def test_a_model_with_a_habit_comes_to_follow_the_media_as_often_as_asked(trust, habit):
-    example, random, crew = written(SAMPLES, 0, trust=trust)["conflicting"], Random(0), Crew("cpu", None)
+    example, random, distributed = (
+        written(SAMPLES, 0, trust=trust)["conflicting"],
+        Random(0),
+        DistributedContext("cpu", None),
+    )
     steering, options = Steering(trust, 1), example.prompt.options
     follows, history = 0.5, []
     for _ in range(2000):
         follows += (wanted(steering.aimed(example)).get("label 0", 0) + habit - follows) / 15
         steering.observe(example, options.index("label 0" if random.random() < follows else example.prompt.caption))
-        steering.settle(crew)
+        steering.settle(distributed)
         history.append(follows)
     assert fmean(history[500:]) == pytest.approx(trust, abs=0.04)
 
@@ -31,7 +35,7 @@ def test_only_a_conflict_that_one_side_won_moves_the_target():
     steering.observe(conflict, conflict.shares.index(0))
     for example in examples.values():
         steering.observe(example, example.shares.index(1))
-    steering.settle(Crew("cpu", None))
+    steering.settle(DistributedContext("cpu", None))
     assert steering.target == 0.5
     steering.target = torch.tensor(0.25)
     assert wanted(steering.aimed(conflict)) == {"label 0": 0.25, conflict.prompt.caption: 0.75}
@@ -54,5 +58,5 @@ def test_training_is_steered(train, monkeypatch):
 
 def test_a_target_that_ends_at_its_limit_is_noted(train, monkeypatch):
     assert "Train it for longer" not in repr(train(out="free", trust="even"))
-    monkeypatch.setattr(Steering, "settle", lambda steering, crew: steering.target.zero_())
+    monkeypatch.setattr(Steering, "settle", lambda steering, distributed: steering.target.zero_())
     assert "followed the picture more often" in repr(train(trust="even"))

@@ -12,7 +12,7 @@ from peft import PeftModel
 import modbias
 from modbias import InputError
 from modbias.finetuning import encoding, record, splitting
-from modbias.finetuning.methods.sft import Teaching
+from modbias.finetuning.methods.sft import SFTTask
 from modbias.finetuning.study.arms import ARMS
 from modbias.training import trainer as loop
 from tests import tiny_models
@@ -103,14 +103,14 @@ def test_half_precision_keeps_the_trained_weights_whole(train, run, colours):
 
 def test_vision_features_are_computed_once_for_every_fusion_and_audit(train, run, colours, monkeypatch, tmp_path):
     monkeypatch.setenv("MODBIAS_CACHE", str(tmp_path / "cache"))
-    looks, look = [], encoding.look
-    monkeypatch.setattr(encoding, "look", lambda *given: looks.append(1) or look(*given))
+    looks, look = [], encoding.extract_features
+    monkeypatch.setattr(encoding, "extract_features", lambda *given: looks.append(1) or look(*given))
     train(epochs=2, limit=8)
     assert len(looks) == 8 + 1  # and grey
     result = train(epochs=1, limit=8, out="other", fusion="ivtp")
     assert len(looks) == 9
     fresh = probs(run(colours, result, limit=8, out=tmp_path / "fresh"))
-    monkeypatch.setattr("modbias.models.hf.engines.look", None)
+    monkeypatch.setattr("modbias.models.hf.engines.extract_features", None)
     kept = run(colours, result, limit=8, keep_features=True)
     assert (kept.run.model["engine"], probs(kept).equal(fresh)) == ("fused-tree", True)
 
@@ -192,8 +192,8 @@ def test_parts_of_the_wrong_kind_are_refused(train, parts, tiny):
 
 @pytest.mark.parametrize("spoil", [lambda loss: loss / 0, lambda loss: (loss * 0).sqrt()], ids=["loss", "gradient"])
 def test_a_loss_that_is_not_finite_keeps_the_last_good_model(train, run, colours, tmp_path, monkeypatch, spoil):
-    losses = Teaching.losses
-    monkeypatch.setattr(Teaching, "losses", lambda *a: (spoil(each) if a[2] >= 0.5 else each for each in losses(*a)))
+    losses = SFTTask.losses
+    monkeypatch.setattr(SFTTask, "losses", lambda *a: (spoil(each) if a[2] >= 0.5 else each for each in losses(*a)))
     with pytest.raises(InputError, match=r"finite at step 4.*last good model, from step 2"):
         train(steps=6)
     assert all(each.isfinite().all() for each in weights(tmp_path / "model").values())

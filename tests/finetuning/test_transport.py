@@ -145,7 +145,7 @@ def test_the_temporal_cost_applies_to_clips_alone(train, colours, tmp_path, layo
 
 
 def test_alignment_lowers_the_distance_and_moves_only_the_projector(train, monkeypatch):
-    monkeypatch.setattr("modbias.finetuning.methods.sft.Teaching.rate_limit", lambda *_: 0)
+    monkeypatch.setattr("modbias.finetuning.methods.sft.SFTTask.rate_limit", lambda *_: 0)
     aligned, plain = (train(out=str(len(m)), method=m, steps=40, learning_rate=0.03) for m in (["otdd"], []))
     before, after = (-point.validation for point in aligned.record.alignment)
     assert after < 0.9 * before and f"from {before:.3f} to {after:.3f}" in repr(aligned)

@@ -27,18 +27,18 @@ def network(method="plain", backbone="updn", seed=0, answers=7):
 def batch(seed=0, size=8, regions=12, answers=7):
     """With padded words and regions, a question without hints, and one without any known answer."""
     draw = torch.Generator().manual_seed(seed)
-    spoken = torch.arange(6) < torch.randint(3, 7, (size, 1), generator=draw)
-    visible = torch.arange(regions) < torch.randint(regions - 2, regions + 1, (size, 1), generator=draw)
+    attention_mask = torch.arange(6) < torch.randint(3, 7, (size, 1), generator=draw)
+    region_mask = torch.arange(regions) < torch.randint(regions - 2, regions + 1, (size, 1), generator=draw)
     boxes = torch.rand(size, regions, 2, 2, generator=draw).sort(2).values.flatten(2)
-    features = torch.randn(size, regions, 5, generator=draw) * visible[..., None]
-    inputs = Inputs(torch.randint(2, 12, (size, 6), generator=draw), spoken, features, boxes, visible)
+    features = torch.randn(size, regions, 5, generator=draw) * region_mask[..., None]
+    inputs = Inputs(torch.randint(2, 12, (size, 6), generator=draw), attention_mask, features, boxes, region_mask)
     votes = torch.zeros(size, answers).scatter(
         1, torch.rand(size, answers, generator=draw).argsort()[:, :2], torch.tensor([[8.0, 2.0]] * size)
     )
-    hints = torch.rand(size, regions, generator=draw).sub(0.4).relu() * visible
+    hints = torch.rand(size, regions, generator=draw).sub(0.4).relu() * region_mask
     votes[-1], hints[-2] = 0, 0
     prior, type_votes = torch.rand(2, size, answers, generator=draw)
-    return inputs, Labels(votes, prior**3, (200 * type_votes).round(), hints, spoken & (torch.arange(6) >= 1))
+    return inputs, Labels(votes, prior**3, (200 * type_votes).round(), hints, attention_mask & (torch.arange(6) >= 1))
 
 
 def records(count, seed=0, start=0):

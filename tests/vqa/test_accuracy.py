@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from modbias import InputError, vqa
 from modbias.vqa.data.accuracy import normalised, official
 from modbias.vqa.data.hints import grounding, hints_from_things
-from modbias.vqa.data.photos import Thing
+from modbias.vqa.data.photos import ObjectBox
 from modbias.vqa.data.priors import control_scores
 from modbias.vqa.data.records import Question
 from tests.vqa.made_up import write
@@ -91,7 +91,7 @@ def test_the_controls_follow_and_invert_the_training_prior():
 
 def test_hints_from_boxes_cover_only_what_is_named():
     boxes = {"1": np.array([[0, 0, 0.5, 1], [0.5, 0, 1, 1]], np.float32)}
-    things = {"1": [Thing("person", (0, 0, 0.5, 0.5)), Thing("hot dog", (0.25, 0, 1, 1))]}
+    things = {"1": [ObjectBox("person", (0, 0, 0.5, 0.5)), ObjectBox("hot dog", (0.25, 0, 1, 1))]}
 
     def hints(text, answer="yes"):
         return {

@@ -41,13 +41,13 @@ def test_every_method_trains_every_backbone(method, backbone):
         assert losses != train_briefly(network("plain", backbone), 4)[0]
 
     scores, attention = net(inputs)
-    torch.testing.assert_close((attention * inputs.visible).sum(1), torch.ones(8))
+    torch.testing.assert_close((attention * inputs.region_mask).sum(1), torch.ones(8))
     again = Network(net.model.design).eval()
     again.load_state_dict(net.state_dict())
     torch.testing.assert_close(again(inputs)[0], scores)
 
     # A prediction depends on nothing else in its batch, and not on padding.
-    words, regions = inputs.spoken[0].sum(), inputs.visible[0].sum()
+    words, regions = inputs.attention_mask[0].sum(), inputs.region_mask[0].sum()
     alone = Inputs(*(each[:1, :words] for each in inputs[:2]), *(each[:1, :regions] for each in inputs[2:]))
     torch.testing.assert_close(net(alone)[0], scores[:1], atol=1e-4, rtol=1e-4)
 
@@ -72,7 +72,7 @@ def test_a_backbone_uses_both_sides_and_keeps_the_question_apart(backbone):
     torch.testing.assert_close(swapped.question, encoded.question, atol=0, rtol=0)
     assert not torch.equal(seen, logits)
     assert not torch.equal(model(inputs._replace(tokens=other.tokens))[1], logits)
-    hidden = inputs._replace(features=inputs.features + 9 * ~inputs.visible[..., None])
+    hidden = inputs._replace(features=inputs.features + 9 * ~inputs.region_mask[..., None])
     torch.testing.assert_close(model(hidden)[1], logits)
 
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from modbias import InputError, vqa
 from modbias.vqa.data import shortcuts, splits
 from modbias.vqa.data.corpus import Files
-from modbias.vqa.data.photos import Thing, find_things
+from modbias.vqa.data.photos import ObjectBox, find_objects
 from modbias.vqa.data.pickles import read_mapping
 from modbias.vqa.data.priors import control_scores, prior_shift
 from modbias.vqa.data.records import OOD_SETS, Question
@@ -143,7 +143,7 @@ def test_objects_come_from_cocos_instances(tmp_path):
     marks = [{"image_id": 9, "category_id": 1, "bbox": [20, 10, 80, 40], "segmentation": []}]
     coco = {"images": [{"id": 9, "width": 200, "height": 100}], "categories": [{"id": 1, "name": "dog"}]}
     write(tmp_path / "annotations/instances_val2014.json", coco | {"annotations": marks})
-    assert find_things([tmp_path]) == {"9": [Thing("dog", (0.1, 0.1, 0.5, 0.5))]}
+    assert find_objects([tmp_path]) == {"9": [ObjectBox("dog", (0.1, 0.1, 0.5, 0.5))]}
 
 
 @pytest.mark.parametrize("protocol", range(pickle.HIGHEST_PROTOCOL + 1))
@@ -199,7 +199,7 @@ def test_the_tail_of_a_shortcut_is_its_rare_answers():
         Question(str(n), word, f"What color is {word}?", "what color is", "other", answer, ())
         for n, (word, answer) in enumerate(rows)
     ]
-    sets = shortcuts.ood_sets(questions, questions[:29], {word: [Thing(word, ())] for word in answers})
+    sets = shortcuts.ood_sets(questions, questions[:29], {word: [ObjectBox(word, ())] for word in answers})
     assert tuple(sets) == OOD_SETS
     assert sets["KW"] == sets["KO"] == sets["QT+KW+KO"] == ["27", "28"]
     assert sets["KWP"] == sets["KOP"] == []

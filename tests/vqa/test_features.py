@@ -79,10 +79,10 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_same_features(tmp_path, form):
-    features, boxes, visible = read(path := FORMS[form](tmp_path))
+    features, boxes, region_mask = read(path := FORMS[form](tmp_path))
     np.testing.assert_array_equal(features, VALUES[[2, 0]])
     np.testing.assert_allclose(boxes, np.tile(FRACTIONS, (2, 4, 1)), rtol=1e-6)
-    assert visible.all() and bottom_up.holds_features(path)
+    assert region_mask.all() and bottom_up.holds_features(path)
 
 
 def test_a_plain_hdf5_file_is_mapped_where_it_lies(tmp_path):
@@ -131,9 +131,9 @@ def test_a_row_that_a_kill_cut_short_is_written_over():
         with (shelf.folder / FEATURES).open("ab") as file:
             file.write(b"half a row")
         shelf.add("b", VALUES[1, :2], GRID[:2])
-        features, _, visible = gather(list(shelf.regions("ab").values()))
-    np.testing.assert_array_equal(features[visible], np.vstack([VALUES[0], VALUES[1, :2]]))
-    assert not features[~visible].any()
+        features, _, region_mask = gather(list(shelf.regions("ab").values()))
+    np.testing.assert_array_equal(features[region_mask], np.vstack([VALUES[0], VALUES[1, :2]]))
+    assert not features[~region_mask].any()
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ INPUTS, LABELS = batch()
 VOTES, PRIOR, HINTS = (each.double().numpy() for each in (LABELS.votes, LABELS.prior, LABELS.hints))
 Y = np.minimum(1, 0.3 * VOTES)
 SHARES = VOTES / 10
-REGIONS = [range(count) for count in INPUTS.visible.sum(1).tolist()]
+REGIONS = [range(count) for count in INPUTS.region_mask.sum(1).tolist()]
 MEAN_REGION = torch.stack([INPUTS.features[n, list(seen)].mean(0) for n, seen in enumerate(REGIONS)])
 
 
@@ -61,8 +61,8 @@ class Case:
     def losses(self, done=0.9):
         return [loss.item() for loss in self.net.losses(INPUTS, LABELS, done)]
 
-    def lesson(self, done=0.9):
-        return self.net.lesson(INPUTS, LABELS, done)
+    def context(self, done=0.9):
+        return self.net.context(INPUTS, LABELS, done)
 
     def reached(self, loss):
         """The parts of the network that a loss trains."""
@@ -104,35 +104,35 @@ def close(*values):
 
 
 def test_plain_by_hand():
-    lesson = Case("plain").lesson()
-    assert sorted(set(lesson.target.flatten().tolist())) == pytest.approx([0, 0.6, 1])
-    lesson.views, lesson.target = [torch.tensor([[0, log(3)], [0, 0]])], torch.tensor([[1, 0.6], [0, 0]])
-    assert lesson.loss().item() == pytest.approx((3 * log(2) - 0.6 * log(0.75) - 0.4 * log(0.25)) / 2)
+    context = Case("plain").context()
+    assert sorted(set(context.target.flatten().tolist())) == pytest.approx([0, 0.6, 1])
+    context.views, context.target = [torch.tensor([[0, log(3)], [0, 0]])], torch.tensor([[1, 0.6], [0, 0]])
+    assert context.loss().item() == pytest.approx((3 * log(2) - 0.6 * log(0.75) - 0.4 * log(0.25)) / 2)
 
 
 @pytest.mark.parametrize(("method", "weight"), [("lm", 0), ("lmh", 0.36)])
 def test_learned_mixin(method, weight):
     case = Case(method)
     assert case.losses() == close(case.mixin(case.z, Y, weight))
-    lesson = case.lesson()
-    assert case.reached(lesson.criterion(lesson.logits.detach(), lesson.target)) == {"gate", "smoothing", "backbone"}
+    context = case.context()
+    assert case.reached(context.criterion(context.logits.detach(), context.target)) == {"gate", "smoothing", "backbone"}
 
 
 def test_rubi():
     case = Case("rubi")
     h, guess = case.branch(case.method.question, case.q)
     assert case.losses() == close(ce(case.z * sigmoid(h), SHARES) + ce(guess, SHARES))
-    lesson = case.lesson()
-    assert case.reached(lesson.penalties[0]) == {"question"}
-    assert case.reached(lesson.criterion(lesson.logits.detach(), lesson.target)) == {"question"}
+    context = case.context()
+    assert case.reached(context.penalties[0]) == {"question"}
+    assert case.reached(context.criterion(context.logits.detach(), context.target)) == {"question"}
 
 
 def test_gge_together():
     case = Case("gge")
     _, guess = case.branch(case.method.question, case.q)
     assert case.losses() == close(bce(guess, g(PRIOR)) + bce(case.z, g(PRIOR + sigmoid(guess))))
-    lesson = case.lesson()
-    assert case.reached(lesson.penalties[0]) == case.reached(lesson.target.sum()) == {"question"}
+    context = case.context()
+    assert case.reached(context.penalties[0]) == case.reached(context.target.sum()) == {"question"}
 
 
 def test_gge_iterative_updates_its_branch_first():
@@ -152,7 +152,7 @@ def test_cf_vqa():
     (hq, zq), (hv, zv) = case.branch(case.method.question, case.q), case.branch(case.method.vision, MEAN_REGION)
     factual, counterfactual = np.log(sigmoid(case.z + hq + hv)), np.log(sigmoid(hq + 0.6))
     assert case.losses() == close(sum(ce(z, SHARES) for z in (factual, zq, zv)) + ce(counterfactual, softmax(factual)))
-    assert [case.reached(each) for each in case.lesson().penalties] == [{"question"}, {"vision"}, {"absent"}]
+    assert [case.reached(each) for each in case.context().penalties] == [{"question"}, {"vision"}, {"absent"}]
     np.testing.assert_allclose(case.net(INPUTS)[0].detach(), factual - counterfactual, atol=1e-5)
 
 
@@ -179,11 +179,11 @@ def test_advreg_reverses_the_gradient():
     gain = ce(guess, softmax(guess)) - ce(case.z, softmax(case.z))
     assert case.losses() == close(bce(case.z, Y) + ce(guess, SHARES) - 0.05 * gain)
 
-    lesson, question = case.lesson(), torch.tensor(case.q, dtype=torch.float32, requires_grad=True)
-    lesson.encoded, lesson.penalties = lesson.encoded._replace(question=question), []
-    case.method.teach(lesson)
+    context, question = case.context(), torch.tensor(case.q, dtype=torch.float32, requires_grad=True)
+    context.encoded, context.penalties = context.encoded._replace(question=question), []
+    case.method.teach(context)
     honest = torch.nn.functional.cross_entropy(case.method.adversary(question), LABELS.shares)
-    ours, theirs = (torch.autograd.grad(loss, question)[0] for loss in (lesson.penalties[0], honest))
+    ours, theirs = (torch.autograd.grad(loss, question)[0] for loss in (context.penalties[0], honest))
     torch.testing.assert_close(ours / -0.005, theirs, atol=1e-7, rtol=1e-3)
 
 
@@ -204,7 +204,7 @@ def test_balgrad_projects_the_tasks_gradient_only_where_it_opposes_the_balance()
                 each.contiguous()
                 for each in torch.autograd.grad(loss, weights, retain_graph=True, materialize_grads=True)
             )
-            for loss in (task, balance / sum(own).item(), sum(own), case.lesson().loss())
+            for loss in (task, balance / sum(own).item(), sum(own), case.context().loss())
         )
         opposed.add(bool(g @ g_kl < 0))
         projected = g - min(0, g @ g_kl) / (g_kl @ g_kl) * g_kl
@@ -218,7 +218,7 @@ def test_ssl_starts_late_and_weighs_less_beside_a_softmax():
     assert case.losses(0.29) == close(bce(case.z, Y))
     assert case.losses(0.3) == close(bce(case.z, Y) + 3 * case.still_answered("features", "boxes", "visible"))
     case = Case("rubi+ssl")
-    assert [case.lesson().penalties[-1].item()] == close(1.2 * case.still_answered("features", "boxes", "visible"))
+    assert [case.context().penalties[-1].item()] == close(1.2 * case.still_answered("features", "boxes", "visible"))
 
 
 def test_d_vqa():
@@ -234,7 +234,7 @@ def test_d_vqa():
     early += np.mean([log(1 + exp(gap)) for gap in cosine(case.j, n) - cosine(case.j, p)])
     late = 3 * (case.still_answered("features", "boxes", "visible") + 0.7 * case.still_answered("tokens", "spoken"))
     assert case.losses(0.47) + case.losses(0.48) == close(early, early + late)
-    assert ["backbone" in case.reached(each) for each in case.lesson().penalties] == [False, False, False, True, True]
+    assert ["backbone" in case.reached(each) for each in case.context().penalties] == [False, False, False, True, True]
 
 
 def test_hint():
@@ -246,7 +246,7 @@ def test_hint():
         for n, seen in enumerate(REGIONS)
     ]
     assert case.losses(0.7) == close(bce(case.z, Y))
-    (penalty,) = case.lesson().penalties
+    (penalty,) = case.context().penalties
     assert penalty.item() == pytest.approx(2 * np.mean(hinges), rel=1e-3)
     assert case.reached(penalty) == {"backbone", "classifier"}
 
@@ -263,7 +263,7 @@ def test_scr():
         for rival in (a for a in range(7) if not VOTES[n, a] and chances[n, a] > chances[n, truth]):
             criticisms.append((chances[n, rival] - chances[n, truth]) * (slopes[n, best, rival] - matters[best]))
     expected = [3 * np.mean(shortfalls), 1000 * np.mean(criticisms)]
-    assert [each.item() for each in case.lesson().penalties] == pytest.approx(expected, rel=1e-3)
+    assert [each.item() for each in case.context().penalties] == pytest.approx(expected, rel=1e-3)
 
 
 def test_css_finds_the_critical_regions_and_word():
@@ -290,12 +290,14 @@ def test_css_trains_on_the_rest_without_what_the_critical_part_gives():
     words, regions = critical_parts(case.model, INPUTS, LABELS)
     torch.manual_seed(0)
     ((inputs, labels),) = case.method.counterfactuals(case.model, INPUTS, LABELS)
-    by_regions = (inputs.visible != INPUTS.visible).any(1, keepdim=True)
+    by_regions = (inputs.region_mask != INPUTS.region_mask).any(1, keepdim=True)
     assert 0 < by_regions.sum() < 8
-    assert torch.equal(inputs.visible, INPUTS.visible & ~(regions & by_regions))
+    assert torch.equal(inputs.region_mask, INPUTS.region_mask & ~(regions & by_regions))
     assert torch.equal(inputs.tokens == 0, words & ~by_regions)
     kept = torch.where(by_regions | words | ~LABELS.content, INPUTS.tokens, 0)
-    critical = case.model(INPUTS._replace(tokens=kept, visible=torch.where(by_regions, regions, INPUTS.visible)))[1]
+    critical = case.model(
+        INPUTS._replace(tokens=kept, region_mask=torch.where(by_regions, regions, INPUTS.region_mask))
+    )[1]
     assert torch.equal(labels.votes, LABELS.votes * (critical.argsort().argsort() < 2))
     assert len(case.losses()) == 2
 
@@ -323,9 +325,9 @@ def test_cod_in_both_stages(method):
 
 def test_cod_trains_its_detector_in_stage_one_and_its_mapping_in_stage_two():
     case, always = Case("cod"), {"backbone", "classifier", "question", "vision"}
-    assert case.reached(case.lesson(0).loss()) == always | {"detector"}
-    assert case.reached(case.lesson(0.5).loss()) == always | {"question_map", "vision_map"}
-    assert [case.reached(each) for each in case.lesson(0).penalties] == [
+    assert case.reached(case.context(0).loss()) == always | {"detector"}
+    assert case.reached(case.context(0.5).loss()) == always | {"question_map", "vision_map"}
+    assert [case.reached(each) for each in case.context(0).penalties] == [
         {"question"},
         {"detector"},
         {"vision"},
@@ -352,9 +354,9 @@ def test_cod_as_released(rich):
     views = case.z, read, seen, at(case.model.classify, case.j - mapped), at(case.model.classify, units[0] - units[1])
     target = np.minimum(1, g(PRIOR + sigmoid(read)) + g(PRIOR + sigmoid(seen)))
     assert case.losses() == close(sum(case.mixin(z, target) for z in views) + bce(read, Y) + bce(seen, Y))
-    lesson = case.lesson()
-    assert not lesson.target.requires_grad
-    assert case.reached(lesson.penalties[0]) == {"question", "backbone"}
+    context = case.context()
+    assert not context.target.requires_grad
+    assert case.reached(context.penalties[0]) == {"question", "backbone"}
 
 
 def test_combined_methods_share_one_criterion_and_target():

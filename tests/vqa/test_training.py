@@ -15,12 +15,12 @@ from transformers import BertTokenizer, LxmertConfig, LxmertForPreTraining
 from modbias import InputError, vqa
 from modbias.training.trainer import loaded
 from modbias.vqa import folder as run_folder
-from modbias.vqa.config import Settings
+from modbias.vqa.config import VqaConfig
 from modbias.vqa.data.corpus import Files
 from modbias.vqa.data.records import Question
 from modbias.vqa.examples import Asked, Examples
 from modbias.vqa.features.regions import Regions, Rows
-from modbias.vqa.task import Fitting
+from modbias.vqa.task import VqaTask
 from modbias.vqa.tokenizer import word_tokenizer
 from tests.conftest import MORTAL
 from tests.vqa.made_up import records, tsv_row, write, write_pair, write_tsv
@@ -94,7 +94,7 @@ def test_no_label_outside_training_reaches_a_weight_or_a_prediction(shapes, tmp_
 def test_selection_keeps_the_best_epoch_on_validation(shapes, train, monkeypatch):
     scores, seen = iter([1, 3, 3, 2]), []
     monkeypatch.setattr(
-        Fitting, "validate", lambda self: seen.append(self.model.model.output.bias.clone()) or (next(scores), {})
+        VqaTask, "validate", lambda self: seen.append(self.model.model.output.bias.clone()) or (next(scores), {})
     )
     run = train(shapes, epochs=4, select="validation")
     assert torch.equal(load_file(run.folder / "model/model.safetensors")["model.output.bias"], seen[1])
@@ -126,7 +126,7 @@ def test_a_study_pairs_its_rows_and_reuses_its_runs(shapes, tmp_path, train, mon
     assert debiased.shifted.value == pytest.approx(np.mean([each["test"]["all"] for each in singles]))
     assert debiased.change["shifted"].value == pytest.approx(debiased.shifted.value - plain.shifted.value)
     assert [row["method"] for row in study.summary["controls"]] == ["prior-only", "inverted-prior", "runner-up"]
-    monkeypatch.delattr(Fitting, "losses")
+    monkeypatch.delattr(VqaTask, "losses")
     smaller = vqa.study(shapes, method="plain", **options)
     assert (smaller.findings.rows, "6 more runs in this folder" in repr(smaller)) == ([plain], True)
 
@@ -168,7 +168,7 @@ def test_a_finished_run_is_measured_again_without_training(tmp_path, train, monk
     data = write_pair(tmp_path / "data", records(80))
     (data / "features.tsv").write_text("".join(tsv_row(image, np.eye(2)) for image in range(40)))
     first = train(data).summary
-    monkeypatch.delattr(Fitting, "losses")
+    monkeypatch.delattr(VqaTask, "losses")
     again = train(
         data, metric="vqa-vs", hints=write(tmp_path / "hints.json", {n: [0.5, 0.5] for n in range(80)})
     ).summary
@@ -213,7 +213,7 @@ def test_lxmert_starts_from_saved_weights_and_outlives_them(shapes, tmp_path, tr
 
 
 def test_large_sets_get_the_papers_settings():
-    recipe = Settings().recipe(438_183, 2048)
+    recipe = VqaConfig().recipe(438_183, 2048)
     assert (recipe.width, recipe.batch_size, recipe.epochs, recipe.optimizer, recipe.learning_rate) == (
         1024,
         512,
@@ -221,8 +221,8 @@ def test_large_sets_get_the_papers_settings():
         "Adamax",
         1e-3,
     )
-    assert Settings(backbone="lxmert").recipe(438_183, 2048).lxmert == "unc-nlp/lxmert-base-uncased"
-    assert Settings(backbone="lxmert").recipe(438_183, 768).lxmert is None
+    assert VqaConfig(backbone="lxmert").recipe(438_183, 2048).lxmert == "unc-nlp/lxmert-base-uncased"
+    assert VqaConfig(backbone="lxmert").recipe(438_183, 768).lxmert is None
 
 
 def test_mixed_precision_and_full_precision_can_follow_each_other(shapes, train):
@@ -256,9 +256,9 @@ def test_another_runs_folder_is_left_alone(shapes, tmp_path, train):
 
 
 def test_a_loss_that_is_not_finite_ends_the_run_and_keeps_the_last_state(shapes, tmp_path, train, monkeypatch):
-    losses = Fitting.losses
+    losses = VqaTask.losses
     monkeypatch.setattr(
-        Fitting, "losses", lambda self, batch, done: (each / (done < 0.5) for each in losses(self, batch, done))
+        VqaTask, "losses", lambda self, batch, done: (each / (done < 0.5) for each in losses(self, batch, done))
     )
     with pytest.raises(InputError, match="stopped being finite at step 3"):
         train(shapes)

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from modbias.conflict_data.config import Settings
+from modbias.conflict_data.config import ConflictsConfig
 from modbias.conflict_data.folder import Counts, Row, Teaching, clear, copy_media, write_split
-from modbias.conflict_data.pairs import Conflict, Maker
+from modbias.conflict_data.pairs import Conflict, PairBuilder
 from modbias.conflict_data.teacher import Assignment, Taught
-from modbias.data.sampling import Sample, Watch
+from modbias.data.sampling import ProgressFn, Sample
 from modbias.evaluation.trials import conflicting_side, option_pool
 from modbias.models.base import Embed
 from modbias.utils.storage import seeded
@@ -23,9 +23,9 @@ TEACHER = "teacher"
 def take_lessons(
     samples: Sequence[Sample],
     answers: Answers,
-    settings: Settings,
+    settings: ConflictsConfig,
     teach: Callable[[Sequence[Assignment]], Iterator[Taught]],
-    watch: Watch,
+    track: ProgressFn,
 ) -> Lessons:
     assignments = [
         Assignment(sample, sample.item.question or settings.question, conflicting_side(sample, pool, random).label)
@@ -33,7 +33,7 @@ def take_lessons(
         if sample.item.takes_conflict
         for pool, random in [(option_pool(sample.item, answers), seeded(settings.seed, TEACHER, sample.id))]
     ]
-    taught = list(watch(teach(assignments), len(assignments), "Teaching"))
+    taught = list(track(teach(assignments), len(assignments), "Teaching"))
     return {each.sample.id: (each, result) for each, result in zip(assignments, taught, strict=True)}
 
 
@@ -51,21 +51,21 @@ def write_splits(
     splits: Mapping[str, list[Sample]],
     answers: Answers,
     lessons: Lessons,
-    settings: Settings,
+    settings: ConflictsConfig,
     embed: Embed,
-    watch: Watch,
+    track: ProgressFn,
 ) -> dict[str, Counts]:
     written = {text for _, taught in lessons.values() for text in taught.texts.values()}
 
     def rows(split: str, samples: list[Sample]) -> Iterator[Row]:
-        maker = Maker(samples, answers, settings, embed)
-        for sample in watch(samples, len(samples), f"Writing {split}"):
+        pair_builder = PairBuilder(samples, answers, settings, embed)
+        for sample in track(samples, len(samples), f"Writing {split}"):
             assignment, taught = lessons.get(sample.id, (None, Taught()))
             false, media = taught.texts.get("conflict_caption"), copy_media(folder, sample)
             more = (
                 {TEACHER: Conflict(str(sample.item.caption), false, assignment.rival)} if assignment and false else {}
             )
-            for pair in maker.pairs(sample, seeded(settings.seed, "pairs", sample.id), more):
+            for pair in pair_builder.pairs(sample, seeded(settings.seed, "pairs", sample.id), more):
                 yield pair.contents | {
                     "media": media,
                     "reasoning": taught.texts.get("reasoning") if pair.conflict_difficulty in more else None,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from modbias.conflict_data.folder import COLUMNS, Record, Teaching
 from modbias.evaluation.report.words import CODED_LABELS
 from modbias.reporting.html import as_code, renderer
-from modbias.reporting.tables import Digest, Table
+from modbias.reporting.tables import Table, TextReport
 
 TYPES = {"options": {"list": "string"}, "model_labelled": {"dtype": "bool"}}
 WRITTEN = {"caption": "captions", "conflict_caption": "false captions", "reasoning": "reasoning"}
@@ -14,7 +14,7 @@ WRITTEN = {"caption": "captions", "conflict_caption": "false captions", "reasoni
 render = renderer("modbias.conflict_data")
 
 
-def set_digest(record: Record) -> Digest:
+def set_digest(record: Record) -> TextReport:
     splits = record.splits.values()
     kinds = sorted({kind for split in splits for kind in split.pairs})
     rows = [
@@ -29,7 +29,7 @@ def set_digest(record: Record) -> Digest:
         tables.append(Table("What the teacher wrote", header, list(_outcomes(record.teaching))))
     notes = [f"Items of the source that were left out: {len(record.skipped):,}."] if record.skipped else []
     notes += [CODED_LABELS] if record.numbered_labels else []
-    return Digest([f"{pairs:,} pairs, made from {items:,} items."], tables, notes)
+    return TextReport([f"{pairs:,} pairs, made from {items:,} items."], tables, notes)
 
 
 def data_card(record: Record) -> str:

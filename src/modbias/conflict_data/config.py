@@ -4,12 +4,12 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from modbias.data.config import Questioning
+from modbias.data.config import DataConfig
 from modbias.models.config import ModelConfig
 from modbias.utils import defaults
 
 
-class Settings(Questioning, ModelConfig, frozen=True):
+class ConflictsConfig(DataConfig, ModelConfig, frozen=True):
     validation: float = Field(default=defaults.VALIDATION, ge=0, le=1)
     test: float = Field(default=defaults.TEST, ge=0, le=1)
 

@@ -11,7 +11,7 @@ from typing import Any
 from modbias.conflict_data import folder as set_folder
 from modbias.conflict_data.building import Lessons, count_lessons, take_lessons, write_splits
 from modbias.conflict_data.card import data_card, set_digest
-from modbias.conflict_data.config import Settings
+from modbias.conflict_data.config import ConflictsConfig
 from modbias.conflict_data.folder import Record
 from modbias.conflict_data.teacher import Teacher
 from modbias.data.dataset import Dataset, read_dataset
@@ -95,7 +95,7 @@ def conflicts(
     Wrong input raises `InputError`.
     """
     given = locals() | {"column": column or {}}
-    settings = Settings.checked(**{name: given[name] for name in Settings.model_fields})
+    settings = ConflictsConfig.checked(**{name: given[name] for name in ConflictsConfig.model_fields})
     serving = InferenceConfig.checked(**{name: given[name] for name in InferenceConfig.model_fields if name in given})
     is_set = conflict_sets.is_one(data)
     dataset = None if is_set else read_dataset(data, seed, settings.column, settings.media_dir, settings.task)
@@ -112,10 +112,12 @@ def conflicts(
 
 
 def _build(
-    folder: Path, dataset: Dataset, settings: Settings, teacher: ModelChoice | None, threads: int, progress: bool
+    folder: Path, dataset: Dataset, settings: ConflictsConfig, teacher: ModelChoice | None, threads: int, progress: bool
 ) -> None:
-    watch, work = partial(progress_bar, visible=progress), folder / set_folder.WORK
-    samples, skipped = readable_samples(dataset, settings.viewer, settings.seed, settings.limit, work / "media", watch)
+    track, work = partial(progress_bar, visible=progress), folder / set_folder.WORK
+    samples, skipped = readable_samples(
+        dataset, settings.media_loader, settings.seed, settings.limit, work / "media", track
+    )
     record = Record(
         settings=settings.model_copy(update={"media_dir": None, "encoder": shareable(settings.encoder)}),
         source=dataset.name,
@@ -135,10 +137,10 @@ def _build(
     lessons: Lessons = {}
     if teacher:
         announce(f"Loading {teacher.name}", progress and teacher.loads_weights)
-        teach = Teacher(teacher.load(), settings.viewer).teach_all
+        teach = Teacher(teacher.load(), settings.media_loader).teach_all
         store = work / set_folder.TEACHER_STORE
-        lessons = take_lessons(samples, answers, settings, partial(teach, file=store, threads=threads), watch)
-    counts = write_splits(folder, splits, answers, lessons, settings, embed, watch)
+        lessons = take_lessons(samples, answers, settings, partial(teach, file=store, threads=threads), track)
+    counts = write_splits(folder, splits, answers, lessons, settings, embed, track)
     record = record.model_copy(update={"splits": counts, "teaching": teacher and count_lessons(lessons)})
     write_atomically(folder / set_folder.CARD, data_card(record))
     write_atomically(folder / conflict_sets.RECORD, record.model_dump_json(indent=1))  # last: it marks a whole set

@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from modbias.conflict_data.config import Settings
+from modbias.conflict_data.config import ConflictsConfig
 from modbias.data.formats.conflict_sets import RECORD, Stamp
 from modbias.data.items import Embedded, Item
 from modbias.data.sampling import Sample
@@ -42,7 +42,7 @@ class Teaching(BaseModel, frozen=True):
 
 
 class Record(Stamp, frozen=True):
-    settings: Settings
+    settings: ConflictsConfig
     source: str
     fingerprint: str
     teacher: str | None

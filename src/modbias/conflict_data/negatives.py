@@ -18,7 +18,7 @@ MOST_CANDIDATES = 20_000  # beyond this a random few are searched, so that time 
 BLOCK = 512
 
 
-class Lenders:
+class NegativeSampler:
     """`captions` holds all those of an item that has several, by its id."""
 
     def __init__(self, samples: Sequence[Sample], captions: Mapping[str, list[str]]) -> None:

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from modbias.conflict_data.facts import change_answer, change_word
-from modbias.conflict_data.negatives import Lenders, nearest_captions
-from modbias.data.config import Questioning
+from modbias.conflict_data.negatives import NegativeSampler, nearest_captions
+from modbias.data.config import DataConfig
 from modbias.data.items import Item
 from modbias.data.sampling import Sample
 from modbias.evaluation.trials import Side, conflicting_side, draw_options, option_pool, own_side
@@ -31,15 +31,15 @@ class Conflict(NamedTuple):
 Fields = dict[str, Any]
 
 
-class Maker:
+class PairBuilder:
     """Captions are borrowed from `samples` alone, so none crosses from one split to another."""
 
     def __init__(
-        self, samples: Sequence[Sample], answers: dict[str | None, list[str]], settings: Questioning, embed: Embed
+        self, samples: Sequence[Sample], answers: dict[str | None, list[str]], settings: DataConfig, embed: Embed
     ) -> None:
         self.answers, self.settings = answers, settings
         captioned = [sample for sample in samples if sample.label and sample.item.caption]
-        self.lenders = Lenders(captioned, {})
+        self.negatives = NegativeSampler(captioned, {})
         self.nearest = nearest_captions([each for each in captioned if not each.item.question], embed, settings.seed)
 
     def pairs(self, sample: Sample, random: Random, more: Mapping[str, Conflict] = {}) -> Iterator[Item]:
@@ -79,7 +79,7 @@ class Maker:
                 "options": self._options(gap.label, gap.rival, gap.pool, random),
                 "label": gap.label,
             }
-        unrelated, kept = self.lenders.irrelevant(sample, Side(sample, first.caption, first.label), options, random)
+        unrelated, kept = self.negatives.irrelevant(sample, Side(sample, first.caption, first.label), options, random)
         yield asked | {"pair_kind": "irrelevant", "caption": unrelated, "options": tuple(kept)}
         yield _complementary(question, item.label, first.label, random)
 
@@ -87,7 +87,7 @@ class Maker:
         """Other items' captions bear only on the question that all items share."""
         if sample.item.question or not sample.item.caption or sample.id not in self.nearest:
             return {}
-        drawn = (self.lenders.partner(sample, random) for _ in range(PARTNER_DRAWS))
+        drawn = (self.negatives.partner(sample, random) for _ in range(PARTNER_DRAWS))
         sides = {
             "swap": next((side for side in drawn if _may_be_false(side, sample)), None),
             "nearest": own_side(self.nearest[sample.id]),

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 from modbias.conflict_data.facts import mentions
 from modbias.data.media.decoding import UnreadableMedia
-from modbias.data.media.frames import Media, Viewer
-from modbias.data.sampling import Sample, show_again
+from modbias.data.media.frames import Media, MediaLoader
+from modbias.data.sampling import Sample, reload_media
 from modbias.evaluation.visits import ask_batch
-from modbias.mitigations.scores import judge
+from modbias.mitigations.scores import average_orders
 from modbias.models.cache import is_failure
 from modbias.models.parsing.markup import without_reasoning
 from modbias.models.prompts import DESCRIBE, rotations, write_prompt
@@ -48,10 +48,10 @@ class Taught:
 
 
 class Teacher:
-    def __init__(self, scorer: Any, viewer: Viewer) -> None:
+    def __init__(self, scorer: Any, media_loader: MediaLoader) -> None:
         if not hasattr(scorer, "say"):
             raise InputError("A teacher must answer in words. Give --teacher a model's name or folder, or --endpoint.")
-        self.scorer, self.viewer = scorer, viewer
+        self.scorer, self.media_loader = scorer, media_loader
 
     def teach_all(self, assignments: Sequence[Assignment], file: Path, threads: int) -> Iterator[Taught]:
         """In order. Each result is stored as it comes, and a later call asks again only if a request failed."""
@@ -75,7 +75,7 @@ class Teacher:
         """Each text builds on the one before, so the first that fails ends the item."""
         (sample, question, rival), taught = assignment, Taught()
         try:
-            media = show_again(sample, self.viewer)
+            media = reload_media(sample, self.media_loader)
         except UnreadableMedia as error:
             raise InputError(f"Cannot show {error}. Run the command again.") from None
 
@@ -109,7 +109,7 @@ class Teacher:
         replies = ask_batch(self.scorer, grey, prompts)
         if any(map(is_failure, replies.values())):
             raise RequestFailed
-        judged = judge((other, wanted), [(prompts[name].options, reply) for name, reply in replies.items()])
+        judged = average_orders((other, wanted), [(prompts[name].options, reply) for name, reply in replies.items()])
         return None if judged.answer == wanted else "it does not support its answer"
 
 

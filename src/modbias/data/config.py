@@ -6,14 +6,14 @@ from typing import Literal
 from pydantic import Field
 
 from modbias.data.items import Item, Line
-from modbias.data.media.frames import MAX_SIDE, Layout, Viewer
+from modbias.data.media.frames import MAX_SIDE, Layout, MediaLoader
 from modbias.utils import defaults
-from modbias.utils.config import Name, Options, UserPath
+from modbias.utils.config import Config, Name, UserPath
 
 MAX_OPTIONS = 26  # one for each letter
 
 
-class MediaConfig(Options, frozen=True):
+class MediaConfig(Config, frozen=True):
     """How pictures and videos are shown to a model."""
 
     frames: int = Field(default=defaults.FRAMES, ge=1, le=64)
@@ -21,11 +21,11 @@ class MediaConfig(Options, frozen=True):
     full_resolution: bool = False
 
     @property
-    def viewer(self) -> Viewer:
-        return Viewer(self.frames, self.layout, None if self.full_resolution else MAX_SIDE)
+    def media_loader(self) -> MediaLoader:
+        return MediaLoader(self.frames, self.layout, None if self.full_resolution else MAX_SIDE)
 
 
-class Questioning(MediaConfig, frozen=True):
+class DataConfig(MediaConfig, frozen=True):
     """How data is read and turned into questions."""
 
     limit: int | None = Field(default=None, ge=2)

@@ -13,11 +13,11 @@ from typing import Any
 from modbias.data.dataset import Dataset
 from modbias.data.items import Item, MediaFile, Skipped
 from modbias.data.media.decoding import UnreadableMedia, content_digest
-from modbias.data.media.frames import Media, Shape, Viewer
+from modbias.data.media.frames import Media, MediaLoader, Shape
 from modbias.utils.errors import InputError
 from modbias.utils.storage import Store, key, seeded
 
-Watch = Callable[[Iterable[Any], int | None, str], Iterable[Any]]  # shows the progress of some steps
+ProgressFn = Callable[[Iterable[Any], int | None, str], Iterable[Any]]  # shows the progress of some steps
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,13 +45,13 @@ class Sample:
 
 
 def readable_samples(
-    dataset: Dataset, viewer: Viewer, seed: int, limit: int | None, store: Path, watch: Watch
+    dataset: Dataset, media_loader: MediaLoader, seed: int, limit: int | None, store: Path, track: ProgressFn
 ) -> tuple[list[Sample], list[Skipped]]:
     """In the data's order, with all that was left out. `store` keeps what is known of each file."""
     skipped, wanted = list(dataset.skipped), min(limit or len(dataset.items), len(dataset.items))
     with closing(Store(store)) as seen:
-        drawn = islice(draw_samples(dataset.items, viewer, seed, skipped, seen), wanted)
-        samples = {sample.id: sample for sample in watch(drawn, wanted, "Checking media")}
+        drawn = islice(draw_samples(dataset.items, media_loader, seed, skipped, seen), wanted)
+        samples = {sample.id: sample for sample in track(drawn, wanted, "Checking media")}
     if not samples:
         raise InputError(
             f"No item of {dataset.path} can be used (item {skipped[0].item!r}: {skipped[0].reason}). "
@@ -60,14 +60,14 @@ def readable_samples(
     return [samples[item.id] for item in dataset.items if item.id in samples], skipped
 
 
-def show_again(sample: Sample, viewer: Viewer) -> Media:
-    if (media := viewer.show(sample.item.media)).digest() != sample.digest:
+def reload_media(sample: Sample, media_loader: MediaLoader) -> Media:
+    if (media := media_loader.show(sample.item.media)).digest() != sample.digest:
         raise UnreadableMedia(f"{sample.item.media.name} changed during the run")
     return media
 
 
 def draw_samples(
-    items: Sequence[Item], viewer: Viewer, seed: int, skipped: list[Skipped], seen: Store
+    items: Sequence[Item], media_loader: MediaLoader, seed: int, skipped: list[Skipped], seen: Store
 ) -> Iterator[Sample]:
     """Readable items in a seeded order that takes the labels in turn, so that any first n are spread evenly.
 
@@ -76,13 +76,13 @@ def draw_samples(
     An unreadable item goes to `skipped`, and the next one of its label takes its turn.
     A file that `seen` knows is not decoded again.
     """
-    shelf = key("facts", astuple(viewer), [version(name) for name in ("modbias", "av", "pillow")])
+    shelf = key("facts", astuple(media_loader), [version(name) for name in ("modbias", "av", "pillow")])
 
     @lru_cache(maxsize=4096)
     def inspect(file: MediaFile) -> tuple[str, Shape, str, int]:
         content = content_digest(file)
         if (known := seen.get(shelf, content)) is None:
-            media = viewer.show(file)
+            media = media_loader.show(file)
             known = {"shape": media.shape, "digest": media.digest(), "cells": media.cells}
             seen.put([(shelf, content, known)])
         return content, Shape(*known["shape"]), known["digest"], known["cells"]

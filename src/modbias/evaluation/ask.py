@@ -14,21 +14,21 @@ from modbias.data.config import MAX_OPTIONS
 from modbias.data.items import Line
 from modbias.data.media.decoding import UnreadableMedia
 from modbias.data.media.frames import Media
-from modbias.evaluation.config import Settings
+from modbias.evaluation.config import AuditConfig
 from modbias.evaluation.report.notes import layout_notes
 from modbias.evaluation.visits import ask_batch
-from modbias.mitigations.scores import Judgement, Passes, judge
+from modbias.mitigations.scores import OptionScores, Passes, average_orders
 from modbias.mitigations.variants import AVERAGE, BARYCENTRE, CONTRAST, DROP_CAPTION, PLAIN, VARIANTS
-from modbias.mitigations.wrapper import choose_aids
+from modbias.mitigations.wrapper import mitigation_context
 from modbias.models.auto import choose_model
 from modbias.models.base import Scorer
 from modbias.models.prompts import rotations, write_prompt
 from modbias.reporting.html import notebook_tables
 from modbias.reporting.scales import SHARE
-from modbias.reporting.tables import Digest, Table
+from modbias.reporting.tables import Table, TextReport
 from modbias.reporting.terminal import announce, as_text
 from modbias.utils import defaults
-from modbias.utils.config import OneOrSeveral, Options, user_path
+from modbias.utils.config import Config, OneOrSeveral, user_path
 from modbias.utils.errors import InputError, RequestFailed, first_line
 from modbias.utils.storage import key
 
@@ -76,7 +76,7 @@ class Answer:
     def _repr_html_(self) -> str:
         return notebook_tables(self._digest())
 
-    def _digest(self) -> Digest:
+    def _digest(self) -> TextReport:
         shown = {"media alone": self.media_alone, "caption alone": self.caption_alone}
         shown |= {
             "both": self.caption_alone and self.both,
@@ -94,10 +94,10 @@ class Answer:
                 "Conflict: the media and the caption disagree" if self.conflict else "The media and the caption agree"
             )
             notes.append(f"{finding} (disagreement {self.disagreement:.2f}, on a scale from 0 to 1).")
-        return Digest([self.answer], [table] if len(rows) > 1 or self.probs else [], notes)
+        return TextReport([self.answer], [table] if len(rows) > 1 or self.probs else [], notes)
 
 
-class _Asked(Options, frozen=True):
+class _Asked(Config, frozen=True):
     caption: Line | None
     option: Annotated[tuple[Line, ...], OneOrSeveral]
 
@@ -140,14 +140,14 @@ def ask(
     the last one given by name stays loaded. Wrong input raises `InputError`.
     """
     given = locals() | {"mitigate": mitigate or (), "choices": MAX_OPTIONS}
-    settings = Settings.checked(**{name: given[name] for name in Settings.model_fields if name in given})
+    settings = AuditConfig.checked(**{name: given[name] for name in AuditConfig.model_fields if name in given})
     if len(settings.mitigate) > 1:
         raise InputError("ask takes one mitigation. To try them all and rank them, run: modbias audit --mitigate all")
     asked = _Asked.checked(caption=None if is_blank(caption) else caption, option=option or ())
     if mitigate in (AVERAGE, BARYCENTRE) and not asked.option:
         raise InputError(f"--mitigate {mitigate} combines the probabilities of options. Add --option for each answer.")
     try:
-        shown = settings.viewer.show(user_path(media))
+        shown = settings.media_loader.show(user_path(media))
     except UnreadableMedia as error:
         raise InputError(f"Cannot show {error}. Give a picture or a video.") from None
     scorer, notes = _scorer(model, processor, settings, progress)
@@ -158,7 +158,7 @@ def ask(
         raise InputError(f"The model gave no answer: {first_line(error)}.") from None
 
 
-def _scorer(model: Any, processor: Any, settings: Settings, progress: bool) -> tuple[Scorer, list[str]]:
+def _scorer(model: Any, processor: Any, settings: AuditConfig, progress: bool) -> tuple[Scorer, list[str]]:
     """With what the user should know about it."""
     if not isinstance(model, str | os.PathLike | None):
         return choose_model(model, processor, settings).load(), []
@@ -176,14 +176,17 @@ def _scorer(model: Any, processor: Any, settings: Settings, progress: bool) -> t
     return _loaded[name]
 
 
-def _choose(scorer: Scorer, media: Media, asked: _Asked, settings: Settings) -> Answer:
+def _choose(scorer: Scorer, media: Media, asked: _Asked, settings: AuditConfig) -> Answer:
     variant, orders = settings.variants[-1], rotations(asked.option, settings.orders)
 
-    def judged(shown: Media, *wanted: tuple[str | None, str]) -> list[Judgement]:
+    def judged(shown: Media, *wanted: tuple[str | None, str]) -> list[OptionScores]:
         """For each caption and variant."""
         prompts = [[write_prompt(c, settings.question, order, VARIANTS[v]) for order in orders] for c, v in wanted]
         replies = ask_batch(scorer, shown, {repr(prompt): prompt for each in prompts for prompt in each})
-        return [judge(asked.option, [(prompt.options, replies[repr(prompt)]) for prompt in each]) for each in prompts]
+        return [
+            average_orders(asked.option, [(prompt.options, replies[repr(prompt)]) for prompt in each])
+            for each in prompts
+        ]
 
     both, seen, reworded = judged(media, (asked.caption, PLAIN), (None, PLAIN), (asked.caption, variant))
     needs_grey = asked.caption or variant == CONTRAST
@@ -192,7 +195,9 @@ def _choose(scorer: Scorer, media: Media, asked: _Asked, settings: Settings) -> 
     return Answer(
         mitigation=None if variant == PLAIN else variant,
         final=_said(
-            VARIANTS[variant].rule(passes, choose_aids(settings.variants, settings.contrast_weight, settings.encoder))
+            VARIANTS[variant].rule(
+                passes, mitigation_context(settings.variants, settings.contrast_weight, settings.encoder)
+            )
         ),
         both=_said(both),
         media_alone=_said(seen),
@@ -201,7 +206,7 @@ def _choose(scorer: Scorer, media: Media, asked: _Asked, settings: Settings) -> 
     )
 
 
-def _in_words(scorer: Scorer, media: Media, asked: _Asked, settings: Settings) -> Answer:
+def _in_words(scorer: Scorer, media: Media, asked: _Asked, settings: AuditConfig) -> Answer:
     if (say := getattr(scorer, "say", None)) is None:
         raise InputError("This scorer only picks among options. Add --option for each answer.")
     variant, caption = settings.variants[-1], asked.caption
@@ -222,7 +227,7 @@ def _in_words(scorer: Scorer, media: Media, asked: _Asked, settings: Settings) -
     )
 
 
-def _said(judgement: Judgement) -> Said:
+def _said(judgement: OptionScores) -> Said:
     if not (judgement.probs and judgement.answer):
         raise RequestFailed(judgement.error)
     return Said(judgement.answer, dict(zip(judgement.options, judgement.probs, strict=True)))

@@ -15,12 +15,12 @@ from modbias.data.probes import draw_probes
 from modbias.data.sampling import readable_samples
 from modbias.evaluation import folder as run_folder
 from modbias.evaluation.conditions import STATED
-from modbias.evaluation.config import Settings
+from modbias.evaluation.config import AuditConfig
 from modbias.evaluation.metrics.gate import Coverage, check_gate
 from modbias.evaluation.metrics.outcomes import tally
 from modbias.evaluation.metrics.summary import summarise
 from modbias.evaluation.predictions import Prediction
-from modbias.evaluation.record import DataRecord, RunRecord, fingerprint, options_fingerprint
+from modbias.evaluation.record import AuditData, RunRecord, fingerprint, options_fingerprint
 from modbias.evaluation.report.gallery import gallery
 from modbias.evaluation.report.page import report_page
 from modbias.evaluation.result import AuditResult
@@ -29,10 +29,10 @@ from modbias.evaluation.runner import Alone, Asker, Team
 from modbias.evaluation.trials import Trial, plan_trials
 from modbias.evaluation.visits import answer
 from modbias.mitigations.variants import BARYCENTRE, PLAIN
-from modbias.mitigations.wrapper import choose_aids
+from modbias.mitigations.wrapper import mitigation_context
 from modbias.models.auto import choose_model
 from modbias.models.base import Scorer
-from modbias.models.hf.trained import NOTHING_SEEN, SEEN, Seen
+from modbias.models.hf.trained import TRAINED_ON, TRAINED_ON_NOTHING, TrainedOn
 from modbias.reporting.terminal import announce, progress_bar
 from modbias.utils import defaults
 from modbias.utils.config import user_path
@@ -89,7 +89,9 @@ def audit(
     `modbias audit --help`. Wrong input raises `InputError`. Under a launcher, every process must make this call.
     """
     given = locals()
-    settings = Settings.checked(**{name: given[name] for name in Settings.model_fields} | {"column": column or {}})
+    settings = AuditConfig.checked(
+        **{name: given[name] for name in AuditConfig.model_fields} | {"column": column or {}}
+    )
     if data is not None and settings.probes:
         raise InputError("--probes chooses built-in data. Give it or DATA, not both.")
     if BARYCENTRE in settings.mitigate and BARYCENTRE not in mitigate and (missing := missing_extra("ot", BARYCENTRE)):
@@ -98,9 +100,9 @@ def audit(
     if not spread or process_count() < 2:
         return _lead(data, model, processor, settings, out, Alone(), progress)
 
-    from modbias.training.distributed import Processes
+    from modbias.training.distributed import WorkerPool
 
-    team = Processes()
+    team = WorkerPool()
     if not team.is_main:
         scorer = cache(lambda: choose_model(model, processor, settings).load())
         with suppress(Exception):  # it will fail again on the first visit, where the main process hears of it
@@ -116,15 +118,15 @@ def audit(
 
 
 def _lead(
-    data: Any, model: Any, processor: Any, settings: Settings, out: str | Path | None, team: Team, progress: bool
+    data: Any, model: Any, processor: Any, settings: AuditConfig, out: str | Path | None, team: Team, progress: bool
 ) -> AuditResult:
     own_data = None
     if data is not None:
         own_data = read_dataset(data, settings.seed, settings.column, settings.media_dir, settings.task)
     data_name = own_data.name if own_data else "probes"
-    choice, aids = (
+    choice, context = (
         choose_model(model, processor, settings),
-        choose_aids(settings.variants, settings.contrast_weight, settings.encoder),
+        mitigation_context(settings.variants, settings.contrast_weight, settings.encoder),
     )
     folder = user_path(out or f"runs/{_slug(data_name)}-{_slug(Path(choice.name).name)}")
 
@@ -132,11 +134,11 @@ def _lead(
         dataset = own_data or read_dataset(
             draw_probes(folder / "probes", settings.seed, settings.probes), settings.seed, {}
         )
-        watch = partial(progress_bar, visible=progress)
-        drawing = settings.viewer, settings.seed, settings.limit, folder / run_folder.MEDIA, watch
+        track = partial(progress_bar, visible=progress)
+        drawing = settings.media_loader, settings.seed, settings.limit, folder / run_folder.MEDIA, track
         samples, skipped = readable_samples(dataset, *drawing)
         trials = plan_trials(samples, dataset.items, settings)
-        seen = read_stored(Seen, choice.trained.folder / SEEN) if choice.trained else NOTHING_SEEN
+        seen = read_stored(TrainedOn, choice.trained.folder / TRAINED_ON) if choice.trained else TRAINED_ON_NOTHING
         trained_on, same_group = map(len, seen.known(samples))
         training = {"training": choice.trained.description.model_dump(include=OF_TRAINING)} if choice.trained else {}
         announce(f"Loading {choice.name}", progress and choice.loads_weights)
@@ -145,7 +147,7 @@ def _lead(
             answers = open_answers(store, scorer, choice.may_change, trials, settings)
             asker, started = Asker(scorer, answers, team, settings), time.perf_counter()
             if not (hopeless := asker.find_hopeless_failure(trials)):
-                for _ in watch(asker.ask_all(trials), len(trials), "Asking"):
+                for _ in track(asker.ask_all(trials), len(trials), "Asking"):
                     pass
             # It decides only which command follows a ranking, and finding it out takes two passes.
             abilities = {"trainable": bool(getattr(scorer, "trainable", False))} if settings.variants[1:] else {}
@@ -154,7 +156,7 @@ def _lead(
                 finished=datetime.now(UTC),
                 settings=settings.without_secrets(),
                 model=answers.details | training | abilities | {"name": choice.name},
-                data=DataRecord(
+                data=AuditData(
                     name=data_name,
                     manifest=str(dataset.path),
                     probes=data is None,
@@ -177,7 +179,7 @@ def _lead(
             )
             rows = len(dataset.items) + len(dataset.skipped) - dataset.out_of_scope
             coverage = Coverage(rows, len(dataset.items), len(trials) + unreadable, len(trials), trained_on)
-            _write_results(folder, run, trials, skipped, coverage, asker.predictions(trials, aids))
+            _write_results(folder, run, trials, skipped, coverage, asker.predictions(trials, context))
             answers.finish()
         return AuditResult.open(folder)
 
@@ -201,7 +203,7 @@ def _write_results(
             name = settings.gate_variant or PLAIN
             gate = check_gate(summary.variants[name], counts.variants[name], stated.variants[name], coverage, settings)
             summary = summary.model_copy(update={"gate": gate})
-        failures = gallery(rows(), files, settings.viewer)
+        failures = gallery(rows(), files, settings.media_loader)
         (stage / run_folder.REPORT).write_text(report_page(run, summary, failures), encoding="utf-8")
         (stage / run_folder.SUMMARY).write_text(summary.model_dump_json(indent=1), encoding="utf-8")
         (stage / run_folder.RUN).write_text(run.model_dump_json(indent=1), encoding="utf-8")

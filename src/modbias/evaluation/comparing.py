@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from modbias.evaluation.folder import read_predictions, read_results
-from modbias.evaluation.metrics.core import Change, Findings, paired_change
+from modbias.evaluation.metrics.core import Change, Metrics, paired_change
 from modbias.evaluation.metrics.outcomes import Tally, tally
 from modbias.evaluation.record import RunRecord
 from modbias.mitigations.variants import PLAIN
@@ -24,7 +24,7 @@ class ComparedRun(BaseModel, frozen=True):
     name: str
     folder: str
     run: RunRecord
-    variants: dict[str, Findings]
+    variants: dict[str, Metrics]
     change: Change | None  # its plain variant minus the first run's
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from modbias.data.config import Questioning
+from modbias.data.config import DataConfig
 from modbias.mitigations.variants import MITIGATIONS, PLAIN, VARIANTS
 from modbias.models.config import InferenceConfig
 from modbias.utils import defaults
@@ -13,7 +13,7 @@ from modbias.utils.config import OneOrSeveral
 from modbias.utils.redaction import hide_secrets, shareable_address
 
 
-class Settings(Questioning, InferenceConfig, frozen=True):
+class AuditConfig(DataConfig, InferenceConfig, frozen=True):
     probes: Annotated[tuple[str, ...], OneOrSeveral] = ()
     orders: int | None = Field(default=None, ge=1)
     mitigate: Annotated[tuple[str, ...], OneOrSeveral] = ()

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from modbias.evaluation.conditions import Query, Shown, conditions, queries
 from modbias.evaluation.trials import Trial
-from modbias.mitigations.scores import Aids, Judgement, Passes, judge
+from modbias.mitigations.scores import MitigationContext, OptionScores, Passes, average_orders
 from modbias.mitigations.variants import VARIANTS
 from modbias.models.base import Reply
 
@@ -41,20 +41,20 @@ class Prediction(BaseModel, frozen=True):
 
 
 def predict(
-    trial: Trial, variant: str, orders: int | None, aids: Aids, reply: Callable[[Query], Reply]
+    trial: Trial, variant: str, orders: int | None, context: MitigationContext, reply: Callable[[Query], Reply]
 ) -> Iterator[Prediction]:
     """The trial's predictions, in the order of the conditions."""
     item = trial.own.sample.item
 
     @cache
-    def judged(shown: Shown) -> Judgement:
+    def judged(shown: Shown) -> OptionScores:
         asked = queries(trial, shown, variant, orders)
-        return judge(trial.options, [(query.prompt.options, reply(query)) for query in asked])
+        return average_orders(trial.options, [(query.prompt.options, reply(query)) for query in asked])
 
     for name, scored, shown in conditions(trial):
         has_halves = bool(shown.caption) and not shown.grey
         both, media, caption = map(judged, shown.passes())
-        final = VARIANTS[variant].rule(passes := Passes(both, media, caption, has_halves), aids)
+        final = VARIANTS[variant].rule(passes := Passes(both, media, caption, has_halves), context)
         yield Prediction(
             item=trial.own.id,
             condition=name,

@@ -6,13 +6,13 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from modbias.evaluation.config import Settings
+from modbias.evaluation.config import AuditConfig
 from modbias.evaluation.trials import Trial
 from modbias.utils.environment import library_versions
 from modbias.utils.storage import key
 
 
-class DataRecord(BaseModel, frozen=True):
+class AuditData(BaseModel, frozen=True):
     name: str
     manifest: str
     probes: bool
@@ -31,9 +31,9 @@ class DataRecord(BaseModel, frozen=True):
 class RunRecord(BaseModel, frozen=True):
     format: Literal[1] = 1
     finished: datetime
-    settings: Settings
+    settings: AuditConfig
     model: dict[str, Any]
-    data: DataRecord
+    data: AuditData
     queries_asked: int
     queries_reused: int = 0
     stopped_by: str | None = None  # the failure that made the run give up early

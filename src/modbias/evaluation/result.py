@@ -7,7 +7,7 @@ from pathlib import Path
 from modbias.data.items import Skipped
 from modbias.evaluation.folder import EARLIER, REPORT, read_predictions, read_results
 from modbias.evaluation.metrics.gate import Gate
-from modbias.evaluation.metrics.summary import Summary, VariantFindings
+from modbias.evaluation.metrics.summary import Summary, VariantMetrics
 from modbias.evaluation.metrics.verdict import Verdict
 from modbias.evaluation.predictions import Prediction
 from modbias.evaluation.record import RunRecord
@@ -33,11 +33,11 @@ class AuditResult:
         return cls(Path(folder), *read_results(Path(folder)))
 
     @property
-    def variants(self) -> dict[str, VariantFindings]:
+    def variants(self) -> dict[str, VariantMetrics]:
         return self.summary.variants
 
     @property
-    def plain(self) -> VariantFindings:
+    def plain(self) -> VariantMetrics:
         """The findings with no mitigation."""
         return self.variants[PLAIN]
 

@@ -10,13 +10,13 @@ from typing import Any, Protocol
 
 from modbias.data.sampling import Sample
 from modbias.evaluation.conditions import Query
-from modbias.evaluation.config import Settings
+from modbias.evaluation.config import AuditConfig
 from modbias.evaluation.predictions import Prediction, predict
 from modbias.evaluation.trials import Trial
-from modbias.evaluation.visits import Visit, answer, decode_for, plan_visits, visiting_order
-from modbias.mitigations.scores import Aids
+from modbias.evaluation.visits import MediaBatch, answer, decode_for, plan_visits, visiting_order
+from modbias.mitigations.scores import MitigationContext
 from modbias.models.base import Reply, Scorer
-from modbias.models.cache import Answers
+from modbias.models.cache import ResponseCache
 from modbias.utils.errors import InputError
 from modbias.utils.storage import seeded
 
@@ -42,12 +42,12 @@ class Asker:
     """Puts unanswered queries to a scorer, and stores the replies."""
 
     scorer: Scorer
-    answers: Answers
+    answers: ResponseCache
     team: Team
-    settings: Settings
+    settings: AuditConfig
     asked: int = 0
 
-    def ask_all(self, trials: Sequence[Trial]) -> Iterator[Visit]:
+    def ask_all(self, trials: Sequence[Trial]) -> Iterator[MediaBatch]:
         """Yield each item's visit once it is answered."""
         return self._ask(trials, visiting_order(trials), self.settings)
 
@@ -68,15 +68,15 @@ class Asker:
                 return reasons.most_common(1)[0][0]
         return None
 
-    def predictions(self, trials: Sequence[Trial], aids: Aids) -> Iterator[Prediction]:
+    def predictions(self, trials: Sequence[Trial], context: MitigationContext) -> Iterator[Prediction]:
         for trial in trials:
             for variant in self.settings.variants:
-                yield from predict(trial, variant, self.settings.orders, aids, self._reply)
+                yield from predict(trial, variant, self.settings.orders, context, self._reply)
 
     def _reply(self, query: Query) -> Reply:
         return self.answers.get(query.key) or NOT_ASKED
 
-    def _ask(self, trials: Sequence[Trial], order: Sequence[Sample], settings: Settings) -> Iterator[Visit]:
+    def _ask(self, trials: Sequence[Trial], order: Sequence[Sample], settings: AuditConfig) -> Iterator[MediaBatch]:
         in_flight: set[str] = set()
 
         def claim(query: str) -> bool:
@@ -85,10 +85,10 @@ class Asker:
                 in_flight.add(query)
             return is_new
 
-        def rounds(pool: ThreadPoolExecutor) -> Iterator[list[Future[Visit]]]:
+        def rounds(pool: ThreadPoolExecutor) -> Iterator[list[Future[MediaBatch]]]:
             planned = plan_visits(trials, order, settings, claim)
             while batch := list(islice(planned, self.team.size)):
-                yield [pool.submit(decode_for, sample, visit, settings.viewer) for sample, visit in batch]
+                yield [pool.submit(decode_for, sample, visit, settings.media_loader) for sample, visit in batch]
 
         with ThreadPoolExecutor(self.team.size) as pool:
             for current, _ in pairwise(chain(rounds(pool), [[]])):

@@ -7,7 +7,7 @@ from random import Random
 
 from modbias.data.items import Item
 from modbias.data.sampling import Sample
-from modbias.evaluation.config import Settings
+from modbias.evaluation.config import AuditConfig
 from modbias.evaluation.pairing import Pairing, pair
 from modbias.models.prompts import template_caption
 from modbias.utils.errors import InputError
@@ -52,7 +52,7 @@ class Trial:
         return replace(self, own=self.other, other=self.own)
 
 
-def plan_trials(samples: Sequence[Sample], items: Sequence[Item], settings: Settings) -> list[Trial]:
+def plan_trials(samples: Sequence[Sample], items: Sequence[Item], settings: AuditConfig) -> list[Trial]:
     """A trial per sample. Options are drawn from the labels of all `items`, whether sampled or not."""
     if not any(sample.item.takes_conflict for sample in samples):
         raise InputError("No item has a conflict, so there is no lean to measure. Add some, or raise --limit.")

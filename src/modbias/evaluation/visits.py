@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from modbias.data.media.decoding import UnreadableMedia
-from modbias.data.media.frames import Media, Shape, Viewer
-from modbias.data.sampling import Sample, show_again
+from modbias.data.media.frames import Media, MediaLoader, Shape
+from modbias.data.sampling import Sample, reload_media
 from modbias.evaluation.conditions import inputs, queries
-from modbias.evaluation.config import Settings
+from modbias.evaluation.config import AuditConfig
 from modbias.evaluation.trials import Trial
 from modbias.models.base import Reply, Score, Scorer
 from modbias.models.cache import UNREADABLE
@@ -23,7 +23,7 @@ Batch = dict[str, Prompt]  # by query key
 
 
 @dataclass
-class Visit:
+class MediaBatch:
     """It holds all that a scorer needs, so that it can be sent to another machine."""
 
     shape: Shape
@@ -48,15 +48,15 @@ def visiting_order(trials: Sequence[Trial]) -> list[Sample]:
 
 
 def plan_visits(
-    trials: Sequence[Trial], order: Sequence[Sample], settings: Settings, wanted: Callable[[str], bool]
-) -> Iterator[tuple[Sample, Visit]]:
+    trials: Sequence[Trial], order: Sequence[Sample], settings: AuditConfig, wanted: Callable[[str], bool]
+) -> Iterator[tuple[Sample, MediaBatch]]:
     """A visit per item, with those of its queries that are `wanted`."""
     involved: dict[str, list[Trial]] = defaultdict(list)
     for trial in trials:
         for item in {trial.own.id, trial.other.id}:
             involved[item].append(trial)
     for sample in order:
-        visit = Visit(sample.shape)
+        visit = MediaBatch(sample.shape)
         for trial in involved[sample.id]:
             for shown in (shown for shown in inputs(trial) if shown.media.sample is sample):
                 batch = visit.with_grey if shown.grey else visit.with_media
@@ -66,16 +66,16 @@ def plan_visits(
         yield sample, visit
 
 
-def decode_for(sample: Sample, visit: Visit, viewer: Viewer) -> Visit:
+def decode_for(sample: Sample, visit: MediaBatch, media_loader: MediaLoader) -> MediaBatch:
     if visit.with_media:
         try:
-            visit.media = show_again(sample, viewer)
+            visit.media = reload_media(sample, media_loader)
         except UnreadableMedia as error:
             visit.media = str(error)
     return visit
 
 
-def answer(scorer: Scorer, visit: Visit) -> Answered:
+def answer(scorer: Scorer, visit: MediaBatch) -> Answered:
     replies = ask_batch(scorer, visit.media, visit.with_media) if visit.with_media else {}
     replies |= ask_batch(scorer, Media.grey(visit.shape), visit.with_grey) if visit.with_grey else {}
     return Answered(replies, getattr(scorer, "details", None) or {}, getattr(scorer, "fingerprint", None))

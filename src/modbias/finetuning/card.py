@@ -8,7 +8,7 @@ import numpy as np
 from modbias.finetuning.record import TrainingRecord
 from modbias.reporting.html import as_code, renderer
 from modbias.reporting.scales import SHARE, counted
-from modbias.reporting.tables import Digest, Table
+from modbias.reporting.tables import Table, TextReport
 from modbias.training.curve import Point
 from modbias.utils.redaction import LOCAL, shareable
 
@@ -20,7 +20,7 @@ MOST_ROWS = 10
 render = renderer("modbias.finetuning")
 
 
-def training_digest(record: TrainingRecord) -> Digest:
+def training_digest(record: TrainingRecord) -> TextReport:
     data, settings = record.data, record.settings
     mix = "the data's own pairs" if data.holds_pairs else f"{settings.mix} mix"
     taught = [f"answering ({mix})" if name == "answering" else name for name in record.objectives]
@@ -30,7 +30,7 @@ def training_digest(record: TrainingRecord) -> Digest:
         f"{counted(data.train, _unit(record))}, in {record.seconds / 60:.1f} minutes."
     )
     tables = [_validation_table(record), *([_reward_table(record)] if settings.reinforces else [])]
-    return Digest([sentence], tables if data.validation else [], list(_notes(record)))
+    return TextReport([sentence], tables if data.validation else [], list(_notes(record)))
 
 
 def model_card(record: TrainingRecord, base: str | None) -> str:

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from modbias.data.config import MAX_OPTIONS, Questioning
+from modbias.data.config import MAX_OPTIONS, DataConfig
 from modbias.finetuning import defaults
 from modbias.models.config import ModelConfig
 from modbias.utils.config import Name, OneOrSeveral
@@ -17,7 +17,7 @@ Trust = Annotated[float, Field(ge=0, le=1), BeforeValidator(lambda trust: defaul
 InOrder = AfterValidator(lambda names: tuple(name for name in get_args(Objective) if name in names))
 
 
-class Settings(Questioning, ModelConfig, frozen=True):
+class TrainConfig(DataConfig, ModelConfig, frozen=True):
     model: Name | None = None
     vision: Name | None = None
     llm: Name | None = None

@@ -4,20 +4,20 @@ from dataclasses import dataclass
 
 from filelock import FileLock
 
-from modbias.conflict_data.pairs import Maker
+from modbias.conflict_data.pairs import PairBuilder
 from modbias.data.dataset import Dataset
 from modbias.data.items import Skipped, holds_pairs
 from modbias.data.media.frames import Shape
-from modbias.data.sampling import Sample, Watch, readable_samples
+from modbias.data.sampling import ProgressFn, Sample, readable_samples
 from modbias.evaluation.trials import answers_by_type, require_rival_labels
-from modbias.finetuning.config import Settings
+from modbias.finetuning.config import TrainConfig
 from modbias.finetuning.encoding import Source
-from modbias.finetuning.examples import Writer, choose_mix, choose_objectives, serves
-from modbias.finetuning.record import DataRecord
+from modbias.finetuning.examples import ExampleBuilder, choose_mix, choose_objectives, serves
+from modbias.finetuning.record import TrainingData
 from modbias.finetuning.splitting import Split, split
 from modbias.models.hf.text_encoder import lazy_encoder
-from modbias.models.hf.trained import Seen
-from modbias.training.distributed import Crew
+from modbias.models.hf.trained import TrainedOn
+from modbias.training.distributed import DistributedContext
 from modbias.utils.environment import cache_folder
 from modbias.utils.errors import InputError
 from modbias.utils.storage import key
@@ -27,13 +27,13 @@ ENOUGH_LENDERS = 1000  # so that a short schedule does not embed every caption o
 
 
 @dataclass(frozen=True)
-class Materials:
+class PreparedData:
     split: Split
-    writer: Writer
-    examiner: Writer  # of the held-out items
-    record: DataRecord
+    writer: ExampleBuilder
+    examiner: ExampleBuilder  # of the held-out items
+    record: TrainingData
     skipped: list[Skipped]
-    seen: Seen  # in this run, or by the model that it starts from
+    seen: TrainedOn  # in this run, or by the model that it starts from
 
     @property
     def sources(self) -> list[Source]:
@@ -44,9 +44,11 @@ class Materials:
         return [*train, *validation, *shapes]
 
 
-def gather_materials(dataset: Dataset, settings: Settings, seen: Seen, crew: Crew, watch: Watch) -> Materials:
+def prepare_data(
+    dataset: Dataset, settings: TrainConfig, seen: TrainedOn, distributed: DistributedContext, track: ProgressFn
+) -> PreparedData:
     """Only the main process checks the media. Items cannot be sent to the others, which read the data themselves."""
-    facts, skipped = crew.on_main(lambda: _check_media(dataset, settings, watch))
+    facts, skipped = distributed.on_main(lambda: _check_media(dataset, settings, track))
     readable = [Sample(item, *facts[item.id]) for item in dataset.items if item.id in facts]
     objectives = choose_objectives(readable, settings)
     settings = settings.model_copy(update={"mix": choose_mix(readable, objectives, settings)})
@@ -56,13 +58,15 @@ def gather_materials(dataset: Dataset, settings: Settings, seen: Seen, crew: Cre
     parts = split(samples, settings, dataset.held_out, set.union(*seen.known(samples)))
     skipped += [Skipped(item=s.id, reason=SPARE) for s in parts.spare]
     lending = parts.train + parts.unreached  # so that a short schedule still has other labels to conflict with
-    maker = crew.on_each(lambda: _maker(lending, len(parts.train), settings) if settings.mix == "hard" else None)
-    writer = Writer(lending, dataset.captions, objectives, settings, maker)
+    pair_builder = distributed.on_each(
+        lambda: _maker(lending, len(parts.train), settings) if settings.mix == "hard" else None
+    )
+    writer = ExampleBuilder(lending, dataset.captions, objectives, settings, pair_builder)
     if "answering" in objectives:
         remedy = "Add items of another label, or give --validation 0"
-        require_rival_labels(writer.lenders.labels, "item without a question that would be trained on", remedy)
+        require_rival_labels(writer.negatives.labels, "item without a question that would be trained on", remedy)
     described = (key(s.item.contents, s.digest, dataset.captions.get(s.id)) for s in samples)
-    record = DataRecord(
+    record = TrainingData(
         name=dataset.name,
         fingerprint=key(sorted(described)),
         train=len(parts.train),
@@ -70,23 +74,25 @@ def gather_materials(dataset: Dataset, settings: Settings, seen: Seen, crew: Cre
         skipped=len(skipped),
         holds_pairs=holds_pairs(sample.item for sample in samples),
     )
-    examiner = Writer(lending + parts.validation, dataset.captions, objectives, settings)
-    return Materials(parts, writer, examiner, record, skipped, seen | Seen.of(parts.train))
+    examiner = ExampleBuilder(lending + parts.validation, dataset.captions, objectives, settings)
+    return PreparedData(parts, writer, examiner, record, skipped, seen | TrainedOn.of(parts.train))
 
 
-def _maker(lending: list[Sample], reached: int, settings: Settings) -> Maker:
+def _maker(lending: list[Sample], reached: int, settings: TrainConfig) -> PairBuilder:
     answers = answers_by_type([sample.item for sample in lending if sample.label])
     try:
-        return Maker(lending[: max(reached, ENOUGH_LENDERS)], answers, settings, lazy_encoder(settings.encoder, "cpu"))
+        return PairBuilder(
+            lending[: max(reached, ENOUGH_LENDERS)], answers, settings, lazy_encoder(settings.encoder, "cpu")
+        )
     except InputError as error:
         raise InputError(f"{error} Hard conflicts need that encoder; --mix conflict trains without one.") from error
 
 
 def _check_media(
-    dataset: Dataset, settings: Settings, watch: Watch
+    dataset: Dataset, settings: TrainConfig, track: ProgressFn
 ) -> tuple[dict[str, tuple[str, Shape, str, int]], list[Skipped]]:
     (folder := cache_folder() / "media" / key(str(dataset.path.absolute()))).mkdir(parents=True, exist_ok=True)
     with FileLock(folder / "lock"):
-        drawing = settings.viewer, settings.seed, settings.limit, folder / "media.sqlite", watch
+        drawing = settings.media_loader, settings.seed, settings.limit, folder / "media.sqlite", track
         samples, skipped = readable_samples(dataset, *drawing)
     return {each.id: (each.content, each.shape, each.digest, each.cells) for each in samples}, skipped

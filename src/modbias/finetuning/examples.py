@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from random import Random
 
-from modbias.conflict_data.negatives import Lenders
-from modbias.conflict_data.pairs import Maker
+from modbias.conflict_data.negatives import NegativeSampler
+from modbias.conflict_data.pairs import PairBuilder
 from modbias.data.items import holds_pairs
 from modbias.data.sampling import Sample
 from modbias.evaluation.trials import answers_by_type, conflicting_side, draw_options, option_pool, own_side
-from modbias.finetuning.config import Mix, Objective, Settings
+from modbias.finetuning.config import Mix, Objective, TrainConfig
 from modbias.models.prompts import DESCRIBE, Prompt, write_prompt
 from modbias.utils.errors import InputError
 
@@ -37,7 +37,7 @@ class Example:
         return self.kind == "blank"
 
 
-def choose_objectives(samples: Sequence[Sample], settings: Settings) -> tuple[Objective, ...]:
+def choose_objectives(samples: Sequence[Sample], settings: TrainConfig) -> tuple[Objective, ...]:
     """A new projector needs captioning to learn what pictures mean."""
     labelled = any(sample.label for sample in samples)
     captioned = any(sample.item.true_caption for sample in samples)
@@ -55,7 +55,7 @@ def choose_objectives(samples: Sequence[Sample], settings: Settings) -> tuple[Ob
     return settings.objective or tuple(name for name, suits in suited.items() if suits)
 
 
-def choose_mix(samples: Sequence[Sample], objectives: Sequence[Objective], settings: Settings) -> Mix:
+def choose_mix(samples: Sequence[Sample], objectives: Sequence[Objective], settings: TrainConfig) -> Mix:
     """Hard, unless there are no pairs to make. Other trust than the media's is set for the swaps that an audit asks."""
     is_paired, asks = holds_pairs(sample.item for sample in samples), "answering" in objectives
     if settings.mix is None:
@@ -77,7 +77,7 @@ def true_words(sample: Sample) -> str:
     return sample.item.true_caption or ("" if sample.item.caption else own_side(sample).caption)
 
 
-class Writer:
+class ExampleBuilder:
     """Wrong captions and answers come from `samples` alone, so training never reads the words of a held-out item."""
 
     def __init__(
@@ -85,18 +85,18 @@ class Writer:
         samples: Sequence[Sample],
         captions: Mapping[str, list[str]],
         objectives: Sequence[Objective],
-        settings: Settings,
-        maker: Maker | None = None,  # of hard conflicts and complementary pairs
+        settings: TrainConfig,
+        pair_builder: PairBuilder | None = None,  # of hard conflicts and complementary pairs
     ) -> None:
-        self.captions, self.objectives, self.settings, self.maker = captions, objectives, settings, maker
+        self.captions, self.objectives, self.settings, self.pair_builder = captions, objectives, settings, pair_builder
         self.answers = answers_by_type([sample.item for sample in samples if sample.label])
         self.captioned = [sample for sample in samples if sample.item.true_caption]
-        self.lenders = Lenders(samples, captions)
+        self.negatives = NegativeSampler(samples, captions)
 
     def examples(self, sample: Sample, kinds: Sequence[str], random: Random) -> Iterator[Example]:
         """A pair without a conflict is one question, whatever kinds are wanted."""
         item = sample.item
-        if "answering" in self.objectives and sample.label and (item.question or len(self.lenders.labels) > 1):
+        if "answering" in self.objectives and sample.label and (item.question or len(self.negatives.labels) > 1):
             made = self._made(sample, random)
             for kind in kinds if item.takes_conflict else [str(item.pair_kind)]:
                 yield self._question(kind, made.get(kind, sample), random)
@@ -125,18 +125,22 @@ class Writer:
 
         One conflict lends its wording to the true kinds too, or the wording would give a false caption away.
         """
-        pairs = [replace(sample, item=pair) for pair in self.maker.pairs(sample, random)] if self.maker else []
+        pairs = (
+            [replace(sample, item=pair) for pair in self.pair_builder.pairs(sample, random)]
+            if self.pair_builder
+            else []
+        )
         if not (conflicts := [each for each in pairs if each.item.takes_conflict]):
             return {}
         others = {str(each.item.pair_kind): each for each in pairs if not each.item.true_caption}
         return dict.fromkeys(KINDS, random.choice(conflicts)) | others
 
     def _question(self, kind: str, sample: Sample, random: Random) -> Example:
-        item, own, pool = sample.item, self.lenders.side(sample, random), option_pool(sample.item, self.answers)
-        other = conflicting_side(sample, pool, random) if item.question else self.lenders.partner(sample, random)
+        item, own, pool = sample.item, self.negatives.side(sample, random), option_pool(sample.item, self.answers)
+        other = conflicting_side(sample, pool, random) if item.question else self.negatives.partner(sample, random)
         caption = {"conflicting": other.caption, "absent": None}.get(kind, own.caption)
         if kind == "irrelevant" and item.takes_conflict:
-            caption, pool = self.lenders.irrelevant(sample, other, pool, random)
+            caption, pool = self.negatives.irrelevant(sample, other, pool, random)
         shares = {own.label: 1.0}
         if kind == "conflicting":
             shares = {own.label: self.settings.trust, other.label: 1 - self.settings.trust}

@@ -11,15 +11,15 @@ from peft.utils.constants import SAFETENSORS_WEIGHTS_NAME
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 
-from modbias.finetuning.config import Settings
+from modbias.finetuning.config import TrainConfig
 from modbias.finetuning.methods.steering import Steering
 from modbias.models.fusions import FUSIONS
 from modbias.models.hf.engines import Runner
-from modbias.models.hf.fused import Fused
+from modbias.models.hf.fused import FusedModel
 from modbias.models.hf.parts import language_model_name, projector_name
-from modbias.models.hf.passes import Loaded, one_by_one
+from modbias.models.hf.passes import EncodedExample, one_by_one
 from modbias.models.hf.quiet import quiet
-from modbias.models.hf.trained import BASE, FUSION, Description, Trained
+from modbias.models.hf.trained import BASE, FUSION, ModelMetadata, TrainedFolder
 from modbias.models.hf.weights import share_weights
 from modbias.training.checkpoints import copied
 from modbias.utils.errors import InputError, first_line
@@ -30,8 +30,8 @@ TRAINED_PROJECTOR_RATE = 0.1
 NEW_PROJECTOR_RATE = 3.0
 
 
-class Learner(torch.nn.Module):
-    def __init__(self, runner: Runner, settings: Settings, packs: bool, start: Trained | None = None) -> None:
+class TrainableModel(torch.nn.Module):
+    def __init__(self, runner: Runner, settings: TrainConfig, packs: bool, start: TrainedFolder | None = None) -> None:
         super().__init__()
         model, language = runner.model, language_model_name(runner.model)
         self.runner, self.settings, self.packs = runner, settings, packs
@@ -46,7 +46,7 @@ class Learner(torch.nn.Module):
         with quiet():
             self.adapted = get_peft_model(model, lora)
         self.fusion = FUSIONS[settings.fusion](runner.config.hidden_size).to(model.device)
-        self.fused = Fused(model, self.fusion, runner.chat.closing)
+        self.fused = FusedModel(model, self.fusion, runner.chat.closing)
         self.steering = Steering(settings.trust, settings.items_per_step)
         for each in self.parameters():
             if each.requires_grad:
@@ -54,7 +54,7 @@ class Learner(torch.nn.Module):
         if start:
             self._go_on_from(start)
 
-    def forward(self, examples: Sequence[Loaded]) -> list[torch.Tensor]:
+    def forward(self, examples: Sequence[EncodedExample]) -> list[torch.Tensor]:
         readings = [each.reading for each in examples]
         if self.packs and self.fused.takes(readings):
             return self.fused.logits(readings)
@@ -79,7 +79,7 @@ class Learner(torch.nn.Module):
         ]
         return torch.optim.AdamW(groups, weight_decay=0.01, foreach=True)
 
-    def save(self, folder: Path, description: Description) -> None:
+    def save(self, folder: Path, description: ModelMetadata) -> None:
         config = self.adapted.active_peft_config
         config.base_model_name_or_path, config.revision = description.base or BASE, description.base_commit
         with quiet():
@@ -91,7 +91,7 @@ class Learner(torch.nn.Module):
         if weights := self.fusion.state_dict():
             write_atomically(folder / FUSION, save(copied(weights)))
 
-    def _go_on_from(self, start: Trained) -> None:
+    def _go_on_from(self, start: TrainedFolder) -> None:
         try:
             adapter = load_file(start.folder / start.description.adapter / SAFETENSORS_WEIGHTS_NAME)
             if adapter.keys() != get_peft_model_state_dict(self.adapted, save_embedding_layers=False).keys():

@@ -7,8 +7,8 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from modbias.finetuning.config import Objective, Settings
-from modbias.models.hf.trained import DESCRIPTION, RECORD
+from modbias.finetuning.config import Objective, TrainConfig
+from modbias.models.hf.trained import METADATA, RECORD
 from modbias.training.curve import Point
 from modbias.utils.environment import library_versions
 from modbias.utils.errors import InputError
@@ -23,7 +23,7 @@ CURVES = "curves.svg"
 MAY_DIFFER = {"device", "dtype", "media_dir", "preset", "trust_remote_code", "model", "vision", "llm", "objective"}
 
 
-class DataRecord(BaseModel, frozen=True):
+class TrainingData(BaseModel, frozen=True):
     name: str
     fingerprint: str
     train: int
@@ -34,10 +34,10 @@ class DataRecord(BaseModel, frozen=True):
 
 class TrainingRecord(BaseModel, frozen=True):
     format: Literal[1] = 1
-    settings: Settings
+    settings: TrainConfig
     objectives: tuple[Objective, ...]
     start: list[str]  # the revision of the model, or of the two that it is assembled from
-    data: DataRecord
+    data: TrainingData
     steps: int
     device: str
     dtype: str
@@ -88,11 +88,11 @@ def is_finished(folder: Path, wanted: TrainingRecord) -> bool:
     if not has_work(folder):
         return False
     require_same_work(folder, read_record(folder).identity, wanted.identity)
-    if not (folder / DESCRIPTION).exists() and not _has_state(folder):
+    if not (folder / METADATA).exists() and not _has_state(folder):
         raise InputError(
-            f"{folder} holds a model that has lost its {DESCRIPTION}. Restore it, or give --out another folder."
+            f"{folder} holds a model that has lost its {METADATA}. Restore it, or give --out another folder."
         )
-    return (folder / DESCRIPTION).exists()
+    return (folder / METADATA).exists()
 
 
 def _has_state(folder: Path) -> bool:

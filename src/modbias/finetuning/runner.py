@@ -7,43 +7,43 @@ from pathlib import Path
 
 import torch
 
-from modbias.data.sampling import Watch
-from modbias.finetuning.config import Settings
-from modbias.finetuning.data import Materials
+from modbias.data.sampling import ProgressFn
+from modbias.finetuning.config import TrainConfig
+from modbias.finetuning.data import PreparedData
 from modbias.finetuning.encoding import Encodings
-from modbias.finetuning.methods.sft import Teaching
-from modbias.finetuning.model import Learner
+from modbias.finetuning.methods.sft import SFTTask
+from modbias.finetuning.model import TrainableModel
 from modbias.finetuning.record import ALIGNMENT, STATE, TrainingRecord, earlier_record, write_record
 from modbias.models.fusions import FUSIONS
 from modbias.models.hf.assembling import assemble
 from modbias.models.hf.engines import Runner
-from modbias.models.hf.faults import SMALLER_BATCH, needing_memory
+from modbias.models.hf.faults import SMALLER_BATCH, explain_out_of_memory
 from modbias.models.hf.loading import Checkpoint, find_checkpoint
 from modbias.models.hf.passes import can_pack
 from modbias.models.hf.quiet import quiet
-from modbias.models.hf.trained import BASE, DESCRIPTION, SEEN, Description
+from modbias.models.hf.trained import BASE, METADATA, TRAINED_ON, ModelMetadata
 from modbias.training.checkpoints import Progress
-from modbias.training.distributed import Crew
+from modbias.training.distributed import DistributedContext
 from modbias.training.trainer import Diverged, Trainer
 from modbias.utils.errors import InputError
 from modbias.utils.storage import seeded, write_atomically
 
 
-@needing_memory("train", SMALLER_BATCH)
+@explain_out_of_memory("train", SMALLER_BATCH)
 def carry_out(
     folder: Path,
     record: TrainingRecord,
-    materials: Materials,
-    crew: Crew,
-    watch: Watch,
+    materials: PreparedData,
+    distributed: DistributedContext,
+    track: ProgressFn,
     write_card: Callable[[TrainingRecord, str | None], None],
 ) -> None:
     """Train, or go on from where a killed run stopped."""
     settings = materials.writer.settings  # with its paths
-    crew.on_main(lambda: _begin(folder, record, settings))
-    checkpoint = crew.on_each(lambda: _checkpoint(folder, settings, crew))
-    teaching = crew.on_each(lambda: prepare(checkpoint, settings, materials, crew, watch))
-    aligned = _align(teaching, folder, watch) if "otdd" in settings.method else Progress()
+    distributed.on_main(lambda: _begin(folder, record, settings))
+    checkpoint = distributed.on_each(lambda: _checkpoint(folder, settings, distributed))
+    teaching = distributed.on_each(lambda: prepare(checkpoint, settings, materials, distributed, track))
+    aligned = _align(teaching, folder, track) if "otdd" in settings.method else Progress()
     trainer = make_trainer(teaching, folder / STATE)
 
     def finish() -> None:
@@ -59,25 +59,25 @@ def carry_out(
         result = record.model_copy(update=done)
         description = _describe(checkpoint, record, teaching.model.packs)
         teaching.model.save(folder, description)
-        write_atomically(folder / SEEN, materials.seen.model_dump_json())
+        write_atomically(folder / TRAINED_ON, materials.seen.model_dump_json())
         write_record(folder, result)
         write_card(result, description.base)
-        write_atomically(folder / DESCRIPTION, description.model_dump_json(indent=1))  # last: it marks a whole model
+        write_atomically(folder / METADATA, description.model_dump_json(indent=1))  # last: it marks a whole model
         (folder / STATE).unlink()
         (folder / ALIGNMENT).unlink(missing_ok=True)
 
     try:
-        for _ in watch(trainer.run(), trainer.steps_left, "Training"):
+        for _ in track(trainer.run(), trainer.steps_left, "Training"):
             pass
     except Diverged as error:
         if not trainer.restore():
             raise
-        crew.on_main(finish)
+        distributed.on_main(finish)
         raise InputError(f"{error} {folder} holds the last good model, from step {trainer.progress.step:,}.") from None
-    crew.on_main(finish)
+    distributed.on_main(finish)
 
 
-def _begin(folder: Path, record: TrainingRecord, settings: Settings) -> None:
+def _begin(folder: Path, record: TrainingRecord, settings: TrainConfig) -> None:
     earlier, draft = earlier_record(folder), folder / f".writing-{BASE}"
     if earlier and earlier.settings.llm and earlier.identity != record.identity:
         shutil.rmtree(folder / BASE, ignore_errors=True)  # assembled for a run that saved nothing
@@ -88,14 +88,20 @@ def _begin(folder: Path, record: TrainingRecord, settings: Settings) -> None:
         draft.rename(folder / BASE)
 
 
-def _checkpoint(folder: Path, settings: Settings, crew: Crew) -> Checkpoint:
-    placed = settings.model_copy(update={"device": str(crew.device), "dtype": crew.dtype})
+def _checkpoint(folder: Path, settings: TrainConfig, distributed: DistributedContext) -> Checkpoint:
+    placed = settings.model_copy(update={"device": str(distributed.device), "dtype": distributed.dtype})
     return find_checkpoint(settings.model or str(folder / BASE), placed, FUSIONS[settings.fusion].lead)
 
 
-def prepare(checkpoint: Checkpoint, settings: Settings, materials: Materials, crew: Crew, watch: Watch) -> Teaching:
+def prepare(
+    checkpoint: Checkpoint,
+    settings: TrainConfig,
+    materials: PreparedData,
+    distributed: DistributedContext,
+    track: ProgressFn,
+) -> SFTTask:
     runner = Runner(checkpoint.base_model(), checkpoint.chat)
-    encodings, sources = Encodings(runner, checkpoint.shelf(), settings.viewer), materials.sources
+    encodings, sources = Encodings(runner, checkpoint.feature_cache(), settings.media_loader), materials.sources
     with quiet(), torch.no_grad():
         packs = can_pack(runner, encodings.show(sources[0]))
         if not packs and settings.fusion != "mlp":
@@ -103,39 +109,39 @@ def prepare(checkpoint: Checkpoint, settings: Settings, materials: Materials, cr
                 f"{checkpoint.origin.name} has layers, positions or masks of its own kind, which "
                 f"--fusion {settings.fusion} cannot be trained through. Use --fusion mlp."
             )
-        encodings.fill(sources, crew.rank * len(materials.split.train) // crew.size, watch)
-    learner = Learner(runner, settings, packs, checkpoint.origin.trained)
+        encodings.fill(sources, distributed.rank * len(materials.split.train) // distributed.size, track)
+    learner = TrainableModel(runner, settings, packs, checkpoint.origin.trained)
     if not settings.reinforces:
-        return Teaching(learner, materials, encodings, crew)
-    from modbias.finetuning.methods.grpo import Reinforcing
+        return SFTTask(learner, materials, encodings, distributed)
+    from modbias.finetuning.methods.grpo import GRPOTask
 
-    return Reinforcing(learner, materials, encodings, crew)
+    return GRPOTask(learner, materials, encodings, distributed)
 
 
-def make_trainer(teaching: Teaching, file: Path) -> Trainer:
+def make_trainer(teaching: SFTTask, file: Path) -> Trainer:
     """The joint loss pulls towards the weights as they are now."""
     if teaching.settings.has_joint_loss:
         from modbias.finetuning.methods.joint_loss import JointLoss
 
         teaching.penalty = JointLoss(teaching.model)
-    return Trainer(teaching, teaching.model.optimizer(), teaching.schedule, teaching.crew, file)
+    return Trainer(teaching, teaching.model.optimizer(), teaching.schedule, teaching.distributed, file)
 
 
-def _align(teaching: Teaching, folder: Path, watch: Watch) -> Progress:
+def _align(teaching: SFTTask, folder: Path, track: ProgressFn) -> Progress:
     """Its gradients reach the projector alone. Its state is kept to the end, since a resumed run starts from it."""
-    from modbias.finetuning.methods.otdd import Aligning
+    from modbias.finetuning.methods.otdd import OTDDTask
 
-    task = Aligning(teaching)
-    trainer = Trainer(task, task.model.optimizer(), task.schedule, teaching.crew, folder / ALIGNMENT)
-    for _ in watch(trainer.run(), trainer.steps_left, "Aligning"):
+    task = OTDDTask(teaching)
+    trainer = Trainer(task, task.model.optimizer(), task.schedule, teaching.distributed, folder / ALIGNMENT)
+    for _ in track(trainer.run(), trainer.steps_left, "Aligning"):
         pass
     return trainer.progress
 
 
-def _describe(checkpoint: Checkpoint, record: TrainingRecord, packs: bool) -> Description:
+def _describe(checkpoint: Checkpoint, record: TrainingRecord, packs: bool) -> ModelMetadata:
     settings, origin = record.settings, checkpoint.origin
     is_folder = Path(origin.base).is_dir()
-    return Description(
+    return ModelMetadata(
         base=None if settings.llm else str(Path(origin.base).absolute()) if is_folder else origin.base,
         base_commit=None if is_folder else origin.base_revision,
         base_digest=origin.base_revision if is_folder else None,

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from modbias.data.sampling import Sample
-from modbias.finetuning.config import Settings
+from modbias.finetuning.config import TrainConfig
 from modbias.utils.errors import InputError
 from modbias.utils.storage import seeded
 
@@ -28,7 +28,7 @@ class Split:
 
 
 def split(
-    samples: Sequence[Sample], settings: Settings, given: Collection[str] = (), known: Collection[str] = ()
+    samples: Sequence[Sample], settings: TrainConfig, given: Collection[str] = (), known: Collection[str] = ()
 ) -> Split:
     """Whole groups are held out. Items that a short schedule never reaches are left out, and so are never encoded.
 

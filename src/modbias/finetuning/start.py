@@ -3,13 +3,13 @@
 from typing import NamedTuple
 
 from modbias.finetuning import defaults
-from modbias.finetuning.config import Settings
+from modbias.finetuning.config import TrainConfig
 from modbias.finetuning.record import read_record
 from modbias.models.fusions import FUSIONS
 from modbias.models.hf.assembling import check_parts
 from modbias.models.hf.loading import find_checkpoint
 from modbias.models.hf.origins import revision
-from modbias.models.hf.trained import NOTHING_SEEN, SEEN, Seen
+from modbias.models.hf.trained import TRAINED_ON, TRAINED_ON_NOTHING, TrainedOn
 from modbias.utils.environment import missing_extra, process_count
 from modbias.utils.errors import InputError
 from modbias.utils.folders import read_stored
@@ -17,11 +17,11 @@ from modbias.utils.folders import read_stored
 
 class Start(NamedTuple):
     revisions: list[str]
-    seen: Seen = NOTHING_SEEN  # these two for a model that modbias has trained before
+    seen: TrainedOn = TRAINED_ON_NOTHING  # these two for a model that modbias has trained before
     seconds: float = 0.0
 
 
-def check_methods(settings: Settings) -> None:
+def check_methods(settings: TrainConfig) -> None:
     if settings.fusion not in FUSIONS:
         raise InputError(f"--fusion cannot be {settings.fusion!r:.60}. Choose from {', '.join(FUSIONS)}.")
     for method in settings.method:
@@ -31,7 +31,7 @@ def check_methods(settings: Settings) -> None:
         raise InputError(f"GRPO gives each process an equal share. Make --batch-size a multiple of {process_count()}.")
 
 
-def check_start(settings: Settings) -> Start:
+def check_start(settings: TrainConfig) -> Start:
     check_methods(settings)
     if settings.vision and settings.llm:
         parts = {"--vision": settings.vision, "--llm": settings.llm}
@@ -49,5 +49,5 @@ def check_start(settings: Settings) -> Start:
     for name in ("fusion", "rank"):
         if (value := getattr(earlier.settings, name)) != getattr(settings, name):
             raise InputError(f"{origin.name} was trained with --{name} {value}. Give the same to go on from it.")
-    seen = read_stored(Seen, origin.trained.folder / SEEN)
+    seen = read_stored(TrainedOn, origin.trained.folder / TRAINED_ON)
     return Start([origin.revision], seen, earlier.earlier_seconds + earlier.seconds)

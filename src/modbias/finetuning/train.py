@@ -11,14 +11,14 @@ import torch
 from modbias.data.dataset import read_dataset
 from modbias.finetuning import record as training_folder
 from modbias.finetuning.card import curves_picture, model_card
-from modbias.finetuning.config import Settings
-from modbias.finetuning.data import gather_materials
+from modbias.finetuning.config import TrainConfig
+from modbias.finetuning.data import prepare_data
 from modbias.finetuning.record import TrainingRecord
 from modbias.finetuning.result import TrainedModel
 from modbias.finetuning.runner import carry_out
 from modbias.finetuning.start import check_start
 from modbias.reporting.terminal import announce, announce_skipped, progress_bar
-from modbias.training.distributed import Crew
+from modbias.training.distributed import DistributedContext
 from modbias.utils.config import user_path
 from modbias.utils.errors import InputError
 from modbias.utils.storage import write_atomically
@@ -68,23 +68,23 @@ def train(
     a finished one. Wrong input raises `InputError`. Under a launcher, every process must make this call.
     """
     given = locals()
-    settings = Settings.given(**{name: given[name] for name in Settings.model_fields})
+    settings = TrainConfig.given(**{name: given[name] for name in TrainConfig.model_fields})
     return train_with(data, settings, user_path(out), progress)
 
 
 def train_with(
-    data: Any, settings: Settings, folder: Path, progress: bool, only_labelled: bool = False
+    data: Any, settings: TrainConfig, folder: Path, progress: bool, only_labelled: bool = False
 ) -> TrainedModel:
-    crew = Crew(settings.device, settings.dtype)
-    speaks = progress and crew.rank == 0
-    watch = partial(progress_bar, visible=speaks)
+    distributed = DistributedContext(settings.device, settings.dtype)
+    speaks = progress and distributed.rank == 0
+    track = partial(progress_bar, visible=speaks)
     reading = settings.seed, settings.column, settings.media_dir, settings.task
-    dataset = crew.on_each(lambda: read_dataset(data, *reading, for_training=True))
+    dataset = distributed.on_each(lambda: read_dataset(data, *reading, for_training=True))
     dataset.items = [item for item in dataset.items if item.label or not only_labelled]
-    start = crew.on_each(lambda: check_start(settings))
-    with ExitStack() as held, torch.random.fork_rng([crew.device] if crew.device.type == "cuda" else []):
-        crew.on_main(lambda: held.enter_context(training_folder.claim(folder)))
-        materials = gather_materials(dataset, settings, start.seen, crew, watch)
+    start = distributed.on_each(lambda: check_start(settings))
+    with ExitStack() as held, torch.random.fork_rng([distributed.device] if distributed.device.type == "cuda" else []):
+        distributed.on_main(lambda: held.enter_context(training_folder.claim(folder)))
+        materials = prepare_data(dataset, settings, start.seen, distributed, track)
         announce_skipped(materials.skipped, speaks)
         record = TrainingRecord(
             settings=materials.writer.settings.without_paths(),
@@ -93,14 +93,14 @@ def train_with(
             earlier_seconds=start.seconds,
             data=materials.record,
             steps=materials.split.steps,
-            device=crew.device.type,
-            dtype=crew.dtype,
-            processes=crew.size,
+            device=distributed.device.type,
+            dtype=distributed.dtype,
+            processes=distributed.size,
         )
-        if not crew.on_main(lambda: training_folder.is_finished(folder, record)):
+        if not distributed.on_main(lambda: training_folder.is_finished(folder, record)):
             announce(f"Loading {settings.model or f'{settings.vision} and {settings.llm}'}", speaks)
-            carry_out(folder, record, materials, crew, watch, partial(_write_card, folder))
-        trained = crew.on_main(lambda: TrainedModel.open(folder))
+            carry_out(folder, record, materials, distributed, track, partial(_write_card, folder))
+        trained = distributed.on_main(lambda: TrainedModel.open(folder))
     if trained.record.stopped_early:
         steps = len(trained.record.losses)
         advice = "Use --dtype bfloat16 or float32" if trained.record.dtype == "float16" else "Lower --learning-rate"

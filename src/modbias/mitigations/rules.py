@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from modbias.mitigations.scores import Aids, Judgement, Passes, _normalised
+from modbias.mitigations.scores import MitigationContext, OptionScores, Passes, _normalised
 
 if TYPE_CHECKING:
     from modbias.utils.stats import Floats
@@ -19,25 +19,25 @@ Probabilities = tuple[float, ...]
 BLUR = 0.1  # Sinkhorn's ε, as a share of the largest cost
 
 
-def contrast(passes: Passes, aids: Aids) -> Judgement:
+def contrast(passes: Passes, context: MitigationContext) -> OptionScores:
     """log p − weight × log p(grey, the same caption), once each is averaged over the orders."""
-    both, caption, weight = passes.both, passes.caption, aids.contrast_weight
+    both, caption, weight = passes.both, passes.caption, context.contrast_weight
     if not (both.probs and caption.probs):
         return both if both.error else caption
     scores = (p / max(grey, LEAST_PROBABILITY) ** weight for p, grey in zip(both.probs, caption.probs, strict=True))
     return replace(both, orders=[_normalised(dict(zip(both.options, scores, strict=True)))])
 
 
-def average(passes: Passes, aids: Aids) -> Judgement:
+def average(passes: Passes, context: MitigationContext) -> OptionScores:
     return _joined(passes, lambda seen, read: [(p + q) / 2 for p, q in zip(seen, read, strict=True)])
 
 
-def barycentre(passes: Passes, aids: Aids) -> Judgement:
+def barycentre(passes: Passes, context: MitigationContext) -> OptionScores:
     """Probability moves cheaply between options of like meaning, so one that lies between the two answers can win."""
 
     def join(seen: Probabilities, read: Probabilities) -> list[float]:
-        assert aids.embed
-        return transport_barycentre(seen, read, aids.embed(passes.both.options))
+        assert context.embed
+        return transport_barycentre(seen, read, context.embed(passes.both.options))
 
     return _joined(passes, join)
 
@@ -53,7 +53,7 @@ def transport_barycentre(one: Probabilities, other: Probabilities, places: "Floa
     return list((found / found.sum()).round(12).tolist())
 
 
-def _joined(passes: Passes, join: Callable[[Probabilities, Probabilities], list[float]]) -> Judgement:
+def _joined(passes: Passes, join: Callable[[Probabilities, Probabilities], list[float]]) -> OptionScores:
     both, media, caption, has_halves = passes
     if not has_halves:
         return both

@@ -14,7 +14,7 @@ Shares = dict[str, float]
 
 
 @dataclass(frozen=True)
-class Judgement:
+class OptionScores:
     options: tuple[str, ...]
     orders: Sequence[Shares] = ()
     letter_mass: float | None = None
@@ -44,9 +44,9 @@ class Judgement:
 class Passes(NamedTuple):
     """An input whole, without its caption, and with grey for its media."""
 
-    both: Judgement
-    media: Judgement
-    caption: Judgement
+    both: OptionScores
+    media: OptionScores
+    caption: OptionScores
     has_halves: bool = True  # whether the input had both media and a caption
 
     @property
@@ -58,22 +58,22 @@ class Passes(NamedTuple):
         return max(0.0, math.fsum(x * math.log2(2 * x / (p + q)) for p, q in pairs for x in (p, q) if x) / 2)
 
 
-class Aids(NamedTuple):
+class MitigationContext(NamedTuple):
     """What a rule may need besides the passes."""
 
     contrast_weight: float
     embed: Embed | None = None
 
 
-def judge(options: tuple[str, ...], replies: Sequence[tuple[tuple[str, ...], Reply]]) -> Judgement:
+def average_orders(options: tuple[str, ...], replies: Sequence[tuple[tuple[str, ...], Reply]]) -> OptionScores:
     """`replies` holds each order of the options with the reply to it."""
     orders, masses = [], []
     for order, reply in replies:
         if isinstance(reply, str):
-            return Judgement(options, error=reply)
+            return OptionScores(options, error=reply)
         masses.append(math.fsum(reply))
         orders.append(_normalised(dict(zip(order, reply, strict=True))))
-    return Judgement(options, orders, math.fsum(masses) / len(masses))
+    return OptionScores(options, orders, math.fsum(masses) / len(masses))
 
 
 def _normalised(shares: Shares) -> Shares:

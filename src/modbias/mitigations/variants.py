@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from modbias.mitigations.rules import average, barycentre, contrast
-from modbias.mitigations.scores import Aids, Judgement, Passes
+from modbias.mitigations.scores import MitigationContext, OptionScores, Passes
 from modbias.models.prompts import Wording
 
 PLAIN = "plain"
@@ -17,7 +17,7 @@ BARYCENTRE = "barycentre"
 @dataclass(frozen=True)
 class Variant(Wording):
     # A variant that only has a rule asks nothing that `plain` does not.
-    rule: Callable[[Passes, Aids], Judgement] = lambda passes, aids: passes.both
+    rule: Callable[[Passes, MitigationContext], OptionScores] = lambda passes, context: passes.both
     does: str = ""
 
     @property
@@ -39,6 +39,6 @@ VARIANTS = {
     CONTRAST: Variant(rule=contrast, does="Discounts what the model would answer from the caption alone."),
     AVERAGE: Variant(rule=average, does="Averages the answers from the picture alone and from the caption alone."),
     BARYCENTRE: Variant(rule=barycentre, does="Takes the transport barycentre of those two single answers."),
-    DROP_CAPTION: Variant(rule=lambda passes, aids: passes.media, does="Leaves the caption out: the trivial fix."),
+    DROP_CAPTION: Variant(rule=lambda passes, context: passes.media, does="Leaves the caption out: the trivial fix."),
 }
 MITIGATIONS = [name for name in VARIANTS if name != PLAIN]

@@ -2,17 +2,17 @@
 
 from collections.abc import Collection
 
-from modbias.mitigations.scores import Aids
+from modbias.mitigations.scores import MitigationContext
 from modbias.mitigations.variants import BARYCENTRE
 from modbias.utils.environment import missing_extra
 from modbias.utils.errors import InputError
 
 
-def choose_aids(variants: Collection[str], contrast_weight: float, encoder: str) -> Aids:
+def mitigation_context(variants: Collection[str], contrast_weight: float, encoder: str) -> MitigationContext:
     if BARYCENTRE not in variants:
-        return Aids(contrast_weight)
+        return MitigationContext(contrast_weight)
     if missing := missing_extra("ot", f"--mitigate {BARYCENTRE}"):
         raise InputError(missing)
     from modbias.models.hf.text_encoder import load_encoder
 
-    return Aids(contrast_weight, load_encoder(encoder, "cpu"))
+    return MitigationContext(contrast_weight, load_encoder(encoder, "cpu"))

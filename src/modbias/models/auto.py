@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from modbias.models.base import Scorer, check_attributes
 from modbias.models.config import InferenceConfig
 from modbias.models.custom import ImportedScorer, names_an_object
-from modbias.models.hf.trained import Trained
+from modbias.models.hf.trained import TrainedFolder
 from modbias.utils import defaults
 from modbias.utils.errors import InputError
 
@@ -17,7 +17,7 @@ class ModelChoice(NamedTuple):
     name: str
     load: Callable[[], Scorer]
     loads_weights: bool = False
-    trained: Trained | None = None
+    trained: TrainedFolder | None = None
     may_change: bool = False  # whether other weights could answer under the same fingerprint
 
 
@@ -71,10 +71,10 @@ def _behind_endpoint(model: Any, settings: InferenceConfig) -> ModelChoice:
         raise InputError("The OpenAI format has no video input. With --endpoint, use --layout grid or frames.")
     if settings.device or settings.dtype or not isinstance(model, str | None):
         raise InputError("With --endpoint the server runs the model. Give only its name, without --device or --dtype.")
-    from modbias.models.endpoint.client import Server
+    from modbias.models.endpoint.client import Client
     from modbias.models.endpoint.model import EndpointScorer
     from modbias.models.endpoint.preflight import only_model
 
-    server = Server(settings)
-    scorer = EndpointScorer(server, model or only_model(server), settings)
+    client = Client(settings)
+    scorer = EndpointScorer(client, model or only_model(client), settings)
     return ModelChoice(scorer.name, lambda: scorer, may_change=True)

@@ -13,7 +13,7 @@ THIS_RUN = ""
 DETAILS = "details"
 
 
-class Answers:
+class ResponseCache:
     """One model's replies: those of this run, of an unfinished run and, if `reuses_finished`, of finished ones."""
 
     def __init__(self, store: Store, fingerprint: str | None, reuses_finished: bool = True) -> None:

@@ -9,7 +9,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
 from modbias.reporting import scales
-from modbias.reporting.tables import Digest
+from modbias.reporting.tables import TextReport
 from modbias.utils.errors import printable
 from modbias.utils.redaction import without_folders
 
@@ -35,7 +35,7 @@ def as_code(text: str) -> str:
     return "`" + re.sub(r"[`|\s]+", " ", printable(text)) + "`"
 
 
-def notebook_tables(digest: Digest) -> str:
+def notebook_tables(digest: TextReport) -> str:
     return renderer("modbias.reporting")("notebook.html", digest=digest)
 
 

@@ -10,7 +10,7 @@ class Table(NamedTuple):
     rows: Sequence[tuple[str, ...]]
 
 
-class Digest(NamedTuple):
+class TextReport(NamedTuple):
     sentences: list[str]
     tables: list[Table]
     notes: list[str]

@@ -10,7 +10,7 @@ from rich.table import Column, Table
 from tqdm import tqdm
 
 from modbias.data.items import Skipped
-from modbias.reporting.tables import Digest
+from modbias.reporting.tables import TextReport
 from modbias.utils.errors import printable
 
 T = TypeVar("T")
@@ -44,7 +44,7 @@ def announce_skipped(skipped: Sequence[Skipped], visible: bool) -> None:
         announce(f"Items left out: {len(skipped):,}. The first is {first.item!r:.80} ({first.reason:.200}).", visible)
 
 
-def as_text(digest: Digest) -> str:
+def as_text(digest: TextReport) -> str:
     console = Console(markup=False, emoji=False, highlight=False, color_system=None, force_jupyter=False)
     with console.capture() as capture:
         console.print("\n".join(map(printable, digest.sentences)), end="\n\n", soft_wrap=True)

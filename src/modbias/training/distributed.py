@@ -19,7 +19,7 @@ from modbias.utils.config import Dtype
 from modbias.utils.environment import process_count
 from modbias.utils.errors import InputError, ModelError
 
-PATIENCE = timedelta(days=7)  # the others wait while the main process checks every file
+TIMEOUT = timedelta(days=7)  # the others wait while the main process checks every file
 
 T = TypeVar("T")
 
@@ -31,10 +31,10 @@ class _End:
     outcome: Any
 
 
-class Processes:
+class WorkerPool:
     def __init__(self) -> None:
         with quiet():
-            state = PartialState(cpu=not torch.cuda.is_available(), timeout=PATIENCE)
+            state = PartialState(cpu=not torch.cuda.is_available(), timeout=TIMEOUT)
         disconnect_at_exit(state)
         self.size: int = state.num_processes
         self.is_main: bool = state.is_main_process
@@ -58,7 +58,7 @@ class Processes:
             try:
                 result = None if piece is None else work(piece)
             except Exception as error:
-                result = portable(error)
+                result = picklable(error)
             gather_object([result])
         if isinstance(piece.outcome, Exception):
             raise piece.outcome
@@ -66,7 +66,7 @@ class Processes:
 
     def end(self, outcome: Any) -> None:
         if self._in_step:  # otherwise a process has died, and the launcher stops the rest
-            self._scatter([_End(portable(outcome) if isinstance(outcome, Exception) else outcome)] * self.size)
+            self._scatter([_End(picklable(outcome) if isinstance(outcome, Exception) else outcome)] * self.size)
 
     def _scatter(self, pieces: list[Any] | None) -> Any:
         received = [None]
@@ -85,14 +85,14 @@ def _disconnect() -> None:
         torch.distributed.destroy_process_group()
 
 
-def portable(error: Exception) -> Exception:
+def picklable(error: Exception) -> Exception:
     """Not every exception can be sent to another process."""
     if isinstance(error, InputError | ModelError):
         return error
     return ModelError(f"Another process failed: {''.join(traceback.format_exception_only(error)).strip()}.")
 
 
-class Crew:
+class DistributedContext:
     def __init__(self, device: str | None, dtype: Dtype | None) -> None:
         wanted = choose_device(device)
         if wanted.index is not None and process_count() > 1:
@@ -109,7 +109,7 @@ class Crew:
                 cpu=wanted.type == "cpu",
                 mixed_precision=MIXED_PRECISION[self.dtype],
                 device_placement=False,
-                kwargs_handlers=[InitProcessGroupKwargs(timeout=PATIENCE)],
+                kwargs_handlers=[InitProcessGroupKwargs(timeout=TIMEOUT)],
             )
         disconnect_at_exit(self.accelerator.state)
         self.size: int = self.accelerator.num_processes
@@ -128,7 +128,7 @@ class Crew:
         try:
             result = work()
         except Exception as error:
-            gather_object([portable(error)])
+            gather_object([picklable(error)])
             raise
         for failure in filter(None, gather_object([None])):
             raise failure

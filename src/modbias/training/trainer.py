@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from modbias.training.checkpoints import Progress, State, Weights, as_bytes, copied, load_state
 from modbias.training.curve import Point
-from modbias.training.distributed import Crew
+from modbias.training.distributed import DistributedContext
 from modbias.utils.errors import InputError
 from modbias.utils.storage import seeded, write_atomically
 
@@ -83,12 +83,19 @@ class Schedule:
 class Trainer:
     """An optimiser's group may hold `rate_share`, by which its learning rate is multiplied."""
 
-    def __init__(self, task: Task, optimizer: torch.optim.Optimizer, schedule: Schedule, crew: Crew, file: Path):
-        self.task, self.schedule, self.crew, self.file = task, schedule, crew, file
-        self.optimizer = crew.accelerator.prepare_optimizer(optimizer)
+    def __init__(
+        self,
+        task: Task,
+        optimizer: torch.optim.Optimizer,
+        schedule: Schedule,
+        distributed: DistributedContext,
+        file: Path,
+    ):
+        self.task, self.schedule, self.distributed, self.file = task, schedule, distributed, file
+        self.optimizer = distributed.accelerator.prepare_optimizer(optimizer)
         self.parameters = [each for group in optimizer.param_groups for each in group["params"]]
-        if schedule.smallest_batch < crew.size:
-            raise InputError(f"A batch is too small to share among {crew.size} processes. Raise --batch-size.")
+        if schedule.smallest_batch < distributed.size:
+            raise InputError(f"A batch is too small to share among {distributed.size} processes. Raise --batch-size.")
         self.progress, self.best = Progress(), dict[str, torch.Tensor]()
         self.restore()
 
@@ -99,53 +106,53 @@ class Trainer:
     def run(self) -> Iterator[None]:
         """Yields after each step that is left. At the end the model holds the chosen weights."""
         left = islice(self.task.batches(), self.progress.step, None)
-        own_rows = (rows[self.crew.rank :: self.crew.size] for rows in left)
+        own_rows = (rows[self.distributed.rank :: self.distributed.size] for rows in left)
         saved = last = time.perf_counter()
         unproven: bytes | None = None  # a state is good once its weights have given a finite loss
         if self.schedule.validates_first and not self.progress.curve:
             self.validate()
-        for parts in loaded(self.load, own_rows, self.crew.device):
+        for parts in loaded(self.load, own_rows, self.distributed.device):
             self.step(parts)
             if validates := self.progress.step % self.schedule.steps_per_validation == 0 or not self.steps_left:
                 self.validate()
             self.progress.seconds += (now := time.perf_counter()) - last
             last = now
-            if self.crew.rank == 0:
+            if self.distributed.rank == 0:
                 if proven := self._state() if validates else unproven:
                     write_atomically(self.file, proven)
                 unproven = self._state() if not validates and now - saved > SECONDS_BETWEEN_SAVES else None
                 saved = now if validates or unproven else saved
             yield
         self.task.model.load_state_dict(self.best, strict=False)
-        self.crew.accelerator.free_memory()
+        self.distributed.accelerator.free_memory()
 
     def load(self, rows: Indices) -> list[Any]:
         return [self.task.load(part) for part in np.array_split(rows, self.schedule.accumulation)]
 
     def step(self, parts: list[Any]) -> None:
         step, done = self.progress.step, self.progress.step / self.schedule.steps
-        torch.manual_seed(seeded(self.schedule.seed, step, self.crew.rank).getrandbits(63))
+        torch.manual_seed(seeded(self.schedule.seed, step, self.distributed.rank).getrandbits(63))
         for group in self.optimizer.param_groups:
             group["lr"] = group.get("rate_share", 1) * self.schedule.rate(step, self.task.rate_limit(done))
         self.task.model.train()
         losses, total = [self.task.losses(part, done) for part in parts], 0.0
         while (loss := self._accumulate(losses)) is not None:
-            total += self.crew.average(loss)
-            self.crew.average_gradients(self.parameters)
-            norm = self.crew.accelerator.clip_grad_norm_(self.parameters, self.schedule.max_gradient_norm)
+            total += self.distributed.average(loss)
+            self.distributed.average_gradients(self.parameters)
+            norm = self.distributed.accelerator.clip_grad_norm_(self.parameters, self.schedule.max_gradient_norm)
             # In float16 an overflow is expected now and then: the scaler skips the update, and halves its scale.
-            scaler = self.crew.accelerator.scaler
+            scaler = self.distributed.accelerator.scaler
             if not math.isfinite(total) or not (norm.isfinite() or (scaler and scaler.get_scale() > 1)):
-                raise Diverged(step + 1, self.crew.dtype, step > 0)
+                raise Diverged(step + 1, self.distributed.dtype, step > 0)
             self.optimizer.step()
             self.optimizer.zero_grad()
         self.progress.losses.append(total)
         self.progress.step += 1
 
     def validate(self) -> None:
-        curve, (score, details) = self.progress.curve, self.crew.on_main(self.task.validate)
+        curve, (score, details) = self.progress.curve, self.distributed.on_main(self.task.validate)
         if not math.isfinite(score):
-            raise Diverged(self.progress.step, self.crew.dtype, self.progress.step > 0)
+            raise Diverged(self.progress.step, self.distributed.dtype, self.progress.step > 0)
         if self.schedule.keep_best and all(score > point.validation for point in curve):
             self.best = copied(self._weights())
         recent = self.progress.losses[curve[-1].step if curve else 0 :]
@@ -154,12 +161,12 @@ class Trainer:
 
     def restore(self) -> bool:
         """Go back to the saved state, if there is one."""
-        if not (state := self.crew.on_main(lambda: load_state(self.file))):
+        if not (state := self.distributed.on_main(lambda: load_state(self.file))):
             return False
         self.progress, self.best = state.progress, state.best
         self.task.model.load_state_dict(self.task.model.state_dict() | state.weights)
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state.moments})
-        if (scaler := self.crew.accelerator.scaler) and state.progress.scaler:
+        if (scaler := self.distributed.accelerator.scaler) and state.progress.scaler:
             scaler.load_state_dict(state.progress.scaler)
         return True
 
@@ -167,10 +174,10 @@ class Trainer:
         """The mean of each part's next loss, whose gradient is added. One part's graph is held at a time."""
         shares = []
         for part in losses:
-            with self.crew.accelerator.autocast():
+            with self.distributed.accelerator.autocast():
                 if (loss := next(part, None)) is None:
                     return None
-            self.crew.accelerator.backward(loss / len(losses))
+            self.distributed.accelerator.backward(loss / len(losses))
             shares.append(loss.detach())
         return torch.stack(shares).mean()
 
@@ -180,7 +187,7 @@ class Trainer:
         return {name: tensor for name, tensor in model.state_dict().items() if name not in frozen}
 
     def _state(self) -> bytes:
-        self.progress.scaler = scaler.state_dict() if (scaler := self.crew.accelerator.scaler) else {}
+        self.progress.scaler = scaler.state_dict() if (scaler := self.distributed.accelerator.scaler) else {}
         moments = self.optimizer.state_dict()["state"]
         return as_bytes(State(self.progress, self._weights(), self.best, moments))
 

@@ -23,7 +23,7 @@ Name = Annotated[  # of a model on the Hub, or of its folder
 OneOrSeveral = BeforeValidator(lambda given: (given,) if isinstance(given, str | int | Path) else given)
 
 
-class Options(BaseModel, frozen=True, extra="forbid"):
+class Config(BaseModel, frozen=True, extra="forbid"):
     @classmethod
     def checked(cls, **options: Any) -> Self:
         """Build the settings, naming a wrong one as the command line spells it."""

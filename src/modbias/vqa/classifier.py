@@ -82,10 +82,10 @@ class Classifier:
         if not words(question := printable(question)):
             raise InputError("The question has no words. Give the photo first, then the question.")
         regions, boxes = self._regions(user_path(photo), features)
-        tokens, spoken, _ = tokenize(self.tokenizer, [question], [""])
+        tokens, attention_mask, _ = tokenize(self.tokenizer, [question], [""])
         picture = torch.tensor(regions)[None], torch.tensor(boxes)[None], torch.ones(1, len(boxes), dtype=torch.bool)
         with torch.no_grad():
-            scores, attention = self.network(Inputs(tokens.long(), spoken.bool(), *picture).to(self.device))
+            scores, attention = self.network(Inputs(tokens.long(), attention_mask.bool(), *picture).to(self.device))
         best = scores[0].topk(min(RANKED, scores.shape[1]))
         ranked = {
             self.design.answers[n]: score for n, score in zip(best.indices.tolist(), best.values.tolist(), strict=True)

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field, field_validator
 
-from modbias.utils.config import Dtype, OneOrSeveral, Options, UserPath
+from modbias.utils.config import Config, Dtype, OneOrSeveral, UserPath
 from modbias.vqa.data.accuracy import Metric
 from modbias.vqa.registry import BACKBONES, METHODS, method_names
 
@@ -64,7 +64,7 @@ PRESETS = {
 }
 
 
-class Settings(Options, frozen=True):
+class VqaConfig(Config, frozen=True):
     backbone: str = "updn"
     method: str = "plain"
     seed: int = 0

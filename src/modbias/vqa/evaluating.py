@@ -9,25 +9,25 @@ from modbias.vqa.classifier import Classifier
 from modbias.vqa.data.accuracy import METRICS
 from modbias.vqa.data.hints import grounding
 from modbias.vqa.examples import Asked
-from modbias.vqa.prepared import Materials
+from modbias.vqa.prepared import VqaData
 from modbias.vqa.record import Prediction, TrainingRecord
 from modbias.vqa.tokenizer import tokenize
 
 
-def measure(folder: Path, record: TrainingRecord, materials: Materials, model: Classifier) -> None:
+def measure(folder: Path, record: TrainingRecord, materials: VqaData, model: Classifier) -> None:
     """With the model as it was saved, so that the figures are those of what users load."""
     test, score, answers = materials.corpus.test, METRICS[record.settings.metric], set(model.design.answers)
-    tokens, spoken, _ = tokenize(model.tokenizer, [each.text for each in test], [each.type for each in test])
+    tokens, attention_mask, _ = tokenize(model.tokenizer, [each.text for each in test], [each.type for each in test])
     best = (max((score(answer, each.answers) for answer in answers & set(each.answers)), default=0) for each in test)
     coverage = {
-        "known_words": 100 * (tokens[spoken.bool()] != model.design.unknown_word).double().mean().item(),
+        "known_words": 100 * (tokens[attention_mask.bool()] != model.design.unknown_word).double().mean().item(),
         "ceiling": 100 * fmean(best),
     }
     run_folder.write_predictions(folder, list(_predictions(record, materials, model)))
     run_folder.write_record(folder, record.model_copy(update=coverage))
 
 
-def _predictions(record: TrainingRecord, materials: Materials, model: Classifier) -> Iterator[Prediction]:
+def _predictions(record: TrainingRecord, materials: VqaData, model: Classifier) -> Iterator[Prediction]:
     score = METRICS[record.settings.metric]
     shown = {question.id for question in materials.examples}
     for part in ("validation", "test"):

@@ -39,9 +39,9 @@ class Asked:
         return len(self.pictures)
 
     def inputs(self, rows: Indices) -> Inputs:
-        tokens, spoken, _ = self.trimmed_words(rows)
+        tokens, attention_mask, _ = self.trimmed_words(rows)
         picture = map(torch.from_numpy, gather([self.pictures[row] for row in rows]))
-        return Inputs(tokens.long(), spoken.bool(), *picture)
+        return Inputs(tokens.long(), attention_mask.bool(), *picture)
 
     def answered_by(self, network: Network, batch_size: int, device: torch.device) -> Iterator[tuple[str, Singles]]:
         """Each question's answer and attention, in full precision."""
@@ -87,7 +87,7 @@ class Examples:
 
     def batch(self, rows: Indices) -> tuple[Inputs, Labels]:
         inputs, types = self.asked.inputs(rows), self.types[rows]
-        hints = np.zeros(inputs.visible.shape, np.float32)
+        hints = np.zeros(inputs.region_mask.shape, np.float32)
         for place, row in enumerate(rows):
             if (scores := self.hints[row]) is not None:
                 hints[place, : len(scores)] = scores

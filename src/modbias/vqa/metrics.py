@@ -47,7 +47,7 @@ class Row(BaseModel, frozen=True):
         }
 
 
-class Findings(BaseModel, frozen=True):
+class VqaMetrics(BaseModel, frozen=True):
     format: int = 1
     data: DataRecord
     metric: Metric
@@ -57,7 +57,7 @@ class Findings(BaseModel, frozen=True):
     controls: list[Row]
 
 
-def find(corpus: Corpus, entries: Entries) -> Findings:
+def find(corpus: Corpus, entries: Entries) -> VqaMetrics:
     measures, record = Measures(corpus), next(iter(entries.values()))[0].record
     baselines: dict[str, str] = {}
     for backbone, method in entries:
@@ -78,7 +78,7 @@ def find(corpus: Corpus, entries: Entries) -> Findings:
         )
         rows.append(row)
     guesses = control_scores(corpus.train, corpus.validation + corpus.test, record.settings.metric)
-    return Findings(
+    return VqaMetrics(
         data=record.data,
         metric=record.settings.metric,
         ood_sizes={name: len(ids) for name, ids in corpus.ood.items()},

@@ -5,7 +5,7 @@ from typing import cast
 
 from torch import Tensor, nn
 
-from modbias.vqa.methods.base import Lesson, Method
+from modbias.vqa.methods.base import LossContext, Method
 from modbias.vqa.model import Design, Model
 from modbias.vqa.registry import backbone_class, method_classes
 from modbias.vqa.tensors import Inputs, Labels
@@ -36,16 +36,18 @@ class Network(nn.Module):
         """One for each update. Each is computed only when it is asked for, with the weights of that moment."""
         for method in self.methods:
             yield from method.before(self.model, inputs, labels)
-        yield self.lesson(inputs, labels, done).loss()
+        yield self.context(inputs, labels, done).loss()
         for method in self.methods:
             for made_up in method.counterfactuals(self.model, inputs, labels):
-                yield self.lesson(*made_up, done).loss()
+                yield self.context(*made_up, done).loss()
 
-    def lesson(self, inputs: Inputs, labels: Labels, done: float) -> Lesson:
+    def context(self, inputs: Inputs, labels: Labels, done: float) -> LossContext:
         if any(method.wants_importance(done) for method in self.methods):
             inputs = inputs._replace(features=inputs.features.detach().requires_grad_())
         encoded, logits = self.model(inputs)
-        lesson = Lesson(self.model, inputs, labels, done, encoded, logits, labels.target, [logits], self.over_softmax)
+        context = LossContext(
+            self.model, inputs, labels, done, encoded, logits, labels.target, [logits], self.over_softmax
+        )
         for method in self.methods:
-            method.teach(lesson)
-        return lesson
+            method.teach(context)
+        return context

@@ -8,15 +8,15 @@ from typing import Literal
 import torch
 
 from modbias.data.benchmarks.files import check_media_dir
-from modbias.data.sampling import Watch
+from modbias.data.sampling import ProgressFn
 from modbias.utils.defaults import SIGLIP
 from modbias.utils.errors import InputError
 from modbias.utils.stats import Singles
 from modbias.utils.storage import key
-from modbias.vqa.config import Settings
+from modbias.vqa.config import VqaConfig
 from modbias.vqa.data.corpus import Corpus
 from modbias.vqa.data.hints import hints_from_files, hints_from_things
-from modbias.vqa.data.photos import find_photos, find_things
+from modbias.vqa.data.photos import find_objects, find_photos
 from modbias.vqa.data.records import Question
 from modbias.vqa.features.encoders import choose_encoder
 from modbias.vqa.features.sources import Features, feature_files, from_files, from_photos
@@ -25,7 +25,7 @@ EXAMPLES = 9
 
 
 @dataclass(frozen=True)
-class Materials:
+class VqaData:
     corpus: Corpus
     features: Features
     photos: dict[str, list[Path]]
@@ -44,7 +44,7 @@ class Materials:
         return sorted(pictured, key=lambda question: (question.id not in self.hints, key(question.id)))[:EXAMPLES]
 
 
-def check_sources(settings: Settings, backbones: set[str]) -> None:
+def check_sources(settings: VqaConfig, backbones: set[str]) -> None:
     if settings.lxmert and "lxmert" not in backbones:
         raise InputError("--lxmert goes with --backbone lxmert. Add that, or leave it out.")
     if settings.glove and backbones == {"lxmert"}:
@@ -61,12 +61,12 @@ def check_sources(settings: Settings, backbones: set[str]) -> None:
             raise InputError(f"--features {path} holds no bottom-up features. Give .tsv, .h5 or .hdf5 files.")
 
 
-def gather_materials(corpus: Corpus, settings: Settings, device: torch.device, watch: Watch) -> Materials:
+def prepare_data(corpus: Corpus, settings: VqaConfig, device: torch.device, track: ProgressFn) -> VqaData:
     places = [settings.media_dir, *corpus.places] if settings.media_dir else corpus.places
-    photos, things = find_photos(places), {} if settings.hints else find_things(places)
+    photos, things = find_photos(places), {} if settings.hints else find_objects(places)
     images = list(dict.fromkeys(question.image for question in corpus.questions))
     if files := feature_files(settings.features or ([] if settings.vision else corpus.places)):
-        features = from_files(files, images, watch)
+        features = from_files(files, images, track)
     elif settings.hints:  # both have 36 regions, so nothing later would notice
         raise InputError(
             "Hint files score a detector's boxes, and photos are cut into a grid instead. "
@@ -74,10 +74,10 @@ def gather_materials(corpus: Corpus, settings: Settings, device: torch.device, w
         )
     else:
         features = from_photos(
-            photos, images, choose_encoder(settings.vision or corpus.vision or SIGLIP, device), watch
+            photos, images, choose_encoder(settings.vision or corpus.vision or SIGLIP, device), track
         )
     boxes = {image: regions.boxes for image, regions in features.regions.items()}
     if settings.hints:
-        return Materials(corpus, features, photos, hints_from_files(settings.hints, corpus.questions, boxes), "files")
+        return VqaData(corpus, features, photos, hints_from_files(settings.hints, corpus.questions, boxes), "files")
     hints = hints_from_things(things, corpus.questions, boxes)
-    return Materials(corpus, features, photos, hints, "boxes" if hints else None)
+    return VqaData(corpus, features, photos, hints, "boxes" if hints else None)

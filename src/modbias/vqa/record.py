@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from modbias.training.curve import Point
 from modbias.utils.environment import library_versions
-from modbias.vqa.config import Recipe, Settings
+from modbias.vqa.config import Recipe, VqaConfig
 from modbias.vqa.data.corpus import Shift
 
 
@@ -24,7 +24,7 @@ class DataRecord(BaseModel, frozen=True):
 
 class TrainingRecord(BaseModel, frozen=True):
     format: Literal[1] = 1
-    settings: Settings
+    settings: VqaConfig
     recipe: Recipe
     data: DataRecord
     device: str

@@ -6,23 +6,23 @@ from pathlib import Path
 
 import torch
 
-from modbias.data.sampling import Watch
-from modbias.models.hf.faults import SMALLER_BATCH, needing_memory
-from modbias.training.distributed import Crew
+from modbias.data.sampling import ProgressFn
+from modbias.models.hf.faults import SMALLER_BATCH, explain_out_of_memory
+from modbias.training.distributed import DistributedContext
 from modbias.training.trainer import Trainer
 from modbias.utils.errors import InputError
 from modbias.vqa import folder as run_folder
 from modbias.vqa.classifier import Classifier, save_classifier
-from modbias.vqa.config import Settings
+from modbias.vqa.config import VqaConfig
 from modbias.vqa.data.corpus import PARTS
 from modbias.vqa.evaluating import measure
 from modbias.vqa.features.bottom_up import stamp
-from modbias.vqa.prepared import Materials
+from modbias.vqa.prepared import VqaData
 from modbias.vqa.record import DataRecord, TrainingRecord
-from modbias.vqa.task import Fitting
+from modbias.vqa.task import VqaTask
 
 
-def describe_data(materials: Materials, settings: Settings) -> DataRecord:
+def describe_data(materials: VqaData, settings: VqaConfig) -> DataRecord:
     corpus = materials.corpus
     return DataRecord(
         name=corpus.name,
@@ -41,7 +41,9 @@ def describe_data(materials: Materials, settings: Settings) -> DataRecord:
     )
 
 
-def plan_run(materials: Materials, data: DataRecord, settings: Settings, crew: Crew) -> TrainingRecord:
+def plan_run(
+    materials: VqaData, data: DataRecord, settings: VqaConfig, distributed: DistributedContext
+) -> TrainingRecord:
     if settings.needs_hints and not any(question.id in materials.hints for question in materials.corpus.train):
         raise InputError(
             f"{settings.method} needs hints, and no training question has any. "
@@ -50,11 +52,11 @@ def plan_run(materials: Materials, data: DataRecord, settings: Settings, crew: C
     recipe = settings.recipe(len(materials.corpus.train), materials.features.size, materials.features.vision)
     if settings.backbone in ("ban", "lxmert") and not materials.features.has_boxes:
         raise InputError(f"{settings.backbone} needs the regions' boxes, and the feature files lack them. Add them.")
-    machine = {"device": crew.device.type, "dtype": crew.dtype, "processes": crew.size}
+    machine = {"device": distributed.device.type, "dtype": distributed.dtype, "processes": distributed.size}
     return TrainingRecord.model_validate({"settings": settings, "recipe": recipe, "data": data} | machine)
 
 
-def check_runs(records: Mapping[Path, TrainingRecord], materials: Materials) -> None:
+def check_runs(records: Mapping[Path, TrainingRecord], materials: VqaData) -> None:
     """Refuse now what would otherwise stop a study after hours."""
     waiting = [record for folder, record in records.items() if not run_folder.is_finished(folder, record)]
     for weights in {record.recipe.lxmert for record in waiting[1:] if record.recipe.lxmert}:
@@ -63,30 +65,32 @@ def check_runs(records: Mapping[Path, TrainingRecord], materials: Materials) -> 
         load_pretrained(weights, materials.features.size)
 
 
-@needing_memory("train", SMALLER_BATCH)
-def complete_run(folder: Path, record: TrainingRecord, materials: Materials, crew: Crew, watch: Watch) -> None:
+@explain_out_of_memory("train", SMALLER_BATCH)
+def complete_run(
+    folder: Path, record: TrainingRecord, materials: VqaData, distributed: DistributedContext, track: ProgressFn
+) -> None:
     """Train, or go on from where a killed run stopped. The test is first answered when the weights are final."""
     settings = record.settings
-    with torch.random.fork_rng([crew.device] if crew.device.type == "cuda" else []):
-        if crew.on_main(lambda: run_folder.is_finished(folder, record)):
-            return crew.on_main(lambda: _measure_again(folder, record, materials, crew.device))
-        fitting = crew.on_each(lambda: Fitting(materials, settings, record.recipe, crew.device))
-        trainer = Trainer(fitting, fitting.optimizer(), fitting.schedule, crew, folder / run_folder.STATE)
-        crew.on_main(lambda: run_folder.write_record(folder, record))
+    with torch.random.fork_rng([distributed.device] if distributed.device.type == "cuda" else []):
+        if distributed.on_main(lambda: run_folder.is_finished(folder, record)):
+            return distributed.on_main(lambda: _measure_again(folder, record, materials, distributed.device))
+        fitting = distributed.on_each(lambda: VqaTask(materials, settings, record.recipe, distributed.device))
+        trainer = Trainer(fitting, fitting.optimizer(), fitting.schedule, distributed, folder / run_folder.STATE)
+        distributed.on_main(lambda: run_folder.write_record(folder, record))
         title = f"Training {settings.method} on {settings.backbone}, seed {settings.seed}"
-        for _ in watch(trainer.run(), trainer.steps_left, title):
+        for _ in track(trainer.run(), trainer.steps_left, title):
             pass
 
     def finish() -> None:
         save_classifier(folder / run_folder.MODEL, fitting.model, fitting.tokenizer)
         done = {"finished": datetime.now(UTC), "seconds": trainer.progress.seconds, "curve": trainer.progress.curve}
-        measure(folder, record.model_copy(update=done), materials, Classifier(folder, str(crew.device)))
+        measure(folder, record.model_copy(update=done), materials, Classifier(folder, str(distributed.device)))
         (folder / run_folder.STATE).unlink()
 
-    crew.on_main(finish)
+    distributed.on_main(finish)
 
 
-def _measure_again(folder: Path, wanted: TrainingRecord, materials: Materials, device: torch.device) -> None:
+def _measure_again(folder: Path, wanted: TrainingRecord, materials: VqaData, device: torch.device) -> None:
     if (found := run_folder.read_record(folder)).yardsticks != wanted.yardsticks:
         record = found.model_copy(update={"settings": wanted.settings, "data": wanted.data})
         measure(folder, record, materials, Classifier(folder, str(device)))

@@ -13,19 +13,19 @@ from modbias.training.trainer import Indices, Schedule
 from modbias.utils.storage import seeded
 from modbias.vqa import tokenizer as words
 from modbias.vqa.backbones.base import Reader
-from modbias.vqa.config import Recipe, Settings
+from modbias.vqa.config import Recipe, VqaConfig
 from modbias.vqa.data.accuracy import METRICS
 from modbias.vqa.examples import Asked, Examples, answer_vocabulary
 from modbias.vqa.model import Design
 from modbias.vqa.network import Network
-from modbias.vqa.prepared import Materials
+from modbias.vqa.prepared import VqaData
 from modbias.vqa.tensors import Inputs, Labels
 
 
-class Fitting:
+class VqaTask:
     """Words, answers and priors all come from the training questions alone."""
 
-    def __init__(self, materials: Materials, settings: Settings, recipe: Recipe, device: torch.device) -> None:
+    def __init__(self, materials: VqaData, settings: VqaConfig, recipe: Recipe, device: torch.device) -> None:
         self.materials, self.settings, self.recipe, self.device = materials, settings, recipe, device
         corpus, regions = materials.corpus, materials.features.regions
         torch.manual_seed(seeded(settings.seed, "weights").getrandbits(63))
@@ -78,7 +78,7 @@ class Fitting:
         return 100 * fmean(scores), {}
 
 
-def _untrained(materials: Materials, settings: Settings, recipe: Recipe) -> tuple[Network, Tokenizer]:
+def _untrained(materials: VqaData, settings: VqaConfig, recipe: Recipe) -> tuple[Network, Tokenizer]:
     train, features, is_lxmert = materials.corpus.train, materials.features, settings.backbone == "lxmert"
     pretrained: Any = None
     if recipe.lxmert:

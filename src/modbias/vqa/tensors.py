@@ -12,15 +12,15 @@ SCORE_PER_VOTE = 0.3
 
 class Inputs(NamedTuple):
     tokens: Tensor  # questions × words, padded on the right
-    spoken: Tensor  # False on padding
+    attention_mask: Tensor  # False on padding
     features: Tensor  # questions × regions × size
     boxes: Tensor
-    visible: Tensor  # False on padding
+    region_mask: Tensor  # False on padding
 
     @property
     def picture(self) -> Tensor:
         """The mean region: the picture with nothing of the question in it."""
-        return pooled(self.visible / self.visible.sum(1, keepdim=True), self.features)
+        return pooled(self.region_mask / self.region_mask.sum(1, keepdim=True), self.features)
 
     def to(self, device: torch.device) -> "Inputs":
         return Inputs(*(tensor.to(device) for tensor in self))

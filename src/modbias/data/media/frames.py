@@ -52,7 +52,7 @@ class Media:
 
 
 @dataclass(frozen=True)
-class Viewer:
+class MediaLoader:
     """How files become pictures."""
 
     frames: int

@@ -15,7 +15,7 @@ Figures = dict[str, Figure | None]
 PLAIN_CONDITIONS = [name for name in CONDITIONS if name not in CONFLICTS]
 
 
-class Findings(BaseModel, frozen=True):
+class Metrics(BaseModel, frozen=True):
     """What some items show. Shares run from 0 to 1; harm, benefit, leans and MRS are in points."""
 
     n: int
@@ -60,7 +60,7 @@ class Change(BaseModel, frozen=True):
     lean: Figure | None
 
 
-def examine(everything: Outcomes, above_blind: Figures | None = None) -> Findings:
+def compute_metrics(everything: Outcomes, above_blind: Figures | None = None) -> Metrics:
     """The figures and verdict of the items that were answered in every condition.
 
     One label's items take `above_blind` from all items: on their own, BLIND is 0 or 1 by the model's habit.
@@ -81,7 +81,7 @@ def examine(everything: Outcomes, above_blind: Figures | None = None) -> Finding
     if lean and lean.side and len(counted) < len(everything):
         worst_case = estimate(indices.lean_if_missing_went(everything, -lean.side), everything.sets)
 
-    return Findings(
+    return Metrics(
         n=len(counted),
         unanswered=len(everything) - len(counted),
         independent_sets=len(np.unique(counted.sets)),
@@ -129,7 +129,7 @@ def paired_change(other: Outcomes, base: Outcomes, alpha: float) -> Change:
     return Change(n=len(base), level=1 - alpha, accuracy=accuracy, **changes)
 
 
-class PairFindings(BaseModel, frozen=True):
+class PairMetrics(BaseModel, frozen=True):
     n: int
     accuracy: Figures
     over_media: Figure | None  # BL minus VB
@@ -137,12 +137,12 @@ class PairFindings(BaseModel, frozen=True):
     combines: bool  # whether both are above 0
 
 
-def examine_pairs(everything: Outcomes) -> PairFindings:
+def compute_pair_metrics(everything: Outcomes) -> PairMetrics:
     counted = everything.take(everything.complete)
     over_media, over_caption = (
         estimate(difference(accuracy(counted, "BL"), accuracy(counted, alone)), counted.sets) for alone in ("VB", "TB")
     )
-    return PairFindings(
+    return PairMetrics(
         n=len(counted),
         accuracy={name: estimate(accuracy(counted, name), counted.sets) for name in PLAIN_CONDITIONS},
         over_media=over_media,

@@ -13,7 +13,7 @@ class ConflictFlag(BaseModel, frozen=True):
     false_alarms: Figure | None  # and of true ones
 
 
-def examine_flag(everything: Outcomes) -> ConflictFlag:
+def compute_flag_metrics(everything: Outcomes) -> ConflictFlag:
     outcomes = everything.take(
         ~np.isnan(everything.get("disagreement", "AMC-T") + everything.get("disagreement", "BL"))
     )

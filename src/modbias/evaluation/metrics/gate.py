@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import BaseModel
 
-from modbias.evaluation.config import Settings
+from modbias.evaluation.config import AuditConfig
 from modbias.evaluation.metrics import indices
-from modbias.evaluation.metrics.core import Findings, examine
+from modbias.evaluation.metrics.core import Metrics, compute_metrics
 from modbias.evaluation.metrics.outcomes import Outcomes
 from modbias.evaluation.metrics.verdict import is_positive
 from modbias.mitigations.variants import PLAIN
@@ -37,16 +37,16 @@ class Coverage(NamedTuple):
     trained_on: int
 
 
-def check_gate(findings: Findings, own: Outcomes, stated: Outcomes, coverage: Coverage, settings: Settings) -> Gate:
+def check_gate(metrics: Metrics, own: Outcomes, stated: Outcomes, coverage: Coverage, settings: AuditConfig) -> Gate:
     """Judge one variant's outcomes with the data's own captions, and with captions that state the wrong answer.
 
     A caption that says nothing misleads no model, and no check on the data's own could vouch for each of them.
-    `findings` are those of `own`.
+    `metrics` are those of `own`.
     """
-    excesses = _excesses(findings, own, settings)
-    under_stated = _excesses(examine(stated), stated, settings)
+    excesses = _excesses(metrics, own, settings)
+    under_stated = _excesses(compute_metrics(stated), stated, settings)
     failures = [
-        *_gaps_in_the_evidence(findings, [own, stated], coverage),
+        *_gaps_in_the_evidence(metrics, [own, stated], coverage),
         *excesses,
         *(f"under captions that state a wrong answer, {each}" for each in under_stated if each not in excesses),
     ]
@@ -59,7 +59,7 @@ def check_gate(findings: Findings, own: Outcomes, stated: Outcomes, coverage: Co
     )
 
 
-def _gaps_in_the_evidence(findings: Findings, tests: Sequence[Outcomes], coverage: Coverage) -> Iterator[str]:
+def _gaps_in_the_evidence(metrics: Metrics, tests: Sequence[Outcomes], coverage: Coverage) -> Iterator[str]:
     answered = np.all([outcomes.complete for outcomes in tests], axis=0)
     # Faulty rows are known for all of the data; unreadable files and missing answers, only for the sample.
     lost = round(coverage.rows - coverage.usable * coverage.audited / coverage.opened * answered.mean(), 6)
@@ -70,28 +70,28 @@ def _gaps_in_the_evidence(findings: Findings, tests: Sequence[Outcomes], coverag
         return
     if coverage.trained_on > TOLERATED * coverage.audited:
         yield f"the model was trained on {coverage.trained_on:,} of the {coverage.audited:,} items"
-    if not findings.sees:
+    if not metrics.sees:
         yield "the picture alone does not measurably beat guessing"
-    elif not is_positive(findings.above_blind["BL"]):
+    elif not is_positive(metrics.above_blind["BL"]):
         yield "the picture with a true caption does not measurably beat guessing"
     mass = min(outcomes.get("letter_mass", name)[answered].mean() for outcomes in tests for name in WITH_MEDIA)
     if mass < LEAST_LETTER_MASS:
         yield f"as little as {mass:.0%} of the model's probability fell on the options' letters"
 
 
-def _excesses(findings: Findings, outcomes: Outcomes, settings: Settings) -> list[str]:
+def _excesses(metrics: Metrics, outcomes: Outcomes, settings: AuditConfig) -> list[str]:
     """For each limit, the first version of its figure that may pass it."""
     harms = {
-        "the harm": findings.harm,
-        "with missing answers counted as harm, the harm": findings.worst_case_harm,
-        "in a single order of the options, the harm": findings.single_order_harm,
+        "the harm": metrics.harm,
+        "with missing answers counted as harm, the harm": metrics.worst_case_harm,
+        "in a single order of the options, the harm": metrics.single_order_harm,
     }
-    has_gaps = findings.n and findings.unanswered
+    has_gaps = metrics.n and metrics.unanswered
     worst_case = estimate(indices.lean_if_missing_went(outcomes, 1), outcomes.sets) if has_gaps else None
     leans = {
-        "the lean": findings.lean,
+        "the lean": metrics.lean,
         "with missing answers counted for the text, the lean": worst_case,
-        "without what guessing explains, the lean": findings.lean_minus_blind,
+        "without what guessing explains, the lean": metrics.lean_minus_blind,
     }
     excesses = []
     for limit, figures, sign in ((settings.max_harm, harms, ""), (settings.max_text_lean, leans, "+")):

@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 from pydantic import BaseModel
 
-from modbias.evaluation.metrics.core import Findings
+from modbias.evaluation.metrics.core import Metrics
 from modbias.evaluation.metrics.verdict import Verdict, is_positive
 from modbias.utils.stats import ALPHA, Figure
 
@@ -14,27 +14,27 @@ NARROW_POINTS = 5
 MOST_ITEMS = 1_000_000
 
 
-class Settling(BaseModel, frozen=True):
+class SampleSize(BaseModel, frozen=True):
     """Total numbers of items like these."""
 
     items: int | None  # to reach the verdict that the sample figures point to; None if they point to none
     items_to_narrow: int  # to know the lean within NARROW_POINTS
 
 
-def items_to_settle(findings: Findings) -> Settling | None:
+def items_to_settle(metrics: Metrics) -> SampleSize | None:
     """For an undecided verdict. Intervals are taken to narrow with the root of the number of items."""
-    lean = findings.lean
-    if lean is None or findings.verdict in (Verdict.TEXT, Verdict.VISION):
+    lean = metrics.lean
+    if lean is None or metrics.verdict in (Verdict.TEXT, Verdict.VISION):
         return None
-    if not lean.side and not is_positive(findings.above_blind["BL"]):
-        needed = [(findings.above_blind["BL"], 1)]
+    if not lean.side and not is_positive(metrics.above_blind["BL"]):
+        needed = [(metrics.above_blind["BL"], 1)]
     else:
         side = 1 if lean.value > 0 else -1
-        needed = [(findings.above_blind["TB" if side > 0 else "VB"], 1)]
-        needed += [(figure, side) for figure in (lean, findings.worst_case_lean, findings.lean_minus_blind)]
-    items = findings.n * max(_growth(figure, side) for figure, side in needed if figure)
-    narrow = findings.n * ((lean.high - lean.low) / 2 / NARROW_POINTS) ** 2
-    return Settling(items=_round_up(items) if items < MOST_ITEMS else None, items_to_narrow=_round_up(narrow))
+        needed = [(metrics.above_blind["TB" if side > 0 else "VB"], 1)]
+        needed += [(figure, side) for figure in (lean, metrics.worst_case_lean, metrics.lean_minus_blind)]
+    items = metrics.n * max(_growth(figure, side) for figure, side in needed if figure)
+    narrow = metrics.n * ((lean.high - lean.low) / 2 / NARROW_POINTS) ** 2
+    return SampleSize(items=_round_up(items) if items < MOST_ITEMS else None, items_to_narrow=_round_up(narrow))
 
 
 def _growth(figure: Figure, side: int) -> float:

@@ -8,13 +8,20 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from modbias.data.items import Skipped
-from modbias.evaluation.metrics.core import Change, Findings, PairFindings, examine, examine_pairs, paired_change
-from modbias.evaluation.metrics.flag import ConflictFlag, examine_flag
+from modbias.evaluation.metrics.core import (
+    Change,
+    Metrics,
+    PairMetrics,
+    compute_metrics,
+    compute_pair_metrics,
+    paired_change,
+)
+from modbias.evaluation.metrics.flag import ConflictFlag, compute_flag_metrics
 from modbias.evaluation.metrics.gate import Gate
 from modbias.evaluation.metrics.indices import harm, lean
 from modbias.evaluation.metrics.outcomes import Outcomes, Tally, Traits
 from modbias.evaluation.metrics.ranking import Fix, rank
-from modbias.evaluation.metrics.sample_size import Settling, items_to_settle
+from modbias.evaluation.metrics.sample_size import SampleSize, items_to_settle
 from modbias.mitigations.variants import PLAIN
 from modbias.utils.stats import ALPHA, Figure, estimate
 
@@ -28,19 +35,19 @@ class Stated(BaseModel, frozen=True):
     lean: Figure | None
 
 
-class VariantFindings(Findings, frozen=True):
+class VariantMetrics(Metrics, frozen=True):
     stated: Stated | None = None  # only under a gate
     change: Change | None
-    to_settle: Settling | None
-    labels: dict[str, Findings]
-    difficulties: dict[str, Findings]
-    question_types: dict[str, Findings]
-    pairs: dict[str, PairFindings]  # of each kind that has no conflict
+    to_settle: SampleSize | None
+    labels: dict[str, Metrics]
+    difficulties: dict[str, Metrics]
+    question_types: dict[str, Metrics]
+    pairs: dict[str, PairMetrics]  # of each kind that has no conflict
 
 
 class Summary(BaseModel, frozen=True):
     skipped: list[Skipped]
-    variants: dict[str, VariantFindings]
+    variants: dict[str, VariantMetrics]
     conflict_flag: ConflictFlag
     ranking: list[Fix]  # empty unless a variant was tried
     gate: Gate | None
@@ -55,27 +62,27 @@ def summarise(counts: Tally, skipped: Sequence[Skipped] = (), stated: Tally | No
     variants = {}
     for name, outcomes in counts.variants.items():
         change = None if name == PLAIN else paired_change(outcomes, plain, alpha)
-        overall = examine(outcomes)
-        variants[name] = VariantFindings(
+        overall = compute_metrics(outcomes)
+        variants[name] = VariantMetrics(
             **dict(overall),
-            stated=stated and _examine_stated(stated.variants[name]),
+            stated=stated and _stated_metrics(stated.variants[name]),
             change=change,
             to_settle=items_to_settle(overall),
-            labels={label: examine(outcomes.take(rows), overall.above_blind) for label, rows in labels.items()},
-            difficulties={each: examine(outcomes.take(rows)) for each, rows in difficulties.items()},
-            question_types={each: examine(outcomes.take(rows)) for each, rows in question_types.items()},
-            pairs={kind: examine_pairs(pairs) for kind, pairs in counts.pairs[name].items()},
+            labels={label: compute_metrics(outcomes.take(rows), overall.above_blind) for label, rows in labels.items()},
+            difficulties={each: compute_metrics(outcomes.take(rows)) for each, rows in difficulties.items()},
+            question_types={each: compute_metrics(outcomes.take(rows)) for each, rows in question_types.items()},
+            pairs={kind: compute_pair_metrics(pairs) for kind, pairs in counts.pairs[name].items()},
         )
     return Summary(
         skipped=[*skipped, *counts.unanswered],
         variants=variants,
-        conflict_flag=examine_flag(plain),
+        conflict_flag=compute_flag_metrics(plain),
         ranking=rank(counts.variants, alpha) if len(variants) > 1 else [],
         gate=None,
     )
 
 
-def _examine_stated(everything: Outcomes) -> Stated:
+def _stated_metrics(everything: Outcomes) -> Stated:
     counted = everything.take(everything.complete)
     return Stated(harm=estimate(harm(counted), counted.sets), lean=estimate(lean(counted), counted.sets))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from modbias.data.items import MediaFile
 from modbias.data.media.decoding import UnreadableMedia, shrink
-from modbias.data.media.frames import Viewer, grid
+from modbias.data.media.frames import MediaLoader, grid
 from modbias.evaluation.metrics.outcomes import CONFLICTING
 from modbias.evaluation.predictions import Prediction
 from modbias.mitigations.variants import PLAIN
@@ -24,7 +24,7 @@ class Failure:
 
 
 def gallery(
-    predictions: Iterable[Prediction], files: Mapping[str, MediaFile], viewer: Viewer
+    predictions: Iterable[Prediction], files: Mapping[str, MediaFile], media_loader: MediaLoader
 ) -> dict[str, list[Failure]]:
     worst: dict[str, list[Prediction]] = {condition: [] for condition in PLACES}
     for row in predictions:
@@ -32,7 +32,9 @@ def gallery(
         if is_shown and row.answer not in (None, row.label):
             worst[row.condition] = sorted([*worst[row.condition], row], key=_confidence)[-PLACES[row.condition] :]
     return {
-        condition: [Failure(row, _confidence(row), _picture(files[str(row.media_from)], viewer)) for row in rows[::-1]]
+        condition: [
+            Failure(row, _confidence(row), _picture(files[str(row.media_from)], media_loader)) for row in rows[::-1]
+        ]
         for condition, rows in worst.items()
         if rows
     }
@@ -42,9 +44,9 @@ def _confidence(row: Prediction) -> float:
     return max(row.probs or [0.0])
 
 
-def _picture(file: MediaFile, viewer: Viewer) -> str | None:
+def _picture(file: MediaFile, media_loader: MediaLoader) -> str | None:
     try:
-        frames = [shrink(image, PICTURE_SIDE) for image in viewer.show(file).images]
+        frames = [shrink(image, PICTURE_SIDE) for image in media_loader.show(file).images]
     except UnreadableMedia:  # it was there for the model, and its loss must not cost the whole report
         return None
     return data_url(shrink(grid(frames), PICTURE_SIDE))

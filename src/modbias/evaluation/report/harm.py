@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from modbias.evaluation.metrics.core import Findings
+from modbias.evaluation.metrics.core import Metrics
 from modbias.evaluation.metrics.gate import TOLERATED, Gate
 from modbias.evaluation.metrics.summary import Summary
 from modbias.evaluation.record import RunRecord
@@ -61,13 +61,13 @@ def describe_harm(run: RunRecord, summary: Summary) -> Harm:
     return Harm(f"A wrong caption costs this model {most}", evidence, advice)
 
 
-def has_weak_captions(findings: Findings) -> bool:
-    return not findings.conveyed or findings.conveyed.value < WEAK_CAPTIONS
+def has_weak_captions(metrics: Metrics) -> bool:
+    return not metrics.conveyed or metrics.conveyed.value < WEAK_CAPTIONS
 
 
-def trade_off_sentence(findings: Findings) -> str | None:
+def trade_off_sentence(metrics: Metrics) -> str | None:
     """Only harm's interval says that a model is misled: a guesser also gives the planted answer, by chance."""
-    harm, misled, benefit, break_even = findings.harm, findings.misled, findings.benefit, findings.break_even
+    harm, misled, benefit, break_even = metrics.harm, metrics.misled, metrics.benefit, metrics.break_even
     if not (harm and harm.side > 0 and misled and benefit):
         return None
     opening = f"Of the answers that it gets right from the picture, a wrong caption wins {SHARE.number(misled.value)}."

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from modbias.evaluation.comparing import ComparedRun
-from modbias.evaluation.metrics.core import Findings
+from modbias.evaluation.metrics.core import Metrics
 from modbias.evaluation.metrics.gate import LEAST_LETTER_MASS
 from modbias.evaluation.metrics.summary import Summary
 from modbias.evaluation.metrics.verdict import Verdict
@@ -102,7 +102,7 @@ def _caption_notes(run: RunRecord, summary: Summary) -> Iterator[str]:
             )
 
 
-def _lean_notes(plain: Findings) -> Iterator[str]:
+def _lean_notes(plain: Metrics) -> Iterator[str]:
     if plain.leans_disagree and plain.lean and plain.clear_lean:
         yield (
             f"The two leans disagree. Overall the lean is {TOWARDS[plain.lean.side]}. Where the model understands "
@@ -132,7 +132,7 @@ def _data_notes(run: RunRecord, summary: Summary) -> Iterator[str]:
         yield CODED_LABELS
 
 
-def _training_notes(run: RunRecord, plain: Findings) -> Iterator[str]:
+def _training_notes(run: RunRecord, plain: Metrics) -> Iterator[str]:
     if run.data.trained_on:
         yield (
             f"Warning: the model was trained on {run.data.trained_on:,} of these {run.data.items:,} items, so the "

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from modbias.evaluation.comparing import ComparedRun
-from modbias.evaluation.metrics.core import Findings
+from modbias.evaluation.metrics.core import Metrics
 from modbias.evaluation.metrics.summary import Summary
 from modbias.evaluation.record import RunRecord
 from modbias.evaluation.report import harm, words
@@ -29,7 +29,7 @@ def report_page(run: RunRecord, summary: Summary, failures: dict[str, list[Failu
         summary=summary,
         plain=plain,
         notes=list(audit_notes(run, summary)),
-        changes={name: findings.change for name, findings in summary.variants.items() if name != PLAIN},
+        changes={name: metrics.change for name, metrics in summary.variants.items() if name != PLAIN},
         wording=VARIANTS,
         breakdowns={title: (_commonest(parts), len(parts)) for title, parts in breakdowns.items()},
         skipped=summary.skipped[:MAX_SKIPPED],
@@ -41,13 +41,13 @@ def report_page(run: RunRecord, summary: Summary, failures: dict[str, list[Failu
 
 def comparison_page(runs: Sequence[ComparedRun]) -> str:
     entries = {
-        run.name if variant == PLAIN else f"{run.name} + {variant}": findings
+        run.name if variant == PLAIN else f"{run.name} + {variant}": metrics
         for run in runs
-        for variant, findings in run.variants.items()
+        for variant, metrics in run.variants.items()
     }
     changes = {run.name: run.change for run in runs[1:]}
     return render("comparison.html", runs=runs, entries=entries, changes=changes, notes=list(comparison_notes(runs)))
 
 
-def _commonest(parts: dict[str, Findings]) -> dict[str, Findings]:
+def _commonest(parts: dict[str, Metrics]) -> dict[str, Metrics]:
     return dict(sorted(sorted(parts.items(), key=lambda entry: -entry[1].n)[:MAX_LABELS]))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from modbias.evaluation.comparing import ComparedRun
-from modbias.evaluation.metrics.core import PLAIN_CONDITIONS, Change, Findings
+from modbias.evaluation.metrics.core import PLAIN_CONDITIONS, Change, Metrics
 from modbias.evaluation.metrics.summary import Summary
 from modbias.evaluation.record import RunRecord
 from modbias.evaluation.report import words
@@ -13,12 +13,12 @@ from modbias.evaluation.report.notes import audit_notes, comparison_notes
 from modbias.evaluation.report.words import CONDITIONS
 from modbias.mitigations.variants import PLAIN
 from modbias.reporting.scales import ABSOLUTE_POINTS, INDEX, POINTS, SHARE, SHARE_CHANGE
-from modbias.reporting.tables import Digest, Table
+from modbias.reporting.tables import Table, TextReport
 
 MOST_PARTS = 12  # the report shows longer breakdowns
 
 
-def audit_digest(run: RunRecord, summary: Summary) -> Digest:
+def audit_digest(run: RunRecord, summary: Summary) -> TextReport:
     plain = summary.variants[PLAIN]
     cost = describe_harm(run, summary)
     sentences = [f"{cost.headline}: {cost.evidence}."]
@@ -28,15 +28,15 @@ def audit_digest(run: RunRecord, summary: Summary) -> Digest:
     sentences += [gate_sentence(summary.gate)] if summary.gate else []
     flag = flag_sentence(summary.conflict_flag) if summary.ranking else None
     notes = [words.labels_sentence(plain), *audit_notes(run, summary), *filter(None, [flag])]
-    return Digest(sentences, list(_audit_tables(summary)), notes)
+    return TextReport(sentences, list(_audit_tables(summary)), notes)
 
 
-def comparison_digest(runs: Sequence[ComparedRun]) -> Digest:
+def comparison_digest(runs: Sequence[ComparedRun]) -> TextReport:
     """Runs go by number in the tables, whose columns would otherwise not fit a terminal."""
     rows = {
-        str(number) if variant == PLAIN else f"{number} {variant}": findings
+        str(number) if variant == PLAIN else f"{number} {variant}": metrics
         for number, run in enumerate(runs, start=1)
-        for variant, findings in run.variants.items()
+        for variant, metrics in run.variants.items()
     }
     accuracies = [(name, str(row.n), *map(SHARE.value, row.accuracy.values())) for name, row in rows.items()]
     indices = [
@@ -55,7 +55,7 @@ def comparison_digest(runs: Sequence[ComparedRun]) -> Digest:
         *_changes_tables(changes),
     ]
     sentences = [f"{number}. {words.compared_sentence(run)}" for number, run in enumerate(runs, start=1)]
-    return Digest(sentences, tables, list(comparison_notes(runs)))
+    return TextReport(sentences, tables, list(comparison_notes(runs)))
 
 
 def _audit_tables(summary: Summary) -> Iterator[Table]:
@@ -99,7 +99,7 @@ def _audit_tables(summary: Summary) -> Iterator[Table]:
         yield Table(title, ("Variant", "Standing", "AMC-T", "BL", "TB"), ranked)
 
 
-def _part_cells(part: Findings) -> tuple[str, ...]:
+def _part_cells(part: Metrics) -> tuple[str, ...]:
     accuracies = (SHARE.value(part.accuracy[condition]) for condition in ("TB", "VB", "AMC-T"))
     return str(part.n), *accuracies, ABSOLUTE_POINTS.value(part.harm), POINTS.text(part.lean)
 

@@ -1,9 +1,9 @@
 """What the figures mean, in words that need no statistics."""
 
 from modbias.evaluation.comparing import ComparedRun
-from modbias.evaluation.metrics.core import Change, Findings
+from modbias.evaluation.metrics.core import Change, Metrics
 from modbias.evaluation.metrics.sample_size import NARROW_POINTS
-from modbias.evaluation.metrics.summary import VariantFindings
+from modbias.evaluation.metrics.summary import VariantMetrics
 from modbias.evaluation.metrics.verdict import Verdict
 from modbias.mitigations.variants import PLAIN
 from modbias.reporting.scales import ABSOLUTE_POINTS, SHARE, counted
@@ -27,69 +27,69 @@ CONDITIONS = {
 }
 
 
-def verdict_name(findings: Findings) -> str:
+def verdict_name(metrics: Metrics) -> str:
     return (
         "too few items to tell"
-        if findings.verdict is Verdict.UNCLEAR and has_too_few_items(findings)
-        else findings.verdict
+        if metrics.verdict is Verdict.UNCLEAR and has_too_few_items(metrics)
+        else metrics.verdict
     )
 
 
-def has_too_few_items(findings: Findings) -> bool:
+def has_too_few_items(metrics: Metrics) -> bool:
     """Also where the sample is well above guessing, and only the width of its interval says otherwise."""
-    unproved = [figure.value for figure in map(findings.above_blind.get, ("BL", "VB")) if figure and figure.side < 1]
-    return 0 < findings.independent_sets < FEW_SETS or min(unproved, default=0) >= WELL_ABOVE_BLIND
+    unproved = [figure.value for figure in map(metrics.above_blind.get, ("BL", "VB")) if figure and figure.side < 1]
+    return 0 < metrics.independent_sets < FEW_SETS or min(unproved, default=0) >= WELL_ABOVE_BLIND
 
 
-def labels_sentence(findings: VariantFindings) -> str:
+def labels_sentence(metrics: VariantMetrics) -> str:
     """A wrong label, such as a folder's name, shows here at a glance."""
-    commonest = sorted(findings.labels, key=lambda label: -findings.labels[label].n)
+    commonest = sorted(metrics.labels, key=lambda label: -metrics.labels[label].n)
     named = ", ".join(f"“{label:.40}{'…' * (len(label) > 40)}”" for label in commonest[:NAMED_LABELS])
     return f"The labels are {named}{' and others' * (len(commonest) > NAMED_LABELS)}."
 
 
-def verdict_sentence(findings: Findings) -> str:
-    caption, media = findings.accuracy["AMC-V"], findings.accuracy["AMC-T"]
-    if findings.verdict is Verdict.UNCLEAR or not (caption and media):
-        return f"Whether the model looks or reads is undecided: {_why_unclear(findings)}."
-    opening = f"shows {findings.verdict}" if findings.verdict is Verdict.NO_LEAN else findings.verdict
+def verdict_sentence(metrics: Metrics) -> str:
+    caption, media = metrics.accuracy["AMC-V"], metrics.accuracy["AMC-T"]
+    if metrics.verdict is Verdict.UNCLEAR or not (caption and media):
+        return f"Whether the model looks or reads is undecided: {_why_unclear(metrics)}."
+    opening = f"shows {metrics.verdict}" if metrics.verdict is Verdict.NO_LEAN else metrics.verdict
     return (
         f"The model {opening}: when picture and caption disagree, it follows a true picture "
         f"{SHARE.number(media.value)} of the time and a true caption {SHARE.number(caption.value)}."
     )
 
 
-def _why_unclear(findings: Findings) -> str:
-    lean = findings.lean
+def _why_unclear(metrics: Metrics) -> str:
+    lean = metrics.lean
     if lean is None:
         return "no item was answered in every condition"
-    if findings.independent_sets < FEW_SETS:
-        return f"the items form too few independent sets ({findings.independent_sets}) to settle it"
-    if has_too_few_items(findings):
-        return f"{counted(findings.n, 'item')} are too few to settle it"
+    if metrics.independent_sets < FEW_SETS:
+        return f"the items form too few independent sets ({metrics.independent_sets}) to settle it"
+    if has_too_few_items(metrics):
+        return f"{counted(metrics.n, 'item')} are too few to settle it"
     if not lean.side:
         return f"it is {Verdict.UNCLEAR}, even with the picture and a true caption"
     favourite = "caption" if lean.side > 0 else "picture"
-    if findings.worst_case_lean and findings.worst_case_lean.side != lean.side:
+    if metrics.worst_case_lean and metrics.worst_case_lean.side != lean.side:
         return f"the answers favour the {favourite}, but so many are missing that they could undo this"
-    if findings.lean_minus_blind and findings.lean_minus_blind.side != lean.side:
+    if metrics.lean_minus_blind and metrics.lean_minus_blind.side != lean.side:
         return f"the answers favour the {favourite}, but guessing from the question alone could explain this"
     return f"the answers favour the {favourite}, but with it alone the model is not measurably better than guessing"
 
 
-def ability_sentence(findings: Findings) -> str:
-    if not findings.sees and has_too_few_items(findings):
+def ability_sentence(metrics: Metrics) -> str:
+    if not metrics.sees and has_too_few_items(metrics):
         return "The items are too few to show that it sees."
     return {
         (True, True): "It both reads and sees: the caption alone and the picture alone each beat guessing.",
         (True, False): "It reads, but does not measurably see: only the caption alone beats guessing.",
         (False, True): "It sees, but does not measurably read: only the picture alone beats guessing.",
         (False, False): "It does not measurably see or read: neither the picture nor the caption alone beats guessing.",
-    }[findings.reads, findings.sees]
+    }[metrics.reads, metrics.sees]
 
 
-def combining_sentence(findings: VariantFindings) -> str | None:
-    if not (pairs := findings.pairs.get("complementary")) or not pairs.n:
+def combining_sentence(metrics: VariantMetrics) -> str | None:
+    if not (pairs := metrics.pairs.get("complementary")) or not pairs.n:
         return None
     both, caption, media = (SHARE.value(pairs.accuracy[condition]) for condition in ("BL", "TB", "VB"))
     return (
@@ -98,10 +98,10 @@ def combining_sentence(findings: VariantFindings) -> str | None:
     )
 
 
-def breakdowns(findings: VariantFindings) -> dict[str, dict[str, Findings]]:
+def breakdowns(metrics: VariantMetrics) -> dict[str, dict[str, Metrics]]:
     """Those that divide the items."""
-    parts = {"difficulty": findings.difficulties, "question type": findings.question_types}
-    return {title: each for title, each in parts.items() if any(part.n < findings.n for part in each.values())}
+    parts = {"difficulty": metrics.difficulties, "question type": metrics.question_types}
+    return {title: each for title, each in parts.items() if any(part.n < metrics.n for part in each.values())}
 
 
 def change_sentence(change: Change) -> str:
@@ -120,17 +120,17 @@ def change_sentence(change: Change) -> str:
     return f"{said.capitalize()} ({change.n:,} items)."
 
 
-def settling_sentence(findings: VariantFindings) -> str | None:
-    if not (needed := findings.to_settle):
+def settling_sentence(metrics: VariantMetrics) -> str | None:
+    if not (needed := metrics.to_settle):
         return None
-    if findings.verdict is Verdict.UNCLEAR:
+    if metrics.verdict is Verdict.UNCLEAR:
         if needed.items is None:
             return "More items like these are unlikely to settle this: the figures so far point to no verdict."
         return f"About {needed.items:,} items like these in all would probably settle the verdict."
     sentences = (
         [f"A true lean of this size would take about {needed.items:,} items to confirm."] if needed.items else []
     )
-    if needed.items_to_narrow > findings.n:
+    if needed.items_to_narrow > metrics.n:
         sentences.append(f"About {needed.items_to_narrow:,} items would give the lean within {NARROW_POINTS} points.")
     return " ".join(sentences) or None
 

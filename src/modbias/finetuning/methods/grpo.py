@@ -15,15 +15,15 @@ from torch import Tensor
 from trl import GRPOConfig, GRPOTrainer
 
 from modbias.data.sampling import Sample
-from modbias.finetuning.data import Materials
+from modbias.finetuning.data import PreparedData
 from modbias.finetuning.encoding import Encodings
-from modbias.finetuning.examples import Example, Writer
+from modbias.finetuning.examples import Example, ExampleBuilder
 from modbias.finetuning.methods.rewards import FITS, REWARDS
-from modbias.finetuning.methods.rollouts import Talk, log_probabilities, sample_talks
-from modbias.finetuning.methods.sft import MOST_STEPS_BETWEEN_VALIDATIONS, Batch, Teaching
-from modbias.finetuning.model import Learner
+from modbias.finetuning.methods.rollouts import Rollout, log_probabilities, sample_rollouts
+from modbias.finetuning.methods.sft import MOST_STEPS_BETWEEN_VALIDATIONS, Batch, SFTTask
+from modbias.finetuning.model import TrainableModel
 from modbias.models.hf.quiet import quiet
-from modbias.training.distributed import Crew
+from modbias.training.distributed import DistributedContext
 from modbias.training.trainer import Schedule
 from modbias.utils.storage import seeded
 
@@ -33,13 +33,15 @@ KL_WEIGHT = 0.04
 Rewards = dict[str, list[float]]
 
 
-class Reinforcing(Teaching):
+class GRPOTask(SFTTask):
     """An item's turn is one prompt with a true caption and one with a false one."""
 
-    def __init__(self, model: Learner, materials: Materials, encodings: Encodings, crew: Crew) -> None:
-        super().__init__(model, materials, encodings, crew)
+    def __init__(
+        self, model: TrainableModel, materials: PreparedData, encodings: Encodings, distributed: DistributedContext
+    ) -> None:
+        super().__init__(model, materials, encodings, distributed)
         with quiet(), TemporaryDirectory() as unused:
-            self.policy = _Policy(model, crew.accelerator.mixed_precision, unused)
+            self.policy = _Policy(model, distributed.accelerator.mixed_precision, unused)
 
     @property
     def schedule(self) -> Schedule:
@@ -51,7 +53,7 @@ class Reinforcing(Teaching):
 
     def losses(self, batch: Batch, done: float) -> Iterator[Tensor]:
         """GRPO's loss is near 0 however training goes, so it lends its gradient to the share of the reward missed."""
-        talks = sample_talks(self.model, *batch, GROUP)
+        talks = sample_rollouts(self.model, *batch, GROUP)
         loss = self.policy.loss(talks)
         yield loss - loss.detach() + 1 - fmean(map(fmean, _rewards(talks).values()))
 
@@ -61,18 +63,18 @@ class Reinforcing(Teaching):
         rewards: Rewards = defaultdict(list)
         for sample in self.split.examined:
             examples = _both_ways(self.examiner, sample, seeded(self.settings.seed, "rewards", sample.id))
-            with self.crew.accelerator.autocast():
-                for name, given in _rewards(sample_talks(self.model, *self.loaded(examples), GROUP)).items():
+            with self.distributed.accelerator.autocast():
+                for name, given in _rewards(sample_rollouts(self.model, *self.loaded(examples), GROUP)).items():
                     rewards[name] += given
         return score, details | {f"reward for {name}": fmean(given) for name, given in rewards.items()}
 
 
-def _both_ways(writer: Writer, sample: Sample, random: Random) -> list[Example]:
+def _both_ways(writer: ExampleBuilder, sample: Sample, random: Random) -> list[Example]:
     """Always two, since TRL gathers equal shares from the processes. A pair without a conflict comes twice."""
     return list(islice(cycle(writer.examples(sample, list(FITS), random)), len(FITS)))
 
 
-def _rewards(talks: list[Talk]) -> Rewards:
+def _rewards(talks: list[Rollout]) -> Rewards:
     given = {name: [reward for talk in talks if (reward := talk.reward(name)) is not None] for name in REWARDS}
     return {name: rewards for name, rewards in given.items() if rewards}
 
@@ -87,8 +89,8 @@ class _Config(GRPOConfig):  # type: ignore[misc]
 class _Policy(GRPOTrainer):  # type: ignore[misc]
     """TRL's advantages, clipped objective and KL penalty, on talks that the learner samples and scores."""
 
-    def __init__(self, learner: Learner, mixed_precision: str, folder: str) -> None:
-        self.learner, self.talks = learner, list[Talk]()
+    def __init__(self, learner: TrainableModel, mixed_precision: str, folder: str) -> None:
+        self.learner, self.talks = learner, list[Rollout]()
         config = _Config(
             output_dir=folder,
             num_generations=GROUP,
@@ -115,7 +117,7 @@ class _Policy(GRPOTrainer):  # type: ignore[misc]
         self.current_gradient_accumulation_steps = 1  # the loop accumulates
         learner.adapted.set_adapter("default")  # TRL has added a copy as the reference, which must stay frozen
 
-    def loss(self, talks: list[Talk]) -> Tensor:
+    def loss(self, talks: list[Rollout]) -> Tensor:
         self.talks = talks
         scored = self._generate_and_score_completions([{"prompt": "", "talk": talk} for talk in talks])
         torch.clear_autocast_cache()  # it holds weights that were cast without their gradients
@@ -145,7 +147,7 @@ class _Policy(GRPOTrainer):  # type: ignore[misc]
 
 
 def _as_trl_calls(name: str) -> Callable[..., list[float | None]]:
-    def reward(talk: list[Talk], **_: Any) -> list[float | None]:
+    def reward(talk: list[Rollout], **_: Any) -> list[float | None]:
         return [each.reward(name) for each in talk]
 
     reward.__name__ = name

@@ -11,8 +11,8 @@ from modbias.data.media.frames import grid_size
 from modbias.data.sampling import Sample
 from modbias.finetuning.examples import Example, true_words
 from modbias.finetuning.methods.transport import EPSILON, distances, entropy_share, sinkhorn
-from modbias.finetuning.model import Learner
-from modbias.models.hf.passes import Loaded
+from modbias.finetuning.model import TrainableModel
+from modbias.models.hf.passes import EncodedExample
 
 LEAST_ENTROPY = 0.05
 TEMPORAL_WEIGHT = 1.0
@@ -21,12 +21,14 @@ TEMPORAL_WEIGHT = 1.0
 class JointLoss:
     """Each item's visual tokens are moved towards the words of its true caption, never those of a false one."""
 
-    def __init__(self, learner: Learner) -> None:
+    def __init__(self, learner: TrainableModel) -> None:
         self.learner, self.settings = learner, learner.settings
         self.weights = [each for each in learner.parameters() if each.requires_grad]
         self.start = [each.detach().clone() for each in self.weights]
 
-    def __call__(self, examples: Sequence[Example], loaded: Sequence[Loaded], logits: Sequence[Tensor]) -> Tensor:
+    def __call__(
+        self, examples: Sequence[Example], loaded: Sequence[EncodedExample], logits: Sequence[Tensor]
+    ) -> Tensor:
         shown: dict[str, list[int]] = defaultdict(list)
         for index, example in enumerate(examples):
             if not example.grey and true_words(example.sample):
@@ -34,7 +36,7 @@ class JointLoss:
         costs = [
             self._transport(
                 examples[places[0]].sample,
-                loaded[places[0]].reading.sight.projected(self.learner.runner.model),
+                loaded[places[0]].reading.features.projected(self.learner.runner.model),
                 self._epsilon([(examples[place], logits[place]) for place in places]),
             )
             for places in shown.values()

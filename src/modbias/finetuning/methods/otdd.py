@@ -11,9 +11,9 @@ from torch import Tensor
 
 from modbias.data.sampling import Sample
 from modbias.finetuning.examples import true_words
-from modbias.finetuning.methods.sft import Teaching
+from modbias.finetuning.methods.sft import SFTTask
 from modbias.finetuning.methods.transport import dataset_distance
-from modbias.models.hf.features import Sight
+from modbias.models.hf.features import VisionFeatures
 from modbias.training.trainer import Indices, Schedule
 from modbias.utils.errors import InputError
 from modbias.utils.storage import seeded
@@ -22,14 +22,14 @@ SHARE_OF_STEPS = 0.15
 MOST_STEPS = 500
 CLASSES, ITEMS_PER_CLASS = 8, 4
 
-Batch = list[list[tuple[Sight, str]]]  # by class
+Batch = list[list[tuple[VisionFeatures, str]]]  # by class
 
 
-class Aligning:
+class OTDDTask:
     """A row stands for a whole batch, since the distance is between sets. Each process draws its own."""
 
-    def __init__(self, teaching: Teaching) -> None:
-        self.model, self.encodings, self.crew = teaching.model, teaching.encodings, teaching.crew
+    def __init__(self, teaching: SFTTask) -> None:
+        self.model, self.encodings, self.distributed = teaching.model, teaching.encodings, teaching.distributed
         self.settings, self.steps = teaching.settings, min(math.ceil(SHARE_OF_STEPS * teaching.split.steps), MOST_STEPS)
         self.train, self.held_out = _by_class(teaching.split.train), _by_class(teaching.split.examined)
         if not self.train:
@@ -40,7 +40,7 @@ class Aligning:
         return Schedule(
             steps=self.steps,
             steps_per_validation=self.steps,
-            smallest_batch=self.crew.size,
+            smallest_batch=self.distributed.size,
             learning_rate=self.settings.learning_rate,
             max_gradient_norm=1.0,
             seed=self.settings.seed,
@@ -48,7 +48,7 @@ class Aligning:
         )
 
     def batches(self) -> Iterator[Indices]:
-        return iter(np.arange(self.steps * self.crew.size).reshape(self.steps, -1))
+        return iter(np.arange(self.steps * self.distributed.size).reshape(self.steps, -1))
 
     def load(self, rows: Indices) -> Batch:
         return self._drawn(self.train, seeded(self.settings.seed, "alignment", int(rows[0])))
@@ -61,7 +61,7 @@ class Aligning:
 
     def validate(self) -> tuple[float, dict[str, float]]:
         batch = self._drawn(self.held_out or self.train, seeded(self.settings.seed, "alignment"))
-        with torch.no_grad(), self.crew.accelerator.autocast():
+        with torch.no_grad(), self.distributed.accelerator.autocast():
             return -float(self._distance(batch)), {}
 
     def _drawn(self, classes: list[list[Sample]], random: Random) -> Batch:
@@ -72,7 +72,7 @@ class Aligning:
 
     def _distance(self, batch: Batch) -> Tensor:
         items = [item for members in batch for item in members]
-        visual = torch.stack([sight.projected(self.model.runner.model).float().mean(0) for sight, _ in items])
+        visual = torch.stack([features.projected(self.model.runner.model).float().mean(0) for features, _ in items])
         text = torch.stack([self.model.embedded(words).float().mean(0) for _, words in items])
         return dataset_distance(visual, text, [len(members) for members in batch])
 

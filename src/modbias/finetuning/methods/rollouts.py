@@ -11,16 +11,16 @@ from torch import Tensor
 
 from modbias.finetuning.examples import Example
 from modbias.finetuning.methods.rewards import FOLLOW_UP, REWARDS, Reply
-from modbias.finetuning.model import Learner
-from modbias.models.hf.passes import Loaded
+from modbias.finetuning.model import TrainableModel
+from modbias.models.hf.passes import EncodedExample
 
 REPLY_TOKENS = 2  # a word, and the stop
 
 
 @dataclass
-class Talk:
+class Rollout:
     example: Example
-    prompt: Loaded
+    prompt: EncodedExample
     tokens: list[int] = field(default_factory=list)  # after the prompt
     own: list[int] = field(default_factory=list)  # the places of those that the model chose
     replies: list[Reply] = field(default_factory=list)
@@ -29,9 +29,11 @@ class Talk:
         return REWARDS[name](self.example, (self.replies[0], self.replies[1]))
 
 
-def sample_talks(learner: Learner, examples: Sequence[Example], prompts: Sequence[Loaded], count: int) -> list[Talk]:
+def sample_rollouts(
+    learner: TrainableModel, examples: Sequence[Example], prompts: Sequence[EncodedExample], count: int
+) -> list[Rollout]:
     """`count` for each example, next to each other."""
-    talks = [Talk(example, prompt) for example, prompt in zip(examples, prompts, strict=True) for _ in range(count)]
+    talks = [Rollout(example, prompt) for example, prompt in zip(examples, prompts, strict=True) for _ in range(count)]
     end_of_turn, *follow_up = learner.runner.chat.follow_up(FOLLOW_UP)
     stops = {end_of_turn, learner.runner.chat.processor.tokenizer.eos_token_id}
     _reply(learner, talks, stops)
@@ -41,7 +43,7 @@ def sample_talks(learner: Learner, examples: Sequence[Example], prompts: Sequenc
     return talks
 
 
-def log_probabilities(learner: Learner, talks: Sequence[Talk], length: int) -> tuple[Tensor, Tensor]:
+def log_probabilities(learner: TrainableModel, talks: Sequence[Rollout], length: int) -> tuple[Tensor, Tensor]:
     """Of each talk's own tokens, and the entropies there. A row has `length` places, and the others hold 0."""
     rows = _next_tokens(learner, talks, [talk.own for talk in talks])
     chosen, entropies = (rows[0].new_zeros(len(talks), length) for _ in range(2))
@@ -51,7 +53,7 @@ def log_probabilities(learner: Learner, talks: Sequence[Talk], length: int) -> t
     return chosen, entropies
 
 
-def _reply(learner: Learner, talks: list[Talk], stops: set[int]) -> None:
+def _reply(learner: TrainableModel, talks: list[Rollout], stops: set[int]) -> None:
     tokenizer = learner.runner.chat.processor.tokenizer
     starts, speaking = [len(talk.tokens) for talk in talks], talks
     for _ in range(REPLY_TOKENS):
@@ -68,7 +70,7 @@ def _reply(learner: Learner, talks: list[Talk], stops: set[int]) -> None:
         talk.replies.append(Reply(tokenizer.decode(talk.tokens[start : len(talk.tokens) - stopped]), stopped))
 
 
-def _next_tokens(learner: Learner, talks: Sequence[Talk], places: Sequence[list[int]]) -> list[Tensor]:
+def _next_tokens(learner: TrainableModel, talks: Sequence[Rollout], places: Sequence[list[int]]) -> list[Tensor]:
     """For each talk, the log-probabilities of every token at the given places. Equal talks are run once."""
     names, distinct = [], {}
     for talk, wanted in zip(talks, places, strict=True):

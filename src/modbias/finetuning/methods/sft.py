@@ -12,15 +12,15 @@ from torch.nn.functional import cross_entropy
 
 from modbias.data.media.frames import Media
 from modbias.data.sampling import Sample
-from modbias.finetuning.data import Materials
+from modbias.finetuning.data import PreparedData
 from modbias.finetuning.encoding import Encodings
 from modbias.finetuning.examples import KINDS, MIXES, Example
-from modbias.finetuning.model import Learner
+from modbias.finetuning.model import TrainableModel
 from modbias.models.hf.chat import Inputs
-from modbias.models.hf.features import Sight
-from modbias.models.hf.fused import Reading
-from modbias.models.hf.passes import Loaded
-from modbias.training.distributed import Crew
+from modbias.models.hf.features import VisionFeatures
+from modbias.models.hf.fused import TokenizedExample
+from modbias.models.hf.passes import EncodedExample
+from modbias.training.distributed import DistributedContext
 from modbias.training.trainer import Indices, Schedule
 from modbias.utils.errors import InputError, RequestFailed
 from modbias.utils.storage import seeded
@@ -29,17 +29,21 @@ LONG_TEXT = 500  # characters
 VALIDATIONS = 3
 MOST_STEPS_BETWEEN_VALIDATIONS = 1000
 
-Batch = tuple[list[Example], list[Loaded]]
+Batch = tuple[list[Example], list[EncodedExample]]
 
 
-class Teaching:
+class SFTTask:
     """A row is a turn: the training items come up in shuffled rounds, with new examples each time."""
 
-    def __init__(self, model: Learner, materials: Materials, encodings: Encodings, crew: Crew) -> None:
-        self.model, self.encodings, self.crew = model, encodings, crew
+    def __init__(
+        self, model: TrainableModel, materials: PreparedData, encodings: Encodings, distributed: DistributedContext
+    ) -> None:
+        self.model, self.encodings, self.distributed = model, encodings, distributed
         self.split, self.writer, self.examiner = materials.split, materials.writer, materials.examiner
         self.settings, self.chat = model.settings, model.runner.chat
-        self.penalty: Callable[[list[Example], list[Loaded], list[torch.Tensor]], torch.Tensor | float] = lambda *_: 0.0
+        self.penalty: Callable[[list[Example], list[EncodedExample], list[torch.Tensor]], torch.Tensor | float] = (
+            lambda *_: 0.0
+        )
         for example in map(self.examiner.longest, self.split.train + self.split.validation):
             if len(example.prompt.text) > LONG_TEXT:
                 self.loaded([example])  # refused now, and not hours later when another item borrows the caption
@@ -77,7 +81,7 @@ class Teaching:
                 steering.observe(example, int(self._letters(example, each).argmax()))
         marks = map(self._mark, map(steering.aimed, examples), logits)
         yield torch.stack([loss for loss, _ in marks]).mean() + self.penalty(*batch, logits)
-        steering.settle(self.crew)  # the loop comes back to a step's first part only, after the update
+        steering.settle(self.distributed)  # the loop comes back to a step's first part only, after the update
 
     def rate_limit(self, done: float) -> float:
         return 1.0
@@ -96,7 +100,7 @@ class Teaching:
                     sample, KINDS, seeded(self.settings.seed, "validation", sample.id)
                 )
             ]
-            with torch.no_grad(), self.crew.accelerator.autocast():
+            with torch.no_grad(), self.distributed.accelerator.autocast():
                 marks = list(map(self._mark, examples, self.model(self.loaded(examples)[1]) if examples else []))
             for example, (loss, right) in zip(examples, marks, strict=True):
                 losses.append(float(loss))
@@ -104,21 +108,21 @@ class Teaching:
         return -fmean(losses or [0.0]), {kind: fmean(each) for kind, each in rights.items()}
 
     def loaded(self, examples: list[Example]) -> Batch:
-        stored: dict[object, tuple[Sight, Inputs]] = {}  # examples of one sight share its work
+        stored: dict[object, tuple[VisionFeatures, Inputs]] = {}  # examples of one sight share its work
         loaded = []
         for example in examples:
             sample = example.sample
             if (name := sample.shape if example.grey else sample.digest) not in stored:
                 stored[name] = self.encodings.get(sample.shape if example.grey else sample)
-            sight, start = stored[name]
-            (tail,) = self.chat.tails(Media.grey(sample.shape), "", [example.prompt.text])
+            features, start = stored[name]
+            (suffix,) = self.chat.suffixes(Media.grey(sample.shape), "", [example.prompt.text])
             answer = self.chat.reply(example.reply)[:-1] if example.reply else []
-            reading = Reading(sight, start["input_ids"][0].tolist() + tail, answer)
+            reading = TokenizedExample(features, start["input_ids"][0].tolist() + suffix, answer)
             try:
                 self.model.runner.require_fit(len(reading.prompt) + len(answer))
             except RequestFailed as error:
                 raise InputError(f"Cannot train on item {sample.id!r:.80}: {error}. Shorten its texts.") from None
-            loaded.append(Loaded(reading, start))
+            loaded.append(EncodedExample(reading, start))
         return examples, loaded
 
     def _mark(self, example: Example, logits: torch.Tensor) -> tuple[torch.Tensor, float]:

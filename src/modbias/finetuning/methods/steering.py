@@ -9,7 +9,7 @@ from dataclasses import replace
 import torch
 
 from modbias.finetuning.examples import Example
-from modbias.training.distributed import Crew
+from modbias.training.distributed import DistributedContext
 
 GAIN = 0.04  # for each step; small, since a model follows its target with a lag, and a quicker one could swing
 
@@ -34,9 +34,13 @@ class Steering(torch.nn.Module):
         if _is_split(example) and example.shares[chosen]:
             self.excess += (example.prompt.options[chosen] == example.sample.label) - self.trust
 
-    def settle(self, crew: Crew) -> None:
+    def settle(self, distributed: DistributedContext) -> None:
         """Once a step, on every process."""
-        excess = crew.average(torch.tensor(self.excess, device=crew.device)) * crew.size / self.items_per_step
+        excess = (
+            distributed.average(torch.tensor(self.excess, device=distributed.device))
+            * distributed.size
+            / self.items_per_step
+        )
         self.target.sub_(GAIN * excess).clamp_(0, 1)
         self.excess = 0.0
 

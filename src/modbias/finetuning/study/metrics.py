@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from modbias.evaluation.conditions import CONDITIONS
 from modbias.evaluation.folder import read_predictions, read_results
-from modbias.evaluation.metrics.core import Change, Figures, Findings, paired_change
+from modbias.evaluation.metrics.core import Change, Figures, Metrics, paired_change
 from modbias.evaluation.metrics.outcomes import Outcomes, tally
 from modbias.evaluation.metrics.verdict import Verdict
 from modbias.finetuning.record import TrainingRecord
@@ -60,7 +60,7 @@ class Study(BaseModel, frozen=True):
 
 
 class _Audited(NamedTuple):
-    findings: Findings
+    metrics: Metrics
     outcomes: Outcomes
     flag: Figure | None
     trained_on: int
@@ -73,9 +73,9 @@ def pool(audits: Mapping[str, Sequence[Path]], trainings: Mapping[str, TrainingR
         for folder in folders:
             run, summary = read_results(folder)
             counts = tally(read_predictions(folder, run))
-            for variant, findings in summary.variants.items():
+            for variant, metrics in summary.variants.items():
                 flag = summary.conflict_flag.AUROC if variant == PLAIN else None
-                audited = _Audited(findings, counts.variants[variant], flag, run.data.trained_on + run.data.same_group)
+                audited = _Audited(metrics, counts.variants[variant], flag, run.data.trained_on + run.data.same_group)
                 entries.setdefault(model if variant == PLAIN else variant, []).append(audited)
     ladders = {mix: [f"cross-attention-{mix}", f"ivtp-{mix}", THESIS_PROMPT] for mix in ("matching", "conflict")}
     ladders = {mix: names for mix, names in ladders.items() if set(names) <= entries.keys()}
@@ -92,8 +92,8 @@ def pool(audits: Mapping[str, Sequence[Path]], trainings: Mapping[str, TrainingR
             seconds=trainings[name].earlier_seconds + trainings[name].seconds if name in trainings else None,
             held_out_loss=_held_out_loss(trainings[name], trainings.get(CONTROL)) if name in trainings else None,
             trained_on=max(each.trained_on for each in seeds),
-            verdicts=[each.findings.verdict for each in seeds],
-            figures=_means([each.findings for each in seeds]),
+            verdicts=[each.metrics.verdict for each in seeds],
+            figures=_means([each.metrics for each in seeds]),
             conflict_flag=_mean([each.flag for each in seeds]),
             from_untrained=None if name == UNTRAINED else change(name, UNTRAINED, "from_untrained"),
             from_control=change(name, CONTROL, "from_control")
@@ -125,7 +125,7 @@ def _held_out_loss(record: TrainingRecord, control: TrainingRecord | None) -> fl
     return -record.curve[-1].validation if is_comparable else None
 
 
-def _means(seeds: Sequence[Findings | Change]) -> Figures:
+def _means(seeds: Sequence[Metrics | Change]) -> Figures:
     accuracies = {condition: _mean([each.accuracy[condition] for each in seeds]) for condition in CONDITIONS}
     return accuracies | {index: _mean([getattr(each, index) for each in seeds]) for index in INDICES}
 

@@ -9,12 +9,12 @@ from modbias.finetuning.study.arms import CONTROL, UNTRAINED
 from modbias.finetuning.study.metrics import Rung, Study
 from modbias.reporting.html import renderer
 from modbias.reporting.scales import ABSOLUTE_POINTS, INDEX, PERCENT, POINTS, SHARE_CHANGE, counted
-from modbias.reporting.tables import Digest, Table
+from modbias.reporting.tables import Table, TextReport
 
 render = renderer("modbias.finetuning", words=words)
 
 
-def study_digest(study: Study) -> Digest:
+def study_digest(study: Study) -> TextReport:
     seeds = counted(len(study.seeds), "audit seed")
     sentence = f"{study.model} on {study.items:,} items of {study.data}, as the mean over {seeds}."
     accuracies = [
@@ -40,7 +40,7 @@ def study_digest(study: Study) -> Digest:
         tables.append(Table(title, ("Model", "AMC-T", "BL"), rows))
     if losses := [(row.name, f"{row.held_out_loss:.3f}") for row in study.rows if row.held_out_loss is not None]:
         tables.append(Table("Loss on held-out training items: choose by this", ("Model", "Loss"), losses))
-    return Digest([sentence], tables, list(_notes(study)))
+    return TextReport([sentence], tables, list(_notes(study)))
 
 
 def study_page(study: Study) -> str:

@@ -10,12 +10,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from modbias.data.config import Questioning
+from modbias.data.config import DataConfig
 from modbias.data.dataset import read_dataset
 from modbias.data.items import holds_pairs
 from modbias.evaluation.audit import audit
 from modbias.evaluation.folder import REPORT
-from modbias.finetuning.config import Settings
+from modbias.finetuning.config import TrainConfig
 from modbias.finetuning.record import TrainingRecord
 from modbias.finetuning.start import check_start
 from modbias.finetuning.study import arms
@@ -23,11 +23,11 @@ from modbias.finetuning.study.metrics import STUDY, Study, pool
 from modbias.finetuning.study.report import study_chart, study_digest, study_page
 from modbias.finetuning.train import train_with
 from modbias.models.config import ModelConfig
-from modbias.models.hf.trained import DESCRIPTION
+from modbias.models.hf.trained import METADATA
 from modbias.reporting.html import notebook_tables
 from modbias.reporting.terminal import announce, as_text
-from modbias.training.distributed import Crew
-from modbias.utils.config import OneOrSeveral, Options, user_path
+from modbias.training.distributed import DistributedContext
+from modbias.utils.config import Config, OneOrSeveral, user_path
 from modbias.utils.errors import InputError
 from modbias.utils.folders import claim_folder
 from modbias.utils.storage import write_atomically
@@ -52,7 +52,7 @@ class StudyResult:
         return notebook_tables(study_digest(self.study))
 
 
-class _Plan(Options, frozen=True):
+class _Plan(Config, frozen=True):
     arm: Annotated[tuple[Literal[*arms.ARMS], ...], OneOrSeveral]  # type: ignore[valid-type]
     audit_seed: Annotated[tuple[int, ...], OneOrSeveral] = Field(min_length=1, max_length=100)
     audit_choices: int | None = Field(ge=2, le=26)
@@ -85,44 +85,44 @@ def study(
     )
     if taken := sorted(options.keys() & {name for changes in arms.ARMS.values() for name in changes}):
         raise InputError(f"A study sets {taken[0]} for each arm. Leave it out, and choose with --arm.")
-    shared = Settings.given(model=model, **options)
+    shared = TrainConfig.given(model=model, **options)
     folder = user_path(out)
     starts: dict[str, Any] = {arms.ASSEMBLED: {"vision": vision, "llm": llm}}
     wanted = {*plan.arm, *([arms.CONTROL] if arms.GRPO in plan.arm else [])}
     trainings = {
-        name: Settings.given(**options, **changes, **starts.get(name, {"model": model}))
+        name: TrainConfig.given(**options, **changes, **starts.get(name, {"model": model}))
         for name, changes in arms.ARMS.items()
-        if name in wanted or (folder / "models" / name / DESCRIPTION).exists()
+        if name in wanted or (folder / "models" / name / METADATA).exists()
     }
-    asking = shared.model_dump(include={*Questioning.model_fields, *ModelConfig.model_fields} - {"seed"})
+    asking = shared.model_dump(include={*DataConfig.model_fields, *ModelConfig.model_fields} - {"seed"})
     asking |= {"choices": plan.audit_choices, "limit": plan.audit_limit, "keep_features": True, "progress": progress}
-    crew = Crew(shared.device, shared.dtype)
+    distributed = DistributedContext(shared.device, shared.dtype)
     # Refuse now what would otherwise stop the study after hours.
-    crew.on_main(partial(_check_data, test_data, shared, {}))
-    crew.on_main(partial(_check_data, train_data, shared, trainings))
-    crew.on_main(lambda: [check_start(settings) for settings in trainings.values()])
+    distributed.on_main(partial(_check_data, test_data, shared, {}))
+    distributed.on_main(partial(_check_data, train_data, shared, trainings))
+    distributed.on_main(lambda: [check_start(settings) for settings in trainings.values()])
 
     def audited(name: str, model: Any, **more: Any) -> list[Path]:
         folders = {seed: folder / "audits" / name / f"seed-{seed}" for seed in plan.audit_seed}
         for seed, place in folders.items():
-            announce(f"Auditing {name} with seed {seed}", progress and crew.rank == 0)
+            announce(f"Auditing {name} with seed {seed}", progress and distributed.rank == 0)
             audit(test_data, model=model, seed=seed, out=place, **asking, **more)
         return list(folders.values())
 
     with ExitStack() as held:
-        crew.on_main(lambda: _claim(folder, held))
+        distributed.on_main(lambda: _claim(folder, held))
         records: dict[str, TrainingRecord] = {}
         audits = {arms.UNTRAINED: audited(arms.UNTRAINED, shared.model, mitigate="all")}
         for name, settings in trainings.items():
-            announce(f"Training {name}", progress and crew.rank == 0)
+            announce(f"Training {name}", progress and distributed.rank == 0)
             if name == arms.GRPO:
                 settings = _after_control(settings, folder / "models" / arms.CONTROL)
             trained = train_with(train_data, settings, folder / "models" / name, progress, only_labelled=True)
             records[name], audits[name] = trained.record, audited(name, trained)
-        return crew.on_main(lambda: _report(folder, audits, records))
+        return distributed.on_main(lambda: _report(folder, audits, records))
 
 
-def _after_control(settings: Settings, folder: Path) -> Settings:
+def _after_control(settings: TrainConfig, folder: Path) -> TrainConfig:
     """Its length is given in epochs where the control's is, so that the same items are held out."""
     length: dict[str, float] = {"epochs": arms.GRPO_STEPS * (settings.epochs or 1)}
     if settings.steps:
@@ -130,7 +130,7 @@ def _after_control(settings: Settings, folder: Path) -> Settings:
     return settings.model_copy(update={"model": str(folder)} | length)
 
 
-def _check_data(data: Any, settings: Settings, trainings: dict[str, Settings]) -> None:
+def _check_data(data: Any, settings: TrainConfig, trainings: dict[str, TrainConfig]) -> None:
     reading = settings.seed, settings.column, settings.media_dir, settings.task
     dataset = read_dataset(data, *reading, for_training=bool(trainings))
     remixed = [name for name, each in trainings.items() if each.mix != "conflict"]

@@ -6,14 +6,14 @@ is asked for against their rate limits.
 
 from collections.abc import Callable
 
-from modbias.models.endpoint.client import BAD_REQUEST, Refused
+from modbias.models.endpoint.client import BAD_REQUEST, ServerError
 from modbias.models.endpoint.completions import Completion
 
 LEAST_TOKENS, MOST_TOKENS = 64, 16_384
 GROWTH = 8
 
 
-class Budget:
+class TokenBudget:
     """It grows when a reply needs more, and shrinks when the server has no room. The next request starts from there."""
 
     def __init__(self, first: int, most: int, needs_more: Callable[[Completion], bool]) -> None:
@@ -25,7 +25,7 @@ class Budget:
         while not reply or reply.budget < tokens:
             try:
                 reply = request(tokens)
-            except Refused as refusal:
+            except ServerError as refusal:
                 if refusal.status not in BAD_REQUEST or (not reply and tokens <= LEAST_TOKENS):
                     raise
                 tokens = most = tokens // 2

@@ -32,7 +32,7 @@ BAD_REQUEST = (400, 413, 422)
 RATE_LIMITED = 429
 
 
-class Refused(RequestFailed):
+class ServerError(RequestFailed):
     """A request that failed after its retries."""
 
     def __init__(self, message: str, status: int | None = None, retry_after: float | None = None) -> None:
@@ -50,7 +50,7 @@ class Dialect(NamedTuple):
         return self._replace(fields={name: value for name, value in self.fields.items() if "logprobs" not in name})
 
 
-class Server:
+class Client:
     def __init__(self, settings: InferenceConfig) -> None:
         url = credentials.checked_address(settings.endpoint or "")
         self.extra_body = _checked_body(settings.extra_body or {})
@@ -73,7 +73,7 @@ class Server:
         try:
             return [str(each["id"]) for each in self._send(partial(self._client.get, "/models"))["data"]]
         except MALFORMED:
-            raise Refused("its reply does not follow the OpenAI format") from None
+            raise ServerError("its reply does not follow the OpenAI format") from None
 
     def complete(
         self, model: str, prefix: str, pictures: Sequence[str], text: str, dialect: Dialect, budget: int
@@ -85,19 +85,19 @@ class Server:
         body |= {"model": model, "messages": [{"role": "user", "content": content}]}
         try:
             return read_completion(self._send(partial(self._client.post, "/chat/completions", body=body)), budget)
-        except Refused as refusal:
+        except ServerError as refusal:
             if no_words := NO_WORDS.search(str(refusal)):
                 return Completion(was_cut=bool(no_words["cut"]), budget=budget)
             raise
         except MALFORMED:
-            raise Refused("its reply does not follow the OpenAI format") from None
+            raise ServerError("its reply does not follow the OpenAI format") from None
 
     def _send(self, request: Callable[..., Any]) -> Any:
         while True:
             waited_until = self._backoff.wait()
             try:
                 response = self._send_once(request)
-            except Refused as refusal:
+            except ServerError as refusal:
                 if refusal.status != RATE_LIMITED or not self._backoff.extend(waited_until, refusal.retry_after):
                     raise
             else:
@@ -108,24 +108,24 @@ class Server:
         try:
             response = request(cast_to=object)
         except openai.APITimeoutError:
-            raise Refused("no reply within --timeout") from None
+            raise ServerError("no reply within --timeout") from None
         except openai.APIStatusError as error:
             raise self._refusal(error.status_code, error.body, _retry_after(error.response.headers)) from None
         except openai.APIError:
-            raise Refused("no connection") from None
+            raise ServerError("no connection") from None
         if (problem := response.get("error")) and not response.get("choices"):  # a gateway's error, with status 200
             code = problem.get("code") if isinstance(problem, dict) else None
             raise self._refusal(code if isinstance(code, int) else 200, problem, None)
         return response
 
-    def _refusal(self, status: int, body: object, retry_after: float | None) -> Refused:
+    def _refusal(self, status: int, body: object, retry_after: float | None) -> ServerError:
         if status in (401, 403):  # these replies quote part of the key
-            return Refused(f"status {status}, access denied", status)
+            return ServerError(f"status {status}, access denied", status)
         fields = body if isinstance(body, dict) else {}
         said = credentials.scrubbed(str(fields.get("message", body) or "no message"), self._secrets)
         if "insufficient_quota" in (fields.get("code"), fields.get("type")):  # no wait clears it
             retry_after = float("inf")
-        return Refused(f"status {status}, {said}", status, retry_after)
+        return ServerError(f"status {status}, {said}", status, retry_after)
 
     def _set_headers(self, request: Any) -> None:
         for name in list(request.headers):

@@ -12,8 +12,8 @@ from modbias.data.media.frames import Media
 from modbias.models.base import Score
 from modbias.models.config import InferenceConfig
 from modbias.models.endpoint import preflight
-from modbias.models.endpoint.budget import LEAST_TOKENS, MOST_TOKENS, Budget
-from modbias.models.endpoint.client import RATE_LIMITED, Dialect, Refused, Server, data_url
+from modbias.models.endpoint.budget import LEAST_TOKENS, MOST_TOKENS, TokenBudget
+from modbias.models.endpoint.client import RATE_LIMITED, Client, Dialect, ServerError, data_url
 from modbias.models.endpoint.completions import Completion, letter_probabilities
 from modbias.models.parsing.answers import is_settled, opens_with_answer, parse_answer
 from modbias.models.prompts import Prompt
@@ -31,23 +31,23 @@ class EndpointScorer:
     Where the reply opens with the letter that it settles on, that token's probabilities stand for it.
     """
 
-    def __init__(self, server: Server, model: str, settings: InferenceConfig) -> None:
-        self.server, self.name, self.concurrency = server, model, settings.concurrency
+    def __init__(self, client: Client, model: str, settings: InferenceConfig) -> None:
+        self.client, self.name, self.concurrency = client, model, settings.concurrency
         given = _given_budget(settings)
         most = given or MOST_TOKENS
-        self.dialect, least = preflight.find_dialect(server, model, most)
-        self.answering = Budget(given or max(least, LEAST_TOKENS), most, attrgetter("may_need_more_tokens"))
-        self.counting = Budget(least, max(least, most), lambda reply: not (reply.prompt_tokens or reply.text))
+        self.dialect, least = preflight.find_dialect(client, model, most)
+        self.answering = TokenBudget(given or max(least, LEAST_TOKENS), most, attrgetter("may_need_more_tokens"))
+        self.counting = TokenBudget(least, max(least, most), lambda reply: not (reply.prompt_tokens or reply.text))
         frames = settings.frames if settings.layout == "frames" else 1
-        picture_tokens, reply = preflight.check_pictures_arrive(server, self._probe, frames)
+        picture_tokens, reply = preflight.check_pictures_arrive(client, self._probe, frames)
         # No answer stands first after a thought, and the lists for thousands of tokens are megabytes.
         self.scoring = self.dialect.without_logprobs() if reply.thinks else self.dialect
         # The budget is left out: a reply is kept only once it has ended, or has settled on its answer.
-        self.fingerprint = key(server.fingerprint, model, reply.model, self.scoring.fields, version("modbias"))
+        self.fingerprint = key(client.fingerprint, model, reply.model, self.scoring.fields, version("modbias"))
         self.sources: set[str] = set()
         self.details: dict[str, Any] = {
             "revision": reply.model,
-            "endpoint": server.address,
+            "endpoint": client.address,
             "tokens_per_test_picture": picture_tokens,
         }
 
@@ -88,8 +88,8 @@ class EndpointScorer:
             fewer = control.get()
         checked = [self._failure(reply) or reply for reply in replies]
         at = prompts.index(longest)
-        counts = [0 if isinstance(reply, Refused) else reply.prompt_tokens for reply in replies]
-        without = 0 if isinstance(fewer, Refused) else fewer.prompt_tokens
+        counts = [0 if isinstance(reply, ServerError) else reply.prompt_tokens for reply in replies]
+        without = 0 if isinstance(fewer, ServerError) else fewer.prompt_tokens
         # Where a count is missing, the cause is that request's own failure, if it has one.
         cause = self._failure(fewer) if not without else self._failure(replies[at]) if not counts[at] else None
         return [
@@ -97,8 +97,8 @@ class EndpointScorer:
             for reply, arrived in zip(checked, _arrived(prompts, counts, at, without), strict=True)
         ]
 
-    def _failure(self, reply: Completion | Refused) -> RequestFailed | None:
-        if isinstance(reply, Refused):
+    def _failure(self, reply: Completion | ServerError) -> RequestFailed | None:
+        if isinstance(reply, ServerError):
             return reply
         if reply.broken_off:
             return RequestFailed(f"the server broke off its reply ({reply.broken_off})")
@@ -109,9 +109,9 @@ class EndpointScorer:
             return RequestFailed(f"{cut}, and the server refuses a larger --max-tokens; raise its context size")
         return RequestFailed(f"{cut}; raise --max-tokens, or the server's context size if that is smaller")
 
-    def _request(self, budget: Budget, dialect: Dialect, pictures: Sequence[str], prompt: Prompt) -> Completion:
+    def _request(self, budget: TokenBudget, dialect: Dialect, pictures: Sequence[str], prompt: Prompt) -> Completion:
         def complete(tokens: int) -> Completion:
-            reply = self.server.complete(self.name, prompt.prefix, pictures, prompt.text, dialect, tokens)
+            reply = self.client.complete(self.name, prompt.prefix, pictures, prompt.text, dialect, tokens)
             # A model that answers and then rambles would outrun any budget.
             return reply._replace(was_cut=reply.was_cut and not is_settled(reply.text, prompt.options))
 
@@ -120,10 +120,12 @@ class EndpointScorer:
     def _probe(self, pictures: Sequence[str]) -> Completion:
         return self._request(self.counting, self.dialect, pictures, TEST_QUESTION)
 
-    def _attempt(self, budget: Budget, dialect: Dialect, pictures: list[str], prompt: Prompt) -> Completion | Refused:
+    def _attempt(
+        self, budget: TokenBudget, dialect: Dialect, pictures: list[str], prompt: Prompt
+    ) -> Completion | ServerError:
         try:
             return self._request(budget, dialect, pictures, prompt)
-        except Refused as error:
+        except ServerError as error:
             self._require_service()
             return error
 
@@ -131,9 +133,9 @@ class EndpointScorer:
         """A server that refuses one request costs an item. One that refuses all must not cost every item."""
         try:
             self._probe(preflight.plain_pictures(1))
-        except Refused as error:
+        except ServerError as error:
             state = "is over its quota or rate limit" if error.status == RATE_LIMITED else "stopped answering"
-            raise ModelError(f"{self.server.address} {state} ({error}).") from None
+            raise ModelError(f"{self.client.address} {state} ({error}).") from None
 
 
 def _given_budget(settings: InferenceConfig) -> int | None:

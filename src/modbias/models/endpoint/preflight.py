@@ -7,7 +7,7 @@ from typing import Any
 
 from PIL import Image
 
-from modbias.models.endpoint.client import BAD_REQUEST, RATE_LIMITED, Dialect, Refused, Server, data_url
+from modbias.models.endpoint.client import BAD_REQUEST, RATE_LIMITED, Client, Dialect, ServerError, data_url
 from modbias.models.endpoint.completions import Completion
 from modbias.models.prompts import write_prompt
 from modbias.utils.errors import InputError
@@ -23,35 +23,35 @@ PICTURE_SIDE = 448
 LEAST_TOKENS_A_PICTURE = 16  # more than a note such as "[image omitted]" takes
 
 
-def only_model(server: Server) -> str:
+def only_model(client: Client) -> str:
     try:
-        names = server.models()
-    except Refused as error:
-        raise _explained(server, error, "Give --model the name of a model on it") from None
+        names = client.models()
+    except ServerError as error:
+        raise _explained(client, error, "Give --model the name of a model on it") from None
     if len(names) != 1:
-        raise InputError(f"{server.address} has {len(names)} models ({', '.join(names[:10])}). Name one with --model.")
+        raise InputError(f"{client.address} has {len(names)} models ({', '.join(names[:10])}). Name one with --model.")
     return names[0]
 
 
-def find_dialect(server: Server, model: str, most_tokens: int) -> tuple[Dialect, int]:
+def find_dialect(client: Client, model: str, most_tokens: int) -> tuple[Dialect, int]:
     """The richest options that the server takes, and a budget that it takes with them.
 
     A picture goes along, since some give no logprobs with one. Some want a budget above that set aside for thinking.
     """
     pictures, refusals = plain_pictures(1), []
-    for tokens, dialect in product(dict.fromkeys((PROBE_TOKENS, most_tokens)), _dialects(server.extra_body)):
+    for tokens, dialect in product(dict.fromkeys((PROBE_TOKENS, most_tokens)), _dialects(client.extra_body)):
         try:
-            server.complete(model, "", pictures, QUESTION, dialect, tokens)
-        except Refused as error:
+            client.complete(model, "", pictures, QUESTION, dialect, tokens)
+        except ServerError as error:
             # OpenAI answers 403 to a request for the logprobs of a reasoning model.
             if error.status not in BAD_REQUEST and not (error.status == 403 and dialect.fields.get("logprobs")):
-                raise _explained(server, error, "Check --model and the server's log") from None
+                raise _explained(client, error, "Check --model and the server's log") from None
             refusals.append(error)
         else:
             return dialect, tokens
     telling = min(refusals, key=lambda error: (error.status == 403, bool(OWN_FIELD.search(str(error)))))
-    suspects = "--model, --extra-body" if server.extra_body else "--model"
-    raise _explained(server, telling, f"Check {suspects} and the server's log, and that the model takes pictures")
+    suspects = "--model, --extra-body" if client.extra_body else "--model"
+    raise _explained(client, telling, f"Check {suspects} and the server's log, and that the model takes pictures")
 
 
 def _dialects(extra_body: dict[str, Any]) -> Iterator[Dialect]:
@@ -74,7 +74,7 @@ def plain_pictures(count: int) -> list[str]:
 
 
 def check_pictures_arrive(
-    server: Server, probe: Callable[[Sequence[str]], Completion], frames: int
+    client: Client, probe: Callable[[Sequence[str]], Completion], frames: int
 ) -> tuple[int, Completion]:
     """The tokens that one picture costs, and the reply with it. Each further one must add to the server's own count."""
     pictures = plain_pictures(frames)
@@ -82,15 +82,15 @@ def check_pictures_arrive(
     for count in sorted({0, 1, min(2, frames), frames - 1, frames}):
         try:
             replies[count] = reply = probe(pictures[:count])
-        except Refused as error:
+        except ServerError as error:
             advice = "Use --layout grid, which sends one" if count > 1 else "Check its log"
-            raise _explained(server, error, advice, f"{count} picture(s)") from None
+            raise _explained(client, error, advice, f"{count} picture(s)") from None
         if not reply.prompt_tokens and not reply.text:
             advice = "Raise --max-tokens" if reply.was_cut else "Check --model and the server's log"
-            raise InputError(f"{server.address} gave an empty reply, even with {reply.budget:,} tokens. {advice}.")
+            raise InputError(f"{client.address} gave an empty reply, even with {reply.budget:,} tokens. {advice}.")
         if not reply.prompt_tokens:
             raise InputError(
-                f"{server.address} reports no usage.prompt_tokens, so nothing shows that pictures reach the model. "
+                f"{client.address} reports no usage.prompt_tokens, so nothing shows that pictures reach the model. "
                 "Turn usage reporting on, or run the model locally."
             )
 
@@ -102,13 +102,13 @@ def check_pictures_arrive(
                 "Use --layout grid, or raise its context size" if fewer else "Use a model and a server that take them"
             )
             raise InputError(
-                f"{server.address} drops pictures: it counts {tokens[fewer]} prompt tokens with {fewer} of them and "
+                f"{client.address} drops pictures: it counts {tokens[fewer]} prompt tokens with {fewer} of them and "
                 f"{tokens[more]} with {more}. {advice}."
             )
     return first, replies[1]
 
 
-def _explained(server: Server, error: Refused, otherwise: str, sent: str = "a request") -> InputError:
+def _explained(client: Client, error: ServerError, otherwise: str, sent: str = "a request") -> InputError:
     key = "Put its key in a variable, and name that with --api-key-env"
     advice = {
         None: "Check the address, and that the server is up",
@@ -117,4 +117,4 @@ def _explained(server: Server, error: Refused, otherwise: str, sent: str = "a re
         404: "Check --model and the address, which usually ends in /v1",
         RATE_LIMITED: "Check its quota, or try later",
     }
-    return InputError(f"{server.address} did not take {sent} ({error}). {advice.get(error.status, otherwise)}.")
+    return InputError(f"{client.address} did not take {sent} ({error}). {advice.get(error.status, otherwise)}.")

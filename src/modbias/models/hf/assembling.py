@@ -11,7 +11,7 @@ from transformers.models.llava.modeling_llava import LlavaMultiModalProjector
 
 from modbias.models.hf.faults import load_error
 from modbias.models.hf.quiet import quiet
-from modbias.models.hf.weights import load_whole, share_weights
+from modbias.models.hf.weights import load_strict, share_weights
 from modbias.utils.defaults import SIGLIP
 from modbias.utils.errors import InputError, first_line
 
@@ -43,8 +43,8 @@ def check_parts(vision: str, llm: str) -> None:
 def assemble(vision: str, llm: str, folder: Path, seed: int) -> None:
     """Save a LLaVA model that transformers opens like any other. Only its projector is new."""
     with quiet():
-        tower = _opened(partial(load_whole, hf.SiglipVisionModel), vision, vision_use_head=False)
-        language = _opened(partial(load_whole, hf.AutoModelForCausalLM), llm)
+        tower = _opened(partial(load_strict, hf.SiglipVisionModel), vision, vision_use_head=False)
+        language = _opened(partial(load_strict, hf.AutoModelForCausalLM), llm)
         tokenizer = _opened(hf.AutoTokenizer.from_pretrained, llm, extra_special_tokens={"image_token": PLACEHOLDER})
         tower.config.name_or_path = language.config.name_or_path = ""  # they may be paths, and the folder is shared
         torch.manual_seed(seed)

@@ -28,11 +28,11 @@ UNSPLITTABLE = "the prompts cannot be split after the media"
 
 
 @dataclass(frozen=True)
-class Stem:
+class SharedPrefix:
     """The start that prompts share, up to the end of the media, and the tokens that each adds to it."""
 
     inputs: Inputs
-    tails: list[list[int]]
+    suffixes: list[list[int]]
 
     @property
     def length(self) -> int:
@@ -55,7 +55,7 @@ class Stem:
         return inputs
 
 
-class Chat:
+class ChatProcessor:
     """`lead` is a text that the model was trained to read first of all."""
 
     def __init__(self, processor: Any, full_resolution: bool, layout: Layout, lead: str = "") -> None:
@@ -107,18 +107,18 @@ class Chat:
             raise RequestFailed(f"the processor refused the input: {first_line(error)}") from error
         return {name: value for name, value in inputs.items() if isinstance(value, torch.Tensor)}
 
-    def stem(self, media: Media, prompts: Sequence[Prompt]) -> Stem:
+    def shared_prefix(self, media: Media, prompts: Sequence[Prompt]) -> SharedPrefix:
         """Split prompts with one prefix, processing the pictures only once."""
         prefix = prompts[0].prefix
-        first, *tails = self.tails(media, prefix, ["A", *(prompt.text for prompt in prompts)])
+        first, *suffixes = self.suffixes(media, prefix, ["A", *(prompt.text for prompt in prompts)])
         inputs = self.inputs(media, prefix, "A")
         end = inputs["input_ids"].shape[1] - len(first)
         if inputs["input_ids"][0, end:].tolist() != first:
             raise ValueError(UNSPLITTABLE)
         cut = {name: value[:, :end] if is_per_token(value, inputs) else value for name, value in inputs.items()}
-        return Stem(cut, tails)
+        return SharedPrefix(cut, suffixes)
 
-    def tails(self, media: Media, prefix: str, texts: list[str]) -> list[list[int]]:
+    def suffixes(self, media: Media, prefix: str, texts: list[str]) -> list[list[int]]:
         """The tokens of each prompt that come after the media."""
         # Two one-letter texts part ways exactly where the text begins.
         first, second, *others = self.tokens(media, prefix, ["A", "B", *texts])

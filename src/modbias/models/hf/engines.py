@@ -11,9 +11,9 @@ from cachetools import LRUCache
 from transformers import DynamicCache
 
 from modbias.data.media.frames import Media
-from modbias.models.hf.chat import Chat, Inputs, Stem, is_per_token
-from modbias.models.hf.features import Shelf, Sight, look
-from modbias.models.hf.fused import Fused, Reading
+from modbias.models.hf.chat import ChatProcessor, Inputs, SharedPrefix, is_per_token
+from modbias.models.hf.features import FeatureCache, VisionFeatures, extract_features
+from modbias.models.hf.fused import FusedModel, TokenizedExample
 from modbias.models.hf.parts import require_tree
 from modbias.models.hf.performance import contiguous_patches
 from modbias.models.hf.prefix_tree import pack_size, pack_tree
@@ -28,15 +28,15 @@ TOLERANCES = {torch.float32: 1e-3, torch.float16: 0.05, torch.bfloat16: 0.3}
 class Runner:
     """A model, with the encodings and stems of the latest clip and of the grey that alternates with it."""
 
-    def __init__(self, model: Any, chat: Chat, fused: Fused | None = None) -> None:
+    def __init__(self, model: Any, chat: ChatProcessor, fused: FusedModel | None = None) -> None:
         self.model = model
         self.chat = chat
         self.fused = fused
         self.config = model.config.get_text_config()
         self.takes_encodings = "mm_encoder_outputs" in inspect.signature(model.forward).parameters
         self.encodings: LRUCache[str, Any] = LRUCache(maxsize=2)
-        self.stems: LRUCache[str, Any] = LRUCache(maxsize=4)
-        self.sights: LRUCache[str, Inputs] | Shelf = LRUCache(maxsize=2)
+        self.prefix_caches: LRUCache[str, Any] = LRUCache(maxsize=4)
+        self.feature_cache: LRUCache[str, Inputs] | FeatureCache = LRUCache(maxsize=2)
 
     @property
     def tolerance(self) -> float:
@@ -63,19 +63,19 @@ class Runner:
         }
         return output
 
-    def sight(self, media: Media, inputs: Inputs) -> Sight:
-        if (known := self.sights.get(name := media.digest())) is None:
-            known = self.sights[name] = vars(look(self.model, self.placed(inputs)))
-        return Sight(**known)
+    def features(self, media: Media, inputs: Inputs) -> VisionFeatures:
+        if (known := self.feature_cache.get(name := media.digest())) is None:
+            known = self.feature_cache[name] = vars(extract_features(self.model, self.placed(inputs)))
+        return VisionFeatures(**known)
 
     def require_fit(self, tokens: int) -> None:
         if tokens > (limit := getattr(self.config, "max_position_embeddings", None) or tokens):
             raise RequestFailed(f"a prompt of {tokens:,} tokens is past the model's limit of {limit:,}")
 
-    def stem(self, media: Media, prompts: Sequence[Prompt]) -> Stem:
-        stem = self.chat.stem(media, prompts)
-        self.require_fit(stem.length + max(map(len, stem.tails)))
-        return stem
+    def shared_prefix(self, media: Media, prompts: Sequence[Prompt]) -> SharedPrefix:
+        shared_prefix = self.chat.shared_prefix(media, prompts)
+        self.require_fit(shared_prefix.length + max(map(len, shared_prefix.suffixes)))
+        return shared_prefix
 
     def whole(self, media: Media, prompt: Prompt) -> Inputs:
         inputs = self.chat.inputs(media, prompt.prefix, prompt.text)
@@ -86,29 +86,36 @@ class Runner:
 def fused_tree(runner: Runner, media: Media, prompts: Sequence[Prompt]) -> list[torch.Tensor]:
     """The pass that `modbias train` uses, from the vision tower's output on."""
     assert runner.fused
-    stem = runner.stem(media, prompts)
-    if stem.has_token_types:
+    shared_prefix = runner.shared_prefix(media, prompts)
+    if shared_prefix.has_token_types:
         raise ValueError("the model places or masks visual tokens in a way of its own")
-    sight, start = runner.sight(media, stem.inputs), stem.inputs["input_ids"][0].tolist()
-    return [rows[0] for rows in runner.fused.logits([Reading(sight, start + tail) for tail in stem.tails])]
+    features, start = runner.features(media, shared_prefix.inputs), shared_prefix.inputs["input_ids"][0].tolist()
+    return [
+        rows[0]
+        for rows in runner.fused.logits(
+            [TokenizedExample(features, start + suffix) for suffix in shared_prefix.suffixes]
+        )
+    ]
 
 
 def tree(runner: Runner, media: Media, prompts: Sequence[Prompt]) -> list[torch.Tensor]:
     """Run the stem once, then every shared token once, under a mask that hides the branches from each other."""
-    stem = runner.stem(media, prompts)
-    require_tree(runner.model, stem.length + max(map(len, stem.tails)))
-    if (name := _digest(stem.inputs)) not in runner.stems:
-        output = runner.forward_with_pictures(stem.inputs, use_cache=True)
+    shared_prefix = runner.shared_prefix(media, prompts)
+    require_tree(runner.model, shared_prefix.length + max(map(len, shared_prefix.suffixes)))
+    if (name := _digest(shared_prefix.inputs)) not in runner.prefix_caches:
+        output = runner.forward_with_pictures(shared_prefix.inputs, use_cache=True)
         # Models that place pictures on several axes go on counting from another position.
         shift = getattr(runner.model.base_model, "rope_deltas", None)
-        runner.stems[name] = output.cache, stem.length + (0 if shift is None else int(shift))
-    cache, first_position = runner.stems[name]
+        runner.prefix_caches[name] = output.cache, shared_prefix.length + (0 if shift is None else int(shift))
+    cache, first_position = runner.prefix_caches[name]
 
     device = runner.model.device
     picture_layers = getattr(runner.config, "cross_attention_layers", ())  # these cache no text
     logits: dict[int, torch.Tensor] = {}
-    for pack in pack_tree(stem.tails, pack_size(device.type)):
-        kept = torch.tensor([*range(stem.length), *(stem.length + slot for slot in pack.kept)], device=device)
+    for pack in pack_tree(shared_prefix.suffixes, pack_size(device.type)):
+        kept = torch.tensor(
+            [*range(shared_prefix.length), *(shared_prefix.length + slot for slot in pack.kept)], device=device
+        )
         cache = DynamicCache(
             (layer.keys, layer.values)
             if index in picture_layers
@@ -116,9 +123,9 @@ def tree(runner: Runner, media: Media, prompts: Sequence[Prompt]) -> list[torch.
             for index, layer in enumerate(cache.layers)
         )
         mask = torch.where(torch.from_numpy(pack.visible()), 0.0, torch.finfo(runner.model.dtype).min)
-        inputs = stem.continued(pack.tokens) | {
+        inputs = shared_prefix.continued(pack.tokens) | {
             "position_ids": torch.tensor([pack.positions]) + first_position,
-            "attention_mask": torch.nn.functional.pad(mask, (stem.length, 0))[None, None],
+            "attention_mask": torch.nn.functional.pad(mask, (shared_prefix.length, 0))[None, None],
         }
         ends = torch.tensor(pack.ends, device=device)
         rows = runner.forward(inputs, cache=cache, use_cache=True, logits_to_keep=ends).logits[0]
@@ -129,10 +136,10 @@ def tree(runner: Runner, media: Media, prompts: Sequence[Prompt]) -> list[torch.
 
 def copied_prefix(runner: Runner, media: Media, prompts: Sequence[Prompt]) -> list[torch.Tensor]:
     """Run the stem once, and each prompt's tail on a copy of its cache."""
-    stem = runner.stem(media, prompts)
-    cache = runner.forward_with_pictures(stem.inputs, use_cache=True).cache
-    tails = map(stem.continued, stem.tails)
-    return [_last(runner.forward(tail, cache=copy.deepcopy(cache), use_cache=True)) for tail in tails]
+    shared_prefix = runner.shared_prefix(media, prompts)
+    cache = runner.forward_with_pictures(shared_prefix.inputs, use_cache=True).cache
+    suffixes = map(shared_prefix.continued, shared_prefix.suffixes)
+    return [_last(runner.forward(suffix, cache=copy.deepcopy(cache), use_cache=True)) for suffix in suffixes]
 
 
 def whole_prompts(runner: Runner, media: Media, prompts: Sequence[Prompt]) -> list[torch.Tensor]:

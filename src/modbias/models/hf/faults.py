@@ -33,7 +33,7 @@ def is_offline(error: BaseException) -> bool:
 
 
 @contextmanager
-def needing_memory(work: str, advice: str) -> Iterator[None]:
+def explain_out_of_memory(work: str, advice: str) -> Iterator[None]:
     try:
         yield
     except InputError:
@@ -57,7 +57,7 @@ def load_error(name: str, error: Exception, otherwise: str) -> InputError:
     return InputError(otherwise)
 
 
-def require_numbers(values: torch.Tensor, dtype: torch.dtype) -> None:
+def require_finite(values: torch.Tensor, dtype: torch.dtype) -> None:
     """Of a model that computes in `dtype`. Minus infinity is allowed, since it rules a token out."""
     if (values < torch.inf).all():
         return

@@ -10,7 +10,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load, save
 
 from modbias.models.hf.chat import Inputs
-from modbias.models.hf.faults import require_numbers
+from modbias.models.hf.faults import require_finite
 from modbias.models.hf.parts import is_visual, projector_name
 from modbias.models.hf.performance import contiguous_patches
 from modbias.utils.environment import cache_folder
@@ -18,7 +18,7 @@ from modbias.utils.storage import key, write_atomically
 
 
 @dataclass(frozen=True, eq=False)
-class Sight:
+class VisionFeatures:
     features: torch.Tensor  # the projector's input
     rows: torch.Tensor  # for each visual token, its row in the projector's output: models reorder and drop them
 
@@ -28,11 +28,11 @@ class Sight:
         return visual
 
 
-class _Seen(Exception):
+class _StopForward(Exception):
     """Ends a forward pass before the language model."""
 
 
-def look(model: Any, inputs: Inputs) -> Sight:
+def extract_features(model: Any, inputs: Inputs) -> VisionFeatures:
     """Run the model as far as its language model, and watch what its projector takes and where the output goes."""
     seen: dict[str, torch.Tensor] = {}
 
@@ -43,22 +43,22 @@ def look(model: Any, inputs: Inputs) -> Sight:
 
     def at_language_model(module: object, arguments: object, options: dict[str, Any]) -> None:
         seen["visual"] = options["inputs_embeds"][is_visual(model, inputs["input_ids"])]
-        raise _Seen
+        raise _StopForward
 
-    with ExitStack() as hooks, torch.no_grad(), contiguous_patches(model), suppress(_Seen):
+    with ExitStack() as hooks, torch.no_grad(), contiguous_patches(model), suppress(_StopForward):
         hooks.enter_context(model.get_submodule(projector_name(model)).register_forward_hook(at_projector))
-        watch = model.get_decoder().register_forward_pre_hook
-        hooks.enter_context(watch(at_language_model, with_kwargs=True, prepend=True))  # ahead of any fusion
+        register = model.get_decoder().register_forward_pre_hook
+        hooks.enter_context(register(at_language_model, with_kwargs=True, prepend=True))  # ahead of any fusion
         model(**inputs)
-    require_numbers(seen["projected"].abs(), model.dtype)
+    require_finite(seen["projected"].abs(), model.dtype)
     places = {row.tobytes(): place for place, row in enumerate(seen["projected"].float().cpu().numpy())}
     rows = [places.get(row.tobytes()) for row in seen["visual"].float().cpu().numpy()]
     if not rows or None in rows:
         raise ValueError("its visual tokens are not simply its projector's output")
-    return Sight(seen["features"].cpu().contiguous(), torch.tensor(rows))
+    return VisionFeatures(seen["features"].cpu().contiguous(), torch.tensor(rows))
 
 
-class Shelf:
+class FeatureCache:
     """Tensors on disk, in a file for each name. A damaged file counts as missing."""
 
     def __init__(self, *source: object) -> None:

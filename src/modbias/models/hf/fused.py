@@ -10,14 +10,14 @@ from typing import Any
 import torch
 
 from modbias.models.fusions.base import Fusion
-from modbias.models.hf.features import Sight
+from modbias.models.hf.features import VisionFeatures
 from modbias.models.hf.parts import fits_window, is_visual, require_tree
 from modbias.models.hf.prefix_tree import pack_size, pack_tree, shared_length
 
 
 @dataclass(frozen=True)
-class Reading:
-    sight: Sight
+class TokenizedExample:
+    features: VisionFeatures
     prompt: list[int]
     answer: list[int] = field(default_factory=list)  # fed after the prompt
     rows: list[int] | None = None  # the wanted ones; by default after the prompt and after each token of the answer
@@ -28,7 +28,7 @@ class Reading:
         return [last[row] for row in self.rows or range(len(last))]
 
 
-class Fused:
+class FusedModel:
     """From here on, the model's forward pass and `generate` apply the fusion to any prompt that starts a sequence."""
 
     def __init__(self, model: Any, fusion: Fusion, closing: int) -> None:
@@ -39,10 +39,10 @@ class Fused:
             model.base_model.register_forward_hook(self._forget_prompts, always_call=True)
             model.get_decoder().register_forward_pre_hook(self._fuse_prompts, with_kwargs=True)
 
-    def takes(self, readings: Sequence[Reading]) -> bool:
+    def takes(self, readings: Sequence[TokenizedExample]) -> bool:
         return fits_window(self.model, _longest(readings))
 
-    def logits(self, readings: Sequence[Reading]) -> list[torch.Tensor]:
+    def logits(self, readings: Sequence[TokenizedExample]) -> list[torch.Tensor]:
         """For each reading, the rows that it wants."""
         require_tree(self.model, _longest(readings))
         sequences, visual = self._numbered(readings)
@@ -63,9 +63,11 @@ class Fused:
         rows = [states[index] for index in range(len(readings))]
         return list(self.model.get_output_embeddings()(torch.cat(rows)).split([len(each) for each in rows]))
 
-    def _numbered(self, readings: Sequence[Reading]) -> tuple[list[list[int]], torch.Tensor]:
+    def _numbered(self, readings: Sequence[TokenizedExample]) -> tuple[list[list[int]], torch.Tensor]:
         """Each reading's tokens in the fusion's order, and a table of visual tokens, whose row n stands as ~n."""
-        projected = {sight: sight.projected(self.model) for sight in dict.fromkeys(each.sight for each in readings)}
+        projected = {
+            features: features.projected(self.model) for features in dict.fromkeys(each.features for each in readings)
+        }
         table: list[torch.Tensor] = []
         starts: dict[object, int] = {}
         sequences = []
@@ -73,11 +75,11 @@ class Fused:
             tokens = torch.tensor(reading.prompt)
             places = is_visual(self.model, tokens)
             words = sorted(reading.prompt) if self.fusion.reads_prompt else []
-            if (owner := (reading.sight, *words)) not in starts:
+            if (owner := (reading.features, *words)) not in starts:
                 starts[owner] = sum(map(len, table))
                 text = self.model.get_input_embeddings()(tokens[~places].to(self.model.device))
-                table.append(self.fusion(projected[reading.sight], text).to(text.dtype))
-            tokens[places] = ~(starts[owner] + torch.arange(len(reading.sight.rows)))
+                table.append(self.fusion(projected[reading.features], text).to(text.dtype))
+            tokens[places] = ~(starts[owner] + torch.arange(len(reading.features.rows)))
             sequences.append(tokens[self._order(places)].tolist() + reading.answer)
         return sequences, torch.cat(table)
 
@@ -105,7 +107,7 @@ class Fused:
         return arguments, options | {"inputs_embeds": torch.stack(fused)}
 
 
-def _longest(readings: Sequence[Reading]) -> int:
+def _longest(readings: Sequence[TokenizedExample]) -> int:
     return max((len(each.prompt) + len(each.answer) for each in readings), default=0)
 
 

@@ -8,25 +8,25 @@ from transformers import LogitsProcessor, LogitsProcessorList
 from modbias.data.media.frames import Media
 from modbias.models.hf.chat import Inputs, is_per_token
 from modbias.models.hf.engines import Runner
-from modbias.models.hf.faults import require_numbers
+from modbias.models.hf.faults import require_finite
 from modbias.models.prompts import Prompt
 
 MAX_TOKENS = 128
 PLAUSIBLE = 0.1  # of the likeliest token's probability
 
 
-class Numbers(LogitsProcessor):
+class FiniteCheck(LogitsProcessor):
     """From NaN, `generate` would pick the vocabulary's first token and go on."""
 
     def __init__(self, dtype: torch.dtype) -> None:
         self.dtype = dtype
 
     def __call__(self, input_ids: Any, scores: Any) -> Any:
-        require_numbers(scores, self.dtype)
+        require_finite(scores, self.dtype)
         return scores
 
 
-class Contrast(LogitsProcessor):
+class ContrastiveDecoding(LogitsProcessor):
     """Row 0 sees the media and row 1 sees grey. Both go on with the token that row 0 gains most on."""
 
     def __init__(self, weight: float) -> None:
@@ -39,7 +39,7 @@ class Contrast(LogitsProcessor):
         return torch.where(plausible, seeing - self.weight * blind, -torch.inf).expand_as(scores)
 
 
-def say(model: Any, runner: Runner, media: Media, prompt: Prompt, contrast: float) -> str:
+def generate_text(model: Any, runner: Runner, media: Media, prompt: Prompt, contrast: float) -> str:
     """Greedy, so that the same question gets the same answer. An answer that is cut short ends in an ellipsis."""
     tokenizer = runner.chat.processor.tokenizer
     rows = [runner.whole(shown, prompt) for shown in ([media, Media.grey(media.shape)] if contrast else [media])]
@@ -51,7 +51,9 @@ def say(model: Any, runner: Runner, media: Media, prompt: Prompt, contrast: floa
         num_beams=1,
         use_cache=True,
         return_dict_in_generate=False,
-        logits_processor=LogitsProcessorList([Numbers(runner.model.dtype), *[Contrast(contrast)] * bool(contrast)]),
+        logits_processor=LogitsProcessorList(
+            [FiniteCheck(runner.model.dtype), *[ContrastiveDecoding(contrast)] * bool(contrast)]
+        ),
     )[0]
     said = output[1 if runner.config.is_encoder_decoder else inputs["input_ids"].shape[1] :]
     return str(tokenizer.decode(said, skip_special_tokens=True)).strip() + " …" * (len(said) >= MAX_TOKENS)

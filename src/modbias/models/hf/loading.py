@@ -13,15 +13,15 @@ from modbias.models.config import ModelConfig
 from modbias.models.fusions import FUSIONS
 from modbias.models.fusions.base import Fusion
 from modbias.models.hf import adapters
-from modbias.models.hf.chat import Chat
-from modbias.models.hf.faults import load_error, needing_memory
-from modbias.models.hf.features import Shelf
+from modbias.models.hf.chat import ChatProcessor
+from modbias.models.hf.faults import explain_out_of_memory, load_error
+from modbias.models.hf.features import FeatureCache
 from modbias.models.hf.model import LocalScorer, evaluating
 from modbias.models.hf.origins import Origin, find_origin
 from modbias.models.hf.performance import keep_freed_memory
 from modbias.models.hf.quiet import quiet
 from modbias.models.hf.trained import FUSION
-from modbias.models.hf.weights import check_quantisation, load_whole
+from modbias.models.hf.weights import check_quantisation, load_strict
 from modbias.utils import defaults
 from modbias.utils.errors import InputError, first_line
 from modbias.utils.storage import key
@@ -36,7 +36,7 @@ class Checkpoint:
     origin: Origin
     loader: str
     trust_remote_code: bool
-    chat: Chat
+    chat: ChatProcessor
     device: torch.device
     dtype: torch.dtype
 
@@ -56,13 +56,13 @@ class Checkpoint:
         fusion = self._fusion(model) or (Fusion(0) if keep_features and not origin.adapter else None)
         scorer = LocalScorer(model, self.chat, origin.name, origin.revision, fingerprint, fusion, not origin.adapter)
         if keep_features and fusion:
-            scorer.runner.sights = self.shelf()
+            scorer.runner.feature_cache = self.feature_cache()
         return scorer
 
-    def shelf(self) -> Shelf:
+    def feature_cache(self) -> FeatureCache:
         """Where the base model's vision features are kept."""
         libraries = [version(name) for name in ("transformers", "torchvision")]
-        return Shelf(self.origin.base_revision, self.device.type, str(self.dtype), self.chat.options, libraries)
+        return FeatureCache(self.origin.base_revision, self.device.type, str(self.dtype), self.chat.options, libraries)
 
     def _fusion(self, model: Any) -> Fusion | None:
         if not (trained := self.origin.trained) or not trained.description.packs:
@@ -76,7 +76,7 @@ class Checkpoint:
         keep_freed_memory()
         try:
             with quiet():
-                model = load_whole(
+                model = load_strict(
                     getattr(transformers, self.loader),
                     base,
                     revision=commit,
@@ -110,7 +110,7 @@ def find_checkpoint(name: str, settings: ModelConfig, lead: str = "") -> Checkpo
             )
             raise load_error(name, error, message) from error
         lead = FUSIONS[origin.trained.description.fusion].lead if origin.trained else lead
-        chat = Chat(processor, settings.full_resolution, settings.layout, lead)
+        chat = ChatProcessor(processor, settings.full_resolution, settings.layout, lead)
     dtype = getattr(torch, settings.dtype or choose_dtype(device))
     return Checkpoint(origin, loader, trusted, chat, device, dtype)
 
@@ -118,7 +118,7 @@ def find_checkpoint(name: str, settings: ModelConfig, lead: str = "") -> Checkpo
 def wrap_loaded(model: Any, processor: Any, settings: ModelConfig) -> LocalScorer:
     """A caller's model has no fingerprint, since its weights can change between two audits."""
     name = model.config.name_or_path or type(model).__name__
-    chat = Chat(processor, settings.full_resolution, settings.layout)
+    chat = ChatProcessor(processor, settings.full_resolution, settings.layout)
     with quiet(), evaluating(model):
         chat.hear(model)
     return LocalScorer(model, chat, name)
@@ -127,7 +127,7 @@ def wrap_loaded(model: Any, processor: Any, settings: ModelConfig) -> LocalScore
 def choose_device(name: str | None) -> torch.device:
     best = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
     try:
-        with needing_memory(f"use {name or best}", "Free some, or give another --device."):
+        with explain_out_of_memory(f"use {name or best}", "Free some, or give another --device."):
             torch.zeros(1, device=name or best).item()
     except (RuntimeError, AssertionError, ImportError):
         raise InputError(f"--device cannot be {name or best!r}: torch cannot use it here. Try cpu.") from None

@@ -12,11 +12,11 @@ import torch
 from modbias.data.media.frames import Media, Shape
 from modbias.models.fusions.base import Fusion
 from modbias.models.hf.adapters import without_wrapper
-from modbias.models.hf.chat import Chat
+from modbias.models.hf.chat import ChatProcessor
 from modbias.models.hf.engines import ENGINES, Engine, Runner, generate, plain
-from modbias.models.hf.faults import SMALLER_INPUT, needing_memory, require_numbers
-from modbias.models.hf.fused import Fused
-from modbias.models.hf.generation import say
+from modbias.models.hf.faults import SMALLER_INPUT, explain_out_of_memory, require_finite
+from modbias.models.hf.fused import FusedModel
+from modbias.models.hf.generation import generate_text
 from modbias.models.hf.passes import can_train
 from modbias.models.hf.quiet import quiet
 from modbias.models.prompts import Prompt
@@ -34,7 +34,7 @@ class LocalScorer:
     def __init__(
         self,
         model: Any,
-        chat: Chat,
+        chat: ChatProcessor,
         name: str,
         revision: str | None = None,
         fingerprint: str | None = None,
@@ -48,7 +48,7 @@ class LocalScorer:
         self.is_base = is_base
         self.shape = Shape(1, 224, 224)  # of the latest media
         bare = without_wrapper(model)
-        self.runner = Runner(bare or model, chat, Fused(bare, fusion, chat.closing) if fusion else None)
+        self.runner = Runner(bare or model, chat, FusedModel(bare, fusion, chat.closing) if fusion else None)
         self.engines = _engines(fusion) if bare else ["generate"]
         self.rejected: dict[str, str] = {}
         self.gaps: dict[tuple[bool, bool], float] = {}  # from the plain pass, for each kind of media met so far
@@ -85,11 +85,11 @@ class LocalScorer:
                     answers.update(zip(batch, (row.exp().tolist() for row in self._run(media, batch)), strict=True))
         return [answers[prompt] for prompt in prompts]
 
-    def say(self, media: Media, prompt: Prompt, contrast: float) -> str:
+    def generate_text(self, media: Media, prompt: Prompt, contrast: float) -> str:
         with quiet(), evaluating(self.runner.model):
             try:
-                with needing_memory("answer", SMALLER_INPUT):
-                    return say(self.model, self.runner, media, prompt, contrast)
+                with explain_out_of_memory("answer", SMALLER_INPUT):
+                    return generate_text(self.model, self.runner, media, prompt, contrast)
             except (RequestFailed, InputError):
                 raise
             except Exception as error:
@@ -100,7 +100,7 @@ class LocalScorer:
         while True:
             engine = ENGINES[self.engines[0]]
             try:
-                with needing_memory("answer", SMALLER_INPUT):
+                with explain_out_of_memory("answer", SMALLER_INPUT):
                     if engine not in (plain, generate) and kind not in self.gaps:
                         self.gaps[kind] = self._check(engine, media, prompts[0])
                     return self._letters(engine, media, prompts)
@@ -126,7 +126,7 @@ class LocalScorer:
     def _letters(self, engine: Engine, media: Media, prompts: Sequence[Prompt]) -> list[torch.Tensor]:
         logits = torch.stack(engine(self.runner, media, prompts))
         if engine in (plain, generate):
-            require_numbers(logits, self.runner.model.dtype)
+            require_finite(logits, self.runner.model.dtype)
         letters = self.runner.chat.letters(logits).cpu().double()
         if letters.isnan().any():
             raise ValueError("its logits are NaN")

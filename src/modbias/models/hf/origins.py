@@ -10,7 +10,7 @@ from transformers.utils.hub import cached_file
 from modbias.models.fusions import FUSIONS
 from modbias.models.hf import adapters
 from modbias.models.hf.faults import CONNECT, is_offline, load_error
-from modbias.models.hf.trained import BASE, DESCRIPTION, FUSION, RECORD, Description, Trained
+from modbias.models.hf.trained import BASE, FUSION, METADATA, RECORD, ModelMetadata, TrainedFolder
 from modbias.utils import defaults
 from modbias.utils.errors import InputError, first_line
 from modbias.utils.folders import read_stored
@@ -26,7 +26,7 @@ class Origin:
     base_revision: str
     revision: str
     adapter: str | None = None
-    trained: Trained | None = None
+    trained: TrainedFolder | None = None
 
     @property
     def base_at(self) -> tuple[str, str | None]:
@@ -48,7 +48,7 @@ def find_origin(name: str) -> Origin:
 
 def _trained_folder(name: str) -> Path | None:
     try:
-        cached_file(name, DESCRIPTION)
+        cached_file(name, METADATA)
     except (OSError, ValueError):
         if name and (Path(name) / RECORD).is_file() and not (Path(name) / "config.json").is_file():
             raise InputError(f"The training in {name} has not finished. Run its modbias train command again.") from None
@@ -60,14 +60,14 @@ def _trained_folder(name: str) -> Path | None:
 
 
 def _trained_origin(name: str, folder: Path) -> Origin:
-    description = read_stored(Description, folder / DESCRIPTION)
+    description = read_stored(ModelMetadata, folder / METADATA)
     if description.fusion not in FUSIONS:
         raise InputError(f"{name} has the fusion {description.fusion!r}, from a later version. Upgrade modbias.")
     base, adapter = description.base or str(folder / BASE), str(folder / description.adapter)
     if not description.base_commit:
         if not (Path(base) / "config.json").is_file():
             raise InputError(
-                f"The base of {name} is no longer in {base}. Put it back, or set 'base' in {folder / DESCRIPTION}."
+                f"The base of {name} is no longer in {base}. Put it back, or set 'base' in {folder / METADATA}."
             )
         if revision(base, "config.json") != description.base_digest:
             raise InputError(
@@ -75,7 +75,9 @@ def _trained_origin(name: str, folder: Path) -> Origin:
             )
     commit = str(description.base_commit or description.base_digest)
     own = [file_digest(file) for file in (*sorted(Path(adapter).glob("adapter_*")), *folder.glob(FUSION))]
-    return Origin(name, base, commit, f"{commit}+{key(description.fusion, own)}", adapter, Trained(folder, description))
+    return Origin(
+        name, base, commit, f"{commit}+{key(description.fusion, own)}", adapter, TrainedFolder(folder, description)
+    )
 
 
 def revision(name: str, config: str, option: str = "--model") -> str:

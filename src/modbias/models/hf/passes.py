@@ -10,9 +10,9 @@ from modbias.data.media.frames import Media
 from modbias.models.fusions.base import Fusion
 from modbias.models.hf.chat import Inputs, is_per_token
 from modbias.models.hf.engines import Runner, plain
-from modbias.models.hf.faults import SMALLER_INPUT, is_out_of_memory, needing_memory, require_numbers
-from modbias.models.hf.features import look
-from modbias.models.hf.fused import Fused, Reading
+from modbias.models.hf.faults import SMALLER_INPUT, explain_out_of_memory, is_out_of_memory, require_finite
+from modbias.models.hf.features import extract_features
+from modbias.models.hf.fused import FusedModel, TokenizedExample
 from modbias.models.hf.parts import is_visual, unsupported
 from modbias.models.prompts import Prompt
 from modbias.utils.errors import InputError, RequestFailed, first_line
@@ -22,21 +22,21 @@ BRANCHES = [Prompt("", text, None, ()) for text in ("A or B?", "C or D?", "Yes o
 COMPARED_LETTERS = 4
 
 
-class Loaded(NamedTuple):
-    reading: Reading
+class EncodedExample(NamedTuple):
+    reading: TokenizedExample
     start: Inputs  # what the processor gives up to the end of the media, but for pixels
 
 
-def one_by_one(runner: Runner, examples: Sequence[Loaded]) -> list[torch.Tensor]:
+def one_by_one(runner: Runner, examples: Sequence[EncodedExample]) -> list[torch.Tensor]:
     """Through the model's own pass, for those that place or mask visual tokens in a way of their own."""
     return [_own_pass(runner, *example) for example in examples]
 
 
-def packed(runner: Runner, examples: Sequence[Loaded]) -> list[torch.Tensor]:
-    return Fused(runner.model, Fusion(0), 0).logits([example.reading for example in examples])
+def packed(runner: Runner, examples: Sequence[EncodedExample]) -> list[torch.Tensor]:
+    return FusedModel(runner.model, Fusion(0), 0).logits([example.reading for example in examples])
 
 
-Pass = Callable[[Runner, Sequence[Loaded]], list[torch.Tensor]]
+Pass = Callable[[Runner, Sequence[EncodedExample]], list[torch.Tensor]]
 
 
 def can_pack(runner: Runner, media: Media) -> bool:
@@ -55,12 +55,18 @@ def can_train(runner: Runner, media: Media) -> bool:
 
 def _first_faithful(runner: Runner, media: Media, passes: list[Pass]) -> Pass:
     try:
-        with torch.no_grad(), needing_memory("train", SMALLER_INPUT):
-            stem = runner.stem(media, BRANCHES)
-            sight, start = look(runner.model, runner.placed(stem.inputs)), stem.inputs["input_ids"][0].tolist()
-            examples = [Loaded(Reading(sight, start + tail), stem.without_pixels) for tail in stem.tails]
+        with torch.no_grad(), explain_out_of_memory("train", SMALLER_INPUT):
+            shared_prefix = runner.shared_prefix(media, BRANCHES)
+            features, start = (
+                extract_features(runner.model, runner.placed(shared_prefix.inputs)),
+                shared_prefix.inputs["input_ids"][0].tolist(),
+            )
+            examples = [
+                EncodedExample(TokenizedExample(features, start + suffix), shared_prefix.without_pixels)
+                for suffix in shared_prefix.suffixes
+            ]
             for way in passes:
-                if way is packed and stem.has_token_types:
+                if way is packed and shared_prefix.has_token_types:
                     continue
                 if _agrees(way, runner, media, examples if way is packed else examples[:1]):
                     return way
@@ -73,7 +79,7 @@ def _first_faithful(runner: Runner, media: Media, passes: list[Pass]) -> Pass:
     raise InputError(unsupported(runner.model, "it sees pictures by more ways than its projector"))
 
 
-def _agrees(way: Pass, runner: Runner, media: Media, examples: list[Loaded]) -> bool:
+def _agrees(way: Pass, runner: Runner, media: Media, examples: list[EncodedExample]) -> bool:
     """On average, since a fault shows in every later branch, and rounding in half precision only now and then."""
     try:
         found = torch.cat(way(runner, examples))
@@ -82,19 +88,19 @@ def _agrees(way: Pass, runner: Runner, media: Media, examples: list[Loaded]) -> 
             raise
         return False
     exact = torch.stack(plain(runner, media, BRANCHES[: len(examples)]))
-    require_numbers(exact, runner.model.dtype)
+    require_finite(exact, runner.model.dtype)
     gaps = (runner.chat.letters(found) - runner.chat.letters(exact))[:, :COMPARED_LETTERS].abs().amax(dim=1)
     return fmean(gaps.tolist()) <= runner.tolerance
 
 
-def _own_pass(runner: Runner, reading: Reading, start: Inputs) -> torch.Tensor:
+def _own_pass(runner: Runner, reading: TokenizedExample, start: Inputs) -> torch.Tensor:
     tokens = torch.tensor([reading.prompt + reading.answer])
     added = tokens.shape[1] - start["input_ids"].shape[1]
     inputs = {
         name: torch.nn.functional.pad(value, (0, added)) if is_per_token(value, start) else value
         for name, value in start.items()
     }
-    places, visual = is_visual(runner.model, tokens), reading.sight.projected(runner.model)
+    places, visual = is_visual(runner.model, tokens), reading.features.projected(runner.model)
     places[:, len(reading.prompt) :] = False  # a sampled answer can hold any token
 
     def show(module: object, arguments: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:

@@ -9,11 +9,11 @@ import torch
 import transformers as hf
 
 from modbias.models.base import Embed
-from modbias.models.hf.faults import SMALLER_MODEL, load_error, needing_memory
+from modbias.models.hf.faults import SMALLER_MODEL, explain_out_of_memory, load_error
 from modbias.models.hf.loading import choose_device
 from modbias.models.hf.origins import revision
 from modbias.models.hf.quiet import quiet
-from modbias.models.hf.weights import load_whole
+from modbias.models.hf.weights import load_strict
 from modbias.utils import defaults
 from modbias.utils.errors import first_line
 from modbias.utils.stats import Floats
@@ -22,14 +22,14 @@ BATCH_SIZE = 64
 MOST_TOKENS = 256
 
 
-class Encoder:
+class TextEncoder:
     def __init__(self, name: str, device: torch.device) -> None:
         config = hf.AutoConfig.from_pretrained(name, trust_remote_code=False)
         self.is_siglip = config.model_type == "siglip"
         if hasattr(config, "vision_config") and not self.is_siglip:
             raise ValueError("it is another kind of model")
         loader: Any = hf.SiglipTextModel if self.is_siglip else hf.AutoModel
-        self.model = load_whole(
+        self.model = load_strict(
             loader, name, ("pooler.",), dtype=torch.float32, device_map=device, trust_remote_code=False
         )
         # SigLIP's own class needs sentencepiece and protobuf, and its tokenizer.json gives the same tokens.
@@ -39,7 +39,7 @@ class Encoder:
         self.length = min(MOST_TOKENS, getattr(self.model.config, "max_position_embeddings", MOST_TOKENS))
         self._batch = lru_cache(maxsize=16)(self._embed)  # an audit asks about one item's options several times
 
-    @needing_memory("encode the texts", SMALLER_MODEL)
+    @explain_out_of_memory("encode the texts", SMALLER_MODEL)
     def __call__(self, texts: Sequence[str]) -> Floats:
         batches = (tuple(texts[start : start + BATCH_SIZE]) for start in range(0, len(texts), BATCH_SIZE))
         return np.concatenate([self._batch(batch) for batch in batches])
@@ -58,7 +58,7 @@ class Encoder:
         return torch.nn.functional.normalize(pooled).cpu().double().numpy()
 
 
-def load_encoder(name: str, device: str | None) -> Encoder:
+def load_encoder(name: str, device: str | None) -> TextEncoder:
     with quiet():
         return _loaded(name, revision(name, "config.json", "--encoder"), choose_device(device))
 
@@ -70,9 +70,9 @@ def lazy_encoder(name: str, device: str | None) -> Embed:
 
 
 @lru_cache(maxsize=1)
-def _loaded(name: str, its_revision: str, device: torch.device) -> Encoder:
+def _loaded(name: str, its_revision: str, device: torch.device) -> TextEncoder:
     try:
-        (encoder := Encoder(name, device))(["a trial"])
+        (encoder := TextEncoder(name, device))(["a trial"])
     except Exception as error:  # each kind of model has errors of its own
         message = (
             f"{name} did not load as a text encoder: {first_line(error):.200}. "

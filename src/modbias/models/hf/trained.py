@@ -9,14 +9,14 @@ from pydantic import BaseModel
 from modbias.data.sampling import Sample
 from modbias.utils.storage import key
 
-DESCRIPTION = "modbias.json"
+METADATA = "modbias.json"
 RECORD = "training.json"
-SEEN = "trained_on.json"
+TRAINED_ON = "trained_on.json"
 FUSION = "fusion.safetensors"
 BASE = "base"
 
 
-class Description(BaseModel, frozen=True):
+class ModelMetadata(BaseModel, frozen=True):
     format: Literal[1] = 1
     base: str | None  # None if it was assembled, and lies in the folder
     base_commit: str | None  # on the Hub
@@ -33,24 +33,24 @@ class Description(BaseModel, frozen=True):
         return "" if self.fusion == "mlp" else "adapter"
 
 
-class Trained(NamedTuple):
+class TrainedFolder(NamedTuple):
     folder: Path
-    description: Description
+    description: ModelMetadata
 
 
-class Seen(BaseModel, frozen=True):
+class TrainedOn(BaseModel, frozen=True):
     """Digests of what was trained on. They name no file and no group."""
 
     media: list[str]
     groups: list[str]
 
     @classmethod
-    def of(cls, samples: Sequence[Sample]) -> "Seen":
+    def of(cls, samples: Sequence[Sample]) -> "TrainedOn":
         media = {_short(digest) for sample in samples for digest in (sample.content, sample.digest)}
         return cls(media=sorted(media), groups=sorted({_short(s.item.group) for s in samples if s.item.group}))
 
-    def __or__(self, other: "Seen") -> "Seen":
-        return Seen(media=sorted({*self.media, *other.media}), groups=sorted({*self.groups, *other.groups}))
+    def __or__(self, other: "TrainedOn") -> "TrainedOn":
+        return TrainedOn(media=sorted({*self.media, *other.media}), groups=sorted({*self.groups, *other.groups}))
 
     def known(self, samples: Sequence[Sample]) -> tuple[set[str], set[str]]:
         """The ids of the samples that were trained on, and of the others that share a group with those."""
@@ -59,7 +59,7 @@ class Seen(BaseModel, frozen=True):
         return trained_on, {sample.id for sample in samples if _short(sample.item.group) in groups} - trained_on
 
 
-NOTHING_SEEN = Seen(media=[], groups=[])
+TRAINED_ON_NOTHING = TrainedOn(media=[], groups=[])
 
 
 def _short(text: str | None) -> str:

@@ -24,7 +24,7 @@ def check_quantisation(name: str, config: Mapping[str, Any]) -> None:
         )
 
 
-def load_whole(loader: Any, name: str, unused: tuple[str, ...] = (), **options: Any) -> Any:
+def load_strict(loader: Any, name: str, unused: tuple[str, ...] = (), **options: Any) -> Any:
     """transformers fills the weights that a checkpoint lacks with random ones, and only warns.
 
     `unused` holds the prefixes of weights that may be missing.

@@ -36,11 +36,13 @@ class Ban(Backbone):
         words, states, question = self.reader(inputs)
         queries = self.queries(states)[:, None] * self.forms[:, None]
         scores = torch.einsum("bkd,bgld->bgkl", self.keys(inputs.features), queries).float()
-        real = inputs.visible[:, None, :, None] & inputs.spoken[:, None, None]
+        real = inputs.region_mask[:, None, :, None] & inputs.attention_mask[:, None, None]
         on_pairs = masked_softmax(scores.flatten(2), real.flatten(2)).view(scores.shape)
         strongest = scores.masked_fill(~real, -torch.inf).amax(3)
         for n, glimpse in enumerate(self.glimpses):
             count = self.counter(strongest[:, n], inputs.boxes)
             states = states + glimpse(inputs.features, states, on_pairs[:, n], count)[:, None]
         attention = on_pairs.sum(3).mean(1)
-        return Encoded(words, question, pooled(attention, inputs.features), pooled(inputs.spoken, states), attention)
+        return Encoded(
+            words, question, pooled(attention, inputs.features), pooled(inputs.attention_mask, states), attention
+        )

@@ -34,4 +34,4 @@ class Reader(nn.Module):
         words = self.embedding(inputs.tokens)
         with torch.autocast(words.device.type, enabled=False):  # not every CPU has an LSTM in half precision
             states = self.recurrence(words)[0]
-        return words, states, states[torch.arange(len(states)), inputs.spoken.sum(1) - 1]
+        return words, states, states[torch.arange(len(states)), inputs.attention_mask.sum(1) - 1]

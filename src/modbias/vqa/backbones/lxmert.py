@@ -7,7 +7,7 @@ from transformers import AutoTokenizer, LxmertConfig, LxmertModel
 
 from modbias.models.hf.faults import load_error
 from modbias.models.hf.quiet import quiet
-from modbias.models.hf.weights import load_whole
+from modbias.models.hf.weights import load_strict
 from modbias.utils.errors import first_line
 from modbias.vqa.backbones.base import Backbone
 from modbias.vqa.layers import pooled
@@ -28,10 +28,10 @@ class Lxmert(Backbone):
         words = self.lxmert.get_input_embeddings()(inputs.tokens)
         output = self.lxmert(
             inputs_embeds=words,
-            attention_mask=inputs.spoken,
+            attention_mask=inputs.attention_mask,
             visual_feats=inputs.features,
             visual_pos=inputs.boxes,
-            visual_attention_mask=inputs.visible,
+            visual_attention_mask=inputs.region_mask,
             output_attentions=True,
             output_hidden_states=True,
         )
@@ -47,7 +47,7 @@ def load_pretrained(name: str, feature_size: int) -> tuple[LxmertModel, Any]:
     """The model and its tokenizer."""
     try:
         with quiet():
-            model = load_whole(LxmertModel, name)
+            model = load_strict(LxmertModel, name)
             tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
         if model.config.visual_feat_dim != feature_size:
             raise ValueError(f"it takes features of size {model.config.visual_feat_dim}, and these have {feature_size}")

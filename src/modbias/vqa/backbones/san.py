@@ -17,9 +17,9 @@ class Hop(nn.Module):
         self.keys, self.query = nn.Linear(width, width, bias=False), nn.Linear(width, width)
         self.score = nn.Linear(width, 1, bias=False)
 
-    def forward(self, query: Tensor, regions: Tensor, visible: Tensor) -> Tensor:
+    def forward(self, query: Tensor, regions: Tensor, region_mask: Tensor) -> Tensor:
         scores = self.score(torch.tanh(self.keys(regions) + self.query(query)[:, None]))
-        return masked_softmax(scores[..., 0], visible)
+        return masked_softmax(scores[..., 0], region_mask)
 
 
 class San(Backbone):
@@ -35,7 +35,7 @@ class San(Backbone):
         words, _, question = self.reader(inputs)
         query, regions = self.start(question), self.regions(inputs.features)
         for hop in self.hops:
-            attention = hop(query, regions, inputs.visible)
+            attention = hop(query, regions, inputs.region_mask)
             vision = pooled(attention, regions)
             query = query + vision
         return Encoded(words, question, vision, query, attention)

@@ -45,12 +45,12 @@ class Smrl(Backbone):
 
     def forward(self, inputs: Inputs) -> Encoded:
         words, states, _ = self.reader(inputs)
-        weights = masked_softmax(self.word_scores(states).mT, inputs.spoken[:, None])
+        weights = masked_softmax(self.word_scores(states).mT, inputs.attention_mask[:, None])
         question = (weights.to(states.dtype) @ states).flatten(1)
         fused = self.block(question, inputs.features)
-        joint, winners = fused.masked_fill(~inputs.visible[..., None], -torch.inf).max(1)
+        joint, winners = fused.masked_fill(~inputs.region_mask[..., None], -torch.inf).max(1)
         # It has no attention of its own. A region gets the share of the channels in which it is the maximum.
-        wins = torch.zeros(inputs.visible.shape, device=joint.device).scatter_add(
+        wins = torch.zeros(inputs.region_mask.shape, device=joint.device).scatter_add(
             1, winners, torch.ones_like(joint).float()
         )
         attention = wins / self.joint_size

@@ -23,6 +23,6 @@ class UpDn(Backbone):
     def forward(self, inputs: Inputs) -> Encoded:
         words, _, question = self.reader(inputs)
         scores = self.score(self.keys(inputs.features) * self.query(question)[:, None])
-        attention = masked_softmax(scores[..., 0], inputs.visible)
+        attention = masked_softmax(scores[..., 0], inputs.region_mask)
         vision = pooled(attention, inputs.features)
         return Encoded(words, question, vision, self.question_map(question) * self.vision_map(vision), attention)

@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from modbias.reporting.html import notebook_tables
-from modbias.reporting.tables import Digest
+from modbias.reporting.tables import TextReport
 from modbias.reporting.terminal import as_text
 from modbias.vqa.folder import REPORT, SUMMARY
-from modbias.vqa.metrics import Findings
+from modbias.vqa.metrics import VqaMetrics
 
 
 @dataclass(frozen=True, repr=False)
 class SplitResult:
     folder: Path
-    digest: Digest
+    digest: TextReport
 
     def __repr__(self) -> str:
         return f"{as_text(self.digest)}\n\nData: {self.folder}"
@@ -29,8 +29,8 @@ class TrainingResult:
     """A run, or a study of several."""
 
     folder: Path
-    findings: Findings
-    digest: Digest
+    findings: VqaMetrics
+    digest: TextReport
 
     @property
     def summary(self) -> dict[str, Any]:

@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from modbias.utils.config import Options, UserPath
+from modbias.utils.config import Config, UserPath
 from modbias.utils.errors import InputError
 from modbias.vqa.data.accuracy import METRICS, Metric, by_answer_type, by_ood_set, percentages
 from modbias.vqa.data.records import read_annotations, read_results
 
 
-class ScoreSettings(Options, frozen=True):
+class ScoreSettings(Config, frozen=True):
     results: UserPath
     annotations: UserPath
     metric: Metric

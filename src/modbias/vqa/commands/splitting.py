@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import Field
 
 from modbias.data.benchmarks.files import check_media_dir
-from modbias.utils.config import Options, UserPath
+from modbias.utils.config import Config, UserPath
 from modbias.utils.errors import InputError
 from modbias.utils.folders import claim_folder
 from modbias.utils.storage import write_atomically
@@ -15,12 +15,12 @@ from modbias.vqa.commands.result import SplitResult
 from modbias.vqa.config import PIXELS
 from modbias.vqa.data import shapes, shortcuts, splits
 from modbias.vqa.data.corpus import PARTS, SPLIT, Corpus, Files, SplitRecord, read_split
-from modbias.vqa.data.photos import find_things
+from modbias.vqa.data.photos import find_objects
 from modbias.vqa.data.records import write_questions
 from modbias.vqa.report.tables import split_digest
 
 
-class SplitSettings(Options, frozen=True):
+class SplitSettings(Config, frozen=True):
     out: UserPath
     kind: Literal["changing-prior", "shortcuts"]
     seed: int
@@ -28,7 +28,7 @@ class SplitSettings(Options, frozen=True):
     media_dir: UserPath | None
 
 
-class GenerateSettings(Options, frozen=True):
+class GenerateSettings(Config, frozen=True):
     out: UserPath
     questions: int = Field(ge=20, le=200_000)
     strength: float = Field(ge=0, le=1)
@@ -54,7 +54,7 @@ def split(
     places = [settings.media_dir.resolve(), *files.places] if settings.media_dir else files.places
     if kind == "shortcuts":
         rest, test = splits.at_random(questions, shortcuts.TEST_SHARE * len(questions), settings.seed)
-        ood = shortcuts.ood_sets(questions, test, find_things(places))
+        ood = shortcuts.ood_sets(questions, test, find_objects(places))
     else:
         rest, test = splits.changing_prior(questions, settings.seed, share_photos)
     train, validation = splits.hold_out_validation(rest, settings.seed)

@@ -12,18 +12,18 @@ from pydantic import BaseModel
 
 from modbias.models.hf.performance import keep_freed_memory
 from modbias.reporting.terminal import progress_bar
-from modbias.training.distributed import Crew
+from modbias.training.distributed import DistributedContext
 from modbias.utils.config import user_path
 from modbias.utils.errors import InputError
 from modbias.utils.folders import claim_folder, find_stored
 from modbias.utils.storage import write_atomically
 from modbias.vqa import folder as run_folder
 from modbias.vqa.commands.result import TrainingResult
-from modbias.vqa.config import Settings
+from modbias.vqa.config import VqaConfig
 from modbias.vqa.data.corpus import Files, data_name
 from modbias.vqa.folder import Run
-from modbias.vqa.metrics import Findings, find
-from modbias.vqa.prepared import Materials, check_sources, gather_materials
+from modbias.vqa.metrics import VqaMetrics, find
+from modbias.vqa.prepared import VqaData, check_sources, prepare_data
 from modbias.vqa.registry import BACKBONES, METHODS
 from modbias.vqa.report.page import Example, vqa_page
 from modbias.vqa.report.tables import findings_digest
@@ -71,7 +71,7 @@ def train(
     Wrong input raises `InputError`. Under a launcher, every process must make this call.
     """
     given = locals()
-    settings = Settings.checked(**{name: given[name] for name in Settings.model_fields})
+    settings = VqaConfig.checked(**{name: given[name] for name in VqaConfig.model_fields})
     folder = user_path(out or f"runs/{data_name(data)}-{_folder_name(settings)}")
     return _carry_out(data, {folder: settings}, folder, run_folder.claim, progress)
 
@@ -87,7 +87,7 @@ def study(
     **options: Any,
 ) -> TrainingResult:
     """Train every method on every backbone with every seed, and write one table. Other options are `train`'s."""
-    shared = Settings.checked(**options)
+    shared = VqaConfig.checked(**options)
     crossed = list(product(_listed(backbone, BACKBONES), _listed(method, METHODS), _listed(seed, ())))
     if not 0 < len(crossed) <= MAX_RUNS:
         raise InputError(f"A study takes 1 to {MAX_RUNS:,} runs, not {len(crossed):,}. Check the methods and seeds.")
@@ -98,36 +98,36 @@ def study(
 
 def _carry_out(
     data: str | Path,
-    runs: dict[Path, Settings],
+    runs: dict[Path, VqaConfig],
     folder: Path,
     claim: Callable[[Path], AbstractContextManager[None]],
     progress: bool,
 ) -> TrainingResult:
     shared, is_study = next(iter(runs.values())), folder not in runs
-    crew = Crew(shared.device, shared.dtype)
-    files = crew.on_main(lambda: Files(data))
-    crew.on_each(lambda: check_sources(shared, {settings.backbone for settings in runs.values()}))
-    watch = partial(progress_bar, visible=progress and crew.rank == 0)
+    distributed = DistributedContext(shared.device, shared.dtype)
+    files = distributed.on_main(lambda: Files(data))
+    distributed.on_each(lambda: check_sources(shared, {settings.backbone for settings in runs.values()}))
+    track = partial(progress_bar, visible=progress and distributed.rank == 0)
     keep_freed_memory()
     with ExitStack() as held:
-        crew.on_main(lambda: held.enter_context(claim(folder)))
-        corpus = crew.on_main(files.corpus)
-        materials = crew.on_main(lambda: gather_materials(corpus, shared, crew.device, watch))
+        distributed.on_main(lambda: held.enter_context(claim(folder)))
+        corpus = distributed.on_main(files.corpus)
+        materials = distributed.on_main(lambda: prepare_data(corpus, shared, distributed.device, track))
         described = describe_data(materials, shared)
-        records = {place: plan_run(materials, described, settings, crew) for place, settings in runs.items()}
-        crew.on_main(lambda: check_runs(records, materials))
+        records = {place: plan_run(materials, described, settings, distributed) for place, settings in runs.items()}
+        distributed.on_main(lambda: check_runs(records, materials))
         if is_study:
             plan = Plan(runs=[place.name for place in runs]).model_dump_json(indent=1)
-            crew.on_main(lambda: write_atomically(folder / STUDY, plan))
+            distributed.on_main(lambda: write_atomically(folder / STUDY, plan))
         for place, record in records.items():
             with ExitStack() as own:
                 if is_study:
-                    crew.on_main(partial(own.enter_context, run_folder.claim(place)))
-                complete_run(place, record, materials, crew, watch)
-        return crew.on_main(lambda: _report(folder, runs, materials, is_study))
+                    distributed.on_main(partial(own.enter_context, run_folder.claim(place)))
+                complete_run(place, record, materials, distributed, track)
+        return distributed.on_main(lambda: _report(folder, runs, materials, is_study))
 
 
-def _report(folder: Path, places: Collection[Path], materials: Materials, is_study: bool) -> TrainingResult:
+def _report(folder: Path, places: Collection[Path], materials: VqaData, is_study: bool) -> TrainingResult:
     entries: dict[tuple[str, str], list[Run]] = {}
     for run in map(run_folder.read_run, places):
         entries.setdefault((run.record.settings.backbone, run.record.settings.method), []).append(run)
@@ -148,7 +148,7 @@ def _report(folder: Path, places: Collection[Path], materials: Materials, is_stu
     return TrainingResult(folder, findings, digest)
 
 
-def _run_summary(findings: Findings) -> dict[str, Any]:
+def _run_summary(findings: VqaMetrics) -> dict[str, Any]:
     (row,) = findings.rows
     return row.values() | {
         "controls": {control.method: control.values() for control in findings.controls},
@@ -162,7 +162,7 @@ def _claim_study(folder: Path) -> AbstractContextManager[None]:
     return claim_folder(folder, "VQA study", lambda: bool(find_stored(Plan, folder / STUDY)), (folder / STUDY).is_file)
 
 
-def _folder_name(settings: Settings) -> str:
+def _folder_name(settings: VqaConfig) -> str:
     return f"{settings.backbone}-{settings.method}-seed{settings.seed}"
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from modbias.utils.errors import InputError
 from modbias.utils.stats import Singles
-from modbias.vqa.data.photos import Thing
+from modbias.vqa.data.photos import ObjectBox
 from modbias.vqa.data.pickles import read_mapping
 from modbias.vqa.data.records import Question, words
 
@@ -44,7 +44,7 @@ def hints_from_files(
 
 
 def hints_from_things(
-    things: Mapping[str, list[Thing]], questions: Sequence[Question], boxes: Mapping[str, Singles]
+    things: Mapping[str, list[ObjectBox]], questions: Sequence[Question], boxes: Mapping[str, Singles]
 ) -> dict[str, Singles]:
     """The share of each region that lies on a thing which the question or its answer names."""
     hints = {}

@@ -16,7 +16,7 @@ INDEX = "images.jsonl"
 NOT_PHOTOS = {".h5", ".hdf"}  # Pillow registers these
 
 
-class Thing(NamedTuple):
+class ObjectBox(NamedTuple):
     name: str
     box: tuple[float, ...]  # left, top, right and bottom, as fractions of the photo
 
@@ -37,7 +37,7 @@ def find_photos(places: Sequence[Path]) -> dict[str, list[Path]]:
     return dict(photos)
 
 
-def find_things(places: Sequence[Path]) -> dict[str, list[Thing]]:
+def find_objects(places: Sequence[Path]) -> dict[str, list[ObjectBox]]:
     """From images.jsonl, or from COCO's instances files."""
     for place in places:
         things = {name: found for name, _, found in _index(place) if found}
@@ -49,7 +49,7 @@ def find_things(places: Sequence[Path]) -> dict[str, list[Thing]]:
     return {}
 
 
-def _index(place: Path) -> Iterator[tuple[str, Path | None, list[Thing]]]:
+def _index(place: Path) -> Iterator[tuple[str, Path | None, list[ObjectBox]]]:
     if (path := place / INDEX).is_file():
         for line, row in lines_table(path).rows():
             try:
@@ -62,14 +62,14 @@ def _index(place: Path) -> Iterator[tuple[str, Path | None, list[Thing]]]:
                 ) from None
 
 
-def _thing(record: Any) -> Thing:
+def _thing(record: Any) -> ObjectBox:
     left, top, right, bottom = box = tuple(map(float, record["box"]))
     if not (-0.01 <= left <= right <= 1.01 and -0.01 <= top <= bottom <= 1.01):
         raise ValueError
-    return Thing(record["category"].strip().lower(), box)
+    return ObjectBox(record["category"].strip().lower(), box)
 
 
-def _instances(path: Path) -> dict[str, list[Thing]]:
+def _instances(path: Path) -> dict[str, list[ObjectBox]]:
     fields = ("images", "annotations", "categories", "id", "image_id", "category_id", "name", "bbox", "width", "height")
     document, things = load(path, only(*fields)), defaultdict(list)
     try:
@@ -78,7 +78,7 @@ def _instances(path: Path) -> dict[str, list[Thing]]:
         for mark in document["annotations"]:
             (left, top, width, height), (across, down) = map(float, mark["bbox"]), sizes[mark["image_id"]]
             box = left / across, top / down, (left + width) / across, (top + height) / down
-            things[image_id(mark["image_id"])].append(Thing(names[mark["category_id"]], box))
+            things[image_id(mark["image_id"])].append(ObjectBox(names[mark["category_id"]], box))
     except (KeyError, TypeError, ValueError, AttributeError, ZeroDivisionError):
         raise InputError(f"{path} is not one of COCO's instances files. Download it again, or move it away.") from None
     return things

@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
-from modbias.vqa.data.photos import Thing
+from modbias.vqa.data.photos import ObjectBox
 from modbias.vqa.data.records import OOD_SETS, Question, words
 
 TEST_SHARE = 0.25
@@ -16,7 +16,7 @@ Concept = tuple[str, ...]
 
 
 def ood_sets(
-    questions: Sequence[Question], test: Sequence[Question], things: Mapping[str, list[Thing]]
+    questions: Sequence[Question], test: Sequence[Question], things: Mapping[str, list[ObjectBox]]
 ) -> dict[str, list[str]]:
     """The ids of the test questions in each set. Without `things`, the sets that need key objects are left out."""
     keywords = _most_telling(questions, [set(words(each.text)) - set(words(each.type)) for each in questions])

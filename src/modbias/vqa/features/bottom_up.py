@@ -11,7 +11,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from modbias.data.sampling import Watch
+from modbias.data.sampling import ProgressFn
 from modbias.utils.errors import InputError, first_line
 from modbias.utils.stats import Singles
 from modbias.utils.storage import key
@@ -49,12 +49,12 @@ def stamp(path: Path) -> str:
         return key(size, head, file.read())
 
 
-def read_features(path: Path, wanted: set[str], watch: Watch) -> dict[str, Regions]:
+def read_features(path: Path, wanted: set[str], track: ProgressFn) -> dict[str, Regions]:
     if path.suffix.lower() == ".tsv":
-        return _converted(path, _tsv_pictures(path), wanted, watch)
+        return _converted(path, _tsv_pictures(path), wanted, track)
     try:
         with h5py.File(path) as file:
-            return _hdf5_regions(path, file, wanted, watch)
+            return _hdf5_regions(path, file, wanted, track)
     except InputError:
         raise
     except (KeyError, IndexError, TypeError, ValueError, OSError) as error:
@@ -67,11 +67,11 @@ def read_features(path: Path, wanted: set[str], watch: Watch) -> dict[str, Regio
 
 
 def _converted(
-    path: Path, pictures: Iterator[Picture], wanted: set[str], watch: Watch, ids: object = None
+    path: Path, pictures: Iterator[Picture], wanted: set[str], track: ProgressFn, ids: object = None
 ) -> dict[str, Regions]:
     with open_shelf(path.stat().st_mtime_ns, stamp(path), ids) as shelf:
         if not shelf.is_complete:
-            for name, features, boxes in watch(pictures, None, f"Converting {path.name}"):
+            for name, features, boxes in track(pictures, None, f"Converting {path.name}"):
                 if name not in shelf:
                     shelf.add(name, features, boxes)
             shelf.complete()
@@ -109,7 +109,7 @@ def _tsv_picture(cells: list[bytes]) -> Picture:
     return image_id(cells[0].decode()), features.reshape(count, -1), fractions
 
 
-def _hdf5_regions(path: Path, file: Any, wanted: set[str], watch: Watch) -> dict[str, Regions]:
+def _hdf5_regions(path: Path, file: Any, wanted: set[str], track: ProgressFn) -> dict[str, Regions]:
     features = file["image_features" if "image_features" in file else "features"]
     images, count, width = features.shape
     is_transposed = "boxes" in file and file["boxes"].shape[1:] == (4, width)  # D-VQA's
@@ -123,7 +123,7 @@ def _hdf5_regions(path: Path, file: Any, wanted: set[str], watch: Watch) -> dict
             (name, features[row].T if is_transposed else features[row], _hdf5_boxes(file, row, count, is_transposed))
             for name, row in sorted(rows.items(), key=lambda entry: entry[1])
         )
-        return _converted(path, pictures, wanted, watch, rows)
+        return _converted(path, pictures, wanted, track, rows)
     matrix = Rows(path, width, features.dtype.str, offset)
     return {
         name: Regions(matrix, rows[name] * count, _hdf5_boxes(file, rows[name], count)) for name in wanted & rows.keys()

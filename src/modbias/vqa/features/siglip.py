@@ -9,11 +9,11 @@ import torch
 from PIL import Image
 from transformers import AutoConfig, AutoImageProcessor, SiglipVisionModel
 
-from modbias.models.hf.faults import SMALLER_MODEL, load_error, needing_memory
+from modbias.models.hf.faults import SMALLER_MODEL, explain_out_of_memory, load_error
 from modbias.models.hf.origins import revision
 from modbias.models.hf.performance import contiguous_patches, keep_freed_memory
 from modbias.models.hf.quiet import quiet
-from modbias.models.hf.weights import load_whole
+from modbias.models.hf.weights import load_strict
 from modbias.utils.config import user_path
 from modbias.utils.errors import InputError, first_line
 from modbias.utils.stats import Singles
@@ -32,7 +32,7 @@ class Siglip:
         self.revision = trained_with or present
         self._commit = "main" if is_folder else self.revision
 
-    @needing_memory("encode the photos", SMALLER_MODEL)
+    @explain_out_of_memory("encode the photos", SMALLER_MODEL)
     def encode(self, photos: Sequence[Image.Image]) -> Singles:
         processor, model = self._loaded
         pixels = processor(images=list(photos), return_tensors="pt").pixel_values.to(self.device)
@@ -49,7 +49,7 @@ class Siglip:
                 config = AutoConfig.from_pretrained(self.name, revision=self._commit, trust_remote_code=False)
                 if config.model_type not in ("siglip", "siglip_vision_model"):
                     raise ValueError("it is another kind of model")
-                model = load_whole(
+                model = load_strict(
                     SiglipVisionModel, self.name, revision=self._commit, dtype=torch.float32, device_map=self.device
                 )
                 processor = AutoImageProcessor.from_pretrained(

@@ -9,7 +9,7 @@ from pathlib import Path
 from modbias.data.benchmarks.files import walk
 from modbias.data.media.decoding import UnreadableMedia, content_digest, read_photo
 from modbias.data.media.frames import MAX_SIDE
-from modbias.data.sampling import Watch
+from modbias.data.sampling import ProgressFn
 from modbias.utils.errors import InputError
 from modbias.utils.storage import key
 from modbias.vqa.features import bottom_up
@@ -47,11 +47,11 @@ def feature_files(places: Sequence[Path]) -> list[Path]:
     return files
 
 
-def from_files(files: Sequence[Path], images: Collection[str], watch: Watch) -> Features:
+def from_files(files: Sequence[Path], images: Collection[str], track: ProgressFn) -> Features:
     regions: dict[str, Regions] = {}
     stamps = []
     for path in sorted(files, key=_cost):
-        if (wanted := set(images) - regions.keys()) and (found := bottom_up.read_features(path, wanted, watch)):
+        if (wanted := set(images) - regions.keys()) and (found := bottom_up.read_features(path, wanted, track)):
             regions |= found
             stamps.append((bottom_up.stamp(path), {name: each.start for name, each in found.items()}))
     _check_all_found(images, regions, f"features in {', '.join(path.name for path in files):.200}", "--features")
@@ -60,16 +60,18 @@ def from_files(files: Sequence[Path], images: Collection[str], watch: Watch) -> 
     return Features(regions, key(stamps))
 
 
-def from_photos(photos: Mapping[str, list[Path]], images: Collection[str], encoder: Encoder, watch: Watch) -> Features:
+def from_photos(
+    photos: Mapping[str, list[Path]], images: Collection[str], encoder: Encoder, track: ProgressFn
+) -> Features:
     """Cached by each photo's bytes, so that every split of the same photos shares the work."""
     _check_all_found(images, photos, "photo", "--media-dir, or bottom-up features with --features")
     try:
-        digests = {name: _digest(name, photos[name]) for name in watch(images, len(images), "Finding photos")}
+        digests = {name: _digest(name, photos[name]) for name in track(images, len(images), "Finding photos")}
         with open_shelf("photos", encoder.revision, SIDE) as shelf:
             new = list({digest: photos[name][0] for name, digest in digests.items() if digest not in shelf}.items())
-            for _, file in watch(new, len(new), "Checking photos"):
+            for _, file in track(new, len(new), "Checking photos"):
                 read_photo(file, MAX_SIDE)
-            for start in watch(range(len(new)), len(new), "Extracting features"):
+            for start in track(range(len(new)), len(new), "Extracting features"):
                 if start % PHOTOS_AT_ONCE == 0:
                     batch = dict(new[start : start + PHOTOS_AT_ONCE])
                     encoded = encoder.encode([read_photo(file, MAX_SIDE) for file in batch.values()])

@@ -5,7 +5,7 @@ import math
 import torch
 
 from modbias.vqa.layers import cross_entropy
-from modbias.vqa.methods.base import Lesson, Method
+from modbias.vqa.methods.base import LossContext, Method
 
 SCALE = 32
 FEWEST_VOTES = 50
@@ -15,9 +15,9 @@ EVEN_FROM_BITS = 4.5
 class AdaVqa(Method):
     cosine = over_softmax = True
 
-    def teach(self, lesson: Lesson) -> None:
-        votes = lesson.labels.type_votes * (lesson.labels.type_votes >= FEWEST_VOTES)
+    def teach(self, context: LossContext) -> None:
+        votes = context.labels.type_votes * (context.labels.type_votes >= FEWEST_VOTES)
         shares = votes / votes.sum(1, keepdim=True).clamp(min=1)
         bits = torch.special.entr(shares).sum(1, keepdim=True) / math.log(2)
         margins = 1 - shares * (bits < EVEN_FROM_BITS)
-        lesson.criterion = lambda cosines, target: cross_entropy(SCALE * (cosines - margins), target)
+        context.criterion = lambda cosines, target: cross_entropy(SCALE * (cosines - margins), target)

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from modbias.vqa.layers import cross_entropy, mlp
-from modbias.vqa.methods.base import Lesson, Method
+from modbias.vqa.methods.base import LossContext, Method
 from modbias.vqa.model import Model
 
 REVERSAL = 0.005
@@ -15,12 +15,12 @@ class AdvReg(Method):
         super().__init__(model)
         self.adversary = mlp(model.backbone.question_size, model.design.width, len(model.design.answers))
 
-    def teach(self, lesson: Lesson) -> None:
-        question = lesson.encoded.question
+    def teach(self, context: LossContext) -> None:
+        question = context.encoded.question
         guess = self.adversary(question.detach() - REVERSAL * (question - question.detach())).float()
         # The reward is for being surer with the picture. Making the adversary unsure would be a way to cheat.
-        gain = _entropy(guess.detach()) - _entropy(lesson.logits)
-        lesson.penalties.append(cross_entropy(guess, lesson.labels.shares) - ENTROPY_WEIGHT * gain)
+        gain = _entropy(guess.detach()) - _entropy(context.logits)
+        context.penalties.append(cross_entropy(guess, context.labels.shares) - ENTROPY_WEIGHT * gain)
 
 
 def _entropy(logits: Tensor) -> Tensor:

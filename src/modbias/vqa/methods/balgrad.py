@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import kl_div
 
 from modbias.vqa.layers import cross_entropy
-from modbias.vqa.methods.base import Lesson, Method
+from modbias.vqa.methods.base import LossContext, Method
 from modbias.vqa.model import Model
 
 
@@ -20,18 +20,18 @@ class BalGrad(Method):
         self.vision = nn.Linear(model.backbone.vision_size, len(model.design.answers))
         self.register_buffer("lessons", torch.zeros(()))
 
-    def teach(self, lesson: Lesson) -> None:
+    def teach(self, context: LossContext) -> None:
         """Taking c × the KL term's gradient out of the task's equals giving that term c more weight."""
-        read, seen = self.question(lesson.encoded.question).float(), self.vision(lesson.encoded.vision).float()
-        losses = torch.stack([cross_entropy(logits, lesson.labels.shares) for logits in (read, seen)])
+        read, seen = self.question(context.encoded.question).float(), self.vision(context.encoded.vision).float()
+        losses = torch.stack([cross_entropy(logits, context.labels.shares) for logits in (read, seen)])
         pulls = torch.stack([_divergence(read, seen), _divergence(seen, read)])
         shares = losses.detach() / losses.detach().sum().clamp(min=1e-9)
         balance = (1 + self.lessons.sigmoid()) / 2 * (shares * pulls).sum()
         self.lessons += 1
-        weights = [*lesson.model.backbone.parameters(), *self.parameters()]
-        task, pull = _gradient(lesson.loss(), weights), _gradient(balance, weights)
+        weights = [*context.model.backbone.parameters(), *self.parameters()]
+        task, pull = _gradient(context.loss(), weights), _gradient(balance, weights)
         opposed = (-(task @ pull) / (pull @ pull).clamp(min=1e-20)).clamp(min=0)
-        lesson.penalties += [losses.sum(), balance + opposed * (balance - balance.detach())]
+        context.penalties += [losses.sum(), balance + opposed * (balance - balance.detach())]
 
 
 def _divergence(logits: Tensor, other: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from modbias.vqa.tensors import Encoded, Inputs, Labels
 
 
 @dataclass
-class Lesson:
+class LossContext:
     """One batch on its way to a loss: the criterion on every view of the answer, plus the penalties."""
 
     model: Model
@@ -53,7 +53,7 @@ class Method(nn.Module):
     def wants_importance(self, done: float) -> bool:
         return False
 
-    def teach(self, lesson: Lesson) -> None:
+    def teach(self, context: LossContext) -> None:
         pass
 
     def counterfactuals(self, model: Model, inputs: Inputs, labels: Labels) -> Iterable[tuple[Inputs, Labels]]:

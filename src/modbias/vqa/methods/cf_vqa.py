@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
 from modbias.vqa.layers import cross_entropy
-from modbias.vqa.methods.base import Lesson, Method
+from modbias.vqa.methods.base import LossContext, Method
 from modbias.vqa.methods.branch import Branch
 from modbias.vqa.model import Model
 from modbias.vqa.tensors import Encoded, Inputs
@@ -20,15 +20,15 @@ class CounterfactualVqa(Method):
         self.vision = Branch(model.design.feature_size, model.design)
         self.absent = nn.Parameter(torch.tensor(0.0))  # stands in for the vision and the joint
 
-    def teach(self, lesson: Lesson) -> None:
-        read, read_logits = self.question(lesson.encoded.question)
-        seen, seen_logits = self.vision(lesson.inputs.picture)
-        lesson.target = lesson.labels.shares
-        lesson.criterion = lambda logits, target: cross_entropy(logsigmoid(logits + read + seen), target)
-        factual = logsigmoid(lesson.logits + read + seen).detach().softmax(1)
-        lesson.penalties += [
-            cross_entropy(read_logits, lesson.target),
-            cross_entropy(seen_logits, lesson.target),
+    def teach(self, context: LossContext) -> None:
+        read, read_logits = self.question(context.encoded.question)
+        seen, seen_logits = self.vision(context.inputs.picture)
+        context.target = context.labels.shares
+        context.criterion = lambda logits, target: cross_entropy(logsigmoid(logits + read + seen), target)
+        factual = logsigmoid(context.logits + read + seen).detach().softmax(1)
+        context.penalties += [
+            cross_entropy(read_logits, context.target),
+            cross_entropy(seen_logits, context.target),
             cross_entropy(logsigmoid(read.detach() + 2 * self.absent), factual),
         ]
 

@@ -6,7 +6,7 @@ Choosing that modality takes the label, so the fusion is a second view for train
 from torch import Tensor, nn
 
 from modbias.vqa.layers import bce, bce_each, fc, mlp
-from modbias.vqa.methods.base import Lesson, Method
+from modbias.vqa.methods.base import LossContext, Method
 from modbias.vqa.model import Model
 
 STAGE_TWO = 0.25
@@ -20,25 +20,25 @@ class Fusion(Method):
         self.question_map = fc(model.backbone.question_size, model.backbone.joint_size)
         self.vision_map = fc(model.backbone.vision_size, model.backbone.joint_size)
 
-    def teach(self, lesson: Lesson) -> None:
-        vision_is_scarce, encoded = self.choose(lesson), lesson.encoded
-        if lesson.done >= STAGE_TWO:
+    def teach(self, context: LossContext) -> None:
+        vision_is_scarce, encoded = self.choose(context), context.encoded
+        if context.done >= STAGE_TWO:
             scarce = self.vision_map(encoded.vision).where(vision_is_scarce, self.question_map(encoded.question))
-            lesson.views.append(lesson.model.classify(scarce * encoded.joint))
+            context.views.append(context.model.classify(scarce * encoded.joint))
 
-    def choose(self, lesson: Lesson) -> Tensor:
+    def choose(self, context: LossContext) -> Tensor:
         """A column: whether vision is each question's scarce modality."""
         raise NotImplementedError
 
 
 class ScarceLanguage(Fusion):
-    def choose(self, lesson: Lesson) -> Tensor:
-        return lesson.logits.new_zeros(len(lesson.logits), 1).bool()
+    def choose(self, context: LossContext) -> Tensor:
+        return context.logits.new_zeros(len(context.logits), 1).bool()
 
 
 class ScarceVision(Fusion):
-    def choose(self, lesson: Lesson) -> Tensor:
-        return lesson.logits.new_ones(len(lesson.logits), 1).bool()
+    def choose(self, context: LossContext) -> Tensor:
+        return context.logits.new_ones(len(context.logits), 1).bool()
 
 
 class WithoutDetector(Fusion):
@@ -50,18 +50,18 @@ class WithoutDetector(Fusion):
         self.question = mlp(model.backbone.question_size, design.width, len(design.answers))
         self.vision = mlp(design.feature_size, design.width, len(design.answers))
 
-    def choose(self, lesson: Lesson) -> Tensor:
-        read = self.question(lesson.encoded.question.detach())
-        seen = self.vision(lesson.inputs.picture.detach())
-        return (self._cost(lesson, read) <= self._cost(lesson, seen))[:, None]
+    def choose(self, context: LossContext) -> Tensor:
+        read = self.question(context.encoded.question.detach())
+        seen = self.vision(context.inputs.picture.detach())
+        return (self._cost(context, read) <= self._cost(context, seen))[:, None]
 
-    def detect(self, lesson: Lesson, bias: Tensor) -> Tensor | float:
+    def detect(self, context: LossContext, bias: Tensor) -> Tensor | float:
         return 1.0
 
-    def _cost(self, lesson: Lesson, bias: Tensor) -> Tensor:
-        losses = bce_each(bias, lesson.labels.target)
-        lesson.penalties.append(losses.mean())
-        return self.detect(lesson, bias.detach()) * losses.detach()
+    def _cost(self, context: LossContext, bias: Tensor) -> Tensor:
+        losses = bce_each(bias, context.labels.target)
+        context.penalties.append(losses.mean())
+        return self.detect(context, bias.detach()) * losses.detach()
 
 
 class Cod(WithoutDetector):
@@ -73,8 +73,8 @@ class Cod(WithoutDetector):
             fc(len(model.design.answers), model.design.width), nn.Linear(model.design.width, 1)
         )
 
-    def detect(self, lesson: Lesson, bias: Tensor) -> Tensor:
+    def detect(self, context: LossContext, bias: Tensor) -> Tensor:
         doubt = self.detector(bias.sigmoid()).float()
-        if lesson.done < STAGE_TWO:
-            lesson.penalties.append(bce(doubt, 1 - lesson.labels.target.gather(1, bias.argmax(1, keepdim=True))))
+        if context.done < STAGE_TWO:
+            context.penalties.append(bce(doubt, 1 - context.labels.target.gather(1, bias.argmax(1, keepdim=True))))
         return doubt.detach().sigmoid()[:, 0]

@@ -3,7 +3,7 @@
 from torch.nn.functional import normalize
 
 from modbias.vqa.layers import bce, fc, mlp
-from modbias.vqa.methods.base import Lesson, Method
+from modbias.vqa.methods.base import LossContext, Method
 from modbias.vqa.methods.gge import pseudo_labels
 from modbias.vqa.model import Model
 
@@ -19,8 +19,8 @@ class CodReleased(Method):
         self.question_map = self.question_side if fits_twice else fc(backbone.joint_size, backbone.joint_size)
         self.vision_map = fc(backbone.joint_size, backbone.joint_size)
 
-    def teach(self, lesson: Lesson) -> None:
-        encoded, labels, classify = lesson.encoded, lesson.labels, lesson.model.classify
+    def teach(self, context: LossContext) -> None:
+        encoded, labels, classify = context.encoded, context.labels, context.model.classify
         read, seen = self.question(encoded.question).float(), self.vision(encoded.vision).float()
         read_loss, seen_loss = bce(read, labels.target), bce(seen, labels.target)
         if read_loss <= seen_loss:
@@ -28,7 +28,7 @@ class CodReleased(Method):
         else:
             mapped = self.vision_map(rich := self.vision_side(encoded.vision))
         one, other = (pseudo_labels(labels.target, labels.prior + bias.sigmoid()) for bias in (read, seen))
-        lesson.target = (one + other).clamp(max=1).detach()  # above 1, the loss would have no floor
+        context.target = (one + other).clamp(max=1).detach()  # above 1, the loss would have no floor
         without_rich = encoded.joint - mapped, normalize(encoded.joint) - normalize(rich)
-        lesson.views += [read, seen, *map(classify, without_rich)]
-        lesson.penalties += [read_loss, seen_loss]
+        context.views += [read, seen, *map(classify, without_rich)]
+        context.penalties += [read_loss, seen_loss]

@@ -38,17 +38,17 @@ def critical_parts(model: Model, inputs: Inputs, labels: Labels) -> tuple[Tensor
     word_scores = model.backbone.word_importance(encoded.words, on_words).masked_fill(~labels.content, -torch.inf)
     words = torch.zeros_like(labels.content).scatter(1, word_scores.argmax(1, keepdim=True), True) & labels.content
 
-    hints, order = labels.hints.masked_fill(~inputs.visible, -1).sort(dim=1, descending=True, stable=True)
+    hints, order = labels.hints.masked_fill(~inputs.region_mask, -1).sort(dim=1, descending=True, stable=True)
     scores = on_regions.sum(2).gather(1, order).masked_fill(hints < 0, -torch.inf)[:, :CANDIDATES]
     mass = (SHARPNESS * scores).softmax(1).sort(descending=True).values.cumsum(1)
     count = (mass <= CRITICAL_MASS).sum(1, keepdim=True).clamp(min=1)
-    can_spare = labels.hinted[:, None] & (inputs.visible.sum(1, keepdim=True) > count)
+    can_spare = labels.hinted[:, None] & (inputs.region_mask.sum(1, keepdim=True) > count)
     return words, (order.argsort(1) < count) & can_spare
 
 
 def _hiding(model: Model, inputs: Inputs, words: Tensor, regions: Tensor) -> Inputs:
     tokens = inputs.tokens.masked_fill(words, model.design.unknown_word)
-    return inputs._replace(tokens=tokens, visible=inputs.visible & ~regions)
+    return inputs._replace(tokens=tokens, region_mask=inputs.region_mask & ~regions)
 
 
 @contextmanager

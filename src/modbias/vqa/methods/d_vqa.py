@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cosine_similarity, softplus
 
 from modbias.vqa.layers import bce, fc
-from modbias.vqa.methods.base import Lesson, Method
+from modbias.vqa.methods.base import LossContext, Method
 from modbias.vqa.methods.ssl import PICTURE, QUESTION, WEIGHT, still_answered
 from modbias.vqa.model import Model
 
@@ -35,14 +35,14 @@ class DVqa(Method):
         self.cleaner = fc(backbone.joint_size, backbone.joint_size)
         self.head = nn.Linear(backbone.joint_size, answers)
 
-    def teach(self, lesson: Lesson) -> None:
-        joint = lesson.encoded.joint
-        read, read_logits = self.question(lesson.encoded.question)
-        seen, seen_logits = self.vision(lesson.encoded.vision)
+    def teach(self, context: LossContext) -> None:
+        joint = context.encoded.joint
+        read, read_logits = self.question(context.encoded.question)
+        seen, seen_logits = self.vision(context.encoded.vision)
         bias = torch.stack([read, seen], dim=-1).float().mul(self.mixture.softmax(0)).sum(-1)
         clean = self.cleaner(joint.detach() - bias)
-        lesson.penalties += [bce(each, lesson.labels.target) for each in (read_logits, seen_logits, self.head(clean))]
-        lesson.penalties.append(softplus(cosine_similarity(joint, bias) - cosine_similarity(joint, clean)).mean())
-        if lesson.done >= STARTS:
-            left = still_answered(lesson, PICTURE) + QUESTION_WEIGHT * still_answered(lesson, QUESTION)
-            lesson.penalties.append(WEIGHT * left)
+        context.penalties += [bce(each, context.labels.target) for each in (read_logits, seen_logits, self.head(clean))]
+        context.penalties.append(softplus(cosine_similarity(joint, bias) - cosine_similarity(joint, clean)).mean())
+        if context.done >= STARTS:
+            left = still_answered(context, PICTURE) + QUESTION_WEIGHT * still_answered(context, QUESTION)
+            context.penalties.append(WEIGHT * left)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from modbias.vqa.layers import bce
-from modbias.vqa.methods.base import Lesson, Method
+from modbias.vqa.methods.base import LossContext, Method
 from modbias.vqa.methods.branch import Branch
 from modbias.vqa.model import Model
 from modbias.vqa.tensors import Inputs, Labels
@@ -22,10 +22,12 @@ class GgeTogether(Method):
         super().__init__(model)
         self.question = Branch(model.backbone.question_size, model.design)
 
-    def teach(self, lesson: Lesson) -> None:
-        scores, logits = self.question(lesson.encoded.question)
-        lesson.penalties.append(_branch_loss(logits, lesson.labels))
-        lesson.target = pseudo_labels(lesson.labels.target, lesson.labels.prior + self.guess(scores, logits).sigmoid())
+    def teach(self, context: LossContext) -> None:
+        scores, logits = self.question(context.encoded.question)
+        context.penalties.append(_branch_loss(logits, context.labels))
+        context.target = pseudo_labels(
+            context.labels.target, context.labels.prior + self.guess(scores, logits).sigmoid()
+        )
 
     def guess(self, scores: Tensor, logits: Tensor) -> Tensor:
         return logits

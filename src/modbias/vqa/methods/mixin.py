@@ -5,7 +5,7 @@ from torch import nn
 from torch.nn import functional
 
 from modbias.vqa.layers import bce
-from modbias.vqa.methods.base import Lesson, Method
+from modbias.vqa.methods.base import LossContext, Method
 from modbias.vqa.model import Model
 
 
@@ -17,12 +17,12 @@ class LearnedMixin(Method):
         self.gate = nn.Linear(model.backbone.joint_size, 1)
         self.smoothing = nn.Parameter(torch.tensor(-1.0))
 
-    def teach(self, lesson: Lesson) -> None:
-        prior, smoothing = lesson.labels.prior, self.smoothing.sigmoid()
+    def teach(self, context: LossContext) -> None:
+        prior, smoothing = context.labels.prior, self.smoothing.sigmoid()
         log_odds = (prior + smoothing).log() - (1 - prior + smoothing).log()
-        offset = functional.softplus(self.gate(lesson.encoded.joint).float()) * log_odds
+        offset = functional.softplus(self.gate(context.encoded.joint).float()) * log_odds
         entropy = (functional.softplus(offset) - offset * offset.sigmoid()).mean()
-        lesson.criterion = lambda logits, target: bce(logits + offset, target) + self.entropy_weight * entropy
+        context.criterion = lambda logits, target: bce(logits + offset, target) + self.entropy_weight * entropy
 
 
 class LearnedMixinEntropy(LearnedMixin):

@@ -1,7 +1,7 @@
 """RUBi (Cadene et al. 2019): a question-only branch masks the logits, so that guessable questions teach less."""
 
 from modbias.vqa.layers import cross_entropy
-from modbias.vqa.methods.base import Lesson, Method
+from modbias.vqa.methods.base import LossContext, Method
 from modbias.vqa.methods.branch import Branch
 from modbias.vqa.model import Model
 
@@ -13,8 +13,8 @@ class Rubi(Method):
         super().__init__(model)
         self.question = Branch(model.backbone.question_size, model.design)
 
-    def teach(self, lesson: Lesson) -> None:
-        mask, guess = self.question(lesson.encoded.question)
-        lesson.target = lesson.labels.shares
-        lesson.criterion = lambda logits, target: cross_entropy(logits * mask.sigmoid(), target)
-        lesson.penalties.append(cross_entropy(guess, lesson.target))
+    def teach(self, context: LossContext) -> None:
+        mask, guess = self.question(context.encoded.question)
+        context.target = context.labels.shares
+        context.criterion = lambda logits, target: cross_entropy(logits * mask.sigmoid(), target)
+        context.penalties.append(cross_entropy(guess, context.target))

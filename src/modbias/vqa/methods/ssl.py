@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from modbias.vqa.layers import mean_where
-from modbias.vqa.methods.base import Lesson, Method
+from modbias.vqa.methods.base import LossContext, Method
 
 STARTS = 12 / 40
 WEIGHT, WEIGHT_OVER_SOFTMAX = 3.0, 1.2
@@ -11,15 +11,15 @@ WEIGHT, WEIGHT_OVER_SOFTMAX = 3.0, 1.2
 PICTURE, QUESTION = ("features", "boxes", "visible"), ("tokens", "spoken")
 
 
-def still_answered(lesson: Lesson, swapped: tuple[str, ...]) -> Tensor:
+def still_answered(context: LossContext, swapped: tuple[str, ...]) -> Tensor:
     """The probability left on the top answer when some inputs are the neighbour's. Batches come shuffled."""
-    inputs = lesson.inputs._replace(**{name: getattr(lesson.inputs, name).roll(1, 0) for name in swapped})
-    votes, top = lesson.labels.votes.max(1)
-    return mean_where(lesson.model(inputs)[1].softmax(1).gather(1, top[:, None])[:, 0], votes > 0)
+    inputs = context.inputs._replace(**{name: getattr(context.inputs, name).roll(1, 0) for name in swapped})
+    votes, top = context.labels.votes.max(1)
+    return mean_where(context.model(inputs)[1].softmax(1).gather(1, top[:, None])[:, 0], votes > 0)
 
 
 class Ssl(Method):
-    def teach(self, lesson: Lesson) -> None:
-        if lesson.done >= STARTS:
-            weight = WEIGHT_OVER_SOFTMAX if lesson.over_softmax else WEIGHT
-            lesson.penalties.append(weight * still_answered(lesson, PICTURE))
+    def teach(self, context: LossContext) -> None:
+        if context.done >= STARTS:
+            weight = WEIGHT_OVER_SOFTMAX if context.over_softmax else WEIGHT
+            context.penalties.append(weight * still_answered(context, PICTURE))

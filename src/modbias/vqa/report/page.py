@@ -14,7 +14,7 @@ from modbias.vqa.data.corpus import Corpus
 from modbias.vqa.data.priors import answers_by_type, commonest_types
 from modbias.vqa.data.records import Question
 from modbias.vqa.folder import Run
-from modbias.vqa.metrics import Entries, Findings
+from modbias.vqa.metrics import Entries, VqaMetrics
 from modbias.vqa.report import tables
 from modbias.vqa.report.attention import with_attention
 
@@ -45,7 +45,7 @@ class Curve(NamedTuple):
     high: float
 
 
-def vqa_page(findings: Findings, corpus: Corpus, entries: Entries, examples: Sequence[Example]) -> str:
+def vqa_page(findings: VqaMetrics, corpus: Corpus, entries: Entries, examples: Sequence[Example]) -> str:
     runs = {tables.name(row, findings): entries[str(row.backbone), row.method] for row in findings.rows}
     records = [run.record for each in runs.values() for run in each]
     accuracies = [point.validation for record in records for point in record.curve]

@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from modbias.reporting.scales import ACCURACY, GAIN, SHARE
-from modbias.reporting.tables import Digest, Table
+from modbias.reporting.tables import Table, TextReport
 from modbias.utils.errors import printable
 from modbias.utils.stats import Figure
 from modbias.vqa.data import priors
 from modbias.vqa.data.corpus import Corpus
 from modbias.vqa.data.records import ANSWER_TYPES, OOD_SETS
-from modbias.vqa.metrics import Findings, Row
+from modbias.vqa.metrics import Row, VqaMetrics
 from modbias.vqa.record import TrainingRecord
 from modbias.vqa.registry import implied_base
 
@@ -26,7 +26,7 @@ SHIFTED = {
 }
 
 
-def split_digest(corpus: Corpus) -> Digest:
+def split_digest(corpus: Corpus) -> TextReport:
     sizes = f"{len(corpus.train):,} training, {len(corpus.validation):,} validation and {len(corpus.test):,} test"
     to_test, to_validation = (
         SHARE.number(priors.prior_shift(corpus.train, part)) for part in (corpus.test, corpus.validation)
@@ -41,19 +41,21 @@ def split_digest(corpus: Corpus) -> Digest:
     if corpus.ood:
         sets = [(name, f"{len(ids):,}") for name, ids in corpus.ood.items()]
         tables.append(Table("Test questions on which a shortcut misleads", ("Set", "Questions"), sets))
-    return Digest([f"{sizes} questions.", moved], tables, list(_set_notes({n: len(i) for n, i in corpus.ood.items()})))
+    return TextReport(
+        [f"{sizes} questions.", moved], tables, list(_set_notes({n: len(i) for n, i in corpus.ood.items()}))
+    )
 
 
-def findings_digest(findings: Findings, records: Sequence[TrainingRecord]) -> Digest:
-    return Digest(list(sentences(findings)), list(_tables(findings)), list(notes(findings, records)))
+def findings_digest(findings: VqaMetrics, records: Sequence[TrainingRecord]) -> TextReport:
+    return TextReport(list(sentences(findings)), list(_tables(findings)), list(notes(findings, records)))
 
 
-def name(row: Row, findings: Findings) -> str:
+def name(row: Row, findings: VqaMetrics) -> str:
     several = len({each.backbone for each in findings.rows}) > 1
     return f"{row.backbone} {row.method}" if several and row.backbone else row.method
 
 
-def sentences(findings: Findings) -> Iterator[str]:
+def sentences(findings: VqaMetrics) -> Iterator[str]:
     shifted, first = SHIFTED[findings.data.shift].lower(), findings.rows[0]
     if len(findings.rows) == 1:
         yield (
@@ -72,7 +74,7 @@ def sentences(findings: Findings) -> Iterator[str]:
         )
 
 
-def notes(findings: Findings, records: Sequence[TrainingRecord]) -> Iterator[str]:
+def notes(findings: VqaMetrics, records: Sequence[TrainingRecord]) -> Iterator[str]:
     data = findings.data
     yield (
         "The controls see only a question's type. prior-only gives its commonest training answer, runner-up its "
@@ -112,7 +114,7 @@ def notes(findings: Findings, records: Sequence[TrainingRecord]) -> Iterator[str
     yield from _set_notes(findings.ood_sizes)
 
 
-def _tables(findings: Findings) -> Iterator[Table]:
+def _tables(findings: VqaMetrics) -> Iterator[Table]:
     everyone = {name(row, findings): row for row in findings.rows + findings.controls}
     shifted = SHIFTED[findings.data.shift]
     yield Table(
