@@ -17,7 +17,7 @@ from modbias.models.hf.loading import wrap_loaded
 from modbias.models.hf.prefix_tree import Pack
 from tests import tiny_models
 from tests.finetuning.test_fusions import PROMPTS, loaded, noise
-from tests.test_loading import save_adapter
+from tests.models.hf.test_loading import save_adapter
 
 
 class Prepared(Exception):

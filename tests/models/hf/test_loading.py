@@ -13,7 +13,7 @@ from transformers import AutoModelForImageTextToText, AutoProcessor
 from modbias import InputError, Verdict
 from modbias.evaluation.config import AuditConfig
 from modbias.models.hf.loading import choose_device, choose_dtype, find_checkpoint, wrap_loaded
-from tests.test_engines import CLIPS, PROMPTS
+from tests.models.hf.test_engines import CLIPS, PROMPTS
 from tests.tiny_models import llava, qwen, save
 
 

@@ -22,7 +22,7 @@ from modbias.vqa.backbones.lxmert import load_pretrained
 from modbias.vqa.features.siglip import Siglip
 from tests import tiny_models
 from tests.finetuning.conftest import parts  # noqa: F401 (a fixture)
-from tests.test_engines import CLIPS, PROMPTS, scorer_for
+from tests.models.hf.test_engines import CLIPS, PROMPTS, scorer_for
 
 
 def exhaust(*_, **__):

@@ -10,7 +10,7 @@ from PIL import Image
 from modbias import ModelError, RequestFailed, Verdict
 from modbias.utils.storage import Store
 from tests.colours import COLOURS, Follows, read, seen
-from tests.test_run_folder import known
+from tests.evaluation.test_folder import known
 
 MODULE = """
 from pathlib import Path

@@ -7,7 +7,7 @@ from pyarrow import parquet
 from modbias import InputError
 from modbias.data.dataset import read_dataset
 from tests.colours import write_manifest
-from tests.test_media import write_video
+from tests.data.test_media import write_video
 
 
 @pytest.fixture
