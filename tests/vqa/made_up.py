@@ -7,7 +7,7 @@ import random
 import numpy as np
 import torch
 
-from modbias.vqa.model import Design
+from modbias.vqa.backbones.base import Design
 from modbias.vqa.network import Network
 from modbias.vqa.tensors import Inputs, Labels
 

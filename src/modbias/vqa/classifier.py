@@ -17,12 +17,12 @@ from modbias.utils.config import user_path
 from modbias.utils.errors import InputError, first_line, printable
 from modbias.utils.stats import Singles
 from modbias.utils.storage import write_atomically
+from modbias.vqa.backbones.base import Design
 from modbias.vqa.data.records import image_id, words
 from modbias.vqa.features.encoders import GRID, Encoder, choose_encoder
 from modbias.vqa.features.regions import gather
 from modbias.vqa.features.sources import feature_files, from_files
 from modbias.vqa.folder import MODEL
-from modbias.vqa.model import Design
 from modbias.vqa.network import Network
 from modbias.vqa.tensors import Inputs
 from modbias.vqa.tokenizer import tokenize

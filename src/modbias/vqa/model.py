@@ -1,39 +1,16 @@
 """A backbone with its classifier."""
 
-from typing import Any, Literal
-
 import torch
-from pydantic import BaseModel
 from torch import Tensor, nn
 from torch.nn import functional
 
-from modbias.vqa.backbones.base import Backbone
+from modbias.vqa.backbones.base import Backbone, Design
 from modbias.vqa.layers import fc, linear
 from modbias.vqa.tensors import Encoded, Inputs
 
 PUBLISHED_WIDTH = 1024
 
 DROPOUT = 0.5
-
-
-class Design(BaseModel, frozen=True):
-    format: Literal[1] = 1
-    backbone: str
-    method: str
-    width: int
-    word_size: int
-    words: int
-    unknown_word: int
-    feature_size: int
-    feature_dropout: float = 0
-    answers: list[str]
-    vision: str | None = None  # what makes features of a photo; None where they came in files
-    vision_revision: str | None = None
-    lxmert: dict[str, Any] | None = None  # the configuration of pre-trained weights
-
-    def scaled(self, published: int) -> int:
-        """A published size, in proportion to this width."""
-        return max(1, round(published * self.width / PUBLISHED_WIDTH))
 
 
 class Model(nn.Module):

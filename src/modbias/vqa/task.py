@@ -12,11 +12,10 @@ from tokenizers import Tokenizer
 from modbias.training.trainer import Indices, Schedule
 from modbias.utils.storage import seeded
 from modbias.vqa import tokenizer as words
-from modbias.vqa.backbones.base import Reader
+from modbias.vqa.backbones.base import Design, Reader
 from modbias.vqa.config import Recipe, VqaConfig
 from modbias.vqa.data.accuracy import METRICS
 from modbias.vqa.examples import Asked, Examples, answer_vocabulary
-from modbias.vqa.model import Design
 from modbias.vqa.network import Network
 from modbias.vqa.prepared import VqaData
 from modbias.vqa.tensors import Inputs, Labels

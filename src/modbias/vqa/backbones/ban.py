@@ -3,10 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from modbias.vqa.backbones.base import Backbone, Reader
+from modbias.vqa.backbones.base import Backbone, Design, Reader
 from modbias.vqa.backbones.counter import MOST, Counter
 from modbias.vqa.layers import fc, linear, masked_softmax, pooled
-from modbias.vqa.model import Design
 from modbias.vqa.tensors import Encoded, Inputs
 
 

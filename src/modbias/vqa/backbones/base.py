@@ -1,11 +1,34 @@
 """What every backbone offers, and the recurrent question reader of those that are not transformers."""
 
+from typing import Any, Literal
+
 import torch
+from pydantic import BaseModel
 from torch import Tensor, nn
 
 from modbias.vqa.layers import fc
-from modbias.vqa.model import Design
+from modbias.vqa.model import PUBLISHED_WIDTH
 from modbias.vqa.tensors import Inputs
+
+
+class Design(BaseModel, frozen=True):
+    format: Literal[1] = 1
+    backbone: str
+    method: str
+    width: int
+    word_size: int
+    words: int
+    unknown_word: int
+    feature_size: int
+    feature_dropout: float = 0
+    answers: list[str]
+    vision: str | None = None  # what makes features of a photo; None where they came in files
+    vision_revision: str | None = None
+    lxmert: dict[str, Any] | None = None  # the configuration of pre-trained weights
+
+    def scaled(self, published: int) -> int:
+        """A published size, in proportion to this width."""
+        return max(1, round(published * self.width / PUBLISHED_WIDTH))
 
 
 class Backbone(nn.Module):

@@ -3,9 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from modbias.vqa.backbones.base import Backbone, Reader
+from modbias.vqa.backbones.base import Backbone, Design, Reader
 from modbias.vqa.layers import masked_softmax, pooled
-from modbias.vqa.model import Design
 from modbias.vqa.tensors import Encoded, Inputs
 
 HOPS = 2

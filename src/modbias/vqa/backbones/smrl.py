@@ -4,9 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from modbias.vqa.backbones.base import Backbone, Reader
+from modbias.vqa.backbones.base import Backbone, Design, Reader
 from modbias.vqa.layers import masked_softmax, pooled
-from modbias.vqa.model import Design
 from modbias.vqa.tensors import Encoded, Inputs
 
 GLIMPSES, CHUNKS, RANK = 2, 20, 15

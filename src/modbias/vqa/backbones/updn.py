@@ -2,9 +2,8 @@
 
 from torch import nn
 
-from modbias.vqa.backbones.base import Backbone, Reader
+from modbias.vqa.backbones.base import Backbone, Design, Reader
 from modbias.vqa.layers import fc, linear, masked_softmax, pooled
-from modbias.vqa.model import Design
 from modbias.vqa.tensors import Encoded, Inputs
 
 

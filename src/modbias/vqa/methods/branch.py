@@ -2,8 +2,8 @@
 
 from torch import Tensor, nn
 
+from modbias.vqa.backbones.base import Design
 from modbias.vqa.layers import mlp
-from modbias.vqa.model import Design
 
 
 class Branch(nn.Module):
