@@ -8,8 +8,6 @@ from modbias.vqa.backbones.base import Backbone, Design
 from modbias.vqa.layers import fc, linear
 from modbias.vqa.tensors import Encoded, Inputs
 
-PUBLISHED_WIDTH = 1024
-
 DROPOUT = 0.5
 
 

@@ -7,8 +7,9 @@ from pydantic import BaseModel
 from torch import Tensor, nn
 
 from modbias.vqa.layers import fc
-from modbias.vqa.model import PUBLISHED_WIDTH
 from modbias.vqa.tensors import Inputs
+
+PUBLISHED_WIDTH = 1024
 
 
 class Design(BaseModel, frozen=True):
