@@ -216,9 +216,9 @@ def test_balgrad_projects_the_tasks_gradient_only_where_it_opposes_the_balance()
 def test_ssl_starts_late_and_weighs_less_beside_a_softmax():
     case = Case("ssl")
     assert case.losses(0.29) == close(bce(case.z, Y))
-    assert case.losses(0.3) == close(bce(case.z, Y) + 3 * case.still_answered("features", "boxes", "visible"))
+    assert case.losses(0.3) == close(bce(case.z, Y) + 3 * case.still_answered("features", "boxes", "region_mask"))
     case = Case("rubi+ssl")
-    assert [case.context().penalties[-1].item()] == close(1.2 * case.still_answered("features", "boxes", "visible"))
+    assert [case.context().penalties[-1].item()] == close(1.2 * case.still_answered("features", "boxes", "region_mask"))
 
 
 def test_d_vqa():
@@ -232,7 +232,9 @@ def test_d_vqa():
         bce(z, Y) for z in (case.z, at(method.question.head, eq), at(method.vision.head, ev), at(method.head, p))
     )
     early += np.mean([log(1 + exp(gap)) for gap in cosine(case.j, n) - cosine(case.j, p)])
-    late = 3 * (case.still_answered("features", "boxes", "visible") + 0.7 * case.still_answered("tokens", "spoken"))
+    late = 3 * (
+        case.still_answered("features", "boxes", "region_mask") + 0.7 * case.still_answered("tokens", "attention_mask")
+    )
     assert case.losses(0.47) + case.losses(0.48) == close(early, early + late)
     assert ["backbone" in case.reached(each) for each in case.context().penalties] == [False, False, False, True, True]
 

@@ -8,7 +8,7 @@ from modbias.vqa.methods.base import LossContext, Method
 STARTS = 12 / 40
 WEIGHT, WEIGHT_OVER_SOFTMAX = 3.0, 1.2
 
-PICTURE, QUESTION = ("features", "boxes", "visible"), ("tokens", "spoken")
+PICTURE, QUESTION = ("features", "boxes", "region_mask"), ("tokens", "attention_mask")
 
 
 def still_answered(context: LossContext, swapped: tuple[str, ...]) -> Tensor:
