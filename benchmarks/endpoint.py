@@ -15,7 +15,7 @@ from modbias import Media, Prompt, Scorer
 from modbias.evaluation.config import AuditConfig
 from modbias.models.auto import choose_model
 from modbias.models.base import Score
-from modbias.utils import defaults
+from modbias.models.config import MODEL
 
 
 class Listener:
@@ -35,7 +35,7 @@ class Listener:
 @click.command(help=__doc__, context_settings={"show_default": True})
 @click.argument("data")
 @click.argument("endpoint")
-@click.option("--model", "name", default=defaults.MODEL)
+@click.option("--model", "name", default=MODEL)
 @click.option("--items", default=24)
 @click.option("--concurrency", default=1, help="One request at a time keeps a CPU server's prefix cache warm.")
 def main(data: str, endpoint: str, name: str, items: int, concurrency: int) -> None:

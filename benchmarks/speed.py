@@ -21,10 +21,10 @@ import modbias
 from modbias import Media, Prompt
 from modbias.evaluation.conditions import CONDITIONS
 from modbias.evaluation.config import AuditConfig
+from modbias.models.config import MODEL
 from modbias.models.hf.chat import ChatProcessor, conversation
 from modbias.models.hf.loading import find_checkpoint
 from modbias.models.hf.model import LocalScorer
-from modbias.utils import defaults
 
 WORK: dict[str, dict[str, Any]] = {
     "grid": {},
@@ -98,7 +98,7 @@ def print_breakdown(seconds: Counter[str], total: float) -> None:
 @click.command(help=__doc__, context_settings={"show_default": True})
 @click.argument("data")
 @click.option("--work", type=click.Choice(list(WORK)), default="grid")
-@click.option("--model", "name", default=defaults.MODEL)
+@click.option("--model", "name", default=MODEL)
 @click.option("--items", default=32, help="Items to audit.")
 @click.option("--plain-queries", default=48, help="Time this many of the plain loop's queries, and scale up.")
 @click.option("--out", help="Keep the timed audit in this run folder.")

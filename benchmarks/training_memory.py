@@ -14,7 +14,7 @@ from measuring import in_fresh_process, peak_bytes
 from PIL import Image
 
 import modbias
-from modbias.finetuning.study.arms import LLM
+from modbias.finetuning.study.config import LLM
 
 MEGABYTE = 10**6
 

@@ -18,11 +18,11 @@ from modbias.finetuning.config import TrainConfig
 from modbias.finetuning.data import prepare_data
 from modbias.finetuning.methods.otdd import SHARE_OF_STEPS, OTDDTask
 from modbias.finetuning.runner import make_trainer, prepare
+from modbias.models.config import MODEL
 from modbias.models.hf.loading import find_checkpoint
 from modbias.models.hf.trained import TRAINED_ON_NOTHING
 from modbias.training.distributed import DistributedContext
 from modbias.training.trainer import Trainer
-from modbias.utils.defaults import MODEL
 
 PLAIN, ALIGNMENT = "plain", "a step of otdd's alignment"
 RECIPES = {
@@ -67,7 +67,7 @@ def main(model: str, data: Path | None, steps: int) -> None:
             "steps": 100,
         }
         trainers = {
-            name: trainer(data, TrainConfig.given(**shared | own), distributed) for name, own in RECIPES.items()
+            name: trainer(data, TrainConfig.parse(**shared | own), distributed) for name, own in RECIPES.items()
         }
         batches = {name: each.task.batches() for name, each in trainers.items()}
         for _ in range(1 + steps):

@@ -31,12 +31,19 @@ def test_help_loads_nothing_heavy():
     imports = python("-X", "importtime", "-m", "modbias", "audit", "--help").stderr
     loaded = {line.split("|")[-1].strip() for line in imports.splitlines()}
     assert "click" in loaded
-    assert loaded.isdisjoint({"torch", "transformers", "numpy", "av", "pydantic"})
+    assert loaded.isdisjoint({"torch", "transformers", "numpy", "av", "PIL", "jinja2"})
 
 
-def test_the_command_and_the_function_have_the_same_options():
-    options = {parameter.name for parameter in cli.auditing.audit.params}
-    assert options | {"processor"} == set(inspect.signature(modbias.audit).parameters)
+COMMANDS = [(modbias, cli.cli, name) for name in ("audit", "ask", "conflicts", "train", "study")]
+COMMANDS += [(modbias.vqa, cli.cli.commands["vqa"], name) for name in cli.cli.commands["vqa"].commands]
+
+
+@pytest.mark.parametrize(("package", "group", "name"), COMMANDS)
+def test_the_command_and_the_function_have_the_same_documented_options(package, group, name):
+    function = getattr(package, name)
+    parameters = inspect.signature(function).parameters
+    assert {each.name for each in group.commands[name].params} - {"as_json"} == set(parameters) - {"processor"}
+    assert all(f"\n    {each}: " in function.__doc__ for each in parameters)
 
 
 @pytest.mark.parametrize(

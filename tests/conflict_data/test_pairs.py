@@ -15,8 +15,8 @@ from modbias.data.items import Item
 from modbias.data.media.frames import Shape
 from modbias.data.sampling import Sample
 from modbias.data.splits import split_by_group
+from modbias.models.config import ENCODER, MODEL
 from modbias.models.hf.text_encoder import load_encoder
-from modbias.utils import defaults
 
 
 def sample(number, label="a", digest=None, **fields):
@@ -72,7 +72,7 @@ def test_the_nearest_caption_of_another_label_and_group(rows):
         assert not chosen or (all(map(int.__ne__, row, chosen)) and abs(chosen[2] - row[2]) == min(gaps))
 
 
-@pytest.mark.parametrize("name", [defaults.ENCODER, "google/siglip-base-patch16-224"])
+@pytest.mark.parametrize("name", [ENCODER, "google/siglip-base-patch16-224"])
 def test_real_encoders_find_like_meanings_whatever_shares_the_batch(name):
     embed, texts = load_encoder(name, "cpu"), ["a puppy plays", "a young dog is playing", "stock prices fell " * 200]
     vectors = embed(texts)
@@ -82,7 +82,7 @@ def test_real_encoders_find_like_meanings_whatever_shares_the_batch(name):
 
 def test_a_model_that_encodes_no_text_is_refused():
     with pytest.raises(InputError, match="Give --encoder"):
-        load_encoder(defaults.MODEL, "cpu")
+        load_encoder(MODEL, "cpu")
 
 
 @given(st.lists(st.tuples(st.none() | st.sampled_from("abcdefgh"), st.integers(0, 40)), min_size=1, max_size=40))

@@ -4,13 +4,13 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from modbias.utils.defaults import PROBES
 from scipy import ndimage
 
 from modbias import InputError
 from modbias.data.drawing import COLOURS
 from modbias.data.media.frames import MediaLoader
 from modbias.data.probes import NUMBERS, SCENES, draw_probes
-from modbias.utils.defaults import PROBES
 from tests.colours import Follows, read_rows
 
 # How much of its bounding box each shape fills.

@@ -22,7 +22,7 @@ def sample(number, pixels=None, **fields):
 
 
 def written(samples, seed, captions=None, **options):
-    writer = ExampleBuilder(samples, captions or {}, ["answering"], TrainConfig.given(**options))
+    writer = ExampleBuilder(samples, captions or {}, ["answering"], TrainConfig.parse(**options))
     return dict(zip(KINDS, writer.examples(samples[0], KINDS, Random(seed)), strict=True))
 
 
@@ -61,7 +61,7 @@ def test_an_item_with_a_question_conflicts_with_itself():
 @pytest.mark.parametrize(("mix", "shown"), [("conflict", {None, "other"}), ("matching", {None})])
 def test_captioning_never_shows_its_own_answer(mix, shown):
     samples = [sample(0, caption="own"), sample(1, caption="own"), sample(2, caption="other")]
-    writer = ExampleBuilder(samples, {}, ["captioning"], TrainConfig.given(mix=mix))
+    writer = ExampleBuilder(samples, {}, ["captioning"], TrainConfig.parse(mix=mix))
     examples = [example for seed in range(40) for example in writer.examples(samples[0], KINDS, Random(seed))]
     assert ({example.prompt.caption for example in examples}, {example.reply for example in examples}) == (
         shown,
@@ -83,25 +83,25 @@ def test_the_mixes_have_an_equal_budget():
 def test_no_group_and_no_picture_is_on_both_sides(items, seed):
     samples = [sample(n, pixels, label="x", group=str(group)) for n, (group, pixels) in enumerate(items)]
     try:
-        parts = split(samples, TrainConfig.given(seed=seed))
+        parts = split(samples, TrainConfig.parse(seed=seed))
     except InputError:
         assert len({group for group, _ in items}) == 1 or len({pixels for _, pixels in items}) < len(items)
         return
     assert 0 < len(parts.validation) <= len(parts.train)
     for field in ("source", "digest"):
         assert not {getattr(s, field) for s in parts.train} & {getattr(s, field) for s in parts.validation}
-    assert parts == split(samples[::-1], TrainConfig.given(seed=seed))
+    assert parts == split(samples[::-1], TrainConfig.parse(seed=seed))
 
 
 def test_a_short_schedule_leaves_out_what_it_never_reaches():
-    parts = split([sample(n, label="x") for n in range(1000)], TrainConfig.given(steps=5, batch_size=2, accumulation=2))
+    parts = split([sample(n, label="x") for n in range(1000)], TrainConfig.parse(steps=5, batch_size=2, accumulation=2))
     assert (len(parts.train), len(parts.validation), parts.steps) == (20, 2, 5)
 
 
 def test_the_thesis_preset_gives_way_to_options():
-    preset = TrainConfig.given(preset="thesis")
+    preset = TrainConfig.parse(preset="thesis")
     assert (preset.llm, preset.steps, preset.accumulation, preset.rank) == ("meta-llama/Llama-2-7b-hf", 50_000, 16, 16)
-    changed = TrainConfig.given(preset="thesis", model="mine", epochs=2, objective=())
+    changed = TrainConfig.parse(preset="thesis", model="mine", epochs=2, objective=())
     assert (changed.llm, changed.steps, changed.objective) == (None, None, ("captioning",))
 
 
@@ -120,4 +120,4 @@ def test_the_thesis_preset_gives_way_to_options():
 )
 def test_wrong_settings(options, message):
     with pytest.raises(InputError, match=message):
-        TrainConfig.given(**options)
+        TrainConfig.parse(**options)

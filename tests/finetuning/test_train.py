@@ -13,7 +13,7 @@ import modbias
 from modbias import InputError
 from modbias.finetuning import encoding, record, splitting
 from modbias.finetuning.methods.sft import SFTTask
-from modbias.finetuning.study.arms import ARMS
+from modbias.finetuning.study.config import ARMS
 from modbias.training import trainer as loop
 from tests import tiny_models
 from tests.colours import edit_rows, read_rows, write_manifest

@@ -10,7 +10,7 @@ from PIL import Image
 from transformers import AutoImageProcessor, SiglipVisionModel
 
 from modbias import InputError, vqa
-from modbias.utils.defaults import SIGLIP
+from modbias.models.config import SIGLIP
 from modbias.vqa.data.corpus import Files
 from modbias.vqa.features import bottom_up
 from modbias.vqa.features.cache import FEATURES, open_shelf

@@ -4,28 +4,11 @@ import sqlite3
 
 import click
 
-from modbias.cli import auditing, conflicts, training, vqa
-from modbias.cli.shared import FAILED, INTERRUPTED, WRONG_INPUT, fail
+from modbias.cli.commands import cli
+from modbias.cli.exits import FAILED, INTERRUPTED, WRONG_INPUT, fail
 from modbias.utils.errors import InputError, ModelError
 
 GO_ON = "The work so far is kept: put that right, then run the same command."
-
-
-@click.group(
-    commands=[
-        auditing.audit,
-        auditing.compare,
-        auditing.ask,
-        conflicts.conflicts,
-        training.train,
-        training.study,
-        vqa.vqa,
-    ],
-    context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 100},
-)
-@click.version_option(package_name="modbias")
-def cli() -> None:
-    """Does a vision-language model look, or does it only read?"""
 
 
 def main() -> None:

@@ -1,100 +1,61 @@
-"""Options that several commands take."""
+"""Turning the fields of a `Config` into the parameters of a click command."""
 
-from collections.abc import Callable
-from functools import reduce
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import Field
+from types import UnionType
+from typing import Any, Union, get_args, get_origin
 
 import click
 
-from modbias.utils import defaults
-
-Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+from modbias.utils.config import Config, default_of, flag, given_type, is_required, own_first
 
 
-def together(*options: Decorator) -> Decorator:
-    return lambda command: reduce(lambda decorated, option: option(decorated), reversed(options), command)
+def options_of(config: type[Config]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command the config's options. It is called with None for each that the user left out."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        for each in reversed(own_first(config)):
+            if not each.kw_only:
+                command = click.argument(each.name, required=is_required(each))(command)
+            elif not each.metadata["help"].python_only:
+                command = _option(each)(command)
+        return command
+
+    return decorate
+
+
+def _option(field: Field[Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    about, default, name, kind = field.metadata["help"], default_of(field), flag(field.name), given_type(field)
+    if kind is bool:
+        return click.option(
+            f"{name}/--no-{name[2:]}" if default else name, is_flag=True, default=default, help=about.text
+        )
+    kinds = get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
+    is_mapping = get_origin(kind) is Mapping
+    is_repeatable = is_mapping or any(get_origin(each) is Sequence for each in kinds)
+    shown = about.default or (None if is_required(field) else _in_words(default))
+    return click.option(
+        name,
+        type=next(each for each in (*kinds, str) if each in (str, int, float)),
+        metavar=about.metavar,
+        required=is_required(field),
+        multiple=is_repeatable,
+        callback=_as_mapping if is_mapping else _none_if_absent,
+        help=about.text + " Repeatable." * is_repeatable + (f"  [default: {shown}]" if shown else ""),
+    )
+
+
+def _in_words(default: Any) -> str:
+    if isinstance(default, tuple | dict):
+        return ", ".join(map(str, default))
+    return "" if default is None else str(default)
+
+
+def _none_if_absent(context: click.Context, option: click.Parameter, value: object) -> object:
+    return None if value == () else value
 
 
 def _as_mapping(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
     if not all("=" in pair for pair in pairs):
         raise click.BadParameter("write it as FIELD=NAME, such as caption=text.")
     return dict(pair.split("=", 1) for pair in pairs)
-
-
-options_of_the_model = together(
-    click.option(
-        "--model",
-        metavar="NAME_OR_DIR",
-        help=f"A Hub name, a folder, a server's model, or module:object.  [default: {defaults.MODEL}]",
-    ),
-    click.option("--endpoint", metavar="URL", help="An OpenAI-compatible server, such as http://localhost:8000/v1."),
-)
-options_of_scoring = together(
-    click.option(
-        "--contrast-weight", metavar="W", default=defaults.CONTRAST_WEIGHT, help="For --mitigate contrast, from 0 to 1."
-    ),
-    click.option("--orders", type=int, metavar="N", help="Rotations of the options to ask.  [default: one per option]"),
-)
-encoder_option = click.option(
-    "--encoder",
-    metavar="NAME_OR_DIR",
-    default=defaults.ENCODER,
-    help="A sentence encoder or SigLIP, for the barycentre and for nearest captions.",
-)
-choices_option = click.option(
-    "--choices",
-    type=int,
-    metavar="N",
-    help=f"The most options in a question, up to 26.  [default: {defaults.CHOICES}, or all of an item's own]",
-)
-options_of_questioning = together(
-    click.option(
-        "--limit",
-        type=int,
-        metavar="N",
-        help="Take N items: evenly over labels, or at random with own questions.",
-    ),
-    click.option("--seed", metavar="N", default=defaults.SEED, help="Sets every random choice."),
-    click.option("--question", metavar="TEXT", default=defaults.QUESTION, help="For items without their own."),
-    click.option(
-        "--column",
-        metavar="FIELD=NAME",
-        multiple=True,
-        callback=_as_mapping,
-        help="Read a field from another column. Repeatable.",
-    ),
-    click.option("--media-dir", metavar="DIR", help="Where the media is.  [default: beside the manifest]"),
-    click.option("--task", metavar="disciplines|questions", help="For MMWorld.  [default: disciplines]"),
-    encoder_option,
-)
-device_option = click.option(
-    "--device", metavar="NAME", help="cpu, cuda, cuda:1 or mps.  [default: the best one present]"
-)
-options_of_showing = together(
-    click.option("--frames", metavar="N", default=defaults.FRAMES, help="Frames to take from each video, up to 64."),
-    click.option(
-        "--layout",
-        metavar="grid|frames|video",
-        default=defaults.LAYOUT,
-        help="As one picture, as several, or as video.",
-    ),
-    click.option(
-        "--full-resolution", is_flag=True, help="Keep large pictures large, and let the model tile them. Slow."
-    ),
-    device_option,
-    click.option("--dtype", metavar="NAME", help="float32, bfloat16 or float16.  [default: suits the device]"),
-    click.option("--trust-remote-code", is_flag=True, help="Run the code that comes with the model."),
-)
-options_of_the_endpoint = together(
-    click.option("--api-key-env", metavar="NAME", help="The environment variable that holds the endpoint's key."),
-    click.option("--concurrency", metavar="N", default=defaults.CONCURRENCY, help="Requests to the endpoint at once."),
-    click.option("--timeout", metavar="SECONDS", default=defaults.TIMEOUT, help="How long to wait for each."),
-    click.option(
-        "--max-tokens",
-        type=int,
-        metavar="N",
-        help="The longest reply, with its reasoning.  [default: enough for a thinking model]",
-    ),
-    click.option("--extra-body", metavar="JSON", help="Fields to add to every request, such as a reasoning effort."),
-)
-progress_option = click.option("--progress/--no-progress", default=True, help="Show a progress bar.")

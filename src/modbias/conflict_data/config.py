@@ -1,26 +1,33 @@
-"""The settings of `modbias conflicts`. They are saved with the data set."""
+"""The options of `modbias conflicts`."""
 
-from typing import Self
-
-from pydantic import Field, model_validator
+from typing import Any
 
 from modbias.data.config import DataConfig
-from modbias.models.config import ModelConfig
-from modbias.utils import defaults
+from modbias.models.config import EncoderConfig, InferenceConfig, ModelConfig
+from modbias.utils.config import CommandOptions, UserPath, option
+from modbias.utils.errors import InputError
 
 
-class ConflictsConfig(DataConfig, ModelConfig, frozen=True):
-    validation: float = Field(default=defaults.VALIDATION, ge=0, le=1)
-    test: float = Field(default=defaults.TEST, ge=0, le=1)
+class ConflictsConfig(DataConfig, EncoderConfig, ModelConfig):
+    """The settings that are saved with a conflict data set."""
+
+    validation: float = option("Of the items, by group.", "SHARE", default=0.1, ge=0, le=1)
+    test: float = option("Likewise. The rest are for training.", "SHARE", default=0.2, ge=0, le=1)
 
     @property
     def shares(self) -> dict[str, float]:
-        """Of the splits that are wanted."""
+        """The share of the items in each split that gets any."""
         shares = {"train": round(1 - self.validation - self.test, 9), "validation": self.validation, "test": self.test}
         return {split: share for split, share in shares.items() if share}
 
-    @model_validator(mode="after")
-    def _shares_fit(self) -> Self:
+    def __post_init__(self) -> None:
         if min(self.shares.values()) < 0:
-            raise ValueError("--validation and --test are shares of the items, and add up to more than 1. Lower one.")
-        return self
+            raise InputError("--validation and --test are shares of the items, and add up to more than 1. Lower one.")
+
+
+class ConflictsOptions(ConflictsConfig, InferenceConfig, CommandOptions):
+    data: Any = option("Anything that `audit` reads.", kw_only=False)
+    out: UserPath = option("The new data set's folder.", "DIR")
+    teacher: Any = option(
+        "A model to write captions, false ones and reasoning. --endpoint is its server.", "NAME_OR_DIR", default=None
+    )

@@ -2,16 +2,14 @@
 
 import shlex
 import shutil
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from modbias.conflict_data import folder as set_folder
 from modbias.conflict_data.building import Lessons, count_lessons, take_lessons, write_splits
 from modbias.conflict_data.card import data_card, set_digest
-from modbias.conflict_data.config import ConflictsConfig
+from modbias.conflict_data.config import ConflictsConfig, ConflictsOptions
 from modbias.conflict_data.folder import Record
 from modbias.conflict_data.teacher import Teacher
 from modbias.data.dataset import Dataset, read_dataset
@@ -20,14 +18,10 @@ from modbias.data.sampling import readable_samples
 from modbias.data.splits import split_by_group
 from modbias.evaluation.trials import answers_by_type, require_rival_labels
 from modbias.models.auto import ModelChoice, choose_model
-from modbias.models.base import Scorer
-from modbias.models.config import InferenceConfig
 from modbias.models.hf.text_encoder import lazy_encoder
 from modbias.reporting.html import notebook_tables
 from modbias.reporting.terminal import announce, announce_skipped, as_text, progress_bar
-from modbias.utils import defaults
-from modbias.utils import defaults as pair_defaults
-from modbias.utils.config import as_flags, user_path
+from modbias.utils.config import as_flags, command
 from modbias.utils.errors import InputError
 from modbias.utils.folders import require_same_work
 from modbias.utils.redaction import shareable
@@ -60,53 +54,22 @@ class ConflictSet:
         return notebook_tables(set_digest(self.record))
 
 
-def conflicts(
-    data: str | Path | Any,
-    *,
-    out: str | Path,
-    validation: float = pair_defaults.VALIDATION,
-    test: float = pair_defaults.TEST,
-    teacher: str | Path | Scorer | None = None,
-    endpoint: str | None = None,
-    encoder: str | Path = defaults.ENCODER,
-    limit: int | None = None,
-    seed: int = defaults.SEED,
-    choices: int | None = None,
-    question: str = defaults.QUESTION,
-    column: Mapping[str, str] | None = None,
-    media_dir: str | Path | None = None,
-    task: str | None = None,
-    frames: int = defaults.FRAMES,
-    layout: str = defaults.LAYOUT,
-    full_resolution: bool = False,
-    device: str | None = None,
-    dtype: str | None = None,
-    trust_remote_code: bool = False,
-    api_key_env: str | None = None,
-    concurrency: int = defaults.CONCURRENCY,
-    timeout: float = defaults.TIMEOUT,
-    max_tokens: int | None = None,
-    extra_body: Mapping[str, Any] | str | None = None,
-    progress: bool = True,
-) -> ConflictSet:
+@command(ConflictsOptions)
+def conflicts(options: ConflictsOptions) -> ConflictSet:
     """Turn any data that `audit` reads into matching, conflicting, irrelevant and complementary pairs.
 
-    The options are those of `modbias conflicts --help`. The same call resumes a killed run, and reopens a finished one.
-    Wrong input raises `InputError`.
+    The same call resumes a killed run, and reopens a finished one. Wrong input raises `InputError`.
     """
-    given = locals() | {"column": column or {}}
-    settings = ConflictsConfig.checked(**{name: given[name] for name in ConflictsConfig.model_fields})
-    serving = InferenceConfig.checked(**{name: given[name] for name in InferenceConfig.model_fields if name in given})
+    data, folder, settings = options.data, options.out, options.narrow(ConflictsConfig)
     is_set = conflict_sets.is_one(data)
-    dataset = None if is_set else read_dataset(data, seed, settings.column, settings.media_dir, settings.task)
+    dataset = None if is_set else read_dataset(data, settings.seed, settings.column, settings.media_dir, settings.task)
     if not dataset or any(item.pair_kind == "conflicting" for item in dataset.items):
         raise InputError("The data holds conflicting pairs already. Give the data that they were made from.")
-    has_teacher = any(option is not None for option in (teacher, endpoint, api_key_env, max_tokens, extra_body))
-    choice = choose_model(teacher, None, serving) if has_teacher else None
-    folder = user_path(out)
+    has_teacher = options.changed("teacher", "endpoint", "api_key_env", "max_tokens", "extra_body")
+    choice = choose_model(options.teacher, None, options) if has_teacher else None
     with set_folder.claim(folder):
         (folder / set_folder.WORK).mkdir(exist_ok=True)
-        _build(folder, dataset, settings, choice, serving.concurrency if endpoint else 1, progress)
+        _build(folder, dataset, settings, choice, options.concurrency if options.endpoint else 1, options.progress)
         shutil.rmtree(folder / set_folder.WORK)
         return ConflictSet.open(folder)
 
@@ -119,7 +82,7 @@ def _build(
         dataset, settings.media_loader, settings.seed, settings.limit, work / "media", track
     )
     record = Record(
-        settings=settings.model_copy(update={"media_dir": None, "encoder": shareable(settings.encoder)}),
+        settings=replace(settings, media_dir=None, encoder=shareable(settings.encoder)),
         source=dataset.name,
         fingerprint=key([(sample.item.contents, sample.content) for sample in samples]),
         teacher=teacher and shareable(teacher.name),

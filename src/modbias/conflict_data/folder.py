@@ -54,7 +54,8 @@ class Record(Stamp, frozen=True):
 
     @property
     def identity(self) -> dict[str, object]:
-        return self.settings.model_dump(exclude=MAY_DIFFER) | {"data": self.fingerprint, "teacher": self.teacher}
+        settings = {name: value for name, value in vars(self.settings).items() if name not in MAY_DIFFER}
+        return settings | {"data": self.fingerprint, "teacher": self.teacher}
 
 
 def claim(folder: Path) -> AbstractContextManager[None]:

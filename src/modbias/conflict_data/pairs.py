@@ -10,12 +10,11 @@ from pydantic import ValidationError
 
 from modbias.conflict_data.facts import change_answer, change_word
 from modbias.conflict_data.negatives import NegativeSampler, nearest_captions
-from modbias.data.config import DataConfig
+from modbias.data.config import CHOICES, DataConfig
 from modbias.data.items import Item
 from modbias.data.sampling import Sample
 from modbias.evaluation.trials import Side, conflicting_side, draw_options, option_pool, own_side
 from modbias.models.base import Embed
-from modbias.utils import defaults
 
 DRAWERS = ("the top drawer", "the bottom drawer")
 DRAWER_QUESTION = "Which drawer does this go in?"
@@ -95,7 +94,7 @@ class PairBuilder:
         return {name: Conflict(sample.item.caption, side.caption, side.label) for name, side in sides.items() if side}
 
     def _options(self, label: str, rival: str, pool: Sequence[str], random: Random) -> tuple[str, ...]:
-        return draw_options([label, rival], pool, self.settings.choices or defaults.CHOICES, random)
+        return draw_options([label, rival], pool, self.settings.choices or CHOICES, random)
 
 
 def _may_be_false(side: Side, sample: Sample) -> bool:

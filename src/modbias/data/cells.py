@@ -13,8 +13,8 @@ from string import ascii_lowercase
 from typing import Any
 
 from modbias.data.formats.json_files import parse
-from modbias.data.items import one_line
 from modbias.data.options import Options
+from modbias.utils.config import one_line
 from modbias.utils.redaction import short_name
 
 QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""

@@ -1,42 +1,57 @@
 """Options that say how data is read and shown."""
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from pydantic import Field
+from modbias.utils.config import Config, Line, OptionalPath, option
 
-from modbias.data.items import Item, Line
-from modbias.data.media.frames import MAX_SIDE, Layout, MediaLoader
-from modbias.utils import defaults
-from modbias.utils.config import Config, Name, UserPath
+if TYPE_CHECKING:  # --help should not wait for the decoders
+    from modbias.data.items import Item
+    from modbias.data.media.frames import MediaLoader
+
+Layout = Literal["grid", "frames", "video"]
 
 MAX_OPTIONS = 26  # one for each letter
+CHOICES = 4  # small models get lost among more
+PROBES = ("basic", "colour", "shape", "count", "position", "motion", "order", "combined")
 
 
-class MediaConfig(Config, frozen=True):
+class MediaConfig(Config):
     """How pictures and videos are shown to a model."""
 
-    frames: int = Field(default=defaults.FRAMES, ge=1, le=64)
-    layout: Layout = defaults.LAYOUT
-    full_resolution: bool = False
+    frames: int = option("Frames to take from each video, up to 64.", "N", default=6, ge=1, le=64)
+    layout: Layout = option("As one picture, as several, or as video.", "grid|frames|video", default="grid")
+    full_resolution: bool = option("Keep large pictures large, and let the model tile them. Slow.", default=False)
 
     @property
-    def media_loader(self) -> MediaLoader:
+    def media_loader(self) -> "MediaLoader":
+        from modbias.data.media.frames import MAX_SIDE, MediaLoader
+
         return MediaLoader(self.frames, self.layout, None if self.full_resolution else MAX_SIDE)
 
 
-class DataConfig(MediaConfig, frozen=True):
+class DataConfig(MediaConfig):
     """How data is read and turned into questions."""
 
-    limit: int | None = Field(default=None, ge=2)
-    seed: int = defaults.SEED
-    choices: int | None = Field(default=None, ge=2, le=MAX_OPTIONS)
-    question: Line = defaults.QUESTION
-    column: Mapping[str, str] = {}
-    media_dir: UserPath | None = None
-    task: Literal["disciplines", "questions"] | None = None
-    encoder: Name = defaults.ENCODER
+    choices: int | None = option(
+        "The most options in a question, up to 26.",
+        "N",
+        default=None,
+        shown=f"{CHOICES}, or all of an item's own",
+        ge=2,
+        le=MAX_OPTIONS,
+    )
+    limit: int | None = option(
+        "Take N items: evenly over labels, or at random with own questions.", "N", default=None, ge=2
+    )
+    seed: int = option("Sets every random choice.", "N", default=0)
+    question: Line = option("For items without their own.", "TEXT", default="What is this about?")
+    column: Mapping[str, str] = option("Read a field from another column.", "FIELD=NAME", default_factory=dict)
+    media_dir: OptionalPath = option("Where the media is.", "DIR", default=None, shown="beside the manifest")
+    task: Literal["disciplines", "questions"] | None = option(
+        "For MMWorld.", "disciplines|questions", default=None, shown="disciplines"
+    )
 
-    def most_options(self, item: Item) -> int:
-        """An item's own options are cut only on request."""
-        return self.choices or (min(len(item.options), MAX_OPTIONS) if item.options else defaults.CHOICES)
+    def most_options(self, item: "Item") -> int:
+        """Return how many options to offer for an item. Its own are cut only on request."""
+        return self.choices or (min(len(item.options), MAX_OPTIONS) if item.options else CHOICES)

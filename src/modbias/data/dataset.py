@@ -14,11 +14,11 @@ from modbias.data import cells
 from modbias.data.benchmarks.files import check_media_dir
 from modbias.data.columns import candidate_columns, check_columns
 from modbias.data.formats import conflict_sets
-from modbias.data.items import Item, Line, Skipped
+from modbias.data.items import Item, Skipped
 from modbias.data.rows import Fields, as_item, cause, checks, label_reading
 from modbias.data.sources import open_table
 from modbias.data.survey import survey
-from modbias.utils.config import user_path
+from modbias.utils.config import Line, user_path
 from modbias.utils.errors import InputError
 
 INVISIBLE = "[\u00ad\u200b\u200e\u200f\u2060\ufeff]"

@@ -7,18 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, InstanceOf, StringConstraints, model_validator
+from pydantic import BaseModel, BeforeValidator, InstanceOf, model_validator
 
-MAX_TEXT = 10_000
+from modbias.utils.config import Line, Text
 
-
-def one_line(text: str) -> str:
-    # A line break in a caption could pass for an option of the prompt.
-    return " ".join(unicodedata.normalize("NFC", text).split())
-
-
-Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_TEXT)]
-Line = Annotated[Text, AfterValidator(one_line)]
 Keyword = BeforeValidator(lambda word: unicodedata.normalize("NFKC", str(word)).strip().rstrip(".").casefold())
 
 

@@ -10,12 +10,13 @@ from pydantic import ValidationError
 
 from modbias.data import cells, labels
 from modbias.data.columns import Columns
-from modbias.data.items import Item, one_line
+from modbias.data.items import Item
 from modbias.data.more_media import MoreMedia
 from modbias.data.options import Options, in_any_place, lists_options, referring_option, without_letters
 from modbias.data.spans import Spans
 from modbias.data.survey import Survey
 from modbias.data.table import Row, Table
+from modbias.utils.config import one_line
 from modbias.utils.storage import seeded
 
 LABELS = ("label", "conflict_label")

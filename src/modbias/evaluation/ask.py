@@ -1,20 +1,14 @@
 """modbias ask."""
 
 import os
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Any
 
 from cachetools import LRUCache
-from pydantic import model_validator
 
-from modbias.data.cells import is_blank
-from modbias.data.config import MAX_OPTIONS
-from modbias.data.items import Line
 from modbias.data.media.decoding import UnreadableMedia
 from modbias.data.media.frames import Media
-from modbias.evaluation.config import AuditConfig
+from modbias.evaluation.config import AskOptions
 from modbias.evaluation.report.notes import layout_notes
 from modbias.evaluation.visits import ask_batch
 from modbias.mitigations.scores import OptionScores, Passes, average_orders
@@ -22,17 +16,15 @@ from modbias.mitigations.variants import AVERAGE, BARYCENTRE, CONTRAST, DROP_CAP
 from modbias.mitigations.wrapper import mitigation_context
 from modbias.models.auto import choose_model
 from modbias.models.base import Scorer
+from modbias.models.config import MODEL, InferenceConfig
 from modbias.models.prompts import rotations, write_prompt
 from modbias.reporting.html import notebook_tables
 from modbias.reporting.scales import SHARE
 from modbias.reporting.tables import Table, TextReport
 from modbias.reporting.terminal import announce, as_text
-from modbias.utils import defaults
-from modbias.utils.config import Config, OneOrSeveral, user_path
+from modbias.utils.config import command, user_path
 from modbias.utils.errors import InputError, RequestFailed, first_line
 from modbias.utils.storage import key
-
-NOT_OF_THE_MODEL = {"mitigate", "contrast_weight", "encoder", "orders", "question"}
 
 _loaded: LRUCache[str, tuple[Scorer, list[str]]] = LRUCache(maxsize=1)
 
@@ -97,55 +89,24 @@ class Answer:
         return TextReport([self.answer], [table] if len(rows) > 1 or self.probs else [], notes)
 
 
-class _Asked(Config, frozen=True):
-    caption: Line | None
-    option: Annotated[tuple[Line, ...], OneOrSeveral]
-
-    @model_validator(mode="after")
-    def _options_differ(self) -> Self:
-        if self.option and not 2 <= len(set(self.option)) == len(self.option) <= MAX_OPTIONS:
-            raise ValueError(f"Give --option 2 to {MAX_OPTIONS} times, each different, or not at all for free text.")
-        return self
-
-
-def ask(
-    media: str | Path,
-    question: str,
-    *,
-    caption: str | None = None,
-    option: Sequence[str] = (),
-    model: str | Path | Scorer | Any = None,
-    processor: Any = None,
-    endpoint: str | None = None,
-    mitigate: str | None = None,
-    contrast_weight: float = defaults.CONTRAST_WEIGHT,
-    encoder: str | Path = defaults.ENCODER,
-    orders: int | None = None,
-    frames: int = defaults.FRAMES,
-    layout: str = defaults.LAYOUT,
-    full_resolution: bool = False,
-    device: str | None = None,
-    dtype: str | None = None,
-    trust_remote_code: bool = False,
-    api_key_env: str | None = None,
-    concurrency: int = defaults.CONCURRENCY,
-    timeout: float = defaults.TIMEOUT,
-    max_tokens: int | None = None,
-    extra_body: Mapping[str, Any] | str | None = None,
-    progress: bool = True,
-) -> Answer:
+@command(AskOptions)
+def ask(settings: AskOptions) -> Answer:
     """Ask about one picture or video, and see what the media and the caption each contribute.
 
     With `option`, a list of answers, the model picks one; without, it answers in words. `model` is as for `audit`, and
     the last one given by name stays loaded. Wrong input raises `InputError`.
     """
-    given = locals() | {"mitigate": mitigate or (), "choices": MAX_OPTIONS}
-    settings = AuditConfig.checked(**{name: given[name] for name in AuditConfig.model_fields if name in given})
-    if len(settings.mitigate) > 1:
-        raise InputError("ask takes one mitigation. To try them all and rank them, run: modbias audit --mitigate all")
-    asked = _Asked.checked(caption=None if is_blank(caption) else caption, option=option or ())
-    if mitigate in (AVERAGE, BARYCENTRE) and not asked.option:
-        raise InputError(f"--mitigate {mitigate} combines the probabilities of options. Add --option for each answer.")
+    asked, media, model, processor, progress = (
+        settings,
+        settings.media,
+        settings.model,
+        settings.processor,
+        settings.progress,
+    )
+    if settings.mitigate in (AVERAGE, BARYCENTRE) and not asked.option:
+        raise InputError(
+            f"--mitigate {settings.mitigate} combines the probabilities of options. Add --option for each answer."
+        )
     try:
         shown = settings.media_loader.show(user_path(media))
     except UnreadableMedia as error:
@@ -158,15 +119,15 @@ def ask(
         raise InputError(f"The model gave no answer: {first_line(error)}.") from None
 
 
-def _scorer(model: Any, processor: Any, settings: AuditConfig, progress: bool) -> tuple[Scorer, list[str]]:
+def _scorer(model: Any, processor: Any, settings: AskOptions, progress: bool) -> tuple[Scorer, list[str]]:
     """With what the user should know about it."""
     if not isinstance(model, str | os.PathLike | None):
         return choose_model(model, processor, settings).load(), []
-    place = user_path(model or defaults.MODEL)
+    place = user_path(model or MODEL)
     files = sorted(
         (str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in place.rglob("*") if path.is_file()
     )
-    name = key(str(place), files, settings.model_dump(mode="json", exclude=NOT_OF_THE_MODEL))
+    name = key(str(place), files, settings.pick(*InferenceConfig.names()))
     if processor is not None or name not in _loaded:
         choice = choose_model(model, processor, settings)
         _loaded.clear()  # first, since two models may not fit
@@ -176,8 +137,8 @@ def _scorer(model: Any, processor: Any, settings: AuditConfig, progress: bool) -
     return _loaded[name]
 
 
-def _choose(scorer: Scorer, media: Media, asked: _Asked, settings: AuditConfig) -> Answer:
-    variant, orders = settings.variants[-1], rotations(asked.option, settings.orders)
+def _choose(scorer: Scorer, media: Media, asked: AskOptions, settings: AskOptions) -> Answer:
+    variant, orders = settings.mitigate, rotations(asked.option, settings.orders)
 
     def judged(shown: Media, *wanted: tuple[str | None, str]) -> list[OptionScores]:
         """For each caption and variant."""
@@ -196,7 +157,7 @@ def _choose(scorer: Scorer, media: Media, asked: _Asked, settings: AuditConfig) 
         mitigation=None if variant == PLAIN else variant,
         final=_said(
             VARIANTS[variant].rule(
-                passes, mitigation_context(settings.variants, settings.contrast_weight, settings.encoder)
+                passes, mitigation_context([settings.mitigate], settings.contrast_weight, settings.encoder)
             )
         ),
         both=_said(both),
@@ -206,10 +167,10 @@ def _choose(scorer: Scorer, media: Media, asked: _Asked, settings: AuditConfig) 
     )
 
 
-def _in_words(scorer: Scorer, media: Media, asked: _Asked, settings: AuditConfig) -> Answer:
+def _in_words(scorer: Scorer, media: Media, asked: AskOptions, settings: AskOptions) -> Answer:
     if (say := getattr(scorer, "say", None)) is None:
         raise InputError("This scorer only picks among options. Add --option for each answer.")
-    variant, caption = settings.variants[-1], asked.caption
+    variant, caption = settings.mitigate, asked.caption
 
     def said(shown: Media, caption: str | None, variant: str = PLAIN) -> Said:
         weight = settings.contrast_weight if variant == CONTRAST else 0.0

@@ -2,12 +2,12 @@
 
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from datetime import UTC, datetime
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 from modbias.data.dataset import read_dataset
 from modbias.data.items import Skipped
@@ -15,7 +15,7 @@ from modbias.data.probes import draw_probes
 from modbias.data.sampling import readable_samples
 from modbias.evaluation import folder as run_folder
 from modbias.evaluation.conditions import STATED
-from modbias.evaluation.config import AuditConfig
+from modbias.evaluation.config import AuditConfig, AuditOptions
 from modbias.evaluation.metrics.gate import Coverage, check_gate
 from modbias.evaluation.metrics.outcomes import tally
 from modbias.evaluation.metrics.summary import summarise
@@ -28,88 +28,39 @@ from modbias.evaluation.resuming import open_answers
 from modbias.evaluation.runner import Alone, Asker, Team
 from modbias.evaluation.trials import Trial, plan_trials
 from modbias.evaluation.visits import answer
-from modbias.mitigations.variants import BARYCENTRE, PLAIN
+from modbias.mitigations.variants import PLAIN
 from modbias.mitigations.wrapper import mitigation_context
 from modbias.models.auto import choose_model
-from modbias.models.base import Scorer
 from modbias.models.hf.trained import TRAINED_ON, TRAINED_ON_NOTHING, TrainedOn
 from modbias.reporting.terminal import announce, progress_bar
-from modbias.utils import defaults
-from modbias.utils.config import user_path
-from modbias.utils.environment import is_main_process, missing_extra, process_count
-from modbias.utils.errors import InputError
+from modbias.utils.config import command
+from modbias.utils.environment import process_count
 from modbias.utils.folders import read_stored
 from modbias.utils.storage import Store
 
 OF_TRAINING = {"fusion", "trust", "layout", "frames"}
 
 
-def audit(
-    data: str | Path | Any = None,
-    *,
-    model: str | Path | Scorer | Any = None,
-    processor: Any = None,
-    endpoint: str | None = None,
-    out: str | Path | None = None,
-    probes: str | Sequence[str] = (),
-    limit: int | None = None,
-    seed: int = defaults.SEED,
-    frames: int = defaults.FRAMES,
-    layout: str = defaults.LAYOUT,
-    choices: int | None = None,
-    orders: int | None = None,
-    mitigate: str | Sequence[str] = (),
-    contrast_weight: float = defaults.CONTRAST_WEIGHT,
-    encoder: str | Path = defaults.ENCODER,
-    question: str = defaults.QUESTION,
-    column: Mapping[str, str] | None = None,
-    media_dir: str | Path | None = None,
-    task: str | None = None,
-    max_harm: float | None = None,
-    max_text_lean: float | None = None,
-    gate_variant: str | None = None,
-    full_resolution: bool = False,
-    keep_features: bool = False,
-    device: str | None = None,
-    dtype: str | None = None,
-    trust_remote_code: bool = False,
-    api_key_env: str | None = None,
-    concurrency: int = defaults.CONCURRENCY,
-    timeout: float = defaults.TIMEOUT,
-    max_tokens: int | None = None,
-    extra_body: Mapping[str, Any] | str | None = None,
-    reuse: bool = False,
-    spread: bool = True,
-    progress: bool = True,
-) -> AuditResult:
+@command(AuditOptions)
+def audit(options: AuditOptions) -> AuditResult:
     """Measure what a wrong caption costs a model and which input it follows, and write a run folder with a report.
 
-    `data` is a manifest, a folder or a `datasets.Dataset`; without it the built-in probes are used. `model` is a name,
-    a folder, a loaded transformers model (give its `processor` too), or any `Scorer`. The other options are those of
-    `modbias audit --help`. Wrong input raises `InputError`. Under a launcher, every process must make this call.
+    `model` may also be a loaded transformers model, with its `processor`, or any `Scorer`. Under a launcher, every
+    process must make this call. Wrong input raises `InputError`, and a model that stops working raises `ModelError`.
     """
-    given = locals()
-    settings = AuditConfig.checked(
-        **{name: given[name] for name in AuditConfig.model_fields} | {"column": column or {}}
-    )
-    if data is not None and settings.probes:
-        raise InputError("--probes chooses built-in data. Give it or DATA, not both.")
-    if BARYCENTRE in settings.mitigate and BARYCENTRE not in mitigate and (missing := missing_extra("ot", BARYCENTRE)):
-        announce(f"Left out: {missing}", is_main_process())
-        settings = settings.model_copy(update={"mitigate": tuple(n for n in settings.mitigate if n != BARYCENTRE)})
-    if not spread or process_count() < 2:
-        return _lead(data, model, processor, settings, out, Alone(), progress)
+    if not options.spread or process_count() < 2:
+        return _lead(options, Alone())
 
     from modbias.training.distributed import WorkerPool
 
     team = WorkerPool()
     if not team.is_main:
-        scorer = cache(lambda: choose_model(model, processor, settings).load())
+        scorer = cache(lambda: choose_model(options.model, options.processor, options, options.keep_features).load())
         with suppress(Exception):  # it will fail again on the first visit, where the main process hears of it
             scorer()
         return cast(AuditResult, team.serve(lambda visit: answer(scorer(), visit)))
     try:
-        result = _lead(data, model, processor, settings, out, team, progress)
+        result = _lead(options, team)
     except Exception as error:
         team.end(error)
         raise
@@ -117,18 +68,17 @@ def audit(
     return result
 
 
-def _lead(
-    data: Any, model: Any, processor: Any, settings: AuditConfig, out: str | Path | None, team: Team, progress: bool
-) -> AuditResult:
+def _lead(options: AuditOptions, team: Team) -> AuditResult:
+    data, progress, settings = options.data, options.progress, options.narrow(AuditConfig)
     own_data = None
     if data is not None:
         own_data = read_dataset(data, settings.seed, settings.column, settings.media_dir, settings.task)
     data_name = own_data.name if own_data else "probes"
     choice, context = (
-        choose_model(model, processor, settings),
+        choose_model(options.model, options.processor, options, options.keep_features),
         mitigation_context(settings.variants, settings.contrast_weight, settings.encoder),
     )
-    folder = user_path(out or f"runs/{_slug(data_name)}-{_slug(Path(choice.name).name)}")
+    folder = options.out or Path(f"runs/{_slug(data_name)}-{_slug(Path(choice.name).name)}")
 
     with run_folder.claim(folder):
         dataset = own_data or read_dataset(

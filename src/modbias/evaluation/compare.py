@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from modbias.evaluation.comparing import ComparedRun, Comparison, compare_runs
+from modbias.evaluation.config import COMPARISON
 from modbias.evaluation.report.page import comparison_page
 from modbias.evaluation.report.text import comparison_digest
 from modbias.evaluation.result import AuditResult
 from modbias.reporting.html import notebook_tables
 from modbias.reporting.terminal import as_text
-from modbias.utils import defaults
 from modbias.utils.config import user_path
 from modbias.utils.errors import InputError
 from modbias.utils.folders import find_stored
@@ -39,7 +39,7 @@ def compare(*runs: Run | list[Run], out: str | Path | None = None) -> Comparison
     """Put runs on the same items side by side, and pair each with the first. Writes a page, and its figures as JSON."""
     listed = [run for given in runs for run in (given if isinstance(given, list | tuple) else [given])]
     comparison = compare_runs([run.folder if isinstance(run, AuditResult) else user_path(run) for run in listed])
-    folder = user_path(out or defaults.COMPARISON)
+    folder = user_path(out or COMPARISON)
     if not _is_free(folder):
         raise InputError(
             f"{folder} is a file, or holds a {PAGE} or {FIGURES} of another kind. Give --out another folder."

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice, pairwise
 from typing import Any, Protocol
@@ -58,7 +58,7 @@ class Asker:
         """
         first, *others = visiting_order(trials)
         seeded(self.settings.seed, "pilot").shuffle(others)
-        plain = self.settings.model_copy(update={"mitigate": (), "gate_variant": None})
+        plain = replace(self.settings, mitigate=(), gate_variant=None)
         reasons: Counter[str] = Counter()
         for visit in self._ask(trials, [first, *others], plain):
             if not (failed := [reply for reply in map(self.answers.get, visit.keys) if isinstance(reply, str)]):

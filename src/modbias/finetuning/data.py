@@ -1,6 +1,6 @@
 """The data of a training run, read and checked."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from filelock import FileLock
 
@@ -51,7 +51,7 @@ def prepare_data(
     facts, skipped = distributed.on_main(lambda: _check_media(dataset, settings, track))
     readable = [Sample(item, *facts[item.id]) for item in dataset.items if item.id in facts]
     objectives = choose_objectives(readable, settings)
-    settings = settings.model_copy(update={"mix": choose_mix(readable, objectives, settings)})
+    settings = replace(settings, mix=choose_mix(readable, objectives, settings))
     samples = [sample for sample in readable if serves(sample, objectives)]
     lacking = "label" if "answering" in objectives else "caption"
     skipped += [Skipped(item=s.id, reason=f"it has no {lacking}") for s in readable if not serves(s, objectives)]

@@ -60,7 +60,7 @@ class TrainingRecord(BaseModel, frozen=True):
     def identity(self) -> dict[str, object]:
         """What must be the same for a run to go on."""
         others = {"objective": self.objectives, "model": self.start, "data": self.data.fingerprint}
-        return self.settings.model_dump(exclude=MAY_DIFFER) | others
+        return {name: value for name, value in vars(self.settings).items() if name not in MAY_DIFFER} | others
 
 
 def claim(folder: Path) -> AbstractContextManager[None]:

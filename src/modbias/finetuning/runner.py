@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -89,7 +90,7 @@ def _begin(folder: Path, record: TrainingRecord, settings: TrainConfig) -> None:
 
 
 def _checkpoint(folder: Path, settings: TrainConfig, distributed: DistributedContext) -> Checkpoint:
-    placed = settings.model_copy(update={"device": str(distributed.device), "dtype": distributed.dtype})
+    placed = replace(settings, device=str(distributed.device), dtype=distributed.dtype)
     return find_checkpoint(settings.model or str(folder / BASE), placed, FUSIONS[settings.fusion].lead)
 
 

@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from modbias.finetuning import defaults
-from modbias.finetuning.config import TrainConfig
+from modbias.finetuning.config import METHODS, TrainConfig
 from modbias.finetuning.record import read_record
 from modbias.models.fusions import FUSIONS
 from modbias.models.hf.assembling import check_parts
@@ -25,7 +24,7 @@ def check_methods(settings: TrainConfig) -> None:
     if settings.fusion not in FUSIONS:
         raise InputError(f"--fusion cannot be {settings.fusion!r:.60}. Choose from {', '.join(FUSIONS)}.")
     for method in settings.method:
-        if missing := missing_extra(defaults.METHODS[method], f"--method {method}"):
+        if missing := missing_extra(METHODS[method], f"--method {method}"):
             raise InputError(missing)
     if settings.reinforces and settings.batch_size % process_count():
         raise InputError(f"GRPO gives each process an equal share. Make --batch-size a multiple of {process_count()}.")

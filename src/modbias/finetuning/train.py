@@ -1,6 +1,5 @@
 """modbias train."""
 
-from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -11,7 +10,7 @@ import torch
 from modbias.data.dataset import read_dataset
 from modbias.finetuning import record as training_folder
 from modbias.finetuning.card import curves_picture, model_card
-from modbias.finetuning.config import TrainConfig
+from modbias.finetuning.config import TrainConfig, TrainOptions
 from modbias.finetuning.data import prepare_data
 from modbias.finetuning.record import TrainingRecord
 from modbias.finetuning.result import TrainedModel
@@ -19,57 +18,19 @@ from modbias.finetuning.runner import carry_out
 from modbias.finetuning.start import check_start
 from modbias.reporting.terminal import announce, announce_skipped, progress_bar
 from modbias.training.distributed import DistributedContext
-from modbias.utils.config import user_path
+from modbias.utils.config import command
 from modbias.utils.errors import InputError
 from modbias.utils.storage import write_atomically
 
 
-def train(
-    data: str | Path | Any,
-    *,
-    out: str | Path,
-    model: str | Path | None = None,
-    vision: str | Path | None = None,
-    llm: str | Path | None = None,
-    fusion: str | None = None,
-    mix: str | None = None,
-    trust: str | float | None = None,
-    method: str | Sequence[str] = (),
-    ot_weight: float | None = None,
-    anchor_weight: float | None = None,
-    objective: str | Sequence[str] = (),
-    preset: str | None = None,
-    epochs: float | None = None,
-    steps: int | None = None,
-    batch_size: int | None = None,
-    accumulation: int | None = None,
-    learning_rate: float | None = None,
-    rank: int | None = None,
-    validation: float | None = None,
-    limit: int | None = None,
-    seed: int | None = None,
-    frames: int | None = None,
-    layout: str | None = None,
-    choices: int | None = None,
-    question: str | None = None,
-    column: Mapping[str, str] | None = None,
-    media_dir: str | Path | None = None,
-    task: str | None = None,
-    encoder: str | Path | None = None,
-    full_resolution: bool = False,
-    device: str | None = None,
-    dtype: str | None = None,
-    trust_remote_code: bool = False,
-    progress: bool = True,
-) -> TrainedModel:
+@command(TrainOptions)
+def train(options: TrainOptions) -> TrainedModel:
     """Train a model to keep to what it sees, and write a folder that `audit` and `ask` take as `model`.
 
-    The options and their defaults are those of `modbias train --help`. The same call resumes a killed run, and reopens
-    a finished one. Wrong input raises `InputError`. Under a launcher, every process must make this call.
+    The same call resumes a killed run, and reopens a finished one. Under a launcher, every process must make this call.
+    Wrong input raises `InputError`.
     """
-    given = locals()
-    settings = TrainConfig.given(**{name: given[name] for name in TrainConfig.model_fields})
-    return train_with(data, settings, user_path(out), progress)
+    return train_with(options.data, options.narrow(TrainConfig), options.out, options.progress)
 
 
 def train_with(

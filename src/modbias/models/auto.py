@@ -6,10 +6,9 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from modbias.models.base import Scorer, check_attributes
-from modbias.models.config import InferenceConfig
+from modbias.models.config import MODEL, InferenceConfig
 from modbias.models.custom import ImportedScorer, names_an_object
 from modbias.models.hf.trained import TrainedFolder
-from modbias.utils import defaults
 from modbias.utils.errors import InputError
 
 
@@ -21,7 +20,7 @@ class ModelChoice(NamedTuple):
     may_change: bool = False  # whether other weights could answer under the same fingerprint
 
 
-def choose_model(model: Any, processor: Any, settings: InferenceConfig) -> ModelChoice:
+def choose_model(model: Any, processor: Any, settings: InferenceConfig, keep_features: bool = False) -> ModelChoice:
     """Check everything that needs no weights. torch is imported only for a transformers model."""
     if settings.endpoint is not None:
         return _behind_endpoint(model, settings)
@@ -29,14 +28,14 @@ def choose_model(model: Any, processor: Any, settings: InferenceConfig) -> Model
         if getattr(settings, option):
             raise InputError(f"--{option.replace('_', '-')} goes with --endpoint. Add the server's address.")
     if isinstance(model, str | os.PathLike | None) and processor is None:
-        model = defaults.MODEL if model is None else os.path.expanduser(model)
+        model = MODEL if model is None else os.path.expanduser(model)
         if not names_an_object(model):
             from modbias.models.hf.loading import find_checkpoint
 
             checkpoint = find_checkpoint(model, settings)
             return ModelChoice(
                 model,
-                partial(checkpoint.load, settings.keep_features),
+                partial(checkpoint.load, keep_features),
                 loads_weights=True,
                 trained=checkpoint.origin.trained,
             )

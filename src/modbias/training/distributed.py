@@ -13,9 +13,9 @@ from accelerate import Accelerator, InitProcessGroupKwargs, PartialState
 from accelerate.state import AcceleratorState
 from accelerate.utils import broadcast_object_list, gather_object
 
+from modbias.models.config import Dtype
 from modbias.models.hf.loading import choose_device, choose_dtype
 from modbias.models.hf.quiet import quiet
-from modbias.utils.config import Dtype
 from modbias.utils.environment import process_count
 from modbias.utils.errors import InputError, ModelError
 
@@ -99,7 +99,7 @@ class DistributedContext:
             raise InputError(
                 f"A launcher gives each process its device. Set CUDA_VISIBLE_DEVICES, not --device {device}."
             )
-        self.dtype = dtype or (choose_dtype(wanted) if wanted.type == "cuda" else "float32")
+        self.dtype: Dtype = dtype or (choose_dtype(wanted) if wanted.type == "cuda" else "float32")
         if self.dtype == "float16" and wanted.type != "cuda":
             raise InputError("--dtype float16 needs a CUDA device to train on. Use bfloat16 or float32.")
         # Accelerate keeps one device and precision for the whole process, unless it is told to forget them.

@@ -8,7 +8,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from modbias.utils.stats import ALPHA, Figure, Floats, Statistic, difference, mean, over_seeds
-from modbias.vqa.data.accuracy import Metric, by_answer_type, by_ood_set
+from modbias.vqa.config import Metric
+from modbias.vqa.data.accuracy import by_answer_type, by_ood_set
 from modbias.vqa.data.corpus import Corpus
 from modbias.vqa.data.hints import RIGHT_FROM
 from modbias.vqa.data.priors import control_scores

@@ -9,7 +9,7 @@ import torch
 
 from modbias.data.benchmarks.files import check_media_dir
 from modbias.data.sampling import ProgressFn
-from modbias.utils.defaults import SIGLIP
+from modbias.models.config import SIGLIP
 from modbias.utils.errors import InputError
 from modbias.utils.stats import Singles
 from modbias.utils.storage import key

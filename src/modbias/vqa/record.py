@@ -41,10 +41,10 @@ class TrainingRecord(BaseModel, frozen=True):
     def identity(self) -> dict[str, Any]:
         """What decides the weights. Two runs must share it for one to continue the other."""
         settings, sources = self.settings, self.data.fingerprints
-        chosen = settings.model_dump(include={"backbone", "method", "seed", "select"})
+        chosen = settings.pick("backbone", "method", "seed", "select")
         metric = {"metric": settings.metric if settings.select == "validation" else None}
         hints = {"hints": sources["hints"] if settings.needs_hints else None}
-        return chosen | metric | self.recipe.model_dump() | sources | hints
+        return chosen | metric | vars(self.recipe) | sources | hints
 
     @property
     def yardsticks(self) -> tuple[str, str | None]:

@@ -48,7 +48,7 @@ class VqaTask:
             smallest_batch=len(self.examples.asked) // self.steps_per_epoch,
             seed=self.settings.seed,
             keep_best=self.settings.select == "validation",
-            **self.recipe.model_dump(include={"learning_rate", "cosine", "max_gradient_norm"}),
+            **self.recipe.pick("learning_rate", "cosine", "max_gradient_norm"),
         )
 
     def optimizer(self) -> torch.optim.Optimizer:

@@ -10,8 +10,8 @@ import pytest
 
 import modbias
 from modbias import InputError, ModelError
+from modbias.models.config import MODEL
 from modbias.models.endpoint import client as connection
-from modbias.utils import defaults
 from tests.colours import edit_rows
 
 KEY = "sk-a-secret-for-tests"
@@ -247,7 +247,7 @@ def real_server(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     one_tile = '{"processor_kwargs": {"do_image_splitting": false, "size": {"longest_edge": 512}}}'
-    command = [sys.executable, "-m", "transformers.cli.transformers", "serve", defaults.MODEL, "--host", "127.0.0.1"]
+    command = [sys.executable, "-m", "transformers.cli.transformers", "serve", MODEL, "--host", "127.0.0.1"]
     command += ["--port", str(port), "--device", "cpu", "--dtype", "float32", "--chat-template-kwargs", one_tile]
     with (tmp_path / "server.log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as process:
         try:
@@ -265,6 +265,6 @@ def is_listening(port):
 
 
 def test_a_real_server_answers_from_the_picture(run, real_server):
-    result = run(None, defaults.MODEL, endpoint=real_server, limit=2, choices=2)
+    result = run(None, MODEL, endpoint=real_server, limit=2, choices=2)
     assert (result.plain.n, result.plain.accuracy["VB"].value, result.plain.accuracy["BLIND"].value) == (2, 1, 0.5)
     assert (result.run.model["answers_from"], result.run.model["tokens_per_test_picture"] // 64) == ("text", 1)

@@ -23,7 +23,7 @@ USUAL = pytest.approx([0, math.exp(-0.5) + math.exp(-1.5)])
 @pytest.fixture
 def connect(server):
     def connect(**options):
-        settings = AuditConfig.checked(**{"endpoint": server.url, "concurrency": 1} | options)
+        settings = AuditConfig.parse(**{"endpoint": server.url, "concurrency": 1} | options)
         return EndpointScorer(Client(settings), "mock", settings)
 
     return connect

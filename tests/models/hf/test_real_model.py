@@ -12,15 +12,15 @@ from modbias.data.media.frames import Media, MediaLoader
 from modbias.data.probes import draw_probes
 from modbias.evaluation.config import AuditConfig
 from modbias.mitigations.variants import VARIANTS
+from modbias.models.config import MODEL
 from modbias.models.hf.loading import wrap_loaded
 from modbias.models.prompts import rotations, write_prompt
-from modbias.utils import defaults
 
 
 @pytest.fixture(scope="module")
 def smol():
-    model = AutoModelForImageTextToText.from_pretrained(defaults.MODEL, dtype=torch.float32)
-    return model, AutoProcessor.from_pretrained(defaults.MODEL)
+    model = AutoModelForImageTextToText.from_pretrained(MODEL, dtype=torch.float32)
+    return model, AutoProcessor.from_pretrained(MODEL)
 
 
 def plain_pass(model, processor, media, prompt):
@@ -48,7 +48,7 @@ def test_probabilities_equal_the_plain_pass(smol, source, request, tmp_path):
         data, media_loader = request.getfixturevalue("shared_data") / "panda70m_samples", MediaLoader(2, "frames")
     first, *_, last = read_dataset(data, 0, {}).items
     prompts = [
-        write_prompt(caption, defaults.QUESTION, options, VARIANTS[variant])
+        write_prompt(caption, AuditConfig().question, options, VARIANTS[variant])
         for variant in ("plain", "prompt-differ", "prefix")
         for caption in (first.caption, None, last.caption)
         for options in rotations((first.label, last.label, "music", "travel"), None)
@@ -69,7 +69,7 @@ def test_the_default_model_tells_the_probes_apart(smol, run):
 
 
 def test_an_audit_of_real_clips_by_name(run, shared_data):
-    result = run(shared_data / "panda70m_samples", defaults.MODEL, limit=6, choices=4, device="cpu")
+    result = run(shared_data / "panda70m_samples", MODEL, limit=6, choices=4, device="cpu")
     assert (result.plain.n, result.run.model["engine"], len(result.run.model["revision"])) == (6, "tree", 40)
     mean_p = {
         condition: np.mean(

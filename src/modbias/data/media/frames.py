@@ -3,10 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from PIL import Image
 
+from modbias.data.config import Layout
 from modbias.data.items import MediaFile
 from modbias.data.media.decoding import read_frames, shrink
 from modbias.data.media.timing import moments
@@ -15,8 +16,6 @@ from modbias.utils.storage import key
 GREY = (128, 128, 128)
 MAX_SIDE = 1024
 MAX_ASPECT = 100  # processors refuse thinner pictures, or shrink them to nothing
-
-Layout = Literal["grid", "frames", "video"]
 
 
 class Shape(NamedTuple):

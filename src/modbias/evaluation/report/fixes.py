@@ -5,19 +5,20 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from modbias.data.config import MediaConfig
 from modbias.evaluation.metrics.flag import ConflictFlag
 from modbias.evaluation.metrics.ranking import Fix, Standing
 from modbias.evaluation.metrics.summary import Summary
 from modbias.evaluation.record import RunRecord
 from modbias.evaluation.report.words import has_too_few_items
 from modbias.mitigations.variants import BARYCENTRE, CONTRAST, DROP_CAPTION, PLAIN
-from modbias.models.config import ModelConfig
 from modbias.reporting.scales import AREA, SHARE, SHARE_CHANGE
 from modbias.utils.config import as_flags
 from modbias.utils.redaction import HIDDEN
 
-FOR_TRAINING = (*ModelConfig.model_fields, "question", "column", "task", "encoder")
-FOR_ASKING = (*ModelConfig.model_fields, "orders", "api_key_env", "concurrency", "timeout", "max_tokens", "extra_body")
+MODEL_OPTIONS = (*MediaConfig.names(), "device", "dtype", "trust_remote_code")
+FOR_TRAINING = (*MODEL_OPTIONS, "question", "column", "task", "encoder")
+FOR_ASKING = (*MODEL_OPTIONS, "orders", "api_key_env", "concurrency", "timeout", "max_tokens", "extra_body")
 FOR_AUDIT = (*FOR_TRAINING, *FOR_ASKING, "seed", "choices", "contrast_weight", "keep_features")
 FOR_AUDIT += ("max_harm", "max_text_lean", "gate_variant")
 OF_THE_FIX: dict[str | None, tuple[str, ...]] = {CONTRAST: ("contrast_weight",), BARYCENTRE: ("encoder",)}

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterator, Sequence
 
+from modbias.data.config import CHOICES
 from modbias.evaluation.comparing import ComparedRun
 from modbias.evaluation.metrics.core import Metrics
 from modbias.evaluation.metrics.gate import LEAST_LETTER_MASS
@@ -14,7 +15,6 @@ from modbias.evaluation.report.words import CODED_LABELS, FEW_SETS, settling_sen
 from modbias.mitigations.variants import PLAIN
 from modbias.models.config import ModelConfig
 from modbias.reporting.scales import ABSOLUTE_POINTS, POINTS, SHARE
-from modbias.utils import defaults
 
 LOW_AGREEMENT = 0.1
 TOWARDS = ("not measurable", "towards the caption", "towards the picture")  # by the side of a lean
@@ -26,10 +26,10 @@ def audit_notes(run: RunRecord, summary: Summary) -> Iterator[str]:
         yield f"The audit stopped early, since every item asked had failed, most often with: {run.stopped_by:.300}."
     yield from _training_notes(run, plain)
     agreement, options = plain.order_agreement["BL"], run.data.most_options or 0
-    if agreement and agreement.value < LOW_AGREEMENT and options > defaults.CHOICES:
+    if agreement and agreement.value < LOW_AGREEMENT and options > CHOICES:
         yield (
             f"The answer held across the orders of the options on only {SHARE.number(agreement.value)} of the items. "
-            f"A small model can lose its way among many options: try --choices {defaults.CHOICES}."
+            f"A small model can lose its way among many options: try --choices {CHOICES}."
         )
     if plain.harm and (once := plain.single_order_harm) and once.value > plain.harm.high:
         yield (

@@ -17,7 +17,7 @@ from modbias.evaluation.metrics.core import Change, Figures, Metrics, paired_cha
 from modbias.evaluation.metrics.outcomes import Outcomes, tally
 from modbias.evaluation.metrics.verdict import Verdict
 from modbias.finetuning.record import TrainingRecord
-from modbias.finetuning.study.arms import CONTROL, UNTRAINED
+from modbias.finetuning.study.config import CONTROL, UNTRAINED
 from modbias.mitigations.variants import PLAIN
 from modbias.utils.stats import ALPHA, Figure
 

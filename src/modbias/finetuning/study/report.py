@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from modbias.evaluation.metrics.core import Figures
 from modbias.evaluation.report import words
 from modbias.evaluation.report.words import CONDITIONS
-from modbias.finetuning.study.arms import CONTROL, UNTRAINED
+from modbias.finetuning.study.config import CONTROL, UNTRAINED
 from modbias.finetuning.study.metrics import Rung, Study
 from modbias.reporting.html import renderer
 from modbias.reporting.scales import ABSOLUTE_POINTS, INDEX, PERCENT, POINTS, SHARE_CHANGE, counted

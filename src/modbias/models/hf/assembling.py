@@ -9,10 +9,10 @@ import torch
 import transformers as hf
 from transformers.models.llava.modeling_llava import LlavaMultiModalProjector
 
+from modbias.models.config import SIGLIP
 from modbias.models.hf.faults import load_error
 from modbias.models.hf.quiet import quiet
 from modbias.models.hf.weights import load_strict, share_weights
-from modbias.utils.defaults import SIGLIP
 from modbias.utils.errors import InputError, first_line
 
 PLACEHOLDER = "<image>"

@@ -10,7 +10,8 @@ import numpy as np
 import torch
 from transformers.video_utils import VideoMetadata
 
-from modbias.data.media.frames import Layout, Media, Shape
+from modbias.data.config import Layout
+from modbias.data.media.frames import Media, Shape
 from modbias.models.hf import thinking
 from modbias.models.hf.prefix_tree import shared_length
 from modbias.models.prompts import Prompt

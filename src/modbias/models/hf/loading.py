@@ -9,7 +9,7 @@ import torch
 import transformers
 from transformers import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING, AutoConfig, AutoProcessor, PreTrainedConfig
 
-from modbias.models.config import ModelConfig
+from modbias.models.config import MODEL, Dtype, ModelConfig
 from modbias.models.fusions import FUSIONS
 from modbias.models.fusions.base import Fusion
 from modbias.models.hf import adapters
@@ -22,7 +22,6 @@ from modbias.models.hf.performance import keep_freed_memory
 from modbias.models.hf.quiet import quiet
 from modbias.models.hf.trained import FUSION
 from modbias.models.hf.weights import check_quantisation, load_strict
-from modbias.utils import defaults
 from modbias.utils.errors import InputError, first_line
 from modbias.utils.storage import key
 
@@ -134,7 +133,7 @@ def choose_device(name: str | None) -> torch.device:
     return torch.device(name or best)
 
 
-def choose_dtype(device: torch.device) -> str:
+def choose_dtype(device: torch.device) -> Dtype:
     if device.type == "cuda":
         return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
     # Half precision is three times slower on a CPU that has to emulate it.
@@ -154,6 +153,6 @@ def _loader(origin: Origin, trusted: bool) -> str:
     if type(config) not in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
         raise InputError(
             f"{name} ({config.model_type}) does not answer questions about images. "
-            f"Give --model a vision-language model, such as {defaults.MODEL}."
+            f"Give --model a vision-language model, such as {MODEL}."
         )
     return LOADERS[0]

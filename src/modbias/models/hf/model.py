@@ -85,7 +85,7 @@ class LocalScorer:
                     answers.update(zip(batch, (row.exp().tolist() for row in self._run(media, batch)), strict=True))
         return [answers[prompt] for prompt in prompts]
 
-    def generate_text(self, media: Media, prompt: Prompt, contrast: float) -> str:
+    def say(self, media: Media, prompt: Prompt, contrast: float) -> str:
         with quiet(), evaluating(self.runner.model):
             try:
                 with explain_out_of_memory("answer", SMALLER_INPUT):

@@ -7,11 +7,11 @@ from huggingface_hub import snapshot_download
 from huggingface_hub.errors import GatedRepoError
 from transformers.utils.hub import cached_file
 
+from modbias.models.config import ENCODER, MODEL, SIGLIP
 from modbias.models.fusions import FUSIONS
 from modbias.models.hf import adapters
 from modbias.models.hf.faults import CONNECT, is_offline, load_error
 from modbias.models.hf.trained import BASE, FUSION, METADATA, RECORD, ModelMetadata, TrainedFolder
-from modbias.utils import defaults
 from modbias.utils.errors import InputError, first_line
 from modbias.utils.folders import read_stored
 from modbias.utils.storage import file_digest, key
@@ -97,7 +97,7 @@ def revision(name: str, config: str, option: str = "--model") -> str:
             raise InputError(
                 f"The model {name!r} was not found on this machine, and huggingface.co cannot be reached. {CONNECT}"
             ) from error
-        example = {"--encoder": defaults.ENCODER, "--vision": defaults.SIGLIP}.get(option, defaults.MODEL)
+        example = {"--encoder": ENCODER, "--vision": SIGLIP}.get(option, MODEL)
         raise InputError(
             f"The model {name!r} is not a folder, and was not found on huggingface.co. "
             f"Check the spelling and the connection; a name looks like {example}."

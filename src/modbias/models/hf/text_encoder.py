@@ -9,12 +9,12 @@ import torch
 import transformers as hf
 
 from modbias.models.base import Embed
+from modbias.models.config import ENCODER
 from modbias.models.hf.faults import SMALLER_MODEL, explain_out_of_memory, load_error
 from modbias.models.hf.loading import choose_device
 from modbias.models.hf.origins import revision
 from modbias.models.hf.quiet import quiet
 from modbias.models.hf.weights import load_strict
-from modbias.utils import defaults
 from modbias.utils.errors import first_line
 from modbias.utils.stats import Floats
 
@@ -76,7 +76,7 @@ def _loaded(name: str, its_revision: str, device: torch.device) -> TextEncoder:
     except Exception as error:  # each kind of model has errors of its own
         message = (
             f"{name} did not load as a text encoder: {first_line(error):.200}. "
-            f"Give --encoder a SigLIP model, or one such as {defaults.ENCODER}."
+            f"Give --encoder a SigLIP model, or one such as {ENCODER}."
         )
         raise load_error(name, error, message) from error
     return encoder

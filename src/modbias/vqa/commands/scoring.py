@@ -1,18 +1,12 @@
 """modbias vqa score."""
 
-from pathlib import Path
 from typing import Any
 
-from modbias.utils.config import Config, UserPath
+from modbias.utils.config import command
 from modbias.utils.errors import InputError
-from modbias.vqa.data.accuracy import METRICS, Metric, by_answer_type, by_ood_set, percentages
+from modbias.vqa.config import ScoreOptions
+from modbias.vqa.data.accuracy import METRICS, by_answer_type, by_ood_set, percentages
 from modbias.vqa.data.records import read_annotations, read_results
-
-
-class ScoreSettings(Config, frozen=True):
-    results: UserPath
-    annotations: UserPath
-    metric: Metric
 
 
 class Scores(dict[str, Any]):
@@ -23,15 +17,15 @@ class Scores(dict[str, Any]):
         return "\n".join(f"{name:9}{'absent' if value is None else f'{value:6.2f}'}" for name, value in figures.items())
 
 
-def score(results: str | Path, *, annotations: str | Path, metric: str = "official") -> Scores:
+@command(ScoreOptions)
+def score(options: ScoreOptions) -> Scores:
     """Score a file in VQA's results format. It must answer every annotated question, and may answer more."""
-    settings = ScoreSettings.checked(results=results, annotations=annotations, metric=metric)
-    answers, (notes, ood) = read_results(settings.results), read_annotations(settings.annotations)
+    answers, (notes, ood) = read_results(options.results), read_annotations(options.annotations)
     if missing := [name for name in notes if name not in answers]:
         raise InputError(
-            f"{results} does not answer {len(missing):,} of the {len(notes):,} questions in {annotations}, "
-            f"such as {missing[0]:.60}. Give the annotations of the split that was answered."
+            f"{options.results} does not answer {len(missing):,} of the {len(notes):,} questions in "
+            f"{options.annotations}, such as {missing[0]:.60}. Give the annotations of the split that was answered."
         )
-    scores = [METRICS[settings.metric](answers[name], note.answers) for name, note in notes.items()]
+    scores = [METRICS[options.metric](answers[name], note.answers) for name, note in notes.items()]
     by_type = percentages(scores, by_answer_type([note.answer_type for note in notes.values()]))
     return Scores(by_type | ({"ood": percentages(scores, by_ood_set(list(notes), ood))} if ood else {}))

@@ -1,7 +1,7 @@
 """modbias vqa train, and modbias vqa study."""
 
 import json
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable
 from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from itertools import product
@@ -13,13 +13,13 @@ from pydantic import BaseModel
 from modbias.models.hf.performance import keep_freed_memory
 from modbias.reporting.terminal import progress_bar
 from modbias.training.distributed import DistributedContext
-from modbias.utils.config import user_path
+from modbias.utils.config import command
 from modbias.utils.errors import InputError
 from modbias.utils.folders import claim_folder, find_stored
 from modbias.utils.storage import write_atomically
 from modbias.vqa import folder as run_folder
 from modbias.vqa.commands.result import TrainingResult
-from modbias.vqa.config import VqaConfig
+from modbias.vqa.config import SharedConfig, VqaConfig, VqaStudyOptions, VqaTrainOptions
 from modbias.vqa.data.corpus import Files, data_name
 from modbias.vqa.folder import Run
 from modbias.vqa.metrics import VqaMetrics, find
@@ -32,68 +32,33 @@ from modbias.vqa.runner import check_runs, complete_run, describe_data, plan_run
 STUDY = "study.json"
 MAX_RUNS = 1000
 
-Paths = str | Path | Sequence[str | Path]
-
 
 class Plan(BaseModel, frozen=True, extra="forbid"):
     format: Literal[1] = 1
     runs: list[str]
 
 
-def train(
-    data: str | Path,
-    *,
-    out: str | Path | None = None,
-    backbone: str = "updn",
-    method: str = "plain",
-    seed: int = 0,
-    preset: str | None = None,
-    epochs: int | None = None,
-    batch_size: int | None = None,
-    learning_rate: float | None = None,
-    width: int | None = None,
-    fewest_word_uses: int | None = None,
-    select: str = "last",
-    metric: str = "official",
-    features: Paths = (),
-    media_dir: str | Path | None = None,
-    vision: str | None = None,
-    hints: Paths = (),
-    glove: str | Path | None = None,
-    lxmert: str | None = None,
-    device: str | None = None,
-    dtype: str | None = None,
-    progress: bool = True,
-) -> TrainingResult:
+@command(VqaTrainOptions)
+def train(options: VqaTrainOptions) -> TrainingResult:
     """Train a classifier, test it once, and write a run folder with the model and a report.
 
-    The options are those of `modbias vqa train --help`. The same call resumes a killed run, and reopens a finished one.
-    Wrong input raises `InputError`. Under a launcher, every process must make this call.
+    The same call resumes a killed run, and reopens a finished one. Under a launcher, every process must make this call.
+    Wrong input raises `InputError`.
     """
-    given = locals()
-    settings = VqaConfig.checked(**{name: given[name] for name in VqaConfig.model_fields})
-    folder = user_path(out or f"runs/{data_name(data)}-{_folder_name(settings)}")
-    return _carry_out(data, {folder: settings}, folder, run_folder.claim, progress)
+    folder = options.out or Path(f"runs/{data_name(options.data)}-{_folder_name(options)}")
+    return _carry_out(options.data, {folder: options.narrow(VqaConfig)}, folder, run_folder.claim, options.progress)
 
 
-def study(
-    data: str | Path,
-    *,
-    out: str | Path | None = None,
-    backbone: str | Sequence[str] = ("updn",),
-    method: str | Sequence[str] = ("plain", "lmh+gge+cod"),
-    seed: int | Sequence[int] = (0, 1, 2),
-    progress: bool = True,
-    **options: Any,
-) -> TrainingResult:
-    """Train every method on every backbone with every seed, and write one table. Other options are `train`'s."""
-    shared = VqaConfig.checked(**options)
-    crossed = list(product(_listed(backbone, BACKBONES), _listed(method, METHODS), _listed(seed, ())))
+@command(VqaStudyOptions)
+def study(options: VqaStudyOptions) -> TrainingResult:
+    """Train every method on every backbone with every seed, and write one table."""
+    crossed = list(product(_with_all(options.backbone, BACKBONES), _with_all(options.method, METHODS), options.seed))
     if not 0 < len(crossed) <= MAX_RUNS:
         raise InputError(f"A study takes 1 to {MAX_RUNS:,} runs, not {len(crossed):,}. Check the methods and seeds.")
-    folder = user_path(out or f"runs/{data_name(data)}-study")
-    runs = {folder / _folder_name(settings): settings for settings in (shared.trying(*each) for each in crossed)}
-    return _carry_out(data, runs, folder, _claim_study, progress)
+    folder, shared = options.out or Path(f"runs/{data_name(options.data)}-study"), options.pick(*SharedConfig.names())
+    configs = (VqaConfig.parse(backbone=name, method=method, seed=seed, **shared) for name, method, seed in crossed)
+    runs = {folder / _folder_name(settings): settings for settings in configs}
+    return _carry_out(options.data, runs, folder, _claim_study, options.progress)
 
 
 def _carry_out(
@@ -166,6 +131,5 @@ def _folder_name(settings: VqaConfig) -> str:
     return f"{settings.backbone}-{settings.method}-seed{settings.seed}"
 
 
-def _listed(given: Any, everything: Iterable[str]) -> list[Any]:
-    names = [given] if isinstance(given, str | int) else given
+def _with_all(names: Iterable[str], everything: Iterable[str]) -> list[str]:
     return [each for name in names for each in (everything if name == "all" else [name])]

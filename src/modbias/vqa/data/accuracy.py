@@ -3,14 +3,11 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
-from typing import Literal
 
 import numpy as np
 
 from modbias.utils.stats import Floats
 from modbias.vqa.data.records import ANSWER_TYPES
-
-Metric = Literal["official", "vqa-vs"]
 
 PUNCTUATION = ';/[]"{}()=+\\_-><@`,?!'
 MOST_PERIODS = 32  # the evaluator passes a flag of this value where the count belongs

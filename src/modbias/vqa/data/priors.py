@@ -3,7 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from modbias.vqa.data.accuracy import METRICS, Metric
+from modbias.vqa.config import Metric
+from modbias.vqa.data.accuracy import METRICS
 from modbias.vqa.data.records import Question
 
 Ranked = list[tuple[str, float]]  # answers with their shares, the commonest first

@@ -1,4 +1,4 @@
-"""What the commands have in common: exit codes, and who speaks under a launcher."""
+"""Exit codes, and which process speaks under a launcher."""
 
 import sys
 from collections.abc import Callable
@@ -20,8 +20,11 @@ def fail(message: str, code: int) -> NoReturn:
     sys.exit(code)
 
 
-def as_one(command: Callable[[], T]) -> T:
-    """The main process speaks for all. A launcher would cut it short if another ended with an error first."""
+def main_process_only(command: Callable[[], T]) -> T:
+    """Run a command, and end every process but the main one quietly.
+
+    A launcher would cut the main process short if another ended with an error first.
+    """
     if is_main_process():
         return command()
     with suppress(InputError, ModelError):
