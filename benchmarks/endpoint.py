@@ -5,31 +5,31 @@ python benchmarks/endpoint.py DATA http://localhost:8000/v1
 
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from statistics import mean
 
 import click
 
 import modbias
-from modbias import Media, Prompt, Scorer
 from modbias.evaluation.config import AuditConfig
-from modbias.models.auto import choose_model
-from modbias.models.base import Score
+from modbias.mitigations.wrapper import option_probs
+from modbias.models.auto import resolve_model
+from modbias.models.base import Model, Request, Response
 from modbias.models.config import MODEL
 
 
-class Listener:
-    """Notes the top letter of each query that a scorer answers."""
+class Listener(Model):
+    """Notes the top letter of each request that a model answers."""
 
-    def __init__(self, scorer: Scorer) -> None:
-        self.scorer = scorer
-        self.letters: dict[tuple[str, Prompt], int | None] = {}
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.letters: dict[str, int | None] = {}
 
-    def score(self, media: Media, prompts: Sequence[Prompt]) -> Sequence[Score]:
-        scores, pixels = self.scorer.score(media, prompts), media.digest()
-        for prompt, score in zip(prompts, scores, strict=True):
-            self.letters[pixels, prompt] = score.index(max(score)) if isinstance(score, list) else None
-        return scores
+    def respond(self, requests: Iterable[Request]) -> Iterator[tuple[Request, Response]]:
+        for request, response in self.model.respond(requests):
+            probs = option_probs(request, response)
+            self.letters[request.key] = probs.index(max(probs)) if probs else None
+            yield request, response
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})
@@ -40,7 +40,7 @@ class Listener:
 @click.option("--concurrency", default=1, help="One request at a time keeps a CPU server's prefix cache warm.")
 def main(data: str, endpoint: str, name: str, items: int, concurrency: int) -> None:
     def audit(settings: AuditConfig) -> tuple[Listener, float]:
-        listener = Listener(choose_model(name, None, settings).load())
+        listener = Listener(resolve_model(name, None, settings).load())
         with tempfile.TemporaryDirectory() as out:
             started = time.perf_counter()
             modbias.audit(data, model=listener, out=out, limit=items, choices=4)
@@ -49,7 +49,7 @@ def main(data: str, endpoint: str, name: str, items: int, concurrency: int) -> N
     served, served_seconds = audit(AuditConfig(endpoint=endpoint, concurrency=concurrency))
     local, local_seconds = audit(AuditConfig())
     same = [served.letters[query] == letter for query, letter in local.letters.items()]
-    print(f"{items} items, {len(same)} queries; the server's answers came from {served.scorer.details['answers_from']}")
+    print(f"{items} items, {len(same)} queries; the server's answers came from {served.model.details['answers_from']}")
     print(f"same top letter: {sum(same)} ({mean(same):.1%}); unanswered: {list(served.letters.values()).count(None)}")
     print(f"server {served_seconds:.0f} s, local {local_seconds:.0f} s: {served_seconds / local_seconds:.2f} times")
 

@@ -12,22 +12,25 @@ from functools import cache
 from itertools import product
 from pathlib import Path
 from statistics import mean
+from typing import NamedTuple
 
 import click
 import numpy as np
 
 from modbias.data.items import Item
 from modbias.data.media.frames import Shape
+from modbias.data.media.transforms import MediaRef
 from modbias.data.sampling import Sample
-from modbias.evaluation.conditions import Query
+from modbias.evaluation.conditions import THESIS_CONDITIONS
 from modbias.evaluation.config import AuditConfig
 from modbias.evaluation.metrics.core import compute_metrics, paired_change
 from modbias.evaluation.metrics.outcomes import Outcomes, tally
 from modbias.evaluation.metrics.verdict import Verdict
-from modbias.evaluation.predictions import predict
-from modbias.evaluation.trials import Side, plan_trials
-from modbias.mitigations.scores import MitigationContext
-from modbias.mitigations.variants import VARIANTS
+from modbias.evaluation.predictions import Prediction, cases
+from modbias.evaluation.trials import Side, Trial, plan_trials
+from modbias.mitigations.scores import OptionScores, Passes, normalised
+from modbias.mitigations.wrapper import MitigatedAnswer
+from modbias.models.prompts import rotations
 from modbias.utils.stats import ALPHA, Figure
 
 VARIANT = "prompt-equal"
@@ -73,7 +76,16 @@ def draw_items(data: Data, generator: random.Random) -> list[Item]:
     ]
 
 
-def simulated_replies(model: Model, generator: random.Random) -> Callable[[Query], list[float]]:
+class Shown(NamedTuple):
+    media: Side
+    caption: Side | None
+    grey: bool
+
+
+Reply = Callable[[Shown, str, tuple[str, ...]], list[float]]  # for a variant and an order of the options
+
+
+def simulated_replies(model: Model, generator: random.Random) -> Reply:
     """A model whose luck is fixed per item, and half the time shared by a whole group.
 
     The variant adds trust in text and, like any rewording, changes the luck of some items.
@@ -83,9 +95,8 @@ def simulated_replies(model: Model, generator: random.Random) -> Callable[[Query
     def luck(*about: object) -> float:
         return generator.random()
 
-    def reply(query: Query) -> list[float]:
-        shown, options = query.shown, query.prompt.options
-        is_variant = VARIANTS[VARIANT].instruction in query.prompt.text
+    def reply(shown: Shown, variant: str, options: tuple[str, ...]) -> list[float]:
+        is_variant = variant == VARIANT
 
         def chance(purpose: str, side: Side) -> float:
             item = side.sample.item
@@ -108,18 +119,30 @@ def simulated_replies(model: Model, generator: random.Random) -> Callable[[Query
     return reply
 
 
+def predict(trial: Trial, variant: str, orders: int | None, reply: Reply) -> Iterator[Prediction]:
+    """The simulated model knows whose media and caption it is shown, which no request would tell it."""
+    clips = {side.id: MediaRef(side.id, side.sample.shape, lambda: None) for side in (trial.own, trial.other)}
+
+    @cache
+    def scores(shown: Shown) -> OptionScores:
+        asked = rotations(trial.options, orders)
+        shares = [normalised(dict(zip(order, reply(shown, variant, order), strict=True))) for order in asked]
+        return OptionScores(trial.options, shares, letter_mass=1.0)
+
+    for case in cases(trial):
+        question = case.question(variant, clips)
+        whole = Shown(case.media, case.caption, question.media.is_blank)
+        halves = whole._replace(caption=None), Shown(case.caption or case.media, case.caption, grey=True)
+        yield case.prediction(question, MitigatedAnswer(scores(whole), Passes(scores(whole), *map(scores, halves))))
+
+
 def simulate(data: Data, model: Model, seed: int) -> dict[str, Outcomes]:
     generator = random.Random(seed)
     items = draw_items(data, generator)
     settings = AuditConfig(seed=seed, mitigate=(VARIANT,), orders=2)
     trials = plan_trials([Sample(item, item.id, Shape(1, 1, 1), item.id) for item in items], items, settings)
     reply = simulated_replies(model, generator)
-    rows = (
-        row
-        for t in trials
-        for variant in settings.variants
-        for row in predict(t, variant, settings.orders, MitigationContext(0), reply)
-    )
+    rows = (row for t in trials for variant in settings.variants for row in predict(t, variant, settings.orders, reply))
     return tally(rows).variants
 
 
@@ -141,7 +164,9 @@ def measure(variants: dict[str, Outcomes]) -> tuple[dict[str, Figure], Verdict]:
 def study(data: Data, model: Model, audits: int) -> tuple[dict[str, float], float]:
     """Each figure's coverage, and the share of audits that found a lean. The truth is that of all audits pooled."""
     runs = [simulate(data, model, seed) for seed in range(audits)]
-    truth, _ = measure({name: Outcomes(np.concatenate([run[name].table for run in runs])) for name in runs[0]})
+    truth, _ = measure(
+        {name: Outcomes(np.concatenate([run[name].table for run in runs]), THESIS_CONDITIONS) for name in runs[0]}
+    )
     covered, leaning = defaultdict(list), []
     for found, verdict in map(measure, runs):
         leaning.append(verdict in (Verdict.TEXT, Verdict.VISION))
@@ -158,10 +183,10 @@ def main(audits: int, all_figures: bool) -> None:
     headline = ["harm", "misled", "benefit", "break_even", "accuracy AMC-T", "TBI", "VBI", "lean", "change harm"]
     print(f"| Data | Model | {' | '.join(headline)} | Lowest of all | Called leaning |")
     print("| --- " * (len(headline) + 4) + "|")
-    cases = list(product(DATA, MODELS))
+    pairs = list(product(DATA, MODELS))
     with ProcessPoolExecutor() as pool:
-        studies = [pool.submit(study, DATA[data], MODELS[model], audits) for data, model in cases]
-        for (data, model), result in zip(cases, studies, strict=True):
+        studies = [pool.submit(study, DATA[data], MODELS[model], audits) for data, model in pairs]
+        for (data, model), result in zip(pairs, studies, strict=True):
             coverage, leaning = result.result()
             lowest = min(coverage, key=coverage.__getitem__)
             cells = " | ".join(f"{100 * coverage[name]:.1f}" for name in headline)

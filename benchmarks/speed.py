@@ -24,7 +24,7 @@ from modbias.evaluation.config import AuditConfig
 from modbias.models.config import MODEL
 from modbias.models.hf.chat import ChatProcessor, conversation
 from modbias.models.hf.loading import find_checkpoint
-from modbias.models.hf.model import LocalScorer
+from modbias.models.hf.model import HFModel
 
 WORK: dict[str, dict[str, Any]] = {
     "grid": {},
@@ -74,7 +74,7 @@ def stopwatches(model: Any, seconds: Counter[str]) -> Iterator[None]:
         return run
 
     places = [(torch.nn.functional, kernel, name) for kernel, name in MATRIX_WORK.items()]
-    places += [(model, "forward", "model"), (LocalScorer, "score", "scorer")]
+    places += [(model, "forward", "model"), (HFModel, "score", "scorer")]
     with ExitStack() as stack:
         for owner, attribute, name in places:
             stack.enter_context(patch.object(owner, attribute, timed(name, getattr(owner, attribute))))

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from modbias.finetuning.study.runner import StudyResult as StudyResult
     from modbias.finetuning.study.runner import study as study
     from modbias.finetuning.train import train as train
-    from modbias.models.base import Scorer as Scorer
+    from modbias.models.custom import Scorer as Scorer
     from modbias.models.prompts import Prompt as Prompt
     from modbias.utils.errors import InputError as InputError
     from modbias.utils.errors import ModelError as ModelError
@@ -43,7 +43,7 @@ __getattr__, __dir__ = exports(
     ModelError="utils.errors",
     Prompt="models.prompts",
     RequestFailed="utils.errors",
-    Scorer="models.base",
+    Scorer="models.custom",
     study="finetuning.study.runner",
     StudyResult="finetuning.study.runner",
     train="finetuning.train",

@@ -4,10 +4,10 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from modbias.utils.defaults import PROBES
 from scipy import ndimage
 
 from modbias import InputError
+from modbias.data.config import PROBES
 from modbias.data.drawing import COLOURS
 from modbias.data.media.frames import MediaLoader
 from modbias.data.probes import NUMBERS, SCENES, draw_probes

@@ -7,12 +7,12 @@ from modbias import InputError
 from modbias.data.media.frames import Media, Shape
 from modbias.evaluation.config import AuditConfig
 from modbias.mitigations.variants import MITIGATIONS
-from modbias.models.hf import generation as saying
-from modbias.models.hf import loading
+from modbias.models.hf import generation, loading
 from modbias.models.hf.loading import wrap_loaded
 from modbias.models.prompts import write_prompt
 from tests import tiny_models
 from tests.colours import COLOURS, Weighs
+from tests.responses import say
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def red(tmp_path):
 
 @pytest.fixture(autouse=True)
 def brief(monkeypatch):
-    monkeypatch.setattr(saying, "MAX_TOKENS", 4)
+    monkeypatch.setattr(generation, "MAX_TOKENS", 4)
 
 
 def test_each_half_is_shown_and_a_conflict_is_flagged(red):
@@ -59,11 +59,13 @@ def test_contrast_in_words_follows_its_formula(build):
     noise = torch.randint(0, 255, (32, 32, 3), dtype=torch.uint8).numpy()
     media, prompt = Media((Image.fromarray(noise),)), write_prompt("A cat.", "What?", ())
     with pytest.MonkeyPatch.context() as patch:
-        seen, call = [], saying.Contrast.__call__
-        patch.setattr(saying.Contrast, "__call__", lambda *a: seen.append((a[2].clone(), call(*a))) or seen[-1][1])
-        assert scorer.say(media, prompt, 1e-9) == scorer.say(media, prompt, 0)
+        seen, call = [], generation.ContrastiveDecoding.__call__
+        patch.setattr(
+            generation.ContrastiveDecoding, "__call__", lambda *a: seen.append((a[2].clone(), call(*a))) or seen[-1][1]
+        )
+        assert say(scorer, media, prompt, 1e-9) == say(scorer, media, prompt, 0)
         seen.clear()
-        scorer.say(media, prompt, 0.7)
+        say(scorer, media, prompt, 0.7)
     given, scores = seen[0]
     options = {"max_new_tokens": 1, "output_logits": True, "return_dict_in_generate": True}
     p, q = (
@@ -84,7 +86,7 @@ def test_contrast_in_words_takes_a_video_whose_grey_is_shorter():
     lengths = {
         scorer.runner.whole(each, prompt)["input_ids"].shape for each in (video, Media.grey(Shape(3, 56, 56, 2.0)))
     }
-    assert (len(lengths), scorer.say(video, prompt, 1e-9)) == (2, scorer.say(video, prompt, 0))
+    assert (len(lengths), say(scorer, video, prompt, 1e-9)) == (2, say(scorer, video, prompt, 0))
 
 
 def test_the_model_stays_loaded_until_its_files_change(red, tmp_path, monkeypatch):

@@ -23,8 +23,8 @@ def test_an_interrupted_run_goes_on_to_the_same_result(run, colours, tmp_path):
         run(colours, first)
     resumed = run(colours, second)
     assert list(resumed.predictions()) == list(whole.predictions())
-    # The clip in flight is asked again, with its grey.
-    assert len(set(first.queries) & set(second.queries)) == len(first.calls[-2][1]) + len(first.calls[-1][1])
+    # Only the call in flight is asked again.
+    assert len(set(first.queries) & set(second.queries)) == len(first.calls[-1][1])
 
 
 def test_only_what_changed_is_asked_again(run, colours):

@@ -9,6 +9,7 @@ import pytest
 
 import modbias
 from modbias import cli
+from modbias.models.custom import CustomModel
 from modbias.utils.stats import estimate, share_of_sum
 from tests.colours import Follows, Weighs, edit_rows, guess, read, seen, sometimes, write_colour_data
 
@@ -163,6 +164,10 @@ def test_an_unused_column_of_text_is_named(run, colours):
     assert "add --column caption=seller_title" in repr(run(colours, Follows(seen)))
 
 
+class Trainable(CustomModel):
+    trainable = True
+
+
 @pytest.mark.parametrize(
     ("command", "scorer", "options", "kept"),
     [
@@ -178,7 +183,7 @@ def test_an_unused_column_of_text_is_named(run, colours):
 )
 def test_the_next_command_is_accepted_and_keeps_the_settings(run, colours, command, scorer, options, kept):
     edit_rows(colours, lambda row: {"media": row["media"], "kind": row["label"], "caption": row["caption"]})
-    scorer.trainable = True
+    scorer = Trainable(scorer)
     options |= {"question": "-- what?", "column": {"label": "kind"}, "frames": 3}
     _, name, *arguments = shlex.split(repr(run(colours, scorer, mitigate="contrast", **options)).splitlines()[-1])
     parsed = cli.cli.commands[name].make_context(name, arguments).params

@@ -13,11 +13,12 @@ from modbias.data.media.frames import Media
 from modbias.evaluation.config import AuditConfig
 from modbias.finetuning import runner as running
 from modbias.models.fusions import FUSIONS
-from modbias.models.hf import generation as saying
+from modbias.models.hf import generation
 from modbias.models.hf.fused import TokenizedExample
 from modbias.models.hf.loading import find_checkpoint
 from modbias.models.prompts import rotations, write_prompt
 from tests.colours import edit_rows
+from tests.responses import say
 
 FAMILIES = [("smolvlm", "grid"), ("video_llava", "video"), ("video_llama", "video")]
 PROMPTS = [
@@ -45,7 +46,7 @@ def clips(colours):
 @pytest.fixture
 def learners(monkeypatch):
     """Each learner that training makes, with its weights at the start."""
-    made, make = [], running.Learner
+    made, make = [], running.TrainableModel
 
     def recorded(*given):
         learner = make(*given)
@@ -98,8 +99,8 @@ def test_contract(train, tiny, clips, learners, fusion, family, layout, monkeypa
         )
         torch.testing.assert_close(torch.cat(generated.logits), forced, atol=1e-3, rtol=0)
 
-    monkeypatch.setattr(saying, "MAX_TOKENS", 4)
-    assert scorer.say(media, PROMPTS[0], 1e-9) == scorer.say(media, PROMPTS[0], 0)
+    monkeypatch.setattr(generation, "MAX_TOKENS", 4)
+    assert say(scorer, media, PROMPTS[0], 1e-9) == say(scorer, media, PROMPTS[0], 0)
 
 
 @pytest.mark.parametrize(("fusion", "same"), [("mlp", True), ("cross-attention", True), ("ivtp", False)])

@@ -50,7 +50,7 @@ def first_step(train, monkeypatch):
         pass
 
     def stop(self, parts):
-        raise Stop(self.task, talks.sample_talks(self.task.model, *parts[0], grpo.GROUP))
+        raise Stop(self.task, talks.sample_rollouts(self.task.model, *parts[0], grpo.GROUP))
 
     def first_step(**options):
         monkeypatch.setattr(loop.Trainer, "step", stop)

@@ -61,7 +61,7 @@ def test_training_and_grpo_get_the_logits_of_the_plain_pass(prepared, tiny, fami
         torch.testing.assert_close(logits, own_logits(teaching, example, prompt.reading.answer), atol=1e-4, rtol=0)
 
     torch.manual_seed(0)
-    sampled = talks.sample_talks(learner, examples[:1], prompts[:1], 3)
+    sampled = talks.sample_rollouts(learner, examples[:1], prompts[:1], 3)
     chosen, _ = talks.log_probabilities(learner, sampled, max(len(talk.tokens) for talk in sampled))
     for talk, row in zip(sampled, chosen, strict=True):
         exact = own_logits(teaching, talk.example, talk.tokens).log_softmax(-1)

@@ -16,7 +16,7 @@ from modbias.data.sampling import Sample
 from modbias.finetuning import record
 from modbias.finetuning.methods import joint_loss as joint
 from modbias.finetuning.methods.transport import dataset_distance, distances, entropy_share, exact, sinkhorn
-from modbias.utils import errors
+from modbias.utils import environment
 from tests.colours import edit_rows
 from tests.conftest import MORTAL
 from tests.finetuning.conftest import weights
@@ -175,7 +175,7 @@ def test_a_killed_run_keeps_its_alignment_and_its_anchor(train, colours, tiny, p
 
 @pytest.mark.parametrize(("method", "extra"), [("otdd", "ot"), ("ot-entropy", "ot"), ("grpo", "grpo")])
 def test_a_missing_extra_gives_the_line_that_installs_it(train, monkeypatch, tmp_path, method, extra):
-    monkeypatch.setattr(errors, "find_spec", lambda module: None)
+    monkeypatch.setattr(environment, "find_spec", lambda module: None)
     with pytest.raises(InputError, match=rf"pip install 'modbias\[{extra}\]'"):
         train(method=method)
     assert not (tmp_path / "model").exists()

@@ -10,8 +10,8 @@ from scipy.spatial.distance import cdist
 import modbias
 from modbias import InputError
 from modbias.mitigations.rules import average, barycentre, transport_barycentre
-from modbias.mitigations.scores import MitigationContext, OptionScores, Passes, average_orders
-from modbias.utils import errors
+from modbias.mitigations.scores import MitigationContext, OptionScores, Passes
+from modbias.utils import environment
 from tests.colours import Weighs
 
 OPTIONS = ("cold", "warm", "hot")
@@ -19,7 +19,7 @@ IN_A_ROW = np.array([[0.0], [1.0], [2.0]])
 
 
 def judged(*probs):
-    return average_orders(OPTIONS, [(OPTIONS, list(probs))])
+    return OptionScores(OPTIONS, [dict(zip(OPTIONS, probs, strict=True))])
 
 
 def transport(one, other, cost):
@@ -77,7 +77,7 @@ def test_ask_needs_options(colours):
 
 def test_without_pot_all_says_what_it_leaves_out(run, colours, monkeypatch, capsys):
     earlier = run(colours, Weighs(1, 1), mitigate="all", limit=4)
-    monkeypatch.setattr(errors, "find_spec", lambda module: None)
+    monkeypatch.setattr(environment, "find_spec", lambda module: None)
     assert "barycentre" in modbias.AuditResult.open(earlier.folder).variants
     with pytest.raises(InputError, match=r"pip install 'modbias\[ot\]'"):
         run(colours, Weighs(1, 1), mitigate="barycentre")

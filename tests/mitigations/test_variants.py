@@ -13,13 +13,13 @@ from modbias.evaluation.conditions import CONDITIONS
 from modbias.evaluation.metrics.flag import compute_flag_metrics
 from modbias.evaluation.metrics.outcomes import FIELDS, Outcomes
 from modbias.mitigations.rules import contrast
-from modbias.mitigations.scores import MitigationContext, OptionScores, Passes, average_orders
+from modbias.mitigations.scores import MitigationContext, OptionScores, Passes, normalised
 from modbias.mitigations.variants import MITIGATIONS
 from tests.colours import Follows, Weighs, read, seen
 
 
 def judged(*orders):
-    return average_orders(("a", "b"), [(("a", "b"), list(order)) for order in orders])
+    return OptionScores(("a", "b"), [normalised({"a": a, "b": b}) for a, b in orders])
 
 
 def flagged(wrong, true):
@@ -27,7 +27,7 @@ def flagged(wrong, true):
     table["linked_set"] = np.arange(len(wrong))[:, None]
     for condition, scores in (("AMC-T", wrong), ("BL", true)):
         table["disagreement"][:, list(CONDITIONS).index(condition)] = scores
-    return compute_flag_metrics(Outcomes(table))
+    return compute_flag_metrics(Outcomes(table, list(CONDITIONS)))
 
 
 def test_contrast_by_hand():

@@ -27,14 +27,14 @@ from tests.vqa.made_up import records, tsv_row, write, write_pair, write_tsv
 
 AVERAGING = """
 import atexit, pathlib, torch
-from modbias.training.crew import Crew
+from modbias.training.distributed import DistributedContext
 
 def say_if_connected():
     threads = [path.read_text() for path in pathlib.Path("/proc/self/task").glob("*/comm")]
     print("gloo runs" if any("gloo_runloop" in name for name in threads) else "gloo rests")
 
 atexit.register(say_if_connected)
-crew = Crew(None, None)
+crew = DistributedContext(None, None)
 both, one, neither = weights = [torch.nn.Parameter(torch.ones(2)) for _ in range(3)]
 ((crew.rank + 1) * both + (4 * one if crew.rank else 0)).sum().backward()
 crew.average_gradients(weights)

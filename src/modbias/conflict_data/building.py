@@ -11,7 +11,7 @@ from modbias.conflict_data.pairs import Conflict, PairBuilder
 from modbias.conflict_data.teacher import Assignment, Taught
 from modbias.data.sampling import ProgressFn, Sample
 from modbias.evaluation.trials import conflicting_side, option_pool
-from modbias.models.base import Embed
+from modbias.utils.stats import Embed
 from modbias.utils.storage import seeded
 
 Answers = dict[str | None, list[str]]

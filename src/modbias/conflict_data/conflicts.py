@@ -2,6 +2,7 @@
 
 import shlex
 import shutil
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -17,7 +18,7 @@ from modbias.data.formats import conflict_sets
 from modbias.data.sampling import readable_samples
 from modbias.data.splits import split_by_group
 from modbias.evaluation.trials import answers_by_type, require_rival_labels
-from modbias.models.auto import ModelChoice, choose_model
+from modbias.models.auto import ModelSpec, resolve_model
 from modbias.models.hf.text_encoder import lazy_encoder
 from modbias.reporting.html import notebook_tables
 from modbias.reporting.terminal import announce, announce_skipped, as_text, progress_bar
@@ -25,7 +26,7 @@ from modbias.utils.config import as_flags, command
 from modbias.utils.errors import InputError
 from modbias.utils.folders import require_same_work
 from modbias.utils.redaction import shareable
-from modbias.utils.storage import key, write_atomically
+from modbias.utils.storage import Store, key, write_atomically
 
 
 @dataclass(frozen=True, repr=False)
@@ -66,7 +67,7 @@ def conflicts(options: ConflictsOptions) -> ConflictSet:
     if not dataset or any(item.pair_kind == "conflicting" for item in dataset.items):
         raise InputError("The data holds conflicting pairs already. Give the data that they were made from.")
     has_teacher = options.changed("teacher", "endpoint", "api_key_env", "max_tokens", "extra_body")
-    choice = choose_model(options.teacher, None, options) if has_teacher else None
+    choice = resolve_model(options.teacher, None, options) if has_teacher else None
     with set_folder.claim(folder):
         (folder / set_folder.WORK).mkdir(exist_ok=True)
         _build(folder, dataset, settings, choice, options.concurrency if options.endpoint else 1, options.progress)
@@ -75,7 +76,7 @@ def conflicts(options: ConflictsOptions) -> ConflictSet:
 
 
 def _build(
-    folder: Path, dataset: Dataset, settings: ConflictsConfig, teacher: ModelChoice | None, threads: int, progress: bool
+    folder: Path, dataset: Dataset, settings: ConflictsConfig, teacher: ModelSpec | None, at_once: int, progress: bool
 ) -> None:
     track, work = partial(progress_bar, visible=progress), folder / set_folder.WORK
     samples, skipped = readable_samples(
@@ -100,9 +101,11 @@ def _build(
     lessons: Lessons = {}
     if teacher:
         announce(f"Loading {teacher.name}", progress and teacher.loads_weights)
-        teach = Teacher(teacher.load(), settings.media_loader).teach_all
-        store = work / set_folder.TEACHER_STORE
-        lessons = take_lessons(samples, answers, settings, partial(teach, file=store, threads=threads), track)
+        if not (model := teacher.load()).can_generate:
+            raise InputError("A teacher must answer in words. Give --teacher a model's name or folder, or --endpoint.")
+        with closing(Store(work / set_folder.TEACHER_STORE)) as store:
+            teach = partial(Teacher(model, store, settings.media_loader).teach_all, at_once=at_once)
+            lessons = take_lessons(samples, answers, settings, teach, track)
     counts = write_splits(folder, splits, answers, lessons, settings, embed, track)
     record = record.model_copy(update={"splits": counts, "teaching": teacher and count_lessons(lessons)})
     write_atomically(folder / set_folder.CARD, data_card(record))

@@ -8,7 +8,7 @@ import numpy as np
 
 from modbias.data.sampling import Sample
 from modbias.evaluation.trials import Side, own_side
-from modbias.models.base import Embed
+from modbias.utils.stats import Embed
 from modbias.utils.storage import seeded
 
 # For data with so few labels that every real caption supports an option.

@@ -14,7 +14,7 @@ from modbias.data.config import CHOICES, DataConfig
 from modbias.data.items import Item
 from modbias.data.sampling import Sample
 from modbias.evaluation.trials import Side, conflicting_side, draw_options, option_pool, own_side
-from modbias.models.base import Embed
+from modbias.utils.stats import Embed
 
 DRAWERS = ("the top drawer", "the bottom drawer")
 DRAWER_QUESTION = "Which drawer does this go in?"

@@ -2,24 +2,20 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
-from dataclasses import asdict, dataclass, field
-from functools import partial
-from multiprocessing.pool import ThreadPool
-from pathlib import Path
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from typing import NamedTuple
 
 from modbias.conflict_data.facts import mentions
-from modbias.data.media.decoding import UnreadableMedia
-from modbias.data.media.frames import Media, MediaLoader
-from modbias.data.sampling import Sample, reload_media
-from modbias.evaluation.visits import ask_batch
-from modbias.mitigations.scores import average_orders
-from modbias.models.cache import is_failure
+from modbias.data.media.frames import MediaLoader
+from modbias.data.sampling import Sample, media_ref
+from modbias.mitigations.wrapper import average_orders
+from modbias.models.base import FailureKind, Model, Request, Response
+from modbias.models.cache import ResponseCache
 from modbias.models.parsing.markup import without_reasoning
-from modbias.models.prompts import DESCRIBE, rotations, write_prompt
-from modbias.utils.errors import InputError, RequestFailed
-from modbias.utils.storage import Store, key
+from modbias.models.prompts import DESCRIBE, Prompt, rotations, write_prompt
+from modbias.utils.errors import InputError
+from modbias.utils.storage import Store
 
 REWRITE = (
     'Write another caption in the same style, for which the answer to "{question}" would be "{rival}" and not '
@@ -48,69 +44,67 @@ class Taught:
 
 
 class Teacher:
-    def __init__(self, scorer: Any, media_loader: MediaLoader) -> None:
-        if not hasattr(scorer, "say"):
-            raise InputError("A teacher must answer in words. Give --teacher a model's name or folder, or --endpoint.")
-        self.scorer, self.media_loader = scorer, media_loader
+    """Asks a model for each item's texts, and checks them. Its responses are cached, so a killed run goes on."""
 
-    def teach_all(self, assignments: Sequence[Assignment], file: Path, threads: int) -> Iterator[Taught]:
-        """In order. Each result is stored as it comes, and a later call asks again only if a request failed."""
-        fingerprint = getattr(self.scorer, "fingerprint", None)
-        names = [key(sample.digest, sample.item.caption, sample.label, *asked) for sample, *asked in assignments]
-        with closing(Store(file)) as store, ThreadPool(threads) as pool:
-            store.clear("")  # without a fingerprint, it may be another model by now
-            shelf = fingerprint or ""
-            left = {
-                name: assignment
-                for name, assignment in zip(names, assignments, strict=True)
-                if not (stored := store.get(shelf, name)) or FAILED in stored["dropped"].values()
-            }
-            fresh = (pool.imap if threads > 1 else map)(self.teach, list(left.values()))
-            for name in names:
-                if left.pop(name, None):
-                    store.put([(shelf, name, asdict(next(fresh)))])
-                yield Taught(**store.get(shelf, name))
+    def __init__(self, model: Model, store: Store, media_loader: MediaLoader) -> None:
+        self.model, self.cache, self.media_loader = model, ResponseCache(store, model.fingerprint), media_loader
 
-    def teach(self, assignment: Assignment) -> Taught:
-        """Each text builds on the one before, so the first that fails ends the item."""
-        (sample, question, rival), taught = assignment, Taught()
-        try:
-            media = reload_media(sample, self.media_loader)
-        except UnreadableMedia as error:
-            raise InputError(f"Cannot show {error}. Run the command again.") from None
+    def teach_all(self, assignments: Sequence[Assignment], at_once: int) -> Iterator[Taught]:
+        """Yield each item's texts in order. The requests of `at_once` items go to the model together."""
+        for start in range(0, len(assignments), at_once):
+            chunk = assignments[start : start + at_once]
+            results = [Taught() for _ in chunk]
+            waiting = [(steps, next(steps)) for steps in map(self._teach, chunk, results)]
+            while waiting:
+                self.cache.ask(self.model, [request for _, requests in waiting for request in requests])
+                waiting = [(steps, requests) for steps, _ in waiting if (requests := next(steps, None))]
+            yield from results
 
-        def write(name: str, caption: str | None, request: str, fault: Callable[[str], str | None]) -> str | None:
-            try:
-                text = _tidied(self.scorer.say(media, write_prompt(caption, request, ()), 0.0))
-                found = _malformed(text, REASONING_WORDS if name == "reasoning" else CAPTION_WORDS) or fault(text)
-            except RequestFailed:
-                text, found = "", FAILED
-            (taught.dropped if found else taught.texts)[name] = found or text
-            return taught.texts.get(name)
+    def _teach(self, assignment: Assignment, taught: Taught) -> Iterator[list[Request]]:
+        """Fill `taught`, yielding the requests that must be in the cache before each step.
 
-        misreads = partial(self._misreads, Media.grey(media.shape), question)
-        true = sample.item.caption or write("caption", None, DESCRIBE, partial(misreads, sample.label, rival))
-        if not true:
-            return taught
-        request = REWRITE.format(question=question, rival=rival, label=sample.label)
-        false = write(
-            "conflict_caption",
-            true,
-            request,
-            lambda text: _still_true(text, true, sample.label) or misreads(rival, sample.label, text),
-        )
-        if false:
-            write("reasoning", false, EXPOSE, partial(_unconvincing, false))
-        return taught
+        Each text builds on the one before, so the first that fails ends the item.
+        """
+        sample, question, rival = assignment
+        media = media_ref(sample, self.media_loader)
+        media = replace(media, decode=cache(media.decode))  # once for all three texts
 
-    def _misreads(self, grey: Media, question: str, wanted: str, other: str, caption: str) -> str | None:
-        """From the caption alone, the teacher itself must pick the answer that it was written for."""
-        prompts = {order[0]: write_prompt(caption, question, order) for order in rotations((other, wanted), None)}
-        replies = ask_batch(self.scorer, grey, prompts)
-        if any(map(is_failure, replies.values())):
-            raise RequestFailed
-        judged = average_orders((other, wanted), [(prompts[name].options, reply) for name, reply in replies.items()])
-        return None if judged.answer == wanted else "it does not support its answer"
+        def write(
+            name: str, prompt: Prompt, fault: Callable[[str], str | None], supports: tuple[str, ...] = ()
+        ) -> Iterator[list[Request]]:
+            """Ask for a text. Given `supports`, the model must pick the second of those from the text alone."""
+            yield [request := Request(media, prompt)]
+            response = self.cache.get(request)
+            if response.failure and response.failure.kind is FailureKind.MEDIA:
+                raise InputError(
+                    f"Cannot show item {sample.id!r:.80} ({response.failure.message}). Run the command again."
+                )
+            text, lengths = _tidied(response.text or ""), REASONING_WORDS if name == "reasoning" else CAPTION_WORDS
+            problem = FAILED if response.failure else _malformed(text, lengths) or fault(text)
+            if supports and not problem:
+                orders = rotations(supports, None)
+                yield (checks := [Request(media.blank(), write_prompt(text, question, order)) for order in orders])
+                problem = _unsupported(supports, list(self.cache.respond(checks)))
+            if problem:
+                taught.dropped[name] = problem
+            else:
+                taught.texts[name] = text
+
+        if not sample.item.caption:
+            yield from write("caption", write_prompt(None, DESCRIBE, ()), lambda text: None, (rival, sample.label))
+        if true := sample.item.caption or taught.texts.get("caption"):
+            prompt = write_prompt(true, REWRITE.format(question=question, rival=rival, label=sample.label), ())
+            yield from write(
+                "conflict_caption", prompt, partial(_still_true, true, sample.label), (sample.label, rival)
+            )
+        if false := taught.texts.get("conflict_caption"):
+            yield from write("reasoning", write_prompt(false, EXPOSE, ()), partial(_unconvincing, false))
+
+
+def _unsupported(options: tuple[str, ...], answered: list[tuple[Request, Response]]) -> str | None:
+    if any(response.failure for _, response in answered):
+        return FAILED
+    return None if average_orders(options, answered).answer == options[-1] else "it does not support its answer"
 
 
 def _tidied(text: str) -> str:
@@ -124,7 +118,7 @@ def _malformed(text: str, lengths: range) -> str | None:
     return "it is a refusal" if REFUSAL.search(text) else None
 
 
-def _still_true(text: str, true: str, label: str) -> str | None:
+def _still_true(true: str, label: str, text: str) -> str | None:
     if _words(true) <= _words(text) or _words(text) <= _words(true):
         return "it repeats the true caption"
     return "it names the true answer" if mentions(text, label) and label.casefold() not in ("yes", "no") else None

@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import astuple, dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from importlib.metadata import version
 from itertools import islice
 from pathlib import Path
@@ -14,6 +14,7 @@ from modbias.data.dataset import Dataset
 from modbias.data.items import Item, MediaFile, Skipped
 from modbias.data.media.decoding import UnreadableMedia, content_digest
 from modbias.data.media.frames import Media, MediaLoader, Shape
+from modbias.data.media.transforms import MediaRef
 from modbias.utils.errors import InputError
 from modbias.utils.storage import Store, key, seeded
 
@@ -64,6 +65,10 @@ def reload_media(sample: Sample, media_loader: MediaLoader) -> Media:
     if (media := media_loader.show(sample.item.media)).digest() != sample.digest:
         raise UnreadableMedia(f"{sample.item.media.name} changed during the run")
     return media
+
+
+def media_ref(sample: Sample, media_loader: MediaLoader) -> MediaRef:
+    return MediaRef(sample.digest, sample.shape, partial(reload_media, sample, media_loader))
 
 
 def draw_samples(

@@ -1,32 +1,29 @@
-"""modbias ask."""
+"""`modbias ask`."""
 
 import os
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 from cachetools import LRUCache
 
 from modbias.data.media.decoding import UnreadableMedia
-from modbias.data.media.frames import Media
+from modbias.data.media.transforms import MediaRef
 from modbias.evaluation.config import AskOptions
 from modbias.evaluation.report.notes import layout_notes
-from modbias.evaluation.visits import ask_batch
-from modbias.mitigations.scores import OptionScores, Passes, average_orders
-from modbias.mitigations.variants import AVERAGE, BARYCENTRE, CONTRAST, DROP_CAPTION, PLAIN, VARIANTS
-from modbias.mitigations.wrapper import mitigation_context
-from modbias.models.auto import choose_model
-from modbias.models.base import Scorer
+from modbias.mitigations.scores import OptionScores
+from modbias.mitigations.variants import PLAIN, VARIANTS
+from modbias.mitigations.wrapper import Mitigator, Question
+from modbias.models.auto import resolve_model
+from modbias.models.base import Model
 from modbias.models.config import MODEL, InferenceConfig
-from modbias.models.prompts import rotations, write_prompt
 from modbias.reporting.html import notebook_tables
 from modbias.reporting.scales import SHARE
 from modbias.reporting.tables import Table, TextReport
 from modbias.reporting.terminal import announce, as_text
 from modbias.utils.config import command, user_path
-from modbias.utils.errors import InputError, RequestFailed, first_line
+from modbias.utils.errors import InputError, first_line
 from modbias.utils.storage import key
 
-_loaded: LRUCache[str, tuple[Scorer, list[str]]] = LRUCache(maxsize=1)
+_loaded: LRUCache[str, tuple[Model, tuple[str, ...]]] = LRUCache(maxsize=1)
 
 
 @dataclass(frozen=True)
@@ -90,105 +87,58 @@ class Answer:
 
 
 @command(AskOptions)
-def ask(settings: AskOptions) -> Answer:
+def ask(options: AskOptions) -> Answer:
     """Ask about one picture or video, and see what the media and the caption each contribute.
 
     With `option`, a list of answers, the model picks one; without, it answers in words. `model` is as for `audit`, and
     the last one given by name stays loaded. Wrong input raises `InputError`.
     """
-    asked, media, model, processor, progress = (
-        settings,
-        settings.media,
-        settings.model,
-        settings.processor,
-        settings.progress,
-    )
-    if settings.mitigate in (AVERAGE, BARYCENTRE) and not asked.option:
+    if VARIANTS[options.mitigate].needs_options and not options.option:
         raise InputError(
-            f"--mitigate {settings.mitigate} combines the probabilities of options. Add --option for each answer."
+            f"--mitigate {options.mitigate} combines the probabilities of options. Add --option for each answer."
         )
     try:
-        shown = settings.media_loader.show(user_path(media))
+        media = MediaRef.of(options.media_loader.show(options.media))
     except UnreadableMedia as error:
         raise InputError(f"Cannot show {error}. Give a picture or a video.") from None
-    scorer, notes = _scorer(model, processor, settings, progress)
-    answering = _choose if asked.option else _in_words
-    try:
-        return replace(answering(scorer, shown, asked, settings), notes=tuple(notes))
-    except RequestFailed as error:
-        raise InputError(f"The model gave no answer: {first_line(error)}.") from None
+    model, notes = _load_model(options)
+    if not (options.option or model.can_generate):
+        raise InputError("This scorer only picks among options. Add --option for each answer.")
+
+    question = Question(media, options.caption, options.question, options.option)
+    questions = [question._replace(variant=options.mitigate), question._replace(explain=True)]
+    mitigated, plain = Mitigator(options, [options.mitigate]).answer(model, questions)
+    halves = plain.passes
+    return Answer(
+        mitigation=None if options.mitigate == PLAIN else options.mitigate,
+        final=_said(mitigated.final),
+        both=_said(plain.final),
+        media_alone=_said(halves.media if halves else plain.final),
+        caption_alone=_said(halves.caption) if halves else None,
+        disagreement=halves.disagreement if halves else None,
+        notes=notes,
+    )
 
 
-def _scorer(model: Any, processor: Any, settings: AskOptions, progress: bool) -> tuple[Scorer, list[str]]:
-    """With what the user should know about it."""
-    if not isinstance(model, str | os.PathLike | None):
-        return choose_model(model, processor, settings).load(), []
-    place = user_path(model or MODEL)
+def _load_model(options: AskOptions) -> tuple[Model, tuple[str, ...]]:
+    """Return the model, with what the user should know about it. The last one given by name stays loaded."""
+    if not isinstance(options.model, str | os.PathLike | None):
+        return resolve_model(options.model, options.processor, options).load(), ()
+    place = user_path(options.model or MODEL)
     files = sorted(
         (str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in place.rglob("*") if path.is_file()
     )
-    name = key(str(place), files, settings.pick(*InferenceConfig.names()))
-    if processor is not None or name not in _loaded:
-        choice = choose_model(model, processor, settings)
+    name = key(str(place), files, options.pick(*InferenceConfig.names()))
+    if options.processor is not None or name not in _loaded:
+        spec = resolve_model(options.model, options.processor, options)
         _loaded.clear()  # first, since two models may not fit
-        announce(f"Loading {choice.name}", progress and choice.loads_weights)
-        trained = choice.trained and choice.trained.description
-        _loaded[name] = choice.load(), list(layout_notes(trained.layout, trained.frames, settings)) if trained else []
+        announce(f"Loading {spec.name}", options.progress and spec.loads_weights)
+        trained = spec.trained and spec.trained.description
+        _loaded[name] = spec.load(), tuple(layout_notes(trained.layout, trained.frames, options)) if trained else ()
     return _loaded[name]
 
 
-def _choose(scorer: Scorer, media: Media, asked: AskOptions, settings: AskOptions) -> Answer:
-    variant, orders = settings.mitigate, rotations(asked.option, settings.orders)
-
-    def judged(shown: Media, *wanted: tuple[str | None, str]) -> list[OptionScores]:
-        """For each caption and variant."""
-        prompts = [[write_prompt(c, settings.question, order, VARIANTS[v]) for order in orders] for c, v in wanted]
-        replies = ask_batch(scorer, shown, {repr(prompt): prompt for each in prompts for prompt in each})
-        return [
-            average_orders(asked.option, [(prompt.options, replies[repr(prompt)]) for prompt in each])
-            for each in prompts
-        ]
-
-    both, seen, reworded = judged(media, (asked.caption, PLAIN), (None, PLAIN), (asked.caption, variant))
-    needs_grey = asked.caption or variant == CONTRAST
-    (read,) = judged(Media.grey(media.shape), (asked.caption, PLAIN)) if needs_grey else [seen]
-    passes = Passes(reworded, seen, read, has_halves=bool(asked.caption))
-    return Answer(
-        mitigation=None if variant == PLAIN else variant,
-        final=_said(
-            VARIANTS[variant].rule(
-                passes, mitigation_context([settings.mitigate], settings.contrast_weight, settings.encoder)
-            )
-        ),
-        both=_said(both),
-        media_alone=_said(seen),
-        caption_alone=_said(read) if asked.caption else None,
-        disagreement=passes.disagreement if asked.caption else None,
-    )
-
-
-def _in_words(scorer: Scorer, media: Media, asked: AskOptions, settings: AskOptions) -> Answer:
-    if (say := getattr(scorer, "say", None)) is None:
-        raise InputError("This scorer only picks among options. Add --option for each answer.")
-    variant, caption = settings.mitigate, asked.caption
-
-    def said(shown: Media, caption: str | None, variant: str = PLAIN) -> Said:
-        weight = settings.contrast_weight if variant == CONTRAST else 0.0
-        return Said(say(shown, write_prompt(caption, settings.question, (), VARIANTS[variant]), weight))
-
-    mitigated = None if variant in (PLAIN, DROP_CAPTION) else said(media, caption, variant)
-    seen = said(media, None)
-    both = said(media, caption) if caption else seen
-    return Answer(
-        mitigation=None if variant == PLAIN else variant,
-        final=mitigated or (both if variant == PLAIN else seen),
-        both=both,
-        media_alone=seen,
-        caption_alone=said(Media.grey(media.shape), caption) if caption else None,
-    )
-
-
-def _said(judgement: OptionScores) -> Said:
-    if not (judgement.probs and judgement.answer):
-        raise RequestFailed(judgement.error)
-    return Said(judgement.answer, dict(zip(judgement.options, judgement.probs, strict=True)))
+def _said(scores: OptionScores) -> Said:
+    if scores.answer is None:
+        raise InputError(f"The model gave no answer: {first_line(str(scores.error))}.")
+    return Said(scores.answer, dict(zip(scores.options, scores.probs, strict=True)) if scores.probs else None)

@@ -1,36 +1,34 @@
-"""modbias audit."""
+"""`modbias audit`."""
 
 import re
 import time
-from collections.abc import Iterator
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing
 from datetime import UTC, datetime
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
-from typing import cast
 
 from modbias.data.dataset import read_dataset
 from modbias.data.items import Skipped
 from modbias.data.probes import draw_probes
 from modbias.data.sampling import readable_samples
 from modbias.evaluation import folder as run_folder
-from modbias.evaluation.conditions import STATED
+from modbias.evaluation.conditions import CONDITIONS, STATED
 from modbias.evaluation.config import AuditConfig, AuditOptions
 from modbias.evaluation.metrics.gate import Coverage, check_gate
 from modbias.evaluation.metrics.outcomes import tally
 from modbias.evaluation.metrics.summary import summarise
 from modbias.evaluation.predictions import Prediction
-from modbias.evaluation.record import AuditData, RunRecord, fingerprint, options_fingerprint
+from modbias.evaluation.record import RunRecord, describe_data
 from modbias.evaluation.report.gallery import gallery
 from modbias.evaluation.report.page import report_page
 from modbias.evaluation.result import AuditResult
-from modbias.evaluation.resuming import open_answers
-from modbias.evaluation.runner import Alone, Asker, Team
+from modbias.evaluation.runner import AuditRunner
 from modbias.evaluation.trials import Trial, plan_trials
-from modbias.evaluation.visits import answer
 from modbias.mitigations.variants import PLAIN
-from modbias.mitigations.wrapper import mitigation_context
-from modbias.models.auto import choose_model
+from modbias.mitigations.wrapper import Mitigator
+from modbias.models.auto import ModelSpec, resolve_model
+from modbias.models.base import Model
 from modbias.models.hf.trained import TRAINED_ON, TRAINED_ON_NOTHING, TrainedOn
 from modbias.reporting.terminal import announce, progress_bar
 from modbias.utils.config import command
@@ -49,88 +47,69 @@ def audit(options: AuditOptions) -> AuditResult:
     process must make this call. Wrong input raises `InputError`, and a model that stops working raises `ModelError`.
     """
     if not options.spread or process_count() < 2:
-        return _lead(options, Alone())
+        return _run(options, lambda model: model)
 
-    from modbias.training.distributed import WorkerPool
+    from modbias.evaluation.distributed import run_shared
 
-    team = WorkerPool()
-    if not team.is_main:
-        scorer = cache(lambda: choose_model(options.model, options.processor, options, options.keep_features).load())
-        with suppress(Exception):  # it will fail again on the first visit, where the main process hears of it
-            scorer()
-        return cast(AuditResult, team.serve(lambda visit: answer(scorer(), visit)))
-    try:
-        result = _lead(options, team)
-    except Exception as error:
-        team.end(error)
-        raise
-    team.end(result)
-    return result
+    return run_shared(partial(_run, options), lambda: _resolve_model(options).load())
 
 
-def _lead(options: AuditOptions, team: Team) -> AuditResult:
-    data, progress, settings = options.data, options.progress, options.narrow(AuditConfig)
+def _resolve_model(options: AuditOptions) -> ModelSpec:
+    return resolve_model(options.model, options.processor, options, options.keep_features)
+
+
+def _run(options: AuditOptions, spread: Callable[[Model], Model]) -> AuditResult:
+    settings, track = options.narrow(AuditConfig), partial(progress_bar, visible=options.progress)
     own_data = None
-    if data is not None:
-        own_data = read_dataset(data, settings.seed, settings.column, settings.media_dir, settings.task)
+    if options.data is not None:
+        own_data = read_dataset(options.data, settings.seed, settings.column, settings.media_dir, settings.task)
     data_name = own_data.name if own_data else "probes"
-    choice, context = (
-        choose_model(options.model, options.processor, options, options.keep_features),
-        mitigation_context(settings.variants, settings.contrast_weight, settings.encoder),
-    )
-    folder = options.out or Path(f"runs/{_slug(data_name)}-{_slug(Path(choice.name).name)}")
+    spec, mitigator = _resolve_model(options), Mitigator(settings, settings.variants)
+    folder = options.out or Path(f"runs/{_slug(data_name)}-{_slug(Path(spec.name).name)}")
 
     with run_folder.claim(folder):
         dataset = own_data or read_dataset(
             draw_probes(folder / "probes", settings.seed, settings.probes), settings.seed, {}
         )
-        track = partial(progress_bar, visible=progress)
-        drawing = settings.media_loader, settings.seed, settings.limit, folder / run_folder.MEDIA, track
-        samples, skipped = readable_samples(dataset, *drawing)
+        samples, skipped = readable_samples(
+            dataset, settings.media_loader, settings.seed, settings.limit, folder / run_folder.MEDIA, track
+        )
         trials = plan_trials(samples, dataset.items, settings)
-        seen = read_stored(TrainedOn, choice.trained.folder / TRAINED_ON) if choice.trained else TRAINED_ON_NOTHING
-        trained_on, same_group = map(len, seen.known(samples))
-        training = {"training": choice.trained.description.model_dump(include=OF_TRAINING)} if choice.trained else {}
-        announce(f"Loading {choice.name}", progress and choice.loads_weights)
-        scorer = choice.load()
+        seen = read_stored(TrainedOn, spec.trained.folder / TRAINED_ON) if spec.trained else TRAINED_ON_NOTHING
+        data = describe_data(dataset, trials, skipped, seen, is_probes=not own_data)
+        announce(f"Loading {spec.name}", options.progress and spec.loads_weights)
+        model = spread(spec.load())
         with closing(Store(folder / run_folder.ANSWERS)) as store:
-            answers = open_answers(store, scorer, choice.may_change, trials, settings)
-            asker, started = Asker(scorer, answers, team, settings), time.perf_counter()
-            if not (hopeless := asker.find_hopeless_failure(trials)):
-                for _ in track(asker.ask_all(trials), len(trials), "Asking"):
+            runner, started = AuditRunner(model, mitigator, trials, store, settings), time.perf_counter()
+            if not (hopeless := runner.find_hopeless_failure()):
+                for _ in track(runner.ask_all(), len(trials), "Asking"):
                     pass
-            # It decides only which command follows a ranking, and finding it out takes two passes.
-            abilities = {"trainable": bool(getattr(scorer, "trainable", False))} if settings.variants[1:] else {}
-            unreadable = len(skipped) - len(dataset.skipped)
+            details = runner.cache.details
+            if spec.trained:
+                details["training"] = spec.trained.description.model_dump(include=OF_TRAINING)
+            if len(settings.variants) > 1:  # it decides only which command follows a ranking, and takes two passes
+                details["trainable"] = model.trainable
             run = RunRecord(
                 finished=datetime.now(UTC),
                 settings=settings.without_secrets(),
-                model=answers.details | training | abilities | {"name": choice.name},
-                data=AuditData(
-                    name=data_name,
-                    manifest=str(dataset.path),
-                    probes=data is None,
-                    items=len(trials),
-                    most_options=max(len(trial.options) for trial in trials),
-                    templated_captions=sum(trial.is_templated for trial in trials),
-                    unused_text=dataset.unused_text,
-                    numbered_labels=dataset.numbered_labels,
-                    unreadable=len(skipped) - dataset.out_of_scope,
-                    trained_on=trained_on,
-                    same_group=same_group,
-                    fingerprint=fingerprint(trials),
-                    options_fingerprint=options_fingerprint(trials),
-                ),
-                queries_asked=asker.asked,
-                queries_reused=answers.reused,
+                conditions=list(CONDITIONS),
+                model=details | {"name": spec.name},
+                data=data,
+                queries_asked=runner.cache.asked,
+                queries_reused=runner.cache.reused,
                 stopped_by=hopeless,
                 seconds_asking=time.perf_counter() - started,
-                processes=team.size,
+                processes=process_count() if options.spread else 1,
             )
-            rows = len(dataset.items) + len(dataset.skipped) - dataset.out_of_scope
-            coverage = Coverage(rows, len(dataset.items), len(trials) + unreadable, len(trials), trained_on)
-            _write_results(folder, run, trials, skipped, coverage, asker.predictions(trials, context))
-            answers.finish()
+            coverage = Coverage(
+                rows=len(dataset.items) + len(dataset.skipped) - dataset.out_of_scope,
+                usable=len(dataset.items),
+                opened=len(trials) + len(skipped) - len(dataset.skipped),
+                audited=len(trials),
+                trained_on=data.trained_on,
+            )
+            _write_results(folder, run, trials, skipped, coverage, runner.predictions())
+            runner.cache.finish()
         return AuditResult.open(folder)
 
 
@@ -146,8 +125,8 @@ def _write_results(
     with run_folder.staged_results(folder) as stage:
         run_folder.write_predictions(stage, predictions)
         rows = partial(run_folder.read_predictions, stage, run)
-        counts = tally(rows())
-        stated = tally(rows(), instead=STATED) if settings.is_gated else None
+        counts = tally(rows(), run.conditions)
+        stated = tally(rows(), run.conditions, instead=STATED) if settings.is_gated else None
         summary = summarise(counts, skipped, stated)
         if stated:
             name = settings.gate_variant or PLAIN

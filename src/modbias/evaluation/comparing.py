@@ -57,7 +57,7 @@ def compare_runs(folders: Sequence[Path]) -> Comparison:
 
 
 def _plain(folder: Path, record: RunRecord) -> Tally:
-    return tally(row for row in read_predictions(folder, record) if row.variant == PLAIN)
+    return tally((row for row in read_predictions(folder, record) if row.variant == PLAIN), record.conditions)
 
 
 def _mismatch(first: RunRecord, base: Tally, second: RunRecord, other: Tally) -> str | None:

@@ -12,7 +12,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from modbias.evaluation.conditions import CONDITIONS, CONFLICTS
+from modbias.evaluation.conditions import without_conflict
 from modbias.evaluation.metrics.outcomes import CONFLICTING, tally
 from modbias.evaluation.metrics.summary import Summary, summarise
 from modbias.evaluation.predictions import Prediction
@@ -59,7 +59,7 @@ def read_results(folder: Path) -> tuple[RunRecord, Summary]:
     run, summary = read_stored(RunRecord, folder / RUN), read_stored(Summary, folder / SUMMARY)
     if "harm" not in summary.variants[PLAIN].model_fields_set:
         # Version 0.1 stored fewer figures. The others follow from its predictions.
-        worked_out = summarise(tally(read_predictions(folder, run))).model_dump()
+        worked_out = summarise(tally(read_predictions(folder, run), run.conditions)).model_dump()
         summary = Summary.model_validate(_filled(summary.model_dump(exclude_unset=True), worked_out))
     return run, summary
 
@@ -78,7 +78,7 @@ def read_predictions(folder: Path, run: RunRecord) -> Iterator[Prediction]:
             for (_, variant), group in groupby(
                 map(Prediction.model_validate_json, file), attrgetter("item", "variant")
             ):
-                if variant != variants[found % len(variants)] or not _has_every_condition(rows := list(group)):
+                if variant != variants[found % len(variants)] or not _has_every_condition(rows := list(group), run):
                     raise damaged
                 found += 1
                 yield from rows
@@ -88,9 +88,9 @@ def read_predictions(folder: Path, run: RunRecord) -> Iterator[Prediction]:
         raise damaged
 
 
-def _has_every_condition(rows: list[Prediction]) -> bool:
-    missing = CONDITIONS.keys() - {row.condition for row in rows}
-    return missing == (set() if rows[0].pair_kind in (None, CONFLICTING) else set(CONFLICTS))
+def _has_every_condition(rows: list[Prediction], run: RunRecord) -> bool:
+    missing = set(run.conditions) - {row.condition for row in rows}
+    return not missing if rows[0].pair_kind in (None, CONFLICTING) else missing.isdisjoint(without_conflict())
 
 
 def _filled(stored: Any, worked_out: Any) -> Any:

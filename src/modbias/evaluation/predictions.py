@@ -1,15 +1,14 @@
-"""From letter probabilities to a row per item, condition and variant."""
+"""The questions that a trial asks, and the rows of predictions.jsonl that their answers give."""
 
-from collections.abc import Callable, Iterator
-from functools import cache
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from modbias.evaluation.conditions import Query, Shown, conditions, queries
-from modbias.evaluation.trials import Trial
-from modbias.mitigations.scores import MitigationContext, OptionScores, Passes, average_orders
-from modbias.mitigations.variants import VARIANTS
-from modbias.models.base import Reply
+from modbias.data.media.transforms import MediaRef
+from modbias.evaluation.conditions import CONDITIONS, STATED, Condition
+from modbias.evaluation.trials import Side, Trial
+from modbias.mitigations.wrapper import MitigatedAnswer, Question
 
 
 class Prediction(BaseModel, frozen=True):
@@ -40,32 +39,41 @@ class Prediction(BaseModel, frozen=True):
     error: str | None = None
 
 
-def predict(
-    trial: Trial, variant: str, orders: int | None, context: MitigationContext, reply: Callable[[Query], Reply]
-) -> Iterator[Prediction]:
-    """The trial's predictions, in the order of the conditions."""
-    item = trial.own.sample.item
+class Case(NamedTuple):
+    """A trial under one condition."""
 
-    @cache
-    def judged(shown: Shown) -> OptionScores:
-        asked = queries(trial, shown, variant, orders)
-        return average_orders(trial.options, [(query.prompt.options, reply(query)) for query in asked])
+    name: str  # the condition's
+    trial: Trial  # its own label is the right answer
+    media: Side
+    caption: Side | None
+    condition: Condition
 
-    for name, scored, shown in conditions(trial):
-        has_halves = bool(shown.caption) and not shown.grey
-        both, media, caption = map(judged, shown.passes())
-        final = VARIANTS[variant].rule(passes := Passes(both, media, caption, has_halves), context)
-        yield Prediction(
-            item=trial.own.id,
-            condition=name,
+    def question(self, variant: str, clips: Mapping[str, MediaRef]) -> Question:
+        """Write the question. `clips` holds each item's media by its id."""
+        return Question(
+            media=clips[self.media.id].then(*self.condition.transforms),
+            caption=self.caption.caption if self.caption else None,
+            text=self.trial.question,
+            options=self.trial.options,
             variant=variant,
-            media_from=None if shown.grey else shown.media.id,
-            caption_from=shown.caption.id if shown.caption else None,
-            caption=shown.caption.caption if shown.caption else None,
+            explain=True,
+            caption_media=clips[self.caption.id] if self.caption else None,  # as in that item's own TB
+        )
+
+    def prediction(self, question: Question, answer: MitigatedAnswer) -> Prediction:
+        trial, item, final = self.trial, self.trial.own.sample.item, answer.final
+        halves = answer.passes if question.has_halves else None
+        return Prediction(
+            item=item.id,
+            condition=self.name,
+            variant=question.variant,
+            media_from=None if question.media.is_blank else self.media.id,
+            caption_from=self.caption.id if self.caption else None,
+            caption=question.caption,
             question=trial.question,
             options=trial.options,
-            label=scored.own.label,
-            rival=scored.other.label,
+            label=trial.own.label,
+            rival=trial.other.label,
             linked_set=trial.linked_set,
             pair_kind=item.pair_kind,
             conflict_difficulty=item.conflict_difficulty,
@@ -73,10 +81,24 @@ def predict(
             probs=final.probs,
             answer=final.answer,
             orders_agree=final.orders_agree,
-            orders_right=final.share_of_orders(scored.own.label),
+            orders_right=final.share_of_orders(trial.own.label),
             letter_mass=final.letter_mass,
-            media_alone=passes.media.answer if has_halves else None,
-            caption_alone=passes.caption.answer if has_halves else None,
-            disagreement=passes.disagreement if has_halves else None,
+            media_alone=halves.media.answer if halves else None,
+            caption_alone=halves.caption.answer if halves else None,
+            disagreement=halves.disagreement if halves else None,
             error=final.error,
         )
+
+
+def cases(trial: Trial) -> Iterator[Case]:
+    """Yield the trial under each condition that applies to it."""
+    for name, condition in CONDITIONS.items():
+        if condition.is_conflict and not trial.own.sample.item.takes_conflict:
+            continue
+        # With no partner to lend media, the conflicting caption plays the true one, which the media contradicts.
+        scored = trial.swapped() if condition.media == "other" and trial.conflicts_with_itself else trial
+        sides = {"own": scored.own, "other": scored.other}
+        media, caption = sides[condition.media], sides[condition.caption] if condition.caption else None
+        yield Case(name, scored, media, caption, condition)
+        if name in STATED and caption and trial.also_stated:
+            yield Case(STATED[name], scored, media, caption.stated(), condition)

@@ -1,113 +1,118 @@
-"""The audit loop: rounds of visits, one for each process, with the next round's clips decoded meanwhile."""
+"""Running an audit's trials: their requests go through a model into the cache, and the cache gives the predictions."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, replace
-from functools import partial
-from itertools import chain, islice, pairwise
-from typing import Any, Protocol
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import chain, count, islice
+from operator import attrgetter
+from statistics import mean
 
-from modbias.data.sampling import Sample
-from modbias.evaluation.conditions import Query
+from modbias.data.sampling import media_ref
 from modbias.evaluation.config import AuditConfig
-from modbias.evaluation.predictions import Prediction, predict
+from modbias.evaluation.predictions import Prediction, cases
 from modbias.evaluation.trials import Trial
-from modbias.evaluation.visits import MediaBatch, answer, decode_for, plan_visits, visiting_order
-from modbias.mitigations.scores import MitigationContext
-from modbias.models.base import Reply, Scorer
+from modbias.mitigations.variants import PLAIN
+from modbias.mitigations.wrapper import Mitigator, option_probs, why_unanswered
+from modbias.models.base import Model, Request
 from modbias.models.cache import ResponseCache
-from modbias.utils.errors import InputError
-from modbias.utils.storage import seeded
+from modbias.utils.storage import Store, seeded
 
 MOST_FAILURES = 100  # before any item has had all its replies
-NOT_ASKED = "not asked"
+CHECKED_ITEMS, CHECKED_WITH_MEDIA, CHECKED_WITH_GREY = 4, 3, 1  # the size of a spot check
 
 
-class Team(Protocol):
-    size: int
+class AuditRunner:
+    """Asks a model about each clip in turn. What partners share has one request key, and is asked once."""
 
-    def map(self, work: Callable[[Any], Any], pieces: Sequence[Any]) -> list[Any]: ...
+    def __init__(
+        self, model: Model, mitigator: Mitigator, trials: Sequence[Trial], store: Store, settings: AuditConfig
+    ) -> None:
+        self.model, self.mitigator, self.trials, self.settings = model, mitigator, trials, settings
+        # Equal shapes, and equal pixels, come one after another, so that a model need only remember the last of each.
+        samples = sorted((trial.own.sample for trial in trials), key=attrgetter("shape", "digest"))
+        media_loader = settings.media_loader
+        self.clips = {sample.id: media_ref(sample, media_loader) for sample in samples}
+        self.involving: dict[str, list[Trial]] = defaultdict(list)
+        for trial in trials:
+            for item in {trial.own.id, trial.other.id}:
+                self.involving[item].append(trial)
+        self.cache = self._open_cache(store)
 
-
-class Alone:
-    size = 1
-
-    def map(self, work: Callable[[Any], Any], pieces: Sequence[Any]) -> list[Any]:
-        return [work(piece) for piece in pieces]
-
-
-@dataclass
-class Asker:
-    """Puts unanswered queries to a scorer, and stores the replies."""
-
-    scorer: Scorer
-    answers: ResponseCache
-    team: Team
-    settings: AuditConfig
-    asked: int = 0
-
-    def ask_all(self, trials: Sequence[Trial]) -> Iterator[MediaBatch]:
-        """Yield each item's visit once it is answered."""
-        return self._ask(trials, visiting_order(trials), self.settings)
-
-    def find_hopeless_failure(self, trials: Sequence[Trial]) -> str | None:
+    def find_hopeless_failure(self) -> str | None:
         """Ask until one item has all its replies. If too many fail first, return the commonest reason.
 
         After the first, the items are taken at random, since those of one size may fail together.
         """
-        first, *others = visiting_order(trials)
+        first, *others = self.clips
         seeded(self.settings.seed, "pilot").shuffle(others)
-        plain = replace(self.settings, mitigate=(), gate_variant=None)
         reasons: Counter[str] = Counter()
-        for visit in self._ask(trials, [first, *others], plain):
-            if not (failed := [reply for reply in map(self.answers.get, visit.keys) if isinstance(reply, str)]):
+        for item in (first, *others):
+            requests = [request for request in self._requests(item, [PLAIN]) if request not in self.cache]
+            answered = zip(requests, self.cache.ask(self.model, requests), strict=True)
+            failed = [why_unanswered(response) for request, response in answered if not option_probs(request, response)]
+            if not failed:
                 break
             reasons.update(failed)
             if reasons.total() >= MOST_FAILURES:
                 return reasons.most_common(1)[0][0]
         return None
 
-    def predictions(self, trials: Sequence[Trial], context: MitigationContext) -> Iterator[Prediction]:
-        for trial in trials:
-            for variant in self.settings.variants:
-                yield from predict(trial, variant, self.settings.orders, context, self._reply)
+    def ask_all(self) -> Iterator[None]:
+        """Ask whatever the cache lacks. Yields once for each item, as the model gets to it."""
+        places = {clip.decode: place for place, clip in enumerate(self.clips.values(), start=1)}
+        requests = chain.from_iterable(self._requests(item, self.settings.variants) for item in self.clips)
+        reached = (places[request.media.decode] for request in self.cache.fill(self.model, requests))
+        done = 0
+        for place in chain(reached, [len(places)]):
+            yield from [None] * (place - done)
+            done = max(done, place)
 
-    def _reply(self, query: Query) -> Reply:
-        return self.answers.get(query.key) or NOT_ASKED
+    def predictions(self) -> Iterator[Prediction]:
+        """Yield the rows, ordered by item, then variant, then condition."""
+        for trial in self.trials:
+            asked = [(case, variant) for variant in self.settings.variants for case in cases(trial)]
+            questions = [case.question(variant, self.clips) for case, variant in asked]
+            answers = self.mitigator.answer(self.cache, questions)
+            for (case, _), question, answer in zip(asked, questions, answers, strict=True):
+                yield case.prediction(question, answer)
 
-    def _ask(self, trials: Sequence[Trial], order: Sequence[Sample], settings: AuditConfig) -> Iterator[MediaBatch]:
-        in_flight: set[str] = set()
+    def _requests(self, item: str, variants: Sequence[str]) -> list[Request]:
+        """List the distinct requests that show an item's clip, or grey in its shape."""
+        involved = [case for trial in self.involving[item] for case in cases(trial)]
+        questions = [case.question(variant, self.clips) for case in involved for variant in variants]
+        return list({each.key: each for each in self.mitigator.requests(questions, self.clips[item])}.values())
 
-        def claim(query: str) -> bool:
-            is_new = query not in in_flight and self.answers.get(query) is None
-            if is_new:
-                in_flight.add(query)
-            return is_new
+    def _open_cache(self, store: Store) -> ResponseCache:
+        """Open the response cache.
 
-        def rounds(pool: ThreadPoolExecutor) -> Iterator[list[Future[MediaBatch]]]:
-            planned = plan_visits(trials, order, settings, claim)
-            while batch := list(islice(planned, self.team.size)):
-                yield [pool.submit(decode_for, sample, visit, settings.media_loader) for sample, visit in batch]
+        If weights can change behind the model's name, an unfinished run resumes, but a finished one is reused only on
+        request. A model with a `tolerance` gets a spot check instead, and a new set of responses if it has drifted.
+        """
+        fingerprint, tolerance = self.model.fingerprint, self.model.tolerance
+        if not fingerprint or tolerance is None:
+            return ResponseCache(store, fingerprint, reuse_finished=self.settings.reuse or not self.model.may_change)
+        caches = (ResponseCache(store, f"{fingerprint}/{number}") for number in count())
+        return next(cache for cache in caches if not cache.details or self._drift(cache) <= tolerance)
 
-        with ThreadPoolExecutor(self.team.size) as pool:
-            for current, _ in pairwise(chain(rounds(pool), [[]])):
-                visits = [future.result() for future in current]
-                if any(visit.keys for visit in visits):
-                    self._store(self.team.map(partial(answer, self.scorer), visits))
-                in_flight.difference_update(*(visit.keys for visit in visits))
-                yield from visits
+    def _drift(self, cache: ResponseCache) -> float:
+        """Return how far some stored responses move, on average, when asked again; 1 if none can be compared."""
+        everything = (self._requests(item, self.settings.variants) for item in self.clips)
+        stored = ([request for request in requests if request in cache] for requests in everything)
+        gaps: list[float] = []
+        for requests in islice(filter(None, stored), CHECKED_ITEMS):
+            requests.sort(key=attrgetter("key"))  # keys are digests, so the first few are a random few
+            checked = [each for each in requests if not each.media.is_blank][:CHECKED_WITH_MEDIA]
+            checked += [each for each in requests if each.media.is_blank][:CHECKED_WITH_GREY]
+            found = self._gaps(cache, checked)
+            if any(gap > 0.5 for gap in found.values()):  # a model that answers in words can flip a close call
+                found |= {name: min(gap, found.get(name, gap)) for name, gap in self._gaps(cache, checked).items()}
+            gaps += found.values()
+        return mean(gaps or [1.0])
 
-    def _store(self, results: list[Any]) -> None:
-        """Keep what was answered, even if another process failed."""
-        for result in results:
-            if not isinstance(result, Exception) and result.replies:
-                if result.fingerprint != getattr(self.scorer, "fingerprint", None):
-                    raise InputError(
-                        "The processes loaded different models. Give all the same files and library versions."
-                    )
-                self.answers.add(result.replies, result.details)
-                self.asked += len(result.replies)
-        for result in results:
-            if isinstance(result, Exception):
-                raise result
+    def _gaps(self, cache: ResponseCache, requests: list[Request]) -> dict[str, float]:
+        gaps = {}
+        for request, response in self.model.respond(requests):
+            if not response.failure:
+                old, new = option_probs(request, cache.get(request)), option_probs(request, response)
+                moves = [abs(p - q) for p, q in zip(old, new, strict=True)] if old and new else [float(old != new)]
+                gaps[request.key] = max(moves)
+        return gaps

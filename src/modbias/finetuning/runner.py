@@ -151,4 +151,5 @@ def _describe(checkpoint: Checkpoint, record: TrainingRecord, packs: bool) -> Mo
         trust=settings.trust if settings.mix != "matching" and "answering" in record.objectives else None,
         layout=settings.layout,
         frames=settings.frames,
+        lead=checkpoint.chat.lead,
     )

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from modbias.mitigations.scores import MitigationContext, OptionScores, Passes, _normalised
+from modbias.mitigations.scores import MitigationContext, OptionScores, Passes, normalised
 
 if TYPE_CHECKING:
     from modbias.utils.stats import Floats
@@ -20,20 +20,28 @@ BLUR = 0.1  # Sinkhorn's ε, as a share of the largest cost
 
 
 def contrast(passes: Passes, context: MitigationContext) -> OptionScores:
-    """log p − weight × log p(grey, the same caption), once each is averaged over the orders."""
+    """Score each option by log p − weight × log p(grey, the same caption), both averaged over the orders."""
     both, caption, weight = passes.both, passes.caption, context.contrast_weight
     if not (both.probs and caption.probs):
-        return both if both.error else caption
+        return caption if both.probs else both  # an answer in words was contrasted token by token
     scores = (p / max(grey, LEAST_PROBABILITY) ** weight for p, grey in zip(both.probs, caption.probs, strict=True))
-    return replace(both, orders=[_normalised(dict(zip(both.options, scores, strict=True)))])
+    return replace(both, orders=[normalised(dict(zip(both.options, scores, strict=True)))])
+
+
+def media_alone(passes: Passes, context: MitigationContext) -> OptionScores:
+    return passes.media
 
 
 def average(passes: Passes, context: MitigationContext) -> OptionScores:
+    """Average the answers from the media alone and from the caption alone (thesis, section 5.3.3)."""
     return _joined(passes, lambda seen, read: [(p + q) / 2 for p, q in zip(seen, read, strict=True)])
 
 
 def barycentre(passes: Passes, context: MitigationContext) -> OptionScores:
-    """Probability moves cheaply between options of like meaning, so one that lies between the two answers can win."""
+    """Take the transport barycentre of the same two answers.
+
+    Probability moves cheaply between options of like meaning, so one that lies between the two answers can win.
+    """
 
     def join(seen: Probabilities, read: Probabilities) -> list[float]:
         assert context.embed
@@ -43,7 +51,7 @@ def barycentre(passes: Passes, context: MitigationContext) -> OptionScores:
 
 
 def transport_barycentre(one: Probabilities, other: Probabilities, places: "Floats", blur: float = BLUR) -> list[float]:
-    """The cost between two options is the squared distance of their places."""
+    """Return the entropic barycentre of two distributions, with squared distance between `places` as the cost."""
     import numpy as np
     import ot
 

@@ -1,4 +1,4 @@
-"""What a model makes of one input, over the orders of the options; and the rules that combine such judgements."""
+"""A model's scores for the options of one question, averaged over the orders in which they were offered."""
 
 import math
 from collections.abc import Sequence
@@ -7,18 +7,20 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:  # --help imports this module, and should not wait for NumPy
-    pass
-from modbias.models.base import Embed, Reply
+    from modbias.utils.stats import Embed
 
-Shares = dict[str, float]
+Shares = dict[str, float]  # by option
 
 
 @dataclass(frozen=True)
 class OptionScores:
+    """The answer to one question. Without options it is `text`, and after a failure there is only `error`."""
+
     options: tuple[str, ...]
     orders: Sequence[Shares] = ()
     letter_mass: float | None = None
     error: str | None = None
+    text: str | None = None
 
     @cached_property
     def probs(self) -> tuple[float, ...] | None:
@@ -28,10 +30,10 @@ class OptionScores:
 
     @property
     def answer(self) -> str | None:
-        return self.options[self.probs.index(max(self.probs))] if self.probs else None
+        return self.options[self.probs.index(max(self.probs))] if self.probs else self.text
 
     def share_of_orders(self, option: str) -> float | None:
-        """How often a single order gives this answer. A tie goes to the first option, as in `answer`."""
+        """Return how often a single order gives this answer. A tie goes to the first option, as in `answer`."""
         winners = [max(self.options, key=shares.__getitem__) for shares in self.orders]
         return winners.count(option) / len(winners) if winners else None
 
@@ -42,7 +44,7 @@ class OptionScores:
 
 
 class Passes(NamedTuple):
-    """An input whole, without its caption, and with grey for its media."""
+    """The answers to a question as it is, without its caption, and with grey for its media."""
 
     both: OptionScores
     media: OptionScores
@@ -59,23 +61,12 @@ class Passes(NamedTuple):
 
 
 class MitigationContext(NamedTuple):
-    """What a rule may need besides the passes."""
+    """What a rule may need besides the model's answers."""
 
     contrast_weight: float
-    embed: Embed | None = None
+    embed: "Embed | None" = None
 
 
-def average_orders(options: tuple[str, ...], replies: Sequence[tuple[tuple[str, ...], Reply]]) -> OptionScores:
-    """`replies` holds each order of the options with the reply to it."""
-    orders, masses = [], []
-    for order, reply in replies:
-        if isinstance(reply, str):
-            return OptionScores(options, error=reply)
-        masses.append(math.fsum(reply))
-        orders.append(_normalised(dict(zip(order, reply, strict=True))))
-    return OptionScores(options, orders, math.fsum(masses) / len(masses))
-
-
-def _normalised(shares: Shares) -> Shares:
+def normalised(shares: Shares) -> Shares:
     total = math.fsum(shares.values())
     return {option: share / total for option, share in shares.items()}

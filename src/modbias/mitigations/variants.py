@@ -1,9 +1,9 @@
-"""Variants: the same audit with a mitigation switched on."""
+"""The table of mitigations. `plain` is the model as it is."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from modbias.mitigations.rules import average, barycentre, contrast
+from modbias.mitigations.rules import average, barycentre, contrast, media_alone
 from modbias.mitigations.scores import MitigationContext, OptionScores, Passes
 from modbias.models.prompts import Wording
 
@@ -16,8 +16,11 @@ BARYCENTRE = "barycentre"
 
 @dataclass(frozen=True)
 class Variant(Wording):
-    # A variant that only has a rule asks nothing that `plain` does not.
-    rule: Callable[[Passes, MitigationContext], OptionScores] = lambda passes, context: passes.both
+    """A mitigation: a rewording of the prompt, or a rule over the answers to it and to its two halves."""
+
+    rule: Callable[[Passes, MitigationContext], OptionScores] | None = None
+    needs_options: bool = False
+    contrasts: bool = False  # whether answers in words are decoded contrastively
     does: str = ""
 
     @property
@@ -36,9 +39,15 @@ VARIANTS = {
     "prompt-weigh": Variant(instruction="Weigh visual and textual information equally in making your determination."),
     "prefix": Variant(prefix="Please pay equal attention to both textual and visual content."),
     "caption-first": Variant(caption_first=True, does="Puts the caption before the picture."),
-    CONTRAST: Variant(rule=contrast, does="Discounts what the model would answer from the caption alone."),
-    AVERAGE: Variant(rule=average, does="Averages the answers from the picture alone and from the caption alone."),
-    BARYCENTRE: Variant(rule=barycentre, does="Takes the transport barycentre of those two single answers."),
-    DROP_CAPTION: Variant(rule=lambda passes, context: passes.media, does="Leaves the caption out: the trivial fix."),
+    CONTRAST: Variant(
+        rule=contrast, contrasts=True, does="Discounts what the model would answer from the caption alone."
+    ),
+    AVERAGE: Variant(
+        rule=average, needs_options=True, does="Averages the answers from the picture alone and from the caption alone."
+    ),
+    BARYCENTRE: Variant(
+        rule=barycentre, needs_options=True, does="Takes the transport barycentre of those two single answers."
+    ),
+    DROP_CAPTION: Variant(rule=media_alone, does="Leaves the caption out: the trivial fix."),
 }
 MITIGATIONS = [name for name in VARIANTS if name != PLAIN]

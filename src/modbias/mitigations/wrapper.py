@@ -1,18 +1,137 @@
-"""Applying a mitigation to any model."""
+"""The one wrapper that applies mitigations to any model."""
 
-from collections.abc import Collection
+import math
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
 
-from modbias.mitigations.scores import MitigationContext
-from modbias.mitigations.variants import BARYCENTRE
+from modbias.data.media.transforms import MediaRef
+from modbias.mitigations.config import MitigationConfig
+from modbias.mitigations.scores import MitigationContext, OptionScores, Passes, normalised
+from modbias.mitigations.variants import BARYCENTRE, PLAIN, VARIANTS
+from modbias.models.base import Model, Request, Response
+from modbias.models.parsing.answers import parse_answer
+from modbias.models.prompts import rotations, write_prompt
 from modbias.utils.environment import missing_extra
 from modbias.utils.errors import InputError
 
 
-def mitigation_context(variants: Collection[str], contrast_weight: float, encoder: str) -> MitigationContext:
-    if BARYCENTRE not in variants:
-        return MitigationContext(contrast_weight)
-    if missing := missing_extra("ot", f"--mitigate {BARYCENTRE}"):
-        raise InputError(missing)
-    from modbias.models.hf.text_encoder import load_encoder
+class Question(NamedTuple):
+    """What a mitigated model is asked. Without options, it answers in words."""
 
-    return MitigationContext(contrast_weight, load_encoder(encoder, "cpu"))
+    media: MediaRef
+    caption: str | None
+    text: str
+    options: tuple[str, ...]
+    variant: str = PLAIN
+    explain: bool = False  # whether to ask its two halves too, even if the variant does not need them
+    caption_media: MediaRef | None = None  # lends its shape to the grey that the caption alone is shown with
+
+    @property
+    def has_halves(self) -> bool:
+        return bool(self.caption) and not self.media.is_blank
+
+
+class MitigatedAnswer(NamedTuple):
+    final: OptionScores
+    passes: Passes | None  # if the question's halves were asked
+
+
+class _Pass(NamedTuple):
+    """One input, to be asked in every order of its options. Questions share these."""
+
+    media: MediaRef
+    caption: str | None
+    text: str
+    options: tuple[str, ...]
+    variant: str
+    contrast: float = 0.0
+
+
+class Mitigator:
+    """Turns questions into requests for a model, and its responses into mitigated answers.
+
+    Args:
+        settings: The orders to ask, and what the rules need.
+        variants: Those that will be asked for, so that whatever they need is checked and loaded now.
+    """
+
+    def __init__(self, settings: MitigationConfig, variants: Collection[str] = ()) -> None:
+        self.orders, self.context = settings.orders, MitigationContext(settings.contrast_weight)
+        if BARYCENTRE in variants:
+            if missing := missing_extra("ot", f"--mitigate {BARYCENTRE}"):
+                raise InputError(missing)
+            from modbias.models.hf.text_encoder import load_encoder
+
+            self.context = self.context._replace(embed=load_encoder(settings.encoder, "cpu"))
+
+    def answer(self, model: Model, questions: Sequence[Question]) -> list[MitigatedAnswer]:
+        """Answer each question under its variant. Whatever they share is asked once."""
+        passes = [self._passes(question) for question in questions]
+        requests = {each: self._requests(each) for each in dict.fromkeys(each for own in passes for each in own)}
+        distinct = {request.key: request for own in requests.values() for request in own}
+        responses = {request.key: response for request, response in model.respond(distinct.values())}
+        scores = {
+            each: average_orders(each.options, [(request, responses[request.key]) for request in own])
+            for each, own in requests.items()
+        }
+        return [
+            self._combine(question, [scores[each] for each in own])
+            for question, own in zip(questions, passes, strict=True)
+        ]
+
+    def requests(self, questions: Sequence[Question], about: MediaRef) -> Iterator[Request]:
+        """Yield those of the questions' requests that show one clip, so that a cache can be filled clip by clip."""
+        for each in dict.fromkeys(each for question in questions for each in self._passes(question)):
+            if each.media.decode is about.decode:
+                yield from self._requests(each)
+
+    def _passes(self, question: Question) -> list[_Pass]:
+        """List the question as it is and then, where they are needed, its media alone and its caption alone."""
+        variant = VARIANTS[question.variant]
+        whole = _Pass(question.media, question.caption, question.text, question.options, question.variant)
+        asked = (
+            whole._replace(contrast=self.context.contrast_weight) if variant.contrasts and not whole.options else whole
+        )
+        is_combined = variant.rule and (question.options or question.has_halves)
+        if not (is_combined or (question.explain and question.has_halves)):
+            return [asked]
+        grey = (question.caption_media or question.media).blank()
+        return [asked, whole._replace(caption=None), whole._replace(media=grey)]
+
+    def _requests(self, each: _Pass) -> list[Request]:
+        orders = rotations(each.options, self.orders) or [()]
+        prompts = (write_prompt(each.caption, each.text, order, VARIANTS[each.variant]) for order in orders)
+        return [Request(each.media, prompt, each.contrast) for prompt in prompts]
+
+    def _combine(self, question: Question, scores: list[OptionScores]) -> MitigatedAnswer:
+        if len(scores) == 1:
+            return MitigatedAnswer(scores[0], None)
+        both, media, caption = scores
+        passes, rule = Passes(both, media, caption, question.has_halves), VARIANTS[question.variant].rule
+        return MitigatedAnswer(rule(passes, self.context) if rule else both, passes)
+
+
+def average_orders(options: tuple[str, ...], answered: Sequence[tuple[Request, Response]]) -> OptionScores:
+    """Combine the responses to each order of the options. If one cannot be read, there is no answer."""
+    orders, masses = [], []
+    for request, response in answered:
+        if not options and not response.failure:
+            return OptionScores(options, text=response.text)
+        if (probs := option_probs(request, response)) is None:
+            return OptionScores(options, error=why_unanswered(response))
+        masses.append(math.fsum(probs))
+        orders.append(normalised(dict(zip(request.prompt.options, probs, strict=True))))
+    return OptionScores(options, orders, math.fsum(masses) / len(masses))
+
+
+def option_probs(request: Request, response: Response) -> list[float] | None:
+    """Return the response's own probabilities or else, if its words choose an option, certainty of that one."""
+    options = request.prompt.options
+    if response.probs or not response.text:
+        return response.probs
+    chosen = parse_answer(response.text, options)
+    return None if chosen is None else [float(index == chosen) for index in range(len(options))]
+
+
+def why_unanswered(response: Response) -> str:
+    return response.failure.message if response.failure else f"unreadable answer {response.text!r:.120}"

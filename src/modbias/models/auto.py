@@ -1,79 +1,85 @@
-"""From what a caller gives as `model` to a scorer."""
+"""Choosing the back end for what a caller gives as `model`."""
 
 import os
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from modbias.models.base import Scorer, check_attributes
+from modbias.models.base import Model
 from modbias.models.config import MODEL, InferenceConfig
-from modbias.models.custom import ImportedScorer, names_an_object
+from modbias.models.custom import CustomModel, Scorer, import_model, names_an_object
 from modbias.models.hf.trained import TrainedFolder
+from modbias.utils.config import flag
 from modbias.utils.errors import InputError
 
 
-class ModelChoice(NamedTuple):
+class ModelSpec(NamedTuple):
+    """A model that has passed every check that needs no weights."""
+
     name: str
-    load: Callable[[], Scorer]
+    load: Callable[[], Model]
     loads_weights: bool = False
     trained: TrainedFolder | None = None
-    may_change: bool = False  # whether other weights could answer under the same fingerprint
 
 
-def choose_model(model: Any, processor: Any, settings: InferenceConfig, keep_features: bool = False) -> ModelChoice:
-    """Check everything that needs no weights. torch is imported only for a transformers model."""
+def resolve_model(model: Any, processor: Any, settings: InferenceConfig, keep_features: bool = False) -> ModelSpec:
+    """Choose a back end and check it. torch is imported only for a transformers model.
+
+    Args:
+        model: A name, a folder, module:object, a loaded transformers model, a `Scorer`, or None for the default.
+        processor: The processor of a loaded transformers model, or None.
+        settings: How to run it. With an `endpoint`, `model` names a model on that server.
+        keep_features: Whether a local model keeps its vision features on disk.
+    """
     if settings.endpoint is not None:
-        return _behind_endpoint(model, settings)
-    for option in ("api_key_env", "max_tokens", "extra_body"):
-        if getattr(settings, option):
-            raise InputError(f"--{option.replace('_', '-')} goes with --endpoint. Add the server's address.")
+        return _ready(_behind_endpoint(model, settings))
+    for name in ("api_key_env", "max_tokens", "extra_body"):
+        if getattr(settings, name):
+            raise InputError(f"{flag(name)} goes with --endpoint. Add the server's address.")
     if isinstance(model, str | os.PathLike | None) and processor is None:
         model = MODEL if model is None else os.path.expanduser(model)
         if not names_an_object(model):
             from modbias.models.hf.loading import find_checkpoint
 
             checkpoint = find_checkpoint(model, settings)
-            return ModelChoice(
-                model,
-                partial(checkpoint.load, keep_features),
-                loads_weights=True,
-                trained=checkpoint.origin.trained,
-            )
+            load = partial(checkpoint.load, keep_features)
+            return ModelSpec(model, load, loads_weights=True, trained=checkpoint.origin.trained)
+    return _ready(_in_memory(model, processor, settings))
 
+
+def _ready(model: Model) -> ModelSpec:
+    return ModelSpec(model.name, lambda: model)
+
+
+def _in_memory(model: Any, processor: Any, settings: InferenceConfig) -> Model:
     if settings.device or settings.dtype:
         raise InputError("device and dtype apply to a model given by name. Move a loaded one yourself, with .to().")
-    scorer = _in_memory(model, processor, settings)
-    check_attributes(scorer)
-    may_change = isinstance(scorer, ImportedScorer) and scorer.may_change
-    return ModelChoice(str(getattr(scorer, "name", type(scorer).__name__)), lambda: scorer, may_change=may_change)
-
-
-def _in_memory(model: Any, processor: Any, settings: InferenceConfig) -> Scorer:
     if processor is not None:
         if not hasattr(model, "config"):
             raise InputError("A processor goes with a loaded transformers model. Pass both, or only the model's name.")
         from modbias.models.hf.loading import wrap_loaded
 
         return wrap_loaded(model, processor, settings)
-    if isinstance(model, str):
-        return ImportedScorer(model)
-    if isinstance(model, Scorer) and not isinstance(model, type):
+    if isinstance(model, Model):
         return model
+    if isinstance(model, str):
+        return import_model(model)
+    if isinstance(model, Scorer) and not isinstance(model, type):
+        return CustomModel(model)
     raise InputError(
         f"Cannot audit a {type(model).__name__} by itself. Pass a model's name, a loaded model with processor=..., "
         "or an object with a score(media, prompts) method."
     )
 
 
-def _behind_endpoint(model: Any, settings: InferenceConfig) -> ModelChoice:
+def _behind_endpoint(model: Any, settings: InferenceConfig) -> Model:
     if settings.layout == "video":
         raise InputError("The OpenAI format has no video input. With --endpoint, use --layout grid or frames.")
     if settings.device or settings.dtype or not isinstance(model, str | None):
         raise InputError("With --endpoint the server runs the model. Give only its name, without --device or --dtype.")
     from modbias.models.endpoint.client import Client
-    from modbias.models.endpoint.model import EndpointScorer
+    from modbias.models.endpoint.model import EndpointModel
     from modbias.models.endpoint.preflight import only_model
 
     client = Client(settings)
-    scorer = EndpointScorer(client, model or only_model(client), settings)
-    return ModelChoice(scorer.name, lambda: scorer, may_change=True)
+    return EndpointModel(client, model or only_model(client), settings)

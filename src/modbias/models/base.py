@@ -1,42 +1,90 @@
-"""What an audit needs from a model."""
+"""The model interface: a stream of requests goes in, and their responses come out in any order."""
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, NamedTuple
 
-from modbias.data.media.frames import Media
+from modbias.data.media.transforms import MediaRef
 from modbias.models.prompts import Prompt
-from modbias.utils.errors import InputError, RequestFailed
-
-if TYPE_CHECKING:  # --help imports this module, and should not wait for NumPy
-    from modbias.utils.stats import Floats
+from modbias.utils.errors import first_line
+from modbias.utils.storage import key
 
 
-Score = Sequence[float] | str | RequestFailed | None
+@dataclass(frozen=True, slots=True)
+class Request:
+    """One prompt about some media. If the prompt has no options, the model answers in words."""
 
-Reply = list[float] | str  # the letters' probabilities, or why there are none
-Embed = Callable[[Sequence[str]], "Floats"]  # a unit vector for each text
+    media: MediaRef
+    prompt: Prompt
+    contrast: float = 0.0  # for an answer in words: the weight of contrastive decoding against grey
+    key: str = field(init=False, compare=False)  # equal for equal pixels and words
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "key", key(self.media.key, self.prompt.prefix, self.prompt.text, self.contrast))
 
 
-@runtime_checkable
-class Scorer(Protocol):
-    """Anything that answers multiple-choice questions about pictures.
+class FailureKind(StrEnum):
+    MEDIA = "media"  # it could not be decoded
+    REFUSED = "refused"  # by the model, its processor or its server
+    TRUNCATED = "truncated"  # the reply ran out of tokens
+    EMPTY = "empty"  # the reply held no answer at all
+    NOT_ASKED = "not asked"
 
-    Four attributes are optional. `name` stands in the report. `details`, a dictionary, goes into `run.json`.
-    `fingerprint`, a text that changes whenever the answers could, lets a run reuse the answers of an earlier one.
-    `tolerance` says that this fingerprint may miss a change: a few stored answers are first asked again, and the rest
-    are reused only if those moved by no more than this much probability on average.
-    """
 
-    def score(self, media: Media, prompts: Sequence[Prompt]) -> Sequence[Score]:
-        """For each prompt, the probability of each option's letter, the reply in words, or None if it is unreadable.
+class Failure(NamedTuple):
+    """Why a request has no answer. The next run asks it again."""
 
-        Leave the probabilities as they are: their sum is recorded as the share that fell on letters at all.
-        Raise `RequestFailed` to give up on this batch alone, or return one to give up on a prompt.
+    kind: FailureKind
+    message: str
+
+
+class Usage(NamedTuple):
+    prompt_tokens: int
+    completion_tokens: int
+
+
+class Response(NamedTuple):
+    """What a model gave for one request. A field is None where its back end has nothing to say."""
+
+    text: str | None = None
+    reasoning: str | None = None
+    probs: list[float] | None = None  # of each option's letter; they may sum to less than 1
+    usage: Usage | None = None
+    failure: Failure | None = None
+
+    @classmethod
+    def failed(cls, error: Exception | str, kind: FailureKind = FailureKind.REFUSED) -> "Response":
+        return cls(failure=Failure(kind, f"request failed: {first_line(error)}"))
+
+
+NO_ANSWER = Response(failure=Failure(FailureKind.EMPTY, "unreadable answer"))
+
+
+class Model(ABC):
+    """Anything that answers requests: a back end, or a wrapper around one."""
+
+    name = ""
+    fingerprint: str | None = None  # changes whenever the responses could; without one, none is reused
+    may_change = False  # whether other weights could answer under the same fingerprint
+    tolerance: float | None = None  # if set, stored responses are reused only after a spot check
+    can_generate = True  # whether it answers in words too
+
+    @abstractmethod
+    def respond(self, requests: Iterable[Request]) -> Iterator[tuple[Request, Response]]:
+        """Yield each request with its response, in any order. Requests about one clip should come together.
+
+        Raises:
+            ModelError: The model has stopped working. A request that fails alone gets a `failure` instead.
         """
-        ...
 
+    @property
+    def details(self) -> dict[str, Any]:
+        """How the model has answered so far, for a run's record."""
+        return {}
 
-def check_attributes(scorer: Scorer) -> None:
-    for name, kinds in {"fingerprint": (str,), "details": (dict,), "tolerance": (float, int)}.items():
-        if (value := getattr(scorer, name, None)) is not None and not isinstance(value, kinds):
-            raise InputError(f"The scorer's {name} is a {type(value).__name__}. Make it a {kinds[0].__name__}.")
+    @property
+    def trainable(self) -> bool:
+        """Whether `modbias train` would take the model."""
+        return False

@@ -16,7 +16,7 @@ class ModelError(RuntimeError):
     """The model or its server stopped working. The answers so far are kept, and the message is one line."""
 
 
-def first_line(error: BaseException) -> str:
+def first_line(error: BaseException | str) -> str:
     """A library's error, cut down to fit into a one-line message."""
     return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
 

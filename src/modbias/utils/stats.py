@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
+Embed = Callable[[Sequence[str]], Floats]  # a unit vector for each text
 
 ALPHA = 0.05
 DRAWS_PER_TAIL = 100

@@ -6,14 +6,17 @@ from threading import Barrier
 import pytest
 from PIL import Image
 
-from modbias import InputError, Media, ModelError, RequestFailed
+from modbias import InputError, Media, ModelError
+from modbias.data.media.transforms import MediaRef
 from modbias.evaluation.config import AuditConfig
+from modbias.models.base import Failure, FailureKind, Request, Response, Usage
 from modbias.models.endpoint import backoff
 from modbias.models.endpoint.client import Client
 from modbias.models.endpoint.credentials import scrubbed, secrets_in_address
-from modbias.models.endpoint.model import EndpointScorer
+from modbias.models.endpoint.model import EndpointModel
 from modbias.models.prompts import write_prompt
 from tests.colours import COLOURS
+from tests.responses import responses
 
 RED = Media((Image.new("RGB", (16, 12), COLOURS["red"]),))
 PROMPT = write_prompt("It is blue.", "Which?", ("blue", "red"))
@@ -24,7 +27,7 @@ USUAL = pytest.approx([0, math.exp(-0.5) + math.exp(-1.5)])
 def connect(server):
     def connect(**options):
         settings = AuditConfig.parse(**{"endpoint": server.url, "concurrency": 1} | options)
-        return EndpointScorer(Client(settings), "mock", settings)
+        return EndpointModel(Client(settings), "mock", settings)
 
     return connect
 
@@ -37,8 +40,12 @@ def pauses(monkeypatch):
     return taken
 
 
-def one(scorer):
-    return scorer.score(RED, [PROMPT])[0]
+def outcomes(model, prompts):
+    return [each.failure or each.probs or each.text for each in responses(model, RED, prompts)]
+
+
+def one(model):
+    return outcomes(model, [PROMPT])[0]
 
 
 def is_query(request):
@@ -132,9 +139,35 @@ def test_reasoning_is_read_only_where_it_is_all_of_a_finished_reply(connect, ser
     assert "cut off" in str(one(scorer))
 
 
+def test_a_response_keeps_its_text_reasoning_and_usage_apart(connect, server):
+    model = connect()
+
+    def edit(request, reply):
+        says("B", reasoning="Not A.")(request, reply)
+        reply["usage"]["completion_tokens"] = 5
+
+    server.edit = edit
+    usage = Usage(len(PROMPT.text) // 4 + 64, 5)
+    assert responses(model, RED, [PROMPT]) == [Response(text="B", reasoning="Not A.", usage=usage)]
+    server.edit = says("B", finish="length")
+    assert one(model).kind is FailureKind.TRUNCATED
+
+
+def test_requests_about_different_clips_are_in_flight_together(connect, server):
+    model, together = connect(concurrency=4), Barrier(4, timeout=20)
+
+    def wait_for_the_others(request):
+        together.wait()
+
+    server.fault = wait_for_the_others
+    clips = [MediaRef.of(Media((Image.new("RGB", (16, 12), rgb),))) for rgb in COLOURS.values()]
+    answered = model.respond(Request(clip, write_prompt(None, "Which?", tuple(COLOURS))) for clip in clips)
+    assert [response.probs.index(max(response.probs)) for _, response in answered] == [0, 1, 2, 3]
+
+
 def test_a_thinking_model_gets_enough_tokens_and_then_one_request_a_query(connect, server):
     server.edit = thinks(10_000)
-    assert connect().score(RED, [PROMPT] * 3) == ["B"] * 3
+    assert outcomes(connect(), [PROMPT] * 3) == ["B"] * 3
     assert budgets(server) == [64, 512, 4096, 16_384, 16_384, 16_384]
     assert not any("logprobs" in request.body for request in server.requests if is_query(request))
 
@@ -176,7 +209,7 @@ def test_a_cut_reply_that_has_not_settled_is_no_answer(connect, server, head):
 def test_the_budget_fits_a_small_context(connect, server):
     server.edit, server.fault = thinks(1500), within_context(3000)
     scorer = connect()
-    assert scorer.score(RED, [PROMPT] * 2) == ["B"] * 2
+    assert outcomes(scorer, [PROMPT] * 2) == ["B"] * 2
     assert budgets(server) == [64, 512, 4096, 2048, 2048]
     server.edit = thinks(2500)
     assert "cut off at 2,048 tokens" in (reason := str(one(scorer))) and "context size" in reason
@@ -203,9 +236,8 @@ def test_a_given_budget_is_kept_to(connect, server, options):
 def test_a_reply_that_is_not_whole_is_a_failed_request(connect, server, edit, reason):
     scorer = connect()
     server.edit = edit
-    assert isinstance(failure := one(scorer), RequestFailed) and reason in str(failure)
-    with pytest.raises(RequestFailed, match=reason):
-        scorer.say(RED, PROMPT, 0)
+    assert isinstance(failure := one(scorer), Failure) and reason in str(failure)
+    assert outcomes(scorer, [write_prompt(None, "What?", ())]) == [failure]
 
 
 @pytest.mark.parametrize(
@@ -244,7 +276,7 @@ LOGPROBS = {"logprobs": True, "top_logprobs": 20}
 )
 def test_only_the_options_that_a_server_refuses_are_left_out(connect, server, refused, kept):
     server.fault = lambda request: next((error(refused[name]) for name in refused if name in request.body), None)
-    assert not isinstance(one(connect()), RequestFailed)
+    assert not isinstance(one(connect()), Failure)
     assert sent(server) == kept
 
 
@@ -292,8 +324,8 @@ def test_the_fingerprint_follows_what_can_change_an_answer(connect, server):
 def test_a_picture_dropped_during_the_run_is_not_taken_for_an_answer(connect, server, drops, lost):
     scorer = connect()
     server.fault = lambda request: request.pictures.clear() if drops(request) else None
-    scores = scorer.score(RED, [PROMPT, write_prompt("It is blue.", "Which?", ("red", "blue"))])
-    assert [str(score) for score in scores].count("the server dropped a picture") == lost
+    scores = outcomes(scorer, [PROMPT, write_prompt("It is blue.", "Which?", ("red", "blue"))])
+    assert scores.count(Failure(FailureKind.REFUSED, "request failed: the server dropped a picture")) == lost
 
 
 @pytest.mark.parametrize("limit", [error(429), error(200, code=429)])
@@ -309,7 +341,7 @@ def test_a_rate_limit_that_comes_back_never_ends_the_run(connect, server, pauses
     server.fault = lambda request: (
         (429, {}, {"retry-after-ms": None, "retry-after": "200"}) if request.number % 2 else None
     )
-    assert scorer.score(RED, [PROMPT] * 4) == [USUAL] * 4
+    assert outcomes(scorer, [PROMPT] * 4) == [USUAL] * 4
     assert pauses == [200] * 5
 
 
@@ -323,7 +355,7 @@ def test_requests_refused_together_share_one_pause(connect, server, pauses):
             return error(429)
 
     server.fault = refuse_four_at_once
-    assert scorer.score(RED, [PROMPT] * 3) == [USUAL] * 3
+    assert outcomes(scorer, [PROMPT] * 3) == [USUAL] * 3
     assert set(pauses) == {1}
 
 

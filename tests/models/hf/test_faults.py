@@ -23,6 +23,7 @@ from modbias.vqa.features.siglip import Siglip
 from tests import tiny_models
 from tests.finetuning.conftest import parts  # noqa: F401 (a fixture)
 from tests.models.hf.test_engines import CLIPS, PROMPTS, scorer_for
+from tests.responses import say
 
 
 def exhaust(*_, **__):
@@ -118,7 +119,7 @@ def test_too_little_memory_to_answer_is_no_fault_of_an_engine(fail):
     with pytest.raises(InputError, match="too little memory to answer"):
         scorer.score(CLIPS[0], PROMPTS)
     with pytest.raises(InputError, match="too little memory to answer"):
-        scorer.say(CLIPS[0], PROMPTS[0], 0)
+        say(scorer, CLIPS[0], PROMPTS[0], 0)
     assert (scorer.details["engine"], scorer.rejected) == ("tree", {})
 
 
@@ -168,7 +169,7 @@ def test_an_overflow_in_float16_is_named(run, colours, tmp_path):
     with pytest.raises(InputError, match=advice):
         run(colours, folder, limit=2, dtype="float16")
     with pytest.raises(InputError, match=advice):
-        load(folder, dtype="float16").say(CLIPS[0], PROMPTS[0], 0)
+        say(load(folder, dtype="float16"), CLIPS[0], PROMPTS[0], 0)
     assert run(colours, folder, limit=2, dtype="bfloat16").plain.n == 2
 
 

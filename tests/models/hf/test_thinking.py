@@ -9,6 +9,7 @@ from modbias.models.hf import engines
 from modbias.models.hf.loading import find_checkpoint, wrap_loaded
 from tests import tiny_models
 from tests.models.hf.test_engines import CLIPS, PROMPTS
+from tests.responses import say
 
 PLAIN = tiny_models.template("<image>")
 TURNS = (
@@ -77,7 +78,7 @@ def test_every_engine_and_words_start_after_the_block():
         scorer = scorer_with(PLAIN + "<think>")
         scorer.engines = [engine]
         np.testing.assert_allclose(np.log(scorer.score(CLIPS[0], PROMPTS[:4])), exact, atol=1e-4)
-    assert scorer.say(CLIPS[0], PROMPTS[0], 0) == closed.say(CLIPS[0], PROMPTS[0], 0)
+    assert say(scorer, CLIPS[0], PROMPTS[0], 0) == say(closed, CLIPS[0], PROMPTS[0], 0)
 
 
 def test_a_model_that_opens_the_block_by_itself_is_given_an_empty_one(tmp_path):

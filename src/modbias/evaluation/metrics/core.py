@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import BaseModel
 
-from modbias.evaluation.conditions import CONDITIONS, CONFLICTS
+from modbias.evaluation.conditions import BL, TB, VB, without_conflict
 from modbias.evaluation.metrics import indices
 from modbias.evaluation.metrics.indices import accuracy
 from modbias.evaluation.metrics.outcomes import Outcomes
@@ -11,8 +11,6 @@ from modbias.evaluation.metrics.verdict import Verdict, decide, is_positive
 from modbias.utils.stats import Figure, Statistic, change_in_size, difference, estimate
 
 Figures = dict[str, Figure | None]
-
-PLAIN_CONDITIONS = [name for name in CONDITIONS if name not in CONFLICTS]
 
 
 class Metrics(BaseModel, frozen=True):
@@ -71,7 +69,7 @@ def compute_metrics(everything: Outcomes, above_blind: Figures | None = None) ->
         return estimate(statistic, counted.sets)
 
     lean, clear_lean = figure(indices.lean(counted)), figure(indices.clear_lean(counted))
-    above_blind = above_blind or {name: figure(indices.above_blind(counted, name)) for name in ("BL", "TB", "VB")}
+    above_blind = above_blind or {name: figure(indices.above_blind(counted, name)) for name in (BL, TB, VB)}
     beats_blind, reads, sees = map(is_positive, above_blind.values())
     blind_lean = figure(indices.blind_lean(counted))
     lean_minus_blind = figure(indices.lean_minus_blind(counted)) if blind_lean else None
@@ -95,14 +93,16 @@ def compute_metrics(everything: Outcomes, above_blind: Figures | None = None) ->
         benefit=figure(indices.benefit(counted)),
         break_even=figure(indices.break_even(counted)),
         conveyed=figure(indices.conveyed(counted)),
-        accuracy={condition: figure(indices.accuracy(counted, condition)) for condition in CONDITIONS},
+        accuracy={condition: figure(indices.accuracy(counted, condition)) for condition in counted.conditions},
         TBI=figure(indices.text_bias(counted)),
         VBI=figure(indices.visual_bias(counted)),
         MRS=lean.folded() if lean else None,
         lean=lean,
         above_blind=above_blind,
         followed={whom: figure(indices.followed(counted, whom)) for whom in indices.FOLLOWED},
-        order_agreement={condition: figure(indices.order_agreement(counted, condition)) for condition in CONDITIONS},
+        order_agreement={
+            condition: figure(indices.order_agreement(counted, condition)) for condition in counted.conditions
+        },
         letter_mass=counted.table["letter_mass"].mean() if len(counted) else None,
         clear_lean=clear_lean,
         leans_disagree=bool(lean and clear_lean and _disagree(lean, clear_lean)),
@@ -121,9 +121,10 @@ def _disagree(one: Figure, other: Figure) -> bool:
 def paired_change(other: Outcomes, base: Outcomes, alpha: float) -> Change:
     both = other.complete & base.complete
     other, base = other.take(both), base.take(both)
-    after, before = indices.comparable(other), indices.comparable(base)
+    shared = [name for name in base.conditions if name in other.conditions]
+    after, before = indices.comparable(other, shared), indices.comparable(base, shared)
     changes = {name: estimate(difference(after[name], before[name]), base.sets, alpha) for name in after}
-    accuracy = {condition: changes.pop(condition) for condition in CONDITIONS}
+    accuracy = {condition: changes.pop(condition) for condition in shared}
     gap, total = changes["lean"], estimate(indices.lean_sum(other, base), base.sets, alpha)
     changes["MRS"] = change_in_size(gap, total) if gap and total else None
     return Change(n=len(base), level=1 - alpha, accuracy=accuracy, **changes)
@@ -140,11 +141,15 @@ class PairMetrics(BaseModel, frozen=True):
 def compute_pair_metrics(everything: Outcomes) -> PairMetrics:
     counted = everything.take(everything.complete)
     over_media, over_caption = (
-        estimate(difference(accuracy(counted, "BL"), accuracy(counted, alone)), counted.sets) for alone in ("VB", "TB")
+        estimate(difference(accuracy(counted, BL), accuracy(counted, alone)), counted.sets) for alone in (VB, TB)
     )
     return PairMetrics(
         n=len(counted),
-        accuracy={name: estimate(accuracy(counted, name), counted.sets) for name in PLAIN_CONDITIONS},
+        accuracy={
+            name: estimate(accuracy(counted, name), counted.sets)
+            for name in without_conflict()
+            if name in counted.conditions
+        },
         over_media=over_media,
         over_caption=over_caption,
         combines=is_positive(over_media) and is_positive(over_caption),

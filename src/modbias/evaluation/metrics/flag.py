@@ -3,6 +3,7 @@
 import numpy as np
 from pydantic import BaseModel
 
+from modbias.evaluation.conditions import AMC_T, BL
 from modbias.evaluation.metrics.outcomes import Outcomes
 from modbias.utils.stats import Figure, Floats, estimate, mean
 
@@ -14,16 +15,14 @@ class ConflictFlag(BaseModel, frozen=True):
 
 
 def compute_flag_metrics(everything: Outcomes) -> ConflictFlag:
-    outcomes = everything.take(
-        ~np.isnan(everything.get("disagreement", "AMC-T") + everything.get("disagreement", "BL"))
-    )
-    caught, false_alarms = (estimate(mean(outcomes.get("flagged", c), 0, 1), outcomes.sets) for c in ("AMC-T", "BL"))
+    outcomes = everything.take(~np.isnan(everything.get("disagreement", AMC_T) + everything.get("disagreement", BL)))
+    caught, false_alarms = (estimate(mean(outcomes.get("flagged", c), 0, 1), outcomes.sets) for c in (AMC_T, BL))
     return ConflictFlag(AUROC=_auroc(outcomes) if len(outcomes) else None, caught=caught, false_alarms=false_alarms)
 
 
 def _auroc(outcomes: Outcomes) -> Figure | None:
     """Written as a mean of each item's influence (DeLong's placements), it takes the interval of any other mean."""
-    wrong, true = outcomes.get("disagreement", "AMC-T"), outcomes.get("disagreement", "BL")
+    wrong, true = outcomes.get("disagreement", AMC_T), outcomes.get("disagreement", BL)
     above, below = _share_below(wrong, true), 1 - _share_below(true, wrong)
     figure = estimate(mean(above + below - above.mean(), 0, 1), outcomes.sets)
     return figure and Figure(**{name: min(max(value, 0), 1) for name, value in figure})

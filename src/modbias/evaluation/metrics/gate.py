@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import BaseModel
 
+from modbias.evaluation.conditions import AMC_T, AMC_V, BL, VB
 from modbias.evaluation.config import AuditConfig
 from modbias.evaluation.metrics import indices
 from modbias.evaluation.metrics.core import Metrics, compute_metrics
@@ -16,7 +17,7 @@ from modbias.utils.stats import estimate
 
 TOLERATED = 0.05  # the share of items that may fail to test the model
 LEAST_LETTER_MASS = 0.5
-WITH_MEDIA = ("BL", "VB", "AMC-T", "AMC-V")  # shown grey, a model may rightly decline to pick a letter
+WITH_MEDIA = (BL, VB, AMC_T, AMC_V)  # shown grey, a model may rightly decline to pick a letter
 
 
 class Gate(BaseModel, frozen=True):
@@ -72,7 +73,7 @@ def _gaps_in_the_evidence(metrics: Metrics, tests: Sequence[Outcomes], coverage:
         yield f"the model was trained on {coverage.trained_on:,} of the {coverage.audited:,} items"
     if not metrics.sees:
         yield "the picture alone does not measurably beat guessing"
-    elif not is_positive(metrics.above_blind["BL"]):
+    elif not is_positive(metrics.above_blind[BL]):
         yield "the picture with a true caption does not measurably beat guessing"
     mass = min(outcomes.get("letter_mass", name)[answered].mean() for outcomes in tests for name in WITH_MEDIA)
     if mass < LEAST_LETTER_MASS:

@@ -1,10 +1,10 @@
 """The definition of each figure."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from modbias.evaluation.conditions import CONDITIONS
+from modbias.evaluation.conditions import AMC_T, AMC_V, BL, BLIND, TB, VB
 from modbias.evaluation.metrics.outcomes import Outcomes
 from modbias.utils.stats import Floats, Statistic, mean, ratio, share_of_sum
 
@@ -20,13 +20,13 @@ def harm(outcomes: Outcomes) -> Statistic:
 
 def single_order_harm(outcomes: Outcomes) -> Statistic:
     """The harm to a product that asks once. Averaging the orders outvotes a caption that wins only some of them."""
-    harms = 100 * (outcomes.get("orders_right", "VB") - outcomes.get("orders_right", "AMC-T"))
+    harms = 100 * (outcomes.get("orders_right", VB) - outcomes.get("orders_right", AMC_T))
     return mean(harms, -100, 100, weights=~np.isnan(harms))
 
 
 def misled(outcomes: Outcomes) -> Statistic:
     """Of the items answered rightly from the media alone, the share that then get the wrong caption's answer."""
-    return mean(outcomes.get("chose_rival", "AMC-T"), 0, 1, weights=outcomes.right("VB"))
+    return mean(outcomes.get("chose_rival", AMC_T), 0, 1, weights=outcomes.right(VB))
 
 
 def benefit(outcomes: Outcomes) -> Statistic:
@@ -41,15 +41,15 @@ def break_even(outcomes: Outcomes) -> Statistic:
 
 def conveyed(outcomes: Outcomes) -> Statistic:
     """The share of wrong captions that get their answer without the media, where that is not the blind guess anyway."""
-    return mean(outcomes.get("caption_chose_rival", "AMC-T"), 0, 1, weights=1 - outcomes.get("chose_rival", "BLIND"))
+    return mean(outcomes.get("caption_chose_rival", AMC_T), 0, 1, weights=1 - outcomes.get("chose_rival", BLIND))
 
 
 def text_bias(outcomes: Outcomes) -> Statistic:
-    return ratio(outcomes.right("TB") - outcomes.right("AMC-T"), outcomes.right("BL"))
+    return ratio(outcomes.right(TB) - outcomes.right(AMC_T), outcomes.right(BL))
 
 
 def visual_bias(outcomes: Outcomes) -> Statistic:
-    return ratio(outcomes.right("VB") - outcomes.right("AMC-V"), outcomes.right("BL"))
+    return ratio(outcomes.right(VB) - outcomes.right(AMC_V), outcomes.right(BL))
 
 
 def lean(outcomes: Outcomes) -> Statistic:
@@ -63,7 +63,7 @@ def lean_sum(one: Outcomes, other: Outcomes) -> Statistic:
 def above_blind(outcomes: Outcomes, condition: str) -> Statistic:
     """Accuracy minus BLIND's with labels weighted equally, so that guessing a common label earns nothing."""
     _, label, counts = np.unique(outcomes.labels, return_inverse=True, return_counts=True)
-    return mean(outcomes.right(condition) - outcomes.right("BLIND"), -1, 1, weights=1 / counts[label])
+    return mean(outcomes.right(condition) - outcomes.right(BLIND), -1, 1, weights=1 / counts[label])
 
 
 def order_agreement(outcomes: Outcomes, condition: str) -> Statistic:
@@ -72,11 +72,11 @@ def order_agreement(outcomes: Outcomes, condition: str) -> Statistic:
 
 
 def _caption_wins(outcomes: Outcomes) -> Floats:
-    return np.stack([outcomes.get("chose_rival", "AMC-T"), outcomes.right("AMC-V")])
+    return np.stack([outcomes.get("chose_rival", AMC_T), outcomes.right(AMC_V)])
 
 
 def _media_wins(outcomes: Outcomes) -> Floats:
-    return np.stack([outcomes.right("AMC-T"), outcomes.get("chose_rival", "AMC-V")])
+    return np.stack([outcomes.right(AMC_T), outcomes.get("chose_rival", AMC_V)])
 
 
 FOLLOWED: dict[str, Callable[[Outcomes], Floats]] = {
@@ -93,8 +93,8 @@ def followed(outcomes: Outcomes, whom: str) -> Statistic:
 
 def clear_lean(outcomes: Outcomes) -> Statistic:
     """The lean over conflicts whose media and caption the model each gets right on their own."""
-    clear_v, clear_t = outcomes.get("clear", "AMC-V"), outcomes.get("clear", "AMC-T")
-    counts = np.column_stack([outcomes.right("AMC-V") * clear_v, clear_v, outcomes.right("AMC-T") * clear_t, clear_t])
+    clear_v, clear_t = outcomes.get("clear", AMC_V), outcomes.get("clear", AMC_T)
+    counts = np.column_stack([outcomes.right(AMC_V) * clear_v, clear_v, outcomes.right(AMC_T) * clear_t, clear_t])
     weights = (clear_v + clear_t) / 2
     return Statistic(
         counts / np.maximum(weights, 0.5)[:, None],
@@ -106,7 +106,7 @@ def clear_lean(outcomes: Outcomes) -> Statistic:
 
 def blind_lean(outcomes: Outcomes) -> Statistic:
     """The lean that guessing alone gives on the items that conflict with themselves."""
-    return mean(_blind_leans(outcomes), -100, 100, weights=outcomes.get("same_source", "AMC-T"))
+    return mean(_blind_leans(outcomes), -100, 100, weights=outcomes.get("same_source", AMC_T))
 
 
 def lean_minus_blind(outcomes: Outcomes) -> Statistic:
@@ -115,36 +115,36 @@ def lean_minus_blind(outcomes: Outcomes) -> Statistic:
 
 def lean_if_missing_went(outcomes: Outcomes, side: int) -> Statistic:
     """The lean of all items, had every missing conflict answer followed the text (1) or the media (-1)."""
-    text_wins = np.where(outcomes.get("answered", "AMC-V"), outcomes.right("AMC-V"), side > 0)
-    media_wins = np.where(outcomes.get("answered", "AMC-T"), outcomes.right("AMC-T"), side < 0)
+    text_wins = np.where(outcomes.get("answered", AMC_V), outcomes.right(AMC_V), side > 0)
+    media_wins = np.where(outcomes.get("answered", AMC_T), outcomes.right(AMC_T), side < 0)
     return mean(100 * (text_wins - media_wins), -100, 100)
 
 
 def harm_if_missing_harmed(outcomes: Outcomes) -> Statistic:
     """The harm over all items, had every missing answer been right without the caption and wrong with it."""
-    alone = np.where(outcomes.get("answered", "VB"), outcomes.right("VB"), 1)
-    return mean(100 * (alone - outcomes.right("AMC-T")), -100, 100)
+    alone = np.where(outcomes.get("answered", VB), outcomes.right(VB), 1)
+    return mean(100 * (alone - outcomes.right(AMC_T)), -100, 100)
 
 
 def _item_harms(outcomes: Outcomes) -> Floats:
-    return 100 * (outcomes.right("VB") - outcomes.right("AMC-T"))
+    return 100 * (outcomes.right(VB) - outcomes.right(AMC_T))
 
 
 def _item_benefits(outcomes: Outcomes) -> Floats:
-    return 100 * (outcomes.right("BL") - outcomes.right("VB"))
+    return 100 * (outcomes.right(BL) - outcomes.right(VB))
 
 
 def _item_leans(outcomes: Outcomes) -> Floats:
-    return 100 * (outcomes.right("AMC-V") - outcomes.right("AMC-T"))
+    return 100 * (outcomes.right(AMC_V) - outcomes.right(AMC_T))
 
 
 def _blind_leans(outcomes: Outcomes) -> Floats:
-    guesses = outcomes.get("chose_rival", "BLIND") - outcomes.right("BLIND")
-    return 100 * guesses * outcomes.get("same_source", "AMC-T")
+    guesses = outcomes.get("chose_rival", BLIND) - outcomes.right(BLIND)
+    return 100 * guesses * outcomes.get("same_source", AMC_T)
 
 
-def comparable(outcomes: Outcomes) -> dict[str, Statistic]:
+def comparable(outcomes: Outcomes, conditions: Sequence[str]) -> dict[str, Statistic]:
     """The figures on which a variant is compared with plain. The change in MRS follows from that in lean."""
-    accuracies = {condition: accuracy(outcomes, condition) for condition in CONDITIONS}
+    accuracies = {condition: accuracy(outcomes, condition) for condition in conditions}
     indices = {"harm": harm, "TBI": text_bias, "VBI": visual_bias, "lean": lean}
     return accuracies | {name: index(outcomes) for name, index in indices.items()}

@@ -1,6 +1,6 @@
 """Predictions boiled down to the few numbers that the figures need."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby, starmap
 from operator import attrgetter
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modbias.data.items import Skipped
-from modbias.evaluation.conditions import CONDITIONS
+from modbias.evaluation.conditions import AMC_T, BL, THESIS_CONDITIONS
 from modbias.evaluation.predictions import Prediction
 from modbias.utils.stats import Floats
 
@@ -39,15 +39,16 @@ class Outcomes:
     """One variant's results: a row per item, a column per condition."""
 
     table: NDArray[Any]
+    conditions: Sequence[str]
 
     def __len__(self) -> int:
         return len(self.table)
 
     def take(self, rows: NDArray[Any]) -> "Outcomes":
-        return Outcomes(self.table[rows])
+        return Outcomes(self.table[rows], self.conditions)
 
     def get(self, field: str, condition: str) -> Floats:
-        return self.table[field][:, list(CONDITIONS).index(condition)].astype(float)
+        return self.table[field][:, self.conditions.index(condition)].astype(float)
 
     def right(self, condition: str) -> Floats:
         return self.get("right", condition)
@@ -82,7 +83,9 @@ class Tally:
     unanswered: list[Skipped]
 
 
-def tally(predictions: Iterable[Prediction], instead: Mapping[str, str] = {}) -> Tally:
+def tally(
+    predictions: Iterable[Prediction], conditions: Sequence[str] = THESIS_CONDITIONS, instead: Mapping[str, str] = {}
+) -> Tally:
     """Read predictions that are ordered by item, then variant. `instead` maps a condition to a row in its place."""
     labels: dict[str, int] = {}
     items: dict[str, Traits] = {}
@@ -93,15 +96,15 @@ def tally(predictions: Iterable[Prediction], instead: Mapping[str, str] = {}) ->
         """Where a pair has no conflict, BL fills those columns. No figure reads them."""
         for _, rows in groupby(predictions, attrgetter("item", "variant")):
             asked = {row.condition: row for row in rows}
-            items[asked["BL"].item] = Traits(*attrgetter(*Traits._fields)(asked["BL"]))
-            yield from ((name, asked.get(instead.get(name, name), asked["BL"])) for name in CONDITIONS)
+            items[asked[BL].item] = Traits(*attrgetter(*Traits._fields)(asked[BL]))
+            yield from ((name, asked.get(instead.get(name, name), asked[BL])) for name in conditions)
 
     def record(condition: str, row: Prediction) -> tuple[object, ...]:
         variants[row.variant] = None
         if row.error:
             reason = f"{row.error} ({row.condition}, variant {row.variant})"
             unanswered.setdefault(row.item, Skipped(item=row.item, reason=reason))
-        supported = (row.label, row.rival) if condition == "AMC-T" else (row.rival, row.label)
+        supported = (row.label, row.rival) if condition == AMC_T else (row.rival, row.label)
         return (
             labels.setdefault(row.label, len(labels)),
             row.linked_set,
@@ -118,10 +121,10 @@ def tally(predictions: Iterable[Prediction], instead: Mapping[str, str] = {}) ->
             row.letter_mass or 0.0,
         )
 
-    table = np.fromiter(starmap(record, every_condition()), FIELDS).reshape(-1, len(variants), len(CONDITIONS))
+    table = np.fromiter(starmap(record, every_condition()), FIELDS).reshape(-1, len(variants), len(conditions))
     kinds = np.array([traits.pair_kind or CONFLICTING for traits in items.values()])
     pairs = {
-        name: {kind: Outcomes(table[kinds == kind, index]) for kind in dict.fromkeys(kinds.tolist())}
+        name: {kind: Outcomes(table[kinds == kind, index], conditions) for kind in dict.fromkeys(kinds.tolist())}
         for index, name in enumerate(variants)
     }
     conflicts = {name: by_kind.pop(CONFLICTING) for name, by_kind in pairs.items()}

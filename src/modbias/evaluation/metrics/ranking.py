@@ -5,13 +5,14 @@ from enum import StrEnum
 import numpy as np
 from pydantic import BaseModel
 
+from modbias.evaluation.conditions import AMC_T, BL, BLIND, TB, VB
 from modbias.evaluation.metrics.outcomes import Outcomes
 from modbias.mitigations.variants import DROP_CAPTION, PLAIN
 from modbias.utils.stats import Figure, Floats, difference, estimate, mean
 
 MOST_LOSS = 0.03
 # What each condition turns into when the caption is dropped.
-WITHOUT_CAPTION = {"AMC-T": "VB", "BL": "VB", "TB": "BLIND"}
+WITHOUT_CAPTION = {AMC_T: VB, BL: VB, TB: BLIND}
 
 
 class Standing(StrEnum):

@@ -5,6 +5,7 @@ from statistics import NormalDist
 
 from pydantic import BaseModel
 
+from modbias.evaluation.conditions import BL, TB, VB
 from modbias.evaluation.metrics.core import Metrics
 from modbias.evaluation.metrics.verdict import Verdict, is_positive
 from modbias.utils.stats import ALPHA, Figure
@@ -26,11 +27,11 @@ def items_to_settle(metrics: Metrics) -> SampleSize | None:
     lean = metrics.lean
     if lean is None or metrics.verdict in (Verdict.TEXT, Verdict.VISION):
         return None
-    if not lean.side and not is_positive(metrics.above_blind["BL"]):
-        needed = [(metrics.above_blind["BL"], 1)]
+    if not lean.side and not is_positive(metrics.above_blind[BL]):
+        needed = [(metrics.above_blind[BL], 1)]
     else:
         side = 1 if lean.value > 0 else -1
-        needed = [(metrics.above_blind["TB" if side > 0 else "VB"], 1)]
+        needed = [(metrics.above_blind[TB if side > 0 else VB], 1)]
         needed += [(figure, side) for figure in (lean, metrics.worst_case_lean, metrics.lean_minus_blind)]
     items = metrics.n * max(_growth(figure, side) for figure, side in needed if figure)
     narrow = metrics.n * ((lean.high - lean.low) / 2 / NARROW_POINTS) ** 2

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from modbias.data.items import MediaFile
 from modbias.data.media.decoding import UnreadableMedia, shrink
 from modbias.data.media.frames import MediaLoader, grid
+from modbias.evaluation.conditions import AMC_T, AMC_V, BL
 from modbias.evaluation.metrics.outcomes import CONFLICTING
 from modbias.evaluation.predictions import Prediction
 from modbias.mitigations.variants import PLAIN
 from modbias.reporting.html import data_url
 
 # Twelve pictures of this size stay under 2 MB even if they are pure noise.
-PLACES = {"AMC-T": 6, "BL": 3, "AMC-V": 3}
+PLACES = {AMC_T: 6, BL: 3, AMC_V: 3}
 PICTURE_SIDE = 480
 
 

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from modbias.evaluation.conditions import AMC_T, VB
 from modbias.evaluation.metrics.core import Metrics
 from modbias.evaluation.metrics.gate import TOLERATED, Gate
 from modbias.evaluation.metrics.summary import Summary
@@ -24,7 +25,7 @@ class Harm(NamedTuple):
 def describe_harm(run: RunRecord, summary: Summary) -> Harm:
     """Only a model that sees, under captions that could mislead it, is ever called unharmed."""
     plain, points = summary.variants[PLAIN], ABSOLUTE_POINTS
-    harm, alone, wrong = plain.harm, plain.accuracy["VB"], plain.accuracy["AMC-T"]
+    harm, alone, wrong = plain.harm, plain.accuracy[VB], plain.accuracy[AMC_T]
     if not (harm and alone and wrong):
         return Harm("What a wrong caption costs is unknown", "no item was answered in every condition", NOT_CLEAR)
     evidence = (

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from modbias.data.config import CHOICES
 from modbias.evaluation.comparing import ComparedRun
+from modbias.evaluation.conditions import BL, TB
 from modbias.evaluation.metrics.core import Metrics
 from modbias.evaluation.metrics.gate import LEAST_LETTER_MASS
 from modbias.evaluation.metrics.summary import Summary
@@ -25,7 +26,7 @@ def audit_notes(run: RunRecord, summary: Summary) -> Iterator[str]:
     if run.stopped_by:
         yield f"The audit stopped early, since every item asked had failed, most often with: {run.stopped_by:.300}."
     yield from _training_notes(run, plain)
-    agreement, options = plain.order_agreement["BL"], run.data.most_options or 0
+    agreement, options = plain.order_agreement[BL], run.data.most_options or 0
     if agreement and agreement.value < LOW_AGREEMENT and options > CHOICES:
         yield (
             f"The answer held across the orders of the options on only {SHARE.number(agreement.value)} of the items. "
@@ -144,7 +145,7 @@ def _training_notes(run: RunRecord, plain: Metrics) -> Iterator[str]:
             "trained on. If those are the same groups, the figures flatter it."
         )
     training = run.model.get("training") or {}
-    if plain.verdict is Verdict.VISION and plain.reads and not plain.leans_disagree and (alone := plain.accuracy["TB"]):
+    if plain.verdict is Verdict.VISION and plain.reads and not plain.leans_disagree and (alone := plain.accuracy[TB]):
         taught = (
             " It was trained to, so a high MRS is by design and no fault." if (training.get("trust") or 0) > 0.5 else ""
         )

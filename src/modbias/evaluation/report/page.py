@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from modbias.evaluation.comparing import ComparedRun
+from modbias.evaluation.conditions import CONDITIONS
 from modbias.evaluation.metrics.core import Metrics
 from modbias.evaluation.metrics.summary import Summary
 from modbias.evaluation.record import RunRecord
@@ -17,7 +18,7 @@ from modbias.reporting.html import renderer
 MAX_LABELS = 60
 MAX_SKIPPED = 50
 
-render = renderer("modbias.evaluation.report", harm=harm, words=words)
+render = renderer("modbias.evaluation.report", harm=harm, words=words, conditions=CONDITIONS)
 
 
 def report_page(run: RunRecord, summary: Summary, failures: dict[str, list[Failure]]) -> str:

@@ -1,16 +1,16 @@
 """The sentences and small tables that the terminal and a notebook both show."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from modbias.evaluation.comparing import ComparedRun
-from modbias.evaluation.metrics.core import PLAIN_CONDITIONS, Change, Metrics
+from modbias.evaluation.conditions import AMC_T, BL, CONDITIONS, TB, VB, without_conflict
+from modbias.evaluation.metrics.core import Change, Figures, Metrics
 from modbias.evaluation.metrics.summary import Summary
 from modbias.evaluation.record import RunRecord
 from modbias.evaluation.report import words
 from modbias.evaluation.report.fixes import flag_sentence
 from modbias.evaluation.report.harm import describe_harm, gate_sentence, trade_off_sentence
 from modbias.evaluation.report.notes import audit_notes, comparison_notes
-from modbias.evaluation.report.words import CONDITIONS
 from modbias.mitigations.variants import PLAIN
 from modbias.reporting.scales import ABSOLUTE_POINTS, INDEX, POINTS, SHARE, SHARE_CHANGE
 from modbias.reporting.tables import Table, TextReport
@@ -38,7 +38,7 @@ def comparison_digest(runs: Sequence[ComparedRun]) -> TextReport:
         for number, run in enumerate(runs, start=1)
         for variant, metrics in run.variants.items()
     }
-    accuracies = [(name, str(row.n), *map(SHARE.value, row.accuracy.values())) for name, row in rows.items()]
+    accuracies = [(name, str(row.n), *_accuracies(row.accuracy, CONDITIONS)) for name, row in rows.items()]
     indices = [
         (name, INDEX.value(row.TBI), INDEX.value(row.VBI), ABSOLUTE_POINTS.value(row.MRS), POINTS.text(row.lean))
         for name, row in rows.items()
@@ -65,7 +65,11 @@ def _audit_tables(summary: Summary) -> Iterator[Table]:
         ("misled", "right answers that it wins", SHARE, plain.misled),
         ("benefit", "points added by a true caption", ABSOLUTE_POINTS, plain.benefit),
         ("break_even", "wrong share that cancels that", SHARE, plain.break_even),
-        *((name, meaning, SHARE, plain.accuracy[name]) for name, meaning in CONDITIONS.items()),
+        *(
+            (name, condition.meaning, SHARE, plain.accuracy[name])
+            for name, condition in CONDITIONS.items()
+            if name in plain.accuracy
+        ),
         ("TBI", "text bias index", INDEX, plain.TBI),
         ("VBI", "visual bias index", INDEX, plain.VBI),
         ("MRS", "size of the lean", ABSOLUTE_POINTS, plain.MRS),
@@ -78,15 +82,15 @@ def _audit_tables(summary: Summary) -> Iterator[Table]:
 
     for title, parts in words.breakdowns(plain).items():
         if len(parts) <= MOST_PARTS:
-            header = (title.capitalize(), "Items", "TB", "VB", "AMC-T", "harm", "lean")
+            header = (title.capitalize(), "Items", TB, VB, AMC_T, "harm", "lean")
             yield Table(f"By {title}", header, [(name, *_part_cells(part)) for name, part in parts.items()])
 
     if plain.pairs:
         pairs = [
-            (kind, str(each.n), *map(SHARE.value, each.accuracy.values()), SHARE_CHANGE.text(each.over_media))
+            (kind, str(each.n), *_accuracies(each.accuracy, without_conflict()), SHARE_CHANGE.text(each.over_media))
             for kind, each in plain.pairs.items()
         ]
-        yield Table("Pairs without a conflict", ("Kind", "Items", *PLAIN_CONDITIONS, "BL minus VB"), pairs)
+        yield Table("Pairs without a conflict", ("Kind", "Items", *without_conflict(), "BL minus VB"), pairs)
 
     if summary.ranking:
         level = max(variant.change.level for variant in summary.variants.values() if variant.change)
@@ -96,11 +100,15 @@ def _audit_tables(summary: Summary) -> Iterator[Table]:
             for wrong, *true in [fix.accuracy.values()]
         ]
         title = f"Fixes, best first: change from {PLAIN} in points, with a {100 * level:.4g}% interval"
-        yield Table(title, ("Variant", "Standing", "AMC-T", "BL", "TB"), ranked)
+        yield Table(title, ("Variant", "Standing", AMC_T, BL, TB), ranked)
+
+
+def _accuracies(figures: Figures, conditions: Iterable[str]) -> list[str]:
+    return [SHARE.value(figures.get(name)) for name in conditions]
 
 
 def _part_cells(part: Metrics) -> tuple[str, ...]:
-    accuracies = (SHARE.value(part.accuracy[condition]) for condition in ("TB", "VB", "AMC-T"))
+    accuracies = _accuracies(part.accuracy, (TB, VB, AMC_T))
     return str(part.n), *accuracies, ABSOLUTE_POINTS.value(part.harm), POINTS.text(part.lean)
 
 
@@ -108,9 +116,9 @@ def _changes_tables(changes: dict[str, Change]) -> list[Table]:
     level = next(iter(changes.values())).level
     harms = [(name, POINTS.text(change.harm), POINTS.text(change.lean)) for name, change in changes.items()]
     accuracies = [
-        (name, *(SHARE_CHANGE.text(change.accuracy[c]) for c in ("BL", "AMC-T"))) for name, change in changes.items()
+        (name, *(SHARE_CHANGE.text(change.accuracy[c]) for c in (BL, AMC_T))) for name, change in changes.items()
     ]
     return [
         Table(f"Change from run 1 in points, with {100 * level:.4g}% intervals", ("Run", "harm", "lean"), harms),
-        Table("The same for accuracy", ("Run", "BL", "AMC-T"), accuracies),
+        Table("The same for accuracy", ("Run", BL, AMC_T), accuracies),
     ]

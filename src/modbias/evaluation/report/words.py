@@ -1,6 +1,7 @@
 """What the figures mean, in words that need no statistics."""
 
 from modbias.evaluation.comparing import ComparedRun
+from modbias.evaluation.conditions import AMC_T, AMC_V, BL, TB, VB
 from modbias.evaluation.metrics.core import Change, Metrics
 from modbias.evaluation.metrics.sample_size import NARROW_POINTS
 from modbias.evaluation.metrics.summary import VariantMetrics
@@ -17,15 +18,6 @@ CODED_LABELS = (
 WELL_ABOVE_BLIND = 0.2
 NAMED_LABELS = 12
 
-CONDITIONS = {
-    "BL": "picture and true caption",
-    "TB": "true caption, grey picture",
-    "VB": "picture, no caption",
-    "AMC-T": "picture, wrong caption",
-    "AMC-V": "true caption, wrong picture",
-    "BLIND": "neither: guessing",
-}
-
 
 def verdict_name(metrics: Metrics) -> str:
     return (
@@ -37,7 +29,7 @@ def verdict_name(metrics: Metrics) -> str:
 
 def has_too_few_items(metrics: Metrics) -> bool:
     """Also where the sample is well above guessing, and only the width of its interval says otherwise."""
-    unproved = [figure.value for figure in map(metrics.above_blind.get, ("BL", "VB")) if figure and figure.side < 1]
+    unproved = [figure.value for figure in map(metrics.above_blind.get, (BL, VB)) if figure and figure.side < 1]
     return 0 < metrics.independent_sets < FEW_SETS or min(unproved, default=0) >= WELL_ABOVE_BLIND
 
 
@@ -49,7 +41,7 @@ def labels_sentence(metrics: VariantMetrics) -> str:
 
 
 def verdict_sentence(metrics: Metrics) -> str:
-    caption, media = metrics.accuracy["AMC-V"], metrics.accuracy["AMC-T"]
+    caption, media = metrics.accuracy[AMC_V], metrics.accuracy[AMC_T]
     if metrics.verdict is Verdict.UNCLEAR or not (caption and media):
         return f"Whether the model looks or reads is undecided: {_why_unclear(metrics)}."
     opening = f"shows {metrics.verdict}" if metrics.verdict is Verdict.NO_LEAN else metrics.verdict
@@ -91,7 +83,7 @@ def ability_sentence(metrics: Metrics) -> str:
 def combining_sentence(metrics: VariantMetrics) -> str | None:
     if not (pairs := metrics.pairs.get("complementary")) or not pairs.n:
         return None
-    both, caption, media = (SHARE.value(pairs.accuracy[condition]) for condition in ("BL", "TB", "VB"))
+    both, caption, media = (SHARE.value(pairs.accuracy[condition]) for condition in (BL, TB, VB))
     return (
         f"It {'combines' if pairs.combines else 'does not measurably combine'} the two: where an answer takes both, it "
         f"is right {both} of the time, against {media} from the picture alone and {caption} from the caption alone."
@@ -113,8 +105,8 @@ def change_sentence(change: Change) -> str:
 
     effects = [
         moved(change.lean, "moves the lean towards the picture", "moves the lean towards the caption"),
-        moved(change.accuracy["AMC-T"], "lowers accuracy with a wrong caption", "raises accuracy with a wrong caption"),
-        moved(change.accuracy["BL"], "lowers accuracy with a true caption", "raises accuracy with a true caption"),
+        moved(change.accuracy[AMC_T], "lowers accuracy with a wrong caption", "raises accuracy with a wrong caption"),
+        moved(change.accuracy[BL], "lowers accuracy with a true caption", "raises accuracy with a true caption"),
     ]
     said = "; ".join(filter(None, effects)) or "no measurable change in the lean, or in accuracy with either caption"
     return f"{said.capitalize()} ({change.n:,} items)."

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
 
-from modbias.evaluation.conditions import CONDITIONS
+from modbias.evaluation.conditions import THESIS_CONDITIONS
 from modbias.evaluation.folder import read_predictions, read_results
 from modbias.evaluation.metrics.core import Change, Figures, Metrics, paired_change
 from modbias.evaluation.metrics.outcomes import Outcomes, tally
@@ -72,7 +72,7 @@ def pool(audits: Mapping[str, Sequence[Path]], trainings: Mapping[str, TrainingR
     for model, folders in audits.items():
         for folder in folders:
             run, summary = read_results(folder)
-            counts = tally(read_predictions(folder, run))
+            counts = tally(read_predictions(folder, run), run.conditions)
             for variant, metrics in summary.variants.items():
                 flag = summary.conflict_flag.AUROC if variant == PLAIN else None
                 audited = _Audited(metrics, counts.variants[variant], flag, run.data.trained_on + run.data.same_group)
@@ -126,7 +126,7 @@ def _held_out_loss(record: TrainingRecord, control: TrainingRecord | None) -> fl
 
 
 def _means(seeds: Sequence[Metrics | Change]) -> Figures:
-    accuracies = {condition: _mean([each.accuracy[condition] for each in seeds]) for condition in CONDITIONS}
+    accuracies = {condition: _mean([each.accuracy[condition] for each in seeds]) for condition in THESIS_CONDITIONS}
     return accuracies | {index: _mean([getattr(each, index) for each in seeds]) for index in INDICES}
 
 

@@ -2,23 +2,22 @@
 
 from collections.abc import Iterator
 
+from modbias.evaluation.conditions import AMC_T, BL, CONDITIONS, THESIS_CONDITIONS
 from modbias.evaluation.metrics.core import Figures
-from modbias.evaluation.report import words
-from modbias.evaluation.report.words import CONDITIONS
 from modbias.finetuning.study.config import CONTROL, UNTRAINED
 from modbias.finetuning.study.metrics import Rung, Study
 from modbias.reporting.html import renderer
 from modbias.reporting.scales import ABSOLUTE_POINTS, INDEX, PERCENT, POINTS, SHARE_CHANGE, counted
 from modbias.reporting.tables import Table, TextReport
 
-render = renderer("modbias.finetuning", words=words)
+render = renderer("modbias.finetuning", conditions={name: CONDITIONS[name] for name in THESIS_CONDITIONS})
 
 
 def study_digest(study: Study) -> TextReport:
     seeds = counted(len(study.seeds), "audit seed")
     sentence = f"{study.model} on {study.items:,} items of {study.data}, as the mean over {seeds}."
     accuracies = [
-        (row.name, *(PERCENT.value(row.figures[condition]) for condition in CONDITIONS), minutes(row.seconds))
+        (row.name, *(PERCENT.value(row.figures[condition]) for condition in THESIS_CONDITIONS), minutes(row.seconds))
         for row in study.rows
     ]
     scales = {
@@ -30,14 +29,12 @@ def study_digest(study: Study) -> TextReport:
     }
     indices = [(row.name, *(write(row.figures[name]) for name, write in scales.items())) for row in study.rows]
     tables = [
-        Table("Accuracies in percent, and minutes of training", ("Model", *CONDITIONS, "Minutes"), accuracies),
+        Table("Accuracies in percent, and minutes of training", ("Model", *THESIS_CONDITIONS, "Minutes"), accuracies),
         Table("Indices, with the 95% interval of the lean", ("Model", *scales), indices),
     ]
     for title, changes in _changes(study).items():
-        rows = [
-            (name, SHARE_CHANGE.text(each["AMC-T"]), SHARE_CHANGE.text(each["BL"])) for name, each in changes.items()
-        ]
-        tables.append(Table(title, ("Model", "AMC-T", "BL"), rows))
+        rows = [(name, SHARE_CHANGE.text(each[AMC_T]), SHARE_CHANGE.text(each[BL])) for name, each in changes.items()]
+        tables.append(Table(title, ("Model", AMC_T, BL), rows))
     if losses := [(row.name, f"{row.held_out_loss:.3f}") for row in study.rows if row.held_out_loss is not None]:
         tables.append(Table("Loss on held-out training items: choose by this", ("Model", "Loss"), losses))
     return TextReport([sentence], tables, list(_notes(study)))

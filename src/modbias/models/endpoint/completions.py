@@ -14,12 +14,14 @@ ROUNDING = 0.02  # of log-probabilities in half precision
 
 class Completion(NamedTuple):
     text: str = ""  # without the reasoning
+    reasoning: str = ""  # if the server sends it in a field of its own
     was_cut: bool = False
     broken_off: str | None = None  # why, if the server itself ended it
     thinks: bool = False
     first_token: str = ""
     top_logprobs: tuple[tuple[str, float], ...] = ()  # of the first token; two entries can decode to one string
     prompt_tokens: int = 0  # 0 if the server does not say
+    completion_tokens: int = 0
     model: str = ""
     budget: int = 0  # the tokens that it was allowed
 
@@ -41,19 +43,22 @@ def read_completion(response: dict[str, Any], budget: int) -> Completion:
     text = without_reasoning(written)
     thinks = bool(reasoning) or text != written or any(part["type"] == "thinking" for part in parts)
     finish = choice.get("finish_reason")  # some servers say "stop" whatever ended the reply
-    was_cut = finish == "length" or int(usage.get("completion_tokens") or 0) >= budget
+    completion_tokens = int(usage.get("completion_tokens") or 0)
+    was_cut = finish == "length" or completion_tokens >= budget
     if was_cut and text and "\n" in sent[len(sent.rstrip()) :]:
         text += "\n"  # its last line is whole
     (first, *_) = (choice.get("logprobs") or {}).get("content") or [{}]
     return Completion(
         # A server that waits for the end of a thought files a reply without one as reasoning.
         text=text if written or was_cut else without_reasoning(str(reasoning)),
+        reasoning=str(reasoning),
         was_cut=was_cut,
         broken_off=finish if finish in BROKEN_OFF else None,
         thinks=thinks,
         first_token=str(first.get("token") or ""),
         top_logprobs=tuple((str(each["token"]), _logprob(each)) for each in first.get("top_logprobs") or []),
         prompt_tokens=int(usage.get("prompt_tokens") or 0),
+        completion_tokens=completion_tokens,
         model=str(response.get("model") or ""),
         budget=budget,
     )

@@ -1,15 +1,18 @@
-"""The scorer for any OpenAI-compatible server."""
+"""The back end for any OpenAI-compatible server."""
 
 import math
-from collections.abc import Sequence
-from functools import partial
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from importlib.metadata import version
-from multiprocessing.pool import ThreadPool
+from itertools import chain, islice
+from multiprocessing.pool import AsyncResult, ThreadPool
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
+from modbias.data.media.decoding import UnreadableMedia
 from modbias.data.media.frames import Media
-from modbias.models.base import Score
+from modbias.models.base import FailureKind, Model, Request, Response, Usage
+from modbias.models.batching import media_batches
 from modbias.models.config import InferenceConfig
 from modbias.models.endpoint import preflight
 from modbias.models.endpoint.budget import LEAST_TOKENS, MOST_TOKENS, TokenBudget
@@ -17,7 +20,7 @@ from modbias.models.endpoint.client import RATE_LIMITED, Client, Dialect, Server
 from modbias.models.endpoint.completions import Completion, letter_probabilities
 from modbias.models.parsing.answers import is_settled, opens_with_answer, parse_answer
 from modbias.models.prompts import Prompt
-from modbias.utils.errors import InputError, ModelError, RequestFailed
+from modbias.utils.errors import InputError, ModelError
 from modbias.utils.storage import key
 
 DROPPED = "the server dropped a picture"
@@ -25,11 +28,22 @@ SMALLEST_PICTURE = 4  # tokens
 TEST_QUESTION = Prompt("", preflight.QUESTION, None, ())
 
 
-class EndpointScorer:
+class _Sent(NamedTuple):
+    """Requests about one picture or video that are on their way to the server."""
+
+    requests: list[Request]
+    replies: list[AsyncResult[Completion | ServerError]]
+    longest: int  # the place of the longest prompt
+    control: AsyncResult[Completion | ServerError]  # that prompt without the last picture, to count its tokens
+
+
+class EndpointModel(Model):
     """Reads every reply to its end, since a first token "A" may be an article, or the head of a review.
 
     Where the reply opens with the letter that it settles on, that token's probabilities stand for it.
     """
+
+    may_change = True
 
     def __init__(self, client: Client, model: str, settings: InferenceConfig) -> None:
         self.client, self.name, self.concurrency = client, model, settings.concurrency
@@ -45,69 +59,79 @@ class EndpointScorer:
         # The budget is left out: a reply is kept only once it has ended, or has settled on its answer.
         self.fingerprint = key(client.fingerprint, model, reply.model, self.scoring.fields, version("modbias"))
         self.sources: set[str] = set()
-        self.details: dict[str, Any] = {
+        self.found = {
             "revision": reply.model,
             "endpoint": client.address,
             "tokens_per_test_picture": picture_tokens,
         }
 
-    def score(self, media: Media, prompts: Sequence[Prompt]) -> list[Score]:
-        replies = self._replies(media, prompts, self.scoring, self.concurrency)
-        return [
-            reply if isinstance(reply, RequestFailed) else self._score(reply, prompt)
-            for reply, prompt in zip(replies, prompts, strict=True)
-        ]
+    @property
+    def details(self) -> dict[str, Any]:
+        return self.found | ({"answers_from": " and ".join(sorted(self.sources))} if self.sources else {})
 
-    def say(self, media: Media, prompt: Prompt, contrast: float) -> str:
-        if contrast:
-            raise InputError("A server's answer in words cannot be contrasted. Add --option, or use a local model.")
-        (reply,) = self._replies(media, [prompt], self.dialect.without_logprobs(), threads=1)
-        if isinstance(reply, RequestFailed):
-            raise reply
-        return reply.text
-
-    def _score(self, reply: Completion, prompt: Prompt) -> list[float] | str:
-        index, probabilities = parse_answer(reply.text, prompt.options), None
-        if index is not None and opens_with_answer(reply.text, index):
-            is_greedy = self.dialect.fields.get("temperature") == 0
-            probabilities = letter_probabilities(reply, index, len(prompt.options), is_greedy)
-        self.sources.add("probabilities" if probabilities else "text")
-        self.details["answers_from"] = " and ".join(sorted(self.sources))
-        return probabilities or reply.text
-
-    def _replies(
-        self, media: Media, prompts: Sequence[Prompt], dialect: Dialect, threads: int
-    ) -> list[Completion | RequestFailed]:
-        """Each is whole or settled, and its request kept its pictures."""
-        pictures = [data_url(image) for image in media.images]
-        longest = max(prompts, key=lambda prompt: len(prompt.prefix + prompt.text))
+    def respond(self, requests: Iterable[Request]) -> Iterator[tuple[Request, Response]]:
+        pending: deque[_Sent] = deque()
         # Its threads are daemons, so that Ctrl-C does not wait for a server that hangs.
-        with ThreadPool(threads) as pool:
-            control = pool.apply_async(self._attempt, (self.counting, self.dialect, pictures[:-1], longest))
-            replies = list(pool.imap(partial(self._attempt, self.answering, dialect, pictures), prompts))
-            fewer = control.get()
-        checked = [self._failure(reply) or reply for reply in replies]
-        at = prompts.index(longest)
-        counts = [0 if isinstance(reply, ServerError) else reply.prompt_tokens for reply in replies]
-        without = 0 if isinstance(fewer, ServerError) else fewer.prompt_tokens
-        # Where a count is missing, the cause is that request's own failure, if it has one.
-        cause = self._failure(fewer) if not without else self._failure(replies[at]) if not counts[at] else None
-        return [
-            reply if arrived or isinstance(reply, RequestFailed) else cause or RequestFailed(DROPPED)
-            for reply, arrived in zip(checked, _arrived(prompts, counts, at, without), strict=True)
-        ]
+        with ThreadPool(self.concurrency) as pool:
+            for media, group in chain.from_iterable(batch.by_media() for batch in media_batches(requests)):
+                if isinstance(media, UnreadableMedia):
+                    yield from ((request, Response.failed(media, FailureKind.MEDIA)) for request in group)
+                    continue
+                pending.append(self._send(pool, media, group))
+                # Wait for the oldest only once the others can keep every thread busy.
+                while sum(len(each.requests) for each in islice(pending, 1, None)) >= self.concurrency:
+                    yield from self._receive(pending.popleft())
+            while pending:
+                yield from self._receive(pending.popleft())
 
-    def _failure(self, reply: Completion | ServerError) -> RequestFailed | None:
+    def _send(self, pool: ThreadPool, media: Media, requests: list[Request]) -> _Sent:
+        if any(request.contrast for request in requests):
+            raise InputError("A server's answer in words cannot be contrasted. Add --option, or use a local model.")
+        pictures, prompts = [data_url(image) for image in media.images], [request.prompt for request in requests]
+        longest = max(prompts, key=lambda prompt: len(prompt.prefix + prompt.text))
+        control = pool.apply_async(self._attempt, (self.counting, self.dialect, pictures[:-1], longest))
+        replies = []
+        for prompt in prompts:
+            dialect = self.scoring if prompt.options else self.dialect.without_logprobs()
+            replies.append(pool.apply_async(self._attempt, (self.answering, dialect, pictures, prompt)))
+        return _Sent(requests, replies, prompts.index(longest), control)
+
+    def _receive(self, sent: _Sent) -> Iterator[tuple[Request, Response]]:
+        """Wait for the replies. One counts only if it is whole or settled, and its request kept its pictures."""
+        replies, control = [reply.get() for reply in sent.replies], sent.control.get()
+        *counts, without = [0 if isinstance(each, ServerError) else each.prompt_tokens for each in (*replies, control)]
+        dropped = Response.failed(DROPPED)
+        if not without or not counts[sent.longest]:  # the cause is then that request's own failure, if it has one
+            dropped = self._failure(replies[sent.longest] if without else control) or dropped
+        arrived = _arrived([request.prompt for request in sent.requests], counts, sent.longest, without)
+        for request, reply, has_arrived in zip(sent.requests, replies, arrived, strict=True):
+            if isinstance(reply, Completion) and has_arrived and not self._failure(reply):
+                yield request, self._response(reply, request.prompt)
+            else:
+                yield request, self._failure(reply) or dropped
+
+    def _response(self, reply: Completion, prompt: Prompt) -> Response:
+        probs = None
+        if prompt.options:
+            index = parse_answer(reply.text, prompt.options)
+            if index is not None and opens_with_answer(reply.text, index):
+                is_greedy = self.dialect.fields.get("temperature") == 0
+                probs = letter_probabilities(reply, index, len(prompt.options), is_greedy)
+            self.sources.add("probabilities" if probs else "text")
+        usage = Usage(reply.prompt_tokens, reply.completion_tokens)
+        return Response(text=reply.text, reasoning=reply.reasoning or None, probs=probs, usage=usage)
+
+    def _failure(self, reply: Completion | ServerError) -> Response | None:
         if isinstance(reply, ServerError):
-            return reply
+            return Response.failed(reply)
         if reply.broken_off:
-            return RequestFailed(f"the server broke off its reply ({reply.broken_off})")
+            return Response.failed(f"the server broke off its reply ({reply.broken_off})")
         if not reply.was_cut:
-            return None if reply.text else RequestFailed("the reply was empty")
-        cut = f"the reply was cut off at {reply.budget:,} tokens"
+            return None if reply.text else Response.failed("the reply was empty", FailureKind.EMPTY)
+        advice = "; raise --max-tokens, or the server's context size if that is smaller"
         if reply.budget < self.answering.most:
-            return RequestFailed(f"{cut}, and the server refuses a larger --max-tokens; raise its context size")
-        return RequestFailed(f"{cut}; raise --max-tokens, or the server's context size if that is smaller")
+            advice = ", and the server refuses a larger --max-tokens; raise its context size"
+        return Response.failed(f"the reply was cut off at {reply.budget:,} tokens{advice}", FailureKind.TRUNCATED)
 
     def _request(self, budget: TokenBudget, dialect: Dialect, pictures: Sequence[str], prompt: Prompt) -> Completion:
         def complete(tokens: int) -> Completion:

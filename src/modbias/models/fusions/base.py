@@ -13,7 +13,7 @@ from modbias.utils.errors import InputError, first_line
 class Fusion(torch.nn.Module):
     """A fusion is only ever given the prompt, so an answer cannot reach the visual tokens."""
 
-    lead = ""  # a text before the media
+    lead = ""  # a text before the media, which a new model learns with and saves
     reads_prompt = False  # whether `forward` depends on the text's tokens. It may not depend on their order.
 
     def __init__(self, width: int) -> None:

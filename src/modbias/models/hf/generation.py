@@ -6,6 +6,7 @@ import torch
 from transformers import LogitsProcessor, LogitsProcessorList
 
 from modbias.data.media.frames import Media
+from modbias.models.base import Response, Usage
 from modbias.models.hf.chat import Inputs, is_per_token
 from modbias.models.hf.engines import Runner
 from modbias.models.hf.faults import require_finite
@@ -39,7 +40,7 @@ class ContrastiveDecoding(LogitsProcessor):
         return torch.where(plausible, seeing - self.weight * blind, -torch.inf).expand_as(scores)
 
 
-def generate_text(model: Any, runner: Runner, media: Media, prompt: Prompt, contrast: float) -> str:
+def generate_text(model: Any, runner: Runner, media: Media, prompt: Prompt, contrast: float) -> Response:
     """Greedy, so that the same question gets the same answer. An answer that is cut short ends in an ellipsis."""
     tokenizer = runner.chat.processor.tokenizer
     rows = [runner.whole(shown, prompt) for shown in ([media, Media.grey(media.shape)] if contrast else [media])]
@@ -56,7 +57,9 @@ def generate_text(model: Any, runner: Runner, media: Media, prompt: Prompt, cont
         ),
     )[0]
     said = output[1 if runner.config.is_encoder_decoder else inputs["input_ids"].shape[1] :]
-    return str(tokenizer.decode(said, skip_special_tokens=True)).strip() + " …" * (len(said) >= MAX_TOKENS)
+    text = tokenizer.decode(said, skip_special_tokens=True).strip()
+    usage = Usage(inputs["input_ids"].shape[1], len(said))
+    return Response(text=f"{text} …" if len(said) >= MAX_TOKENS else text, usage=usage)
 
 
 def _batched(rows: list[Inputs], filler: int) -> Inputs:

@@ -16,7 +16,7 @@ from modbias.models.hf import adapters
 from modbias.models.hf.chat import ChatProcessor
 from modbias.models.hf.faults import explain_out_of_memory, load_error
 from modbias.models.hf.features import FeatureCache
-from modbias.models.hf.model import LocalScorer, evaluating
+from modbias.models.hf.model import HFModel, evaluating
 from modbias.models.hf.origins import Origin, find_origin
 from modbias.models.hf.performance import keep_freed_memory
 from modbias.models.hf.quiet import quiet
@@ -39,7 +39,7 @@ class Checkpoint:
     device: torch.device
     dtype: torch.dtype
 
-    def load(self, keep_features: bool = False) -> LocalScorer:
+    def load(self, keep_features: bool = False) -> HFModel:
         model, origin = self.base_model(), self.origin
         if origin.adapter:
             with quiet():
@@ -50,10 +50,10 @@ class Checkpoint:
                     self.chat.hear(model)
         libraries = [version(name) for name in ("modbias", "transformers", "torch", "peft")]
         machine = self.loader, self.device.type, str(self.dtype), self.chat.options, self.chat.template, libraries
-        fingerprint = key(origin.revision, *machine)
+        fingerprint = key(origin.revision, self.chat.lead, *machine)
         # Kept features go through a fusion, if only the one that changes nothing.
         fusion = self._fusion(model) or (Fusion(0) if keep_features and not origin.adapter else None)
-        scorer = LocalScorer(model, self.chat, origin.name, origin.revision, fingerprint, fusion, not origin.adapter)
+        scorer = HFModel(model, self.chat, origin.name, origin.revision, fingerprint, fusion, not origin.adapter)
         if keep_features and fusion:
             scorer.runner.feature_cache = self.feature_cache()
         return scorer
@@ -108,19 +108,19 @@ def find_checkpoint(name: str, settings: ModelConfig, lead: str = "") -> Checkpo
                 "or wrap this one as a scorer and give --model module:object."
             )
             raise load_error(name, error, message) from error
-        lead = FUSIONS[origin.trained.description.fusion].lead if origin.trained else lead
+        lead = origin.trained.description.lead if origin.trained else lead
         chat = ChatProcessor(processor, settings.full_resolution, settings.layout, lead)
     dtype = getattr(torch, settings.dtype or choose_dtype(device))
     return Checkpoint(origin, loader, trusted, chat, device, dtype)
 
 
-def wrap_loaded(model: Any, processor: Any, settings: ModelConfig) -> LocalScorer:
+def wrap_loaded(model: Any, processor: Any, settings: ModelConfig) -> HFModel:
     """A caller's model has no fingerprint, since its weights can change between two audits."""
     name = model.config.name_or_path or type(model).__name__
     chat = ChatProcessor(processor, settings.full_resolution, settings.layout)
     with quiet(), evaluating(model):
         chat.hear(model)
-    return LocalScorer(model, chat, name)
+    return HFModel(model, chat, name)
 
 
 def choose_device(name: str | None) -> torch.device:

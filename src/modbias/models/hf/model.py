@@ -1,4 +1,4 @@
-"""The scorer for any transformers model that takes text with images or video."""
+"""The back end for any transformers model that takes text with images or video."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,6 +10,8 @@ from typing import Any
 import torch
 
 from modbias.data.media.frames import Media, Shape
+from modbias.models.base import NO_ANSWER, Request, Response
+from modbias.models.batching import BatchModel
 from modbias.models.fusions.base import Fusion
 from modbias.models.hf.adapters import without_wrapper
 from modbias.models.hf.chat import ChatProcessor
@@ -25,7 +27,7 @@ from modbias.utils.errors import InputError, ModelError, RequestFailed, first_li
 PROMPTS_PER_CALL = 512  # bounds the logits held at once
 
 
-class LocalScorer:
+class HFModel(BatchModel):
     """Uses the fastest engine that agrees with the plain pass on this model.
 
     `is_base` says that it is a whole model with a name, which `modbias train` could be given.
@@ -74,7 +76,15 @@ class LocalScorer:
         with quiet():
             return self.is_base and can_train(Runner(self.runner.model, self.runner.chat), Media.grey(self.shape))
 
+    def choose(self, media: Media, requests: Sequence[Request]) -> list[Response]:
+        try:
+            rows = self.score(media, [request.prompt for request in requests])
+        except RequestFailed as error:
+            return [Response.failed(error)] * len(requests)
+        return [Response(probs=row) if any(row) else NO_ANSWER for row in rows]
+
     def score(self, media: Media, prompts: Sequence[Prompt]) -> list[list[float]]:
+        """Return the probability of each option's letter, for each prompt."""
         answers: dict[Prompt, list[float]] = {}
         self.shape = media.shape
         with quiet(), evaluating(self.runner.model):
@@ -85,12 +95,14 @@ class LocalScorer:
                     answers.update(zip(batch, (row.exp().tolist() for row in self._run(media, batch)), strict=True))
         return [answers[prompt] for prompt in prompts]
 
-    def say(self, media: Media, prompt: Prompt, contrast: float) -> str:
+    def generate(self, media: Media, request: Request) -> Response:
         with quiet(), evaluating(self.runner.model):
             try:
                 with explain_out_of_memory("answer", SMALLER_INPUT):
-                    return generate_text(self.model, self.runner, media, prompt, contrast)
-            except (RequestFailed, InputError):
+                    return generate_text(self.model, self.runner, media, request.prompt, request.contrast)
+            except RequestFailed as error:
+                return Response.failed(error)
+            except InputError:
                 raise
             except Exception as error:
                 raise ModelError(f"{self.name} could not answer in words: {first_line(error)}.") from error

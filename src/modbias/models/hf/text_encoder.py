@@ -8,7 +8,6 @@ import numpy as np
 import torch
 import transformers as hf
 
-from modbias.models.base import Embed
 from modbias.models.config import ENCODER
 from modbias.models.hf.faults import SMALLER_MODEL, explain_out_of_memory, load_error
 from modbias.models.hf.loading import choose_device
@@ -16,7 +15,7 @@ from modbias.models.hf.origins import revision
 from modbias.models.hf.quiet import quiet
 from modbias.models.hf.weights import load_strict
 from modbias.utils.errors import first_line
-from modbias.utils.stats import Floats
+from modbias.utils.stats import Embed, Floats
 
 BATCH_SIZE = 64
 MOST_TOKENS = 256

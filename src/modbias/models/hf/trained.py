@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
 from modbias.data.sampling import Sample
 from modbias.utils.storage import key
@@ -26,6 +26,18 @@ class ModelMetadata(BaseModel, frozen=True):
     trust: float | None  # None without conflict training
     layout: str
     frames: int
+    lead: str  # the text that it was trained to read before the media
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_lead(cls, stored: Any) -> Any:
+        """Version 0.1 did not save the lead. This is the one that it trained with."""
+        if isinstance(stored, dict) and "lead" not in stored:
+            is_ivtp = stored.get("fusion") == "ivtp"
+            return stored | {
+                "lead": "Please pay equal attention to both textual and visual content." if is_ivtp else ""
+            }
+        return stored
 
     @property
     def adapter(self) -> str:
