@@ -65,7 +65,7 @@ def first_step(train, monkeypatch):
 def test_a_talks_probabilities_are_those_of_the_plain_model(first_step, tiny, family):
     task, sampled = first_step(model=tiny(family))
     assert [talk.example.kind for talk in sampled] == ["matching"] * 8 + ["conflicting"] * 8
-    ours, _ = talks.log_probabilities(task.model, sampled, length := max(len(talk.tokens) for talk in sampled))
+    ours = talks.log_probabilities(task.model, sampled)
     model, chat = hf.AutoModelForImageTextToText.from_pretrained(tiny(family)), task.chat
     for talk, row in zip(sampled[::5], ours[::5], strict=True):
         said = chat.processor.tokenizer.decode([t for place, t in enumerate(talk.tokens) if place not in talk.own])
@@ -77,21 +77,21 @@ def test_a_talks_probabilities_are_those_of_the_plain_model(first_step, tiny, fa
             more = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}.get(name, 0 * tokens)
             inputs[name] = torch.cat([inputs[name], more], dim=1)
         theirs = model(**inputs).logits[0, start - 1 : -1].log_softmax(-1).gather(1, tokens.T)[:, 0]
-        torch.testing.assert_close(row[talk.own], theirs[talk.own], atol=1e-3, rtol=0)
-        assert row.count_nonzero() == len(talk.own) and len(row) == length
+        torch.testing.assert_close(row, theirs[talk.own], atol=1e-3, rtol=0)
 
 
 def test_the_gradient_is_that_of_group_relative_advantages(first_step, monkeypatch):
     task, sampled = first_step()
     scores = torch.arange(16.0).square() % 7
-    monkeypatch.setattr(talks.Talk, "reward", lambda talk, name: float(scores[list(map(id, sampled)).index(id(talk))]))
+    monkeypatch.setattr(
+        talks.Rollout, "reward", lambda talk, name: float(scores[list(map(id, sampled)).index(id(talk))])
+    )
     trained = [each for each in task.model.parameters() if each.requires_grad]
     task.model.train()
-    theirs = torch.autograd.grad(task.policy.loss(sampled), trained)
+    theirs = torch.autograd.grad(task.loss(sampled), trained)
     groups = scores.view(2, 8)
     advantages = ((groups - groups.mean(1, keepdim=True)) / groups.std(1, keepdim=True)).flatten()
-    chosen, _ = talks.log_probabilities(task.model, sampled, 200)
-    loss = -(advantages * chosen.sum(1) / torch.tensor([len(talk.own) for talk in sampled])).mean()
+    loss = -(advantages * torch.stack([row.mean() for row in talks.log_probabilities(task.model, sampled)])).mean()
     torch.testing.assert_close(theirs, torch.autograd.grad(loss, trained), atol=1e-4, rtol=1e-2)
 
 
@@ -113,10 +113,10 @@ def test_the_reward_rises_and_the_result_is_a_plain_adapter(train, run, colours,
 def test_the_penalty_is_for_leaving_the_model_that_it_starts_from(first_step, train):
     task, sampled = first_step(model=train(out="start", learning_rate=0.05, steps=6))
     task.model.train()
-    assert task.policy.loss(sampled).item() == pytest.approx(0, abs=1e-6)
+    assert task.loss(sampled).item() == pytest.approx(0, abs=1e-6)
     for each in task.model.parameters():
         each.data *= 1 - each.requires_grad / 2
-    assert task.policy.loss(sampled) > 1e-3
+    assert task.loss(sampled) > 1e-3
 
 
 REWARDED = "from modbias.finetuning.methods import rewards\n"
@@ -144,12 +144,46 @@ def test_two_processes_on_a_conflict_data_set(colours, tiny, python, tmp_path):
     assert record.read_record(tmp_path / "run").processes == 2
 
 
-def test_trl_is_not_let_report_its_use(train, monkeypatch):
-    sent = []
-    monkeypatch.delenv("CI", raising=False)
-    monkeypatch.setattr("trl.trainer.base_trainer.send_telemetry", lambda *given, **more: sent.append(given))
-    assert train(method="grpo", steps=1, dtype="bfloat16").record.steps == 1
-    assert not sent
+def test_it_trains_in_half_precision(train, monkeypatch):
+    monkeypatch.setitem(REWARDS, "format", lambda example, replies: float(replies[0].text[:1].isascii()))
+    trained = weights(train(method="grpo", steps=2, dtype="bfloat16").folder)
+    assert all(each.any() for name, each in trained.items() if "lora_B" in name)
+
+
+def test_the_loss_and_its_gradient_are_those_of_trl(parts, tmp_path, monkeypatch):
+    """TRL takes one step of plain gradient descent on given rollouts, away from a reference that differs."""
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True)
+    trl, datasets = pytest.importorskip("trl"), pytest.importorskip("datasets")
+    torch.manual_seed(0)
+    prompt, completions = [5, 6, 7], [torch.randint(10, 200, (1 + n % 4,)).tolist() for n in range(2 * grpo.GROUP)]
+    rewards = torch.cat([torch.rand(grpo.GROUP), torch.full((grpo.GROUP,), 0.3)])
+    reference, ours, theirs = (hf.AutoModelForCausalLM.from_pretrained(parts["llm"]) for _ in range(3))
+    for one, other in zip(ours.parameters(), theirs.parameters(), strict=True):
+        one.data += 0.05 * torch.randn_like(one)
+        other.data = one.data.clone()
+
+    def chosen(model):
+        rows = (model(torch.tensor([prompt + tokens])).logits[0, len(prompt) - 1 : -1] for tokens in completions)
+        return [row.log_softmax(-1)[range(len(each)), each] for row, each in zip(rows, completions, strict=True)]
+
+    loss = grpo.grpo_loss(chosen(ours), [row.detach() for row in chosen(reference)], rewards.view(2, -1))
+    loss.backward()
+    torch.optim.SGD(ours.parameters(), lr=1.0).step()
+
+    rollouts = {"prompt_ids": [prompt] * len(completions), "completion_ids": completions, "logprobs": None}
+    options = {"num_generations": grpo.GROUP, "per_device_train_batch_size": len(completions), "beta": grpo.KL_WEIGHT}
+    options |= {"loss_type": "grpo", "max_steps": 1, "optim": "sgd", "learning_rate": 1.0, "max_grad_norm": 0}
+    options |= {"use_cpu": True, "bf16": False, "gradient_checkpointing": False, "save_strategy": "no"}
+    trainer = trl.GRPOTrainer(
+        theirs,
+        lambda completions, **_: rewards.tolist(),
+        trl.GRPOConfig(tmp_path, report_to="none", **options),
+        train_dataset=datasets.Dataset.from_dict({"prompt": ["one", "two"]}),
+        processing_class=hf.AutoTokenizer.from_pretrained(parts["llm"]),
+        rollout_func=lambda prompts, trainer: dict(rollouts),
+    )
+    assert loss.item() > 1e-3 and trainer.train().training_loss == pytest.approx(loss.item(), abs=1e-5)
+    torch.testing.assert_close(theirs.state_dict(), ours.state_dict(), atol=1e-5, rtol=0)
 
 
 def test_a_template_that_takes_one_question_is_named(train, tmp_path):

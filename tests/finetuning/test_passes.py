@@ -62,11 +62,11 @@ def test_training_and_grpo_get_the_logits_of_the_plain_pass(prepared, tiny, fami
 
     torch.manual_seed(0)
     sampled = talks.sample_rollouts(learner, examples[:1], prompts[:1], 3)
-    chosen, _ = talks.log_probabilities(learner, sampled, max(len(talk.tokens) for talk in sampled))
+    chosen = talks.log_probabilities(learner, sampled)
     for talk, row in zip(sampled, chosen, strict=True):
         exact = own_logits(teaching, talk.example, talk.tokens).log_softmax(-1)
         wanted = exact[talk.own, [talk.tokens[place] for place in talk.own]]
-        torch.testing.assert_close(row[talk.own], wanted, atol=1e-4, rtol=0)
+        torch.testing.assert_close(row, wanted, atol=1e-4, rtol=0)
 
 
 def can_pack(build):

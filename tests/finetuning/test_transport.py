@@ -173,7 +173,7 @@ def test_a_killed_run_keeps_its_alignment_and_its_anchor(train, colours, tiny, p
     torch.testing.assert_close(weights(tmp_path / "run"), weights(whole.folder), atol=1e-5, rtol=0)
 
 
-@pytest.mark.parametrize(("method", "extra"), [("otdd", "ot"), ("ot-entropy", "ot"), ("grpo", "grpo")])
+@pytest.mark.parametrize(("method", "extra"), [("otdd", "ot"), ("ot-entropy", "ot")])
 def test_a_missing_extra_gives_the_line_that_installs_it(train, monkeypatch, tmp_path, method, extra):
     monkeypatch.setattr(environment, "find_spec", lambda module: None)
     with pytest.raises(InputError, match=rf"pip install 'modbias\[{extra}\]'"):

@@ -21,7 +21,7 @@ from modbias.utils.config import (
     UserPath,
     option,
 )
-from modbias.utils.environment import is_main_process, missing_extra
+from modbias.utils.environment import is_main_process, missing_pot
 from modbias.utils.errors import InputError
 from modbias.utils.redaction import hide_secrets, shareable_address
 
@@ -97,7 +97,7 @@ class AuditOptions(ModelOptions, AuditConfig, CommandOptions):
             raise InputError("--probes chooses built-in data. Give it or DATA, not both.")
         # `all` means every mitigation that is installed.
         is_implied = BARYCENTRE in options.mitigate and BARYCENTRE not in given["mitigate"]
-        if is_implied and (missing := missing_extra("ot", BARYCENTRE)):
+        if is_implied and (missing := missing_pot(BARYCENTRE)):
             if is_main_process():
                 print(f"Left out: {missing}", file=sys.stderr)
             return replace(options, mitigate=tuple(name for name in options.mitigate if name != BARYCENTRE))

@@ -14,7 +14,7 @@ from modbias.utils.redaction import shareable
 
 LEARNING_RATE, GRPO_LEARNING_RATE = 3e-4, 1e-4
 GRPO = "grpo"
-METHODS = {"otdd": "ot", "ot": "ot", "ot-entropy": "ot", "ot-temporal": "ot", GRPO: "grpo"}  # with the extra of each
+METHODS = ("otdd", "ot", "ot-entropy", "ot-temporal", GRPO)
 TRUSTS = {"media": 1.0, "even": 0.5, "caption": 0.0}
 PRESETS: dict[str, dict[str, object]] = {
     "thesis": {

@@ -83,9 +83,7 @@ class TrainableModel(torch.nn.Module):
         config = self.adapted.active_peft_config
         config.base_model_name_or_path, config.revision = description.base or BASE, description.base_commit
         with quiet():
-            self.adapted.save_pretrained(
-                str(folder / description.adapter), selected_adapters=["default"], save_embedding_layers=False
-            )
+            self.adapted.save_pretrained(str(folder / description.adapter), save_embedding_layers=False)
         (folder / description.adapter / "README.md").unlink(missing_ok=True)  # PEFT's blank form
         share_weights(folder / description.adapter)
         if weights := self.fusion.state_dict():

@@ -12,6 +12,7 @@ from modbias.data.sampling import ProgressFn
 from modbias.finetuning.config import TrainConfig
 from modbias.finetuning.data import PreparedData
 from modbias.finetuning.encoding import Encodings
+from modbias.finetuning.methods.grpo import GRPOTask
 from modbias.finetuning.methods.sft import SFTTask
 from modbias.finetuning.model import TrainableModel
 from modbias.finetuning.record import ALIGNMENT, STATE, TrainingRecord, earlier_record, write_record
@@ -114,8 +115,6 @@ def prepare(
     learner = TrainableModel(runner, settings, packs, checkpoint.origin.trained)
     if not settings.reinforces:
         return SFTTask(learner, materials, encodings, distributed)
-    from modbias.finetuning.methods.grpo import GRPOTask
-
     return GRPOTask(learner, materials, encodings, distributed)
 
 

@@ -2,14 +2,14 @@
 
 from typing import NamedTuple
 
-from modbias.finetuning.config import METHODS, TrainConfig
+from modbias.finetuning.config import GRPO, TrainConfig
 from modbias.finetuning.record import read_record
 from modbias.models.fusions import FUSIONS
 from modbias.models.hf.assembling import check_parts
 from modbias.models.hf.loading import find_checkpoint
 from modbias.models.hf.origins import revision
 from modbias.models.hf.trained import TRAINED_ON, TRAINED_ON_NOTHING, TrainedOn
-from modbias.utils.environment import missing_extra, process_count
+from modbias.utils.environment import missing_pot
 from modbias.utils.errors import InputError
 from modbias.utils.folders import read_stored
 
@@ -24,10 +24,8 @@ def check_methods(settings: TrainConfig) -> None:
     if settings.fusion not in FUSIONS:
         raise InputError(f"--fusion cannot be {settings.fusion!r:.60}. Choose from {', '.join(FUSIONS)}.")
     for method in settings.method:
-        if missing := missing_extra(METHODS[method], f"--method {method}"):
+        if method != GRPO and (missing := missing_pot(f"--method {method}")):
             raise InputError(missing)
-    if settings.reinforces and settings.batch_size % process_count():
-        raise InputError(f"GRPO gives each process an equal share. Make --batch-size a multiple of {process_count()}.")
 
 
 def check_start(settings: TrainConfig) -> Start:

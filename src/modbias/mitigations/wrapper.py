@@ -11,7 +11,7 @@ from modbias.mitigations.variants import BARYCENTRE, PLAIN, VARIANTS
 from modbias.models.base import Model, Request, Response
 from modbias.models.parsing.answers import parse_answer
 from modbias.models.prompts import rotations, write_prompt
-from modbias.utils.environment import missing_extra
+from modbias.utils.environment import missing_pot
 from modbias.utils.errors import InputError
 
 
@@ -58,7 +58,7 @@ class Mitigator:
     def __init__(self, settings: MitigationConfig, variants: Collection[str] = ()) -> None:
         self.orders, self.context = settings.orders, MitigationContext(settings.contrast_weight)
         if BARYCENTRE in variants:
-            if missing := missing_extra("ot", f"--mitigate {BARYCENTRE}"):
+            if missing := missing_pot(f"--mitigate {BARYCENTRE}"):
                 raise InputError(missing)
             from modbias.models.hf.text_encoder import load_encoder
 

@@ -2,16 +2,16 @@
 
 import atexit
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, TypeVar, cast
 
 import torch
 import torch.distributed.nn  # imported once connected, it would hold the connection and keep its threads alive at exit
-from accelerate import Accelerator, InitProcessGroupKwargs, PartialState
-from accelerate.state import AcceleratorState
-from accelerate.utils import broadcast_object_list, gather_object
+from accelerate import PartialState
+from accelerate.utils import broadcast_object_list, gather_object, reduce
 
 from modbias.models.config import Dtype
 from modbias.models.hf.loading import choose_device, choose_dtype
@@ -19,11 +19,81 @@ from modbias.models.hf.quiet import quiet
 from modbias.utils.environment import process_count
 from modbias.utils.errors import InputError, ModelError
 
-TIMEOUT = timedelta(days=7)  # the others wait while the main process checks every file
-
 T = TypeVar("T")
 
-MIXED_PRECISION = {"float32": "no", "bfloat16": "bf16", "float16": "fp16"}
+TIMEOUT = timedelta(days=7)  # the others wait while the main process checks every file
+
+
+def connect(cpu: bool) -> PartialState:
+    """Join the other processes of this launch. Calling it again changes nothing."""
+    with quiet():
+        state = PartialState(cpu=cpu, timeout=TIMEOUT)
+    if state.num_processes != process_count():
+        raise InputError(f"{process_count()} processes were launched, but did not connect. Launch with torchrun.")
+    atexit.register(_disconnect)
+    return state
+
+
+class DistributedContext:
+    """The processes that train together, and the device and precision of each. A lone process connects to nothing."""
+
+    def __init__(self, device: str | None, dtype: Dtype | None) -> None:
+        self.device, self.size, self.rank = choose_device(device), process_count(), 0
+        is_cuda = self.device.type == "cuda"
+        if self.device.index is not None and self.size > 1:
+            raise InputError(
+                f"A launcher gives each process its device. Set CUDA_VISIBLE_DEVICES, not --device {device}."
+            )
+        self.dtype: Dtype = dtype or (choose_dtype(self.device) if is_cuda else "float32")
+        if self.dtype == "float16" and not is_cuda:
+            raise InputError("--dtype float16 needs a CUDA device to train on. Use bfloat16 or float32.")
+        if self.size > 1:
+            state = connect(cpu=self.device.type == "cpu")
+            self.rank = state.process_index
+            self.device = state.device if is_cuda else self.device
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, getattr(torch, self.dtype), enabled=self.dtype != "float32")
+
+    def on_main(self, work: Callable[[], T]) -> T:
+        """Do the work on the main process alone. Every process gets its result, or its error."""
+        outcome = self.on_each(lambda: [work() if self.rank == 0 else None])
+        return cast(T, broadcast_object_list(outcome)[0] if self.size > 1 else outcome[0])
+
+    def on_each(self, work: Callable[[], T]) -> T:
+        """Do the work on every process. If it fails on one, it fails on all, and none is left waiting."""
+        if self.size == 1:
+            return work()
+        try:
+            result = work()
+        except Exception as error:
+            gather_object([picklable(error)])
+            raise
+        for failure in filter(None, gather_object([None])):
+            raise failure
+        return result
+
+    @contextmanager
+    def held_on_main(self, resource: AbstractContextManager[None]) -> Iterator[None]:
+        """Enter a context, such as a folder's lock, on the main process alone."""
+        with ExitStack() as held:
+            self.on_main(lambda: held.enter_context(resource))
+            yield
+
+    def average(self, value: torch.Tensor) -> float:
+        value = value.detach().float()
+        return float(reduce(value, "mean") if self.size > 1 else value)
+
+    def average_gradients(self, parameters: Sequence[torch.nn.Parameter]) -> None:
+        """Average by hand: DistributedDataParallel takes neither gradients of gradients nor layers that sit out."""
+        if self.size == 1:
+            return
+        pieces = [torch.zeros_like(each) if each.grad is None else each.grad for each in parameters]
+        used = pieces[0].new_tensor([each.grad is not None for each in parameters])
+        whole = reduce(torch.cat([*(piece.flatten() for piece in pieces), used]), "mean")
+        *pieces, used = whole.split([*(each.numel() for each in parameters), len(parameters)])
+        for each, piece, is_used in zip(parameters, pieces, used.tolist(), strict=True):
+            each.grad = piece.view_as(each) if is_used else None
 
 
 @dataclass(frozen=True)
@@ -32,10 +102,10 @@ class _End:
 
 
 class WorkerPool:
+    """The main process hands each of the others a piece of work at a time, on one machine or several."""
+
     def __init__(self) -> None:
-        with quiet():
-            state = PartialState(cpu=not torch.cuda.is_available(), timeout=TIMEOUT)
-        disconnect_at_exit(state)
+        state = connect(cpu=not torch.cuda.is_available())
         self.size: int = state.num_processes
         self.is_main: bool = state.is_main_process
         self._in_step = True
@@ -74,76 +144,14 @@ class WorkerPool:
         return received[0]
 
 
-def disconnect_at_exit(state: PartialState) -> None:
-    """A connection's thread that frees a tensor while Python shuts down aborts the process, after all its work."""
-    if state.num_processes > 1:
-        atexit.register(_disconnect)
-
-
-def _disconnect() -> None:
-    if torch.distributed.is_initialized():
-        torch.distributed.destroy_process_group()
-
-
 def picklable(error: Exception) -> Exception:
-    """Not every exception can be sent to another process."""
+    """Return an error that can be sent to another process, which not every exception can."""
     if isinstance(error, InputError | ModelError):
         return error
     return ModelError(f"Another process failed: {''.join(traceback.format_exception_only(error)).strip()}.")
 
 
-class DistributedContext:
-    def __init__(self, device: str | None, dtype: Dtype | None) -> None:
-        wanted = choose_device(device)
-        if wanted.index is not None and process_count() > 1:
-            raise InputError(
-                f"A launcher gives each process its device. Set CUDA_VISIBLE_DEVICES, not --device {device}."
-            )
-        self.dtype: Dtype = dtype or (choose_dtype(wanted) if wanted.type == "cuda" else "float32")
-        if self.dtype == "float16" and wanted.type != "cuda":
-            raise InputError("--dtype float16 needs a CUDA device to train on. Use bfloat16 or float32.")
-        # Accelerate keeps one device and precision for the whole process, unless it is told to forget them.
-        AcceleratorState._reset_state(reset_partial_state=process_count() < 2)
-        with quiet():
-            self.accelerator = Accelerator(
-                cpu=wanted.type == "cpu",
-                mixed_precision=MIXED_PRECISION[self.dtype],
-                device_placement=False,
-                kwargs_handlers=[InitProcessGroupKwargs(timeout=TIMEOUT)],
-            )
-        disconnect_at_exit(self.accelerator.state)
-        self.size: int = self.accelerator.num_processes
-        self.rank: int = self.accelerator.process_index
-        if self.size != process_count():
-            raise InputError(f"{process_count()} processes were launched, but did not connect. Launch with torchrun.")
-        self.device: torch.device = wanted if self.size == 1 else self.accelerator.device
-
-    def on_main(self, work: Callable[[], T]) -> T:
-        """Only the main process does the work. Every process gets its result, or its error."""
-        outcome = self.on_each(lambda: [work() if self.rank == 0 else None])
-        return cast(T, broadcast_object_list(outcome)[0] if self.size > 1 else outcome[0])
-
-    def on_each(self, work: Callable[[], T]) -> T:
-        """Every process does the work. If it fails on one, it fails on all, and none is left waiting."""
-        try:
-            result = work()
-        except Exception as error:
-            gather_object([picklable(error)])
-            raise
-        for failure in filter(None, gather_object([None])):
-            raise failure
-        return result
-
-    def average(self, value: torch.Tensor) -> float:
-        return float(self.accelerator.reduce(value.detach().float(), "mean"))
-
-    def average_gradients(self, parameters: Sequence[torch.nn.Parameter]) -> None:
-        """By hand, since DistributedDataParallel takes neither gradients of gradients nor layers that sit out."""
-        if self.size == 1:
-            return
-        pieces = [torch.zeros_like(each) if each.grad is None else each.grad for each in parameters]
-        used = pieces[0].new_tensor([each.grad is not None for each in parameters])
-        whole = self.accelerator.reduce(torch.cat([*(piece.flatten() for piece in pieces), used]), "mean")
-        *pieces, used = whole.split([*(each.numel() for each in parameters), len(parameters)])
-        for each, piece, is_used in zip(parameters, pieces, used.tolist(), strict=True):
-            each.grad = piece.view_as(each) if is_used else None
+def _disconnect() -> None:
+    """Close the connection. Its thread would abort the process if it freed a tensor while Python shuts down."""
+    if torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()

@@ -92,7 +92,8 @@ class Trainer:
         file: Path,
     ):
         self.task, self.schedule, self.distributed, self.file = task, schedule, distributed, file
-        self.optimizer = distributed.accelerator.prepare_optimizer(optimizer)
+        self.optimizer = optimizer
+        self.scaler = torch.GradScaler(distributed.device.type, enabled=distributed.dtype == "float16")
         self.parameters = [each for group in optimizer.param_groups for each in group["params"]]
         if schedule.smallest_batch < distributed.size:
             raise InputError(f"A batch is too small to share among {distributed.size} processes. Raise --batch-size.")
@@ -124,7 +125,7 @@ class Trainer:
                 saved = now if validates or unproven else saved
             yield
         self.task.model.load_state_dict(self.best, strict=False)
-        self.distributed.accelerator.free_memory()
+        torch.cuda.empty_cache()
 
     def load(self, rows: Indices) -> list[Any]:
         return [self.task.load(part) for part in np.array_split(rows, self.schedule.accumulation)]
@@ -139,12 +140,13 @@ class Trainer:
         while (loss := self._accumulate(losses)) is not None:
             total += self.distributed.average(loss)
             self.distributed.average_gradients(self.parameters)
-            norm = self.distributed.accelerator.clip_grad_norm_(self.parameters, self.schedule.max_gradient_norm)
+            self.scaler.unscale_(self.optimizer)
+            norm = torch.nn.utils.clip_grad_norm_(self.parameters, self.schedule.max_gradient_norm)
             # In float16 an overflow is expected now and then: the scaler skips the update, and halves its scale.
-            scaler = self.distributed.accelerator.scaler
-            if not math.isfinite(total) or not (norm.isfinite() or (scaler and scaler.get_scale() > 1)):
+            if not math.isfinite(total) or not (norm.isfinite() or self.scaler.get_scale() > 1):
                 raise Diverged(step + 1, self.distributed.dtype, step > 0)
-            self.optimizer.step()
+            self.scaler.step(self.optimizer)
+            self.scaler.update()
             self.optimizer.zero_grad()
         self.progress.losses.append(total)
         self.progress.step += 1
@@ -166,18 +168,18 @@ class Trainer:
         self.progress, self.best = state.progress, state.best
         self.task.model.load_state_dict(self.task.model.state_dict() | state.weights)
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state.moments})
-        if (scaler := self.distributed.accelerator.scaler) and state.progress.scaler:
-            scaler.load_state_dict(state.progress.scaler)
+        if state.progress.scaler:
+            self.scaler.load_state_dict(state.progress.scaler)
         return True
 
     def _accumulate(self, losses: list[Iterator[torch.Tensor]]) -> torch.Tensor | None:
         """The mean of each part's next loss, whose gradient is added. One part's graph is held at a time."""
         shares = []
         for part in losses:
-            with self.distributed.accelerator.autocast():
+            with self.distributed.autocast():
                 if (loss := next(part, None)) is None:
                     return None
-            self.distributed.accelerator.backward(loss / len(losses))
+            torch.autograd.backward(self.scaler.scale(loss / len(losses)))
             shares.append(loss.detach())
         return torch.stack(shares).mean()
 
@@ -187,7 +189,7 @@ class Trainer:
         return {name: tensor for name, tensor in model.state_dict().items() if name not in frozen}
 
     def _state(self) -> bytes:
-        self.progress.scaler = scaler.state_dict() if (scaler := self.distributed.accelerator.scaler) else {}
+        self.progress.scaler = self.scaler.state_dict()
         moments = self.optimizer.state_dict()["state"]
         return as_bytes(State(self.progress, self._weights(), self.best, moments))
 

@@ -9,8 +9,6 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-EXTRAS = {"ot": ("ot", "POT"), "grpo": ("trl", "TRL")}  # the module that each brings, and its name
-
 LIBRARIES = ("modbias", "torch", "transformers", "av", "pillow", "numpy")
 
 
@@ -33,10 +31,9 @@ def exports(module: str, **places: str) -> tuple[Callable[[str], Any], Callable[
     return find, lambda: list(places)
 
 
-def missing_extra(extra: str, user: str) -> str | None:
-    """What to tell someone who lacks it."""
-    module, name = EXTRAS[extra]
-    return None if find_spec(module) else f"{user} needs {name}. Install it with: pip install 'modbias[{extra}]'"
+def missing_pot(feature: str) -> str | None:
+    """Say how to install the optional library for optimal transport, or return None if it is there."""
+    return None if find_spec("ot") else f"{feature} needs POT. Install it with: pip install 'modbias[ot]'"
 
 
 def cache_folder() -> Path:

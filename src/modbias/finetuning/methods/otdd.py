@@ -61,7 +61,7 @@ class OTDDTask:
 
     def validate(self) -> tuple[float, dict[str, float]]:
         batch = self._drawn(self.held_out or self.train, seeded(self.settings.seed, "alignment"))
-        with torch.no_grad(), self.distributed.accelerator.autocast():
+        with torch.no_grad(), self.distributed.autocast():
             return -float(self._distance(batch)), {}
 
     def _drawn(self, classes: list[list[Sample]], random: Random) -> Batch:

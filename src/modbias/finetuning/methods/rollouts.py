@@ -3,7 +3,7 @@
 Both go through the learner's own pass, so media is never encoded again, and what talks share is run once.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import torch
@@ -15,6 +15,8 @@ from modbias.finetuning.model import TrainableModel
 from modbias.models.hf.passes import EncodedExample
 
 REPLY_TOKENS = 2  # a word, and the stop
+
+Forward = Callable[[list[EncodedExample]], list[Tensor]]  # a model's logits for each example
 
 
 @dataclass
@@ -43,14 +45,11 @@ def sample_rollouts(
     return talks
 
 
-def log_probabilities(learner: TrainableModel, talks: Sequence[Rollout], length: int) -> tuple[Tensor, Tensor]:
-    """Of each talk's own tokens, and the entropies there. A row has `length` places, and the others hold 0."""
-    rows = _next_tokens(learner, talks, [talk.own for talk in talks])
-    chosen, entropies = (rows[0].new_zeros(len(talks), length) for _ in range(2))
-    for index, (talk, row) in enumerate(zip(talks, rows, strict=True)):
-        chosen[index, talk.own] = row[range(len(talk.own)), [talk.tokens[place] for place in talk.own]]
-        entropies[index, talk.own] = torch.special.entr(row.detach().exp()).sum(-1)
-    return chosen, entropies
+def log_probabilities(forward: Forward, talks: Sequence[Rollout]) -> list[Tensor]:
+    """For each rollout, return the log-probabilities of the tokens that the model chose."""
+    rows = _next_tokens(forward, talks, [talk.own for talk in talks])
+    chosen = [[talk.tokens[place] for place in talk.own] for talk in talks]
+    return [row[range(len(tokens)), tokens] for row, tokens in zip(rows, chosen, strict=True)]
 
 
 def _reply(learner: TrainableModel, talks: list[Rollout], stops: set[int]) -> None:
@@ -70,13 +69,13 @@ def _reply(learner: TrainableModel, talks: list[Rollout], stops: set[int]) -> No
         talk.replies.append(Reply(tokenizer.decode(talk.tokens[start : len(talk.tokens) - stopped]), stopped))
 
 
-def _next_tokens(learner: TrainableModel, talks: Sequence[Rollout], places: Sequence[list[int]]) -> list[Tensor]:
+def _next_tokens(forward: Forward, talks: Sequence[Rollout], places: Sequence[list[int]]) -> list[Tensor]:
     """For each talk, the log-probabilities of every token at the given places. Equal talks are run once."""
     names, distinct = [], {}
     for talk, wanted in zip(talks, places, strict=True):
         fed = talk.tokens[: wanted[-1]]
         names.append(name := (id(talk.prompt), tuple(fed), tuple(wanted)))
         distinct[name] = talk.prompt._replace(reading=replace(talk.prompt.reading, answer=fed, rows=wanted))
-    logits = learner(list(distinct.values()))
+    logits = forward(list(distinct.values()))
     found = {name: each.float().log_softmax(-1) for name, each in zip(distinct, logits, strict=True)}
     return [found[name] for name in names]

@@ -100,7 +100,7 @@ class SFTTask:
                     sample, KINDS, seeded(self.settings.seed, "validation", sample.id)
                 )
             ]
-            with torch.no_grad(), self.distributed.accelerator.autocast():
+            with torch.no_grad(), self.distributed.autocast():
                 marks = list(map(self._mark, examples, self.model(self.loaded(examples)[1]) if examples else []))
             for example, (loss, right) in zip(examples, marks, strict=True):
                 losses.append(float(loss))
