@@ -5,12 +5,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from scipy.cluster.hierarchy import DisjointSet
+
 from modbias.conflict_data.config import ConflictsConfig
 from modbias.conflict_data.folder import Counts, Row, Teaching, clear, copy_media, write_split
 from modbias.conflict_data.pairs import Conflict, PairBuilder
 from modbias.conflict_data.teacher import Assignment, Taught
 from modbias.data.sampling import ProgressFn, Sample
+from modbias.data.splits import group_by, split_groups
 from modbias.evaluation.trials import conflicting_side, option_pool
+from modbias.utils.errors import InputError
 from modbias.utils.stats import Embed
 from modbias.utils.storage import seeded
 
@@ -18,6 +22,23 @@ Answers = dict[str | None, list[str]]
 Lessons = Mapping[str, tuple[Assignment, Taught]]  # by item id
 
 TEACHER = "teacher"
+
+
+def split_by_group(samples: Sequence[Sample], shares: Mapping[str, float], seed: int) -> dict[str, list[Sample]]:
+    """Split so that no group and no media is in two splits. Large groups are dealt first, to fit the shares closely."""
+    linked = DisjointSet(name for sample in samples for name in (sample.source, sample.digest))
+    for sample in samples:
+        linked.merge(sample.source, sample.digest)
+    groups = [[sample.id for sample in group] for group in group_by(samples, lambda each: linked[each.source]).values()]
+    if len(groups) < len(shares):
+        raise InputError(
+            f"The items form too few groups ({len(groups)}) for {len(shares)} splits. "
+            "Add other groups, or make one split with --validation 0 --test 1."
+        )
+    groups.sort(key=lambda ids: (-len(ids), seeded(seed, "split", min(ids)).random()))
+    splits = split_groups(groups, {name: share * len(samples) for name, share in shares.items()})
+    places = {item: name for name, ids in splits.items() for item in ids}
+    return {name: [sample for sample in samples if places[sample.id] == name] for name in shares}
 
 
 def take_lessons(

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from modbias.conflict_data import folder as set_folder
-from modbias.conflict_data.building import Lessons, count_lessons, take_lessons, write_splits
+from modbias.conflict_data.building import Lessons, count_lessons, split_by_group, take_lessons, write_splits
 from modbias.conflict_data.card import data_card, set_digest
 from modbias.conflict_data.config import ConflictsConfig, ConflictsOptions
 from modbias.conflict_data.folder import Record
@@ -16,7 +16,6 @@ from modbias.conflict_data.teacher import Teacher
 from modbias.data.dataset import Dataset, read_dataset
 from modbias.data.formats import conflict_sets
 from modbias.data.sampling import readable_samples
-from modbias.data.splits import split_by_group
 from modbias.evaluation.trials import answers_by_type, require_rival_labels
 from modbias.models.auto import ModelSpec, resolve_model
 from modbias.models.hf.text_encoder import lazy_encoder

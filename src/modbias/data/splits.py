@@ -1,34 +1,37 @@
-"""Dividing items among splits, so that no group and no media is in two."""
+"""Dividing items among splits, so that no group is in two."""
 
+import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import TypeVar
 
-from scipy.cluster.hierarchy import DisjointSet
-
-from modbias.data.sampling import Sample
-from modbias.utils.errors import InputError
-from modbias.utils.storage import seeded
+T = TypeVar("T")
+Key = TypeVar("Key", bound=Hashable)
 
 
-def split_by_group(samples: Sequence[Sample], shares: Mapping[str, float], seed: int) -> dict[str, list[Sample]]:
-    """Each set of linked items goes to the split that lacks the most. Large sets go first, and no split stays empty."""
-    linked = DisjointSet(name for sample in samples for name in (sample.source, sample.digest))
-    for sample in samples:
-        linked.merge(sample.source, sample.digest)
-    sets: dict[str, list[str]] = defaultdict(list)
-    for sample in samples:
-        sets[linked[sample.source]].append(sample.id)
-    if len(sets) < len(shares):
-        raise InputError(
-            f"The items form too few groups ({len(sets)}) for {len(shares)} splits. "
-            "Add other groups, or make one split with --validation 0 --test 1."
-        )
-    sizes, places = dict.fromkeys(shares, 0), dict[str, str]()
-    ordered = sorted(sets.values(), key=lambda ids: (-len(ids), seeded(seed, "split", min(ids)).random()))
-    for done, members in enumerate(ordered):
-        empty = [split for split, size in sizes.items() if not size]
-        candidates = empty if len(empty) == len(ordered) - done else shares
-        split = max(candidates, key=lambda split: shares[split] * len(samples) - sizes[split])
-        sizes[split] += len(members)
-        places |= dict.fromkeys(members, split)
-    return {split: [sample for sample in samples if places[sample.id] == split] for split in shares}
+def group_by(items: Iterable[T], key: Callable[[T], Key]) -> dict[Key, list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
+
+
+def split_groups(
+    groups: Sequence[list[T]], wanted: Mapping[str, float], most: Mapping[str, float] = {}, fill_all: bool = True
+) -> dict[str, list[T]]:
+    """Give each whole group, in turn, to the split that lacks the most items. Once none lacks any, the first gets it.
+
+    Args:
+        groups: In the order in which they are dealt.
+        wanted: How many items each split should get.
+        most: For some splits, a size that no group may take them past.
+        fill_all: Whether the last groups go to splits that are still empty.
+    """
+    splits: dict[str, list[T]] = {name: [] for name in wanted}
+    for done, group in enumerate(groups):
+        candidates = [name for name in splits if len(splits[name]) + len(group) <= most.get(name, math.inf)]
+        empty = [name for name in splits if not splits[name]]
+        if fill_all and len(empty) == len(groups) - done:
+            candidates = empty
+        splits[max(candidates, key=lambda name: max(0, wanted[name] - len(splits[name])))] += group
+    return splits

@@ -1,11 +1,11 @@
 """Which items are trained on, and which are held out."""
 
 import math
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from modbias.data.sampling import Sample
+from modbias.data.splits import group_by, split_groups
 from modbias.finetuning.config import TrainConfig
 from modbias.utils.errors import InputError
 from modbias.utils.storage import seeded
@@ -34,9 +34,8 @@ def split(
 
     `given` holds the ids of the data's own validation split, and `known` those that the starting model was trained on.
     """
-    groups: dict[str, list[Sample]] = defaultdict(list)
-    for sample in sorted(samples, key=lambda sample: seeded(settings.seed, "split", sample.id).random()):
-        groups[sample.source].append(sample)
+    shuffled = sorted(samples, key=lambda sample: seeded(settings.seed, "split", sample.id).random())
+    groups = group_by(shuffled, lambda sample: sample.source)
     reached = min(len(samples), settings.steps * settings.items_per_step) if settings.steps else len(samples)
     wanted = min(math.ceil(settings.validation * reached), MOST_VALIDATION_ITEMS)
     new = {source: group for source, group in groups.items() if not any(sample.id in known for sample in group)}
@@ -61,10 +60,9 @@ def split(
 
 
 def _held_out(groups: dict[str, list[Sample]], wanted: int, total: int, seed: int) -> list[str]:
-    sources, size = [], 0
-    for source in sorted(groups, key=lambda source: seeded(seed, "hold", source).random()):
-        if size < wanted and size + len(groups[source]) <= min(2 * wanted, total / 2):
-            sources.append(source)
-            size += len(groups[source])
+    """Name the groups to hold out: about `wanted` items or, if every group is too large for that, the smallest."""
+    shuffled = [groups[source] for source in sorted(groups, key=lambda source: seeded(seed, "hold", source).random())]
+    held = split_groups(shuffled, {"train": 0, "held": wanted}, {"held": min(2 * wanted, total / 2)}, fill_all=False)
+    sources = list(dict.fromkeys(sample.source for sample in held["held"]))
     smallest = sorted((source for source in groups if len(groups[source]) < total), key=lambda s: len(groups[s]))[:1]
     return sources or (smallest if wanted else [])

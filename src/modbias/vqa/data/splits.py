@@ -1,8 +1,8 @@
 """Dividing questions, with each photo on one side only."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
+from modbias.data.splits import group_by, split_groups
 from modbias.utils.errors import InputError
 from modbias.utils.storage import key, seeded
 from modbias.vqa.data.priors import answers_by_type
@@ -44,17 +44,12 @@ def _test_answers(questions: Sequence[Question], seed: int) -> set[tuple[str, st
 def _shuffled_units(
     questions: Iterable[Question], unit: Callable[[Question], str], seed: object
 ) -> list[list[Question]]:
-    units = defaultdict(list)
-    for question in questions:
-        units[unit(question)].append(question)
+    units = group_by(questions, unit)
     return [units[name] for name in sorted(units, key=lambda name: key(seed, name))]
 
 
 def _take(questions: Sequence[Question], units: Sequence[list[Question]], count: float) -> Parts:
     if len(units) < 2:
         raise InputError("Too few photos are asked about to fill training, validation and test. Give more questions.")
-    taken: set[str] = set()
-    for unit in units[:-1]:
-        if len(taken) < count:
-            taken.update(question.id for question in unit)
+    taken = {question.id for question in split_groups(units, {"rest": 0, "taken": count})["taken"]}
     return [each for each in questions if each.id not in taken], [each for each in questions if each.id in taken]
