@@ -11,7 +11,6 @@ from modbias import InputError, Prompt
 from modbias.data.items import Item
 from modbias.data.media.frames import Shape
 from modbias.data.sampling import Sample
-from modbias.finetuning import record
 from modbias.finetuning.examples import Example
 from modbias.finetuning.methods import grpo
 from modbias.finetuning.methods import rollouts as talks
@@ -141,7 +140,7 @@ def test_two_processes_on_a_conflict_data_set(colours, tiny, python, tmp_path):
     done = python(REWARDED + MORTAL, "train", pairs.folder, "--model", tiny(), *options, processes=2)
     assert done.returncode == 0, done.stderr
     assert (tmp_path / "weights-0").read_text() == (tmp_path / "weights-1").read_text()
-    assert record.read_record(tmp_path / "run").processes == 2
+    assert modbias.TrainedModel.open(tmp_path / "run").record.processes == 2
 
 
 def test_it_trains_in_half_precision(train, monkeypatch):

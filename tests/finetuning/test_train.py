@@ -224,7 +224,10 @@ def test_two_processes_train_the_model_that_one_does(train, colours, tiny, pytho
     done = python(MORTAL, "train", colours, "--model", tiny(), *options, processes=2)
     assert (done.returncode, done.stdout.count("Model card:")) == (0, 1), done.stderr
     assert (tmp_path / "weights-0").read_text() == (tmp_path / "weights-1").read_text()
-    alone, shared = train(fusion="ivtp", trust="even", steps=4, accumulation=2), record.read_record(tmp_path / "run")
+    alone, shared = (
+        train(fusion="ivtp", trust="even", steps=4, accumulation=2),
+        modbias.TrainedModel.open(tmp_path / "run").record,
+    )
     assert (shared.processes, shared.losses) == (2, pytest.approx(alone.record.losses, abs=1e-4))
     torch.testing.assert_close(weights(tmp_path / "run"), weights(alone.folder), atol=1e-4, rtol=0)
 

@@ -20,6 +20,7 @@ from modbias.vqa.data.corpus import Files
 from modbias.vqa.data.records import Question
 from modbias.vqa.examples import Asked, Examples
 from modbias.vqa.features.regions import Regions, Rows
+from modbias.vqa.folder import VqaRunFolder
 from modbias.vqa.task import VqaTask
 from modbias.vqa.tokenizer import word_tokenizer
 from tests.conftest import MORTAL
@@ -247,7 +248,7 @@ def test_another_runs_folder_is_left_alone(shapes, tmp_path, train):
             train(shapes, **options)
     with pytest.raises(InputError, match="its questions"):
         train(vqa.split(shapes, out=tmp_path / "other").folder)
-    with run_folder.claim(tmp_path / "run"), pytest.raises(InputError, match="Another VQA run is writing"):
+    with VqaRunFolder(tmp_path / "run").claim(), pytest.raises(InputError, match="Another VQA run is writing"):
         train(shapes)
     assert weights(tmp_path / "run") == before
     shutil.rmtree(tmp_path / "run/model")
@@ -281,7 +282,7 @@ def test_a_killed_run_resumes_to_the_same_weights(shapes, tmp_path, python):
     assert (tmp_path / "steps-0").read_text().split() == list(map(str, [*range(6), *range(5, 12)]))
     python(*command, "--out=whole")
     assert weights(tmp_path / "run") == weights(tmp_path / "whole")
-    assert run_folder.read_record(tmp_path / "run").curve == run_folder.read_record(tmp_path / "whole").curve
+    assert VqaRunFolder(tmp_path / "run").read_record().curve == VqaRunFolder(tmp_path / "whole").read_record().curve
 
 
 def test_two_processes_share_each_batch_and_resume(shapes, tmp_path, python):
@@ -292,7 +293,7 @@ def test_two_processes_share_each_batch_and_resume(shapes, tmp_path, python):
     assert set((tmp_path / "sizes-1").read_text().split()) == {"15"}
     assert (tmp_path / "steps-0").read_text().split().count("0") == 1
     assert (tmp_path / "weights-0").read_text() == (tmp_path / "weights-1").read_text()
-    assert run_folder.read_record(tmp_path / "run").processes == 2
+    assert VqaRunFolder(tmp_path / "run").read_record().processes == 2
     refused = python(*command, "--seed=1", processes=2)
     assert (refused.returncode != 0, refused.stderr.count("differs in its seed")) == (True, 1)
 

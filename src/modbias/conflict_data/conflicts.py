@@ -11,7 +11,7 @@ from modbias.conflict_data import folder as set_folder
 from modbias.conflict_data.building import Lessons, count_lessons, split_by_group, take_lessons, write_splits
 from modbias.conflict_data.card import data_card, set_digest
 from modbias.conflict_data.config import ConflictsConfig, ConflictsOptions
-from modbias.conflict_data.folder import Record
+from modbias.conflict_data.folder import ConflictFolder, Record
 from modbias.conflict_data.teacher import Teacher
 from modbias.data.dataset import Dataset, read_dataset
 from modbias.data.formats import conflict_sets
@@ -23,7 +23,6 @@ from modbias.reporting.html import notebook_tables
 from modbias.reporting.terminal import announce, announce_skipped, as_text, progress_bar
 from modbias.utils.config import as_flags, command
 from modbias.utils.errors import InputError
-from modbias.utils.folders import require_same_work
 from modbias.utils.redaction import shareable
 from modbias.utils.storage import Store, key, write_atomically
 
@@ -37,7 +36,7 @@ class ConflictSet:
 
     @classmethod
     def open(cls, folder: str | Path) -> "ConflictSet":
-        return cls(Path(folder), set_folder.read_record(Path(folder)))
+        return cls(Path(folder), ConflictFolder(Path(folder)).read_record())
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -67,7 +66,7 @@ def conflicts(options: ConflictsOptions) -> ConflictSet:
         raise InputError("The data holds conflicting pairs already. Give the data that they were made from.")
     has_teacher = options.changed("teacher", "endpoint", "api_key_env", "max_tokens", "extra_body")
     choice = resolve_model(options.teacher, None, options) if has_teacher else None
-    with set_folder.claim(folder):
+    with ConflictFolder(folder).claim():
         (folder / set_folder.WORK).mkdir(exist_ok=True)
         _build(folder, dataset, settings, choice, options.concurrency if options.endpoint else 1, options.progress)
         shutil.rmtree(folder / set_folder.WORK)
@@ -90,7 +89,7 @@ def _build(
         skipped=[each.item for each in skipped],
     )
     if (folder / conflict_sets.RECORD).exists():
-        require_same_work(folder, set_folder.read_record(folder).identity, record.identity)
+        ConflictFolder(folder).require_same_work(record)
         return
     announce_skipped(skipped, progress)
     answers = answers_by_type(dataset.items)
@@ -108,4 +107,4 @@ def _build(
     counts = write_splits(folder, splits, answers, lessons, settings, embed, track)
     record = record.model_copy(update={"splits": counts, "teaching": teacher and count_lessons(lessons)})
     write_atomically(folder / set_folder.CARD, data_card(record))
-    write_atomically(folder / conflict_sets.RECORD, record.model_dump_json(indent=1))  # last: it marks a whole set
+    ConflictFolder(folder).write_record(record)

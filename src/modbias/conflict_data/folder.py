@@ -5,7 +5,6 @@ import re
 import shutil
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from modbias.data.formats.conflict_sets import RECORD, Stamp
 from modbias.data.items import Embedded, Item
 from modbias.data.sampling import Sample
 from modbias.utils.environment import library_versions
-from modbias.utils.folders import claim_folder, read_stored
+from modbias.utils.folders import OutputFolder
 
 WORK = ".modbias-work"  # what a killed run goes on from
 MEDIA = "media"
@@ -58,18 +57,16 @@ class Record(Stamp, frozen=True):
         return settings | {"data": self.fingerprint, "teacher": self.teacher}
 
 
-def claim(folder: Path) -> AbstractContextManager[None]:
-    def is_ours() -> bool:
-        return (folder / WORK).is_dir() or (folder / RECORD).is_file()
+class ConflictFolder(OutputFolder[Record]):
+    """Its record is written last, and marks a whole data set."""
 
-    def has_work() -> bool:
-        return (folder / WORK / TEACHER_STORE).exists() or (folder / RECORD).exists()
+    kind, record_file, record_type = "conflict data", RECORD, Record
 
-    return claim_folder(folder, "conflict data", is_ours, has_work)
+    def has_work(self) -> bool:
+        return (self / WORK / TEACHER_STORE).exists() or (self / RECORD).exists()
 
-
-def read_record(folder: Path) -> Record:
-    return read_stored(Record, folder / RECORD)
+    def is_ours(self) -> bool:
+        return (self / WORK).is_dir() or (self / RECORD).is_file()
 
 
 def clear(folder: Path) -> None:

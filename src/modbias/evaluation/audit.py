@@ -67,7 +67,7 @@ def _run(options: AuditOptions, spread: Callable[[Model], Model]) -> AuditResult
     spec, mitigator = _resolve_model(options), Mitigator(settings, settings.variants)
     folder = options.out or Path(f"runs/{_slug(data_name)}-{_slug(Path(spec.name).name)}")
 
-    with run_folder.claim(folder):
+    with run_folder.RunFolder(folder).claim():
         dataset = own_data or read_dataset(
             draw_probes(folder / "probes", settings.seed, settings.probes), settings.seed, {}
         )

@@ -4,7 +4,7 @@ import filecmp
 import json
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from itertools import count, groupby
 from operator import attrgetter
 from pathlib import Path
@@ -19,7 +19,7 @@ from modbias.evaluation.predictions import Prediction
 from modbias.evaluation.record import RunRecord
 from modbias.mitigations.variants import PLAIN
 from modbias.utils.errors import InputError
-from modbias.utils.folders import claim_folder, read_stored
+from modbias.utils.folders import OutputFolder, read_stored
 
 RUN = "run.json"
 PREDICTIONS = "predictions.jsonl"
@@ -32,8 +32,20 @@ STAGE = ".writing"
 RESULTS = (PREDICTIONS, SUMMARY, REPORT, RUN)  # run.json comes last: where it exists, the others belong to it
 
 
-def claim(folder: Path) -> AbstractContextManager[None]:
-    return claim_folder(folder, "run", lambda: _is_ours(folder), (folder / ANSWERS).exists)
+class RunFolder(OutputFolder[RunRecord]):
+    kind, record_file, record_type = "run", RUN, RunRecord
+
+    def has_work(self) -> bool:
+        return (self / ANSWERS).exists()
+
+    def is_ours(self) -> bool:
+        if not (self / RUN).exists():
+            return (self / MEDIA).exists() or self.has_work()
+        try:
+            record = json.loads((self / RUN).read_bytes())
+            return record["format"] == 1 and "modbias" in record["versions"]
+        except (ValueError, KeyError, TypeError):
+            return False
 
 
 @contextmanager
@@ -98,16 +110,6 @@ def _filled(stored: Any, worked_out: Any) -> Any:
     if not (isinstance(stored, dict) and isinstance(worked_out, dict)):
         return stored
     return worked_out | {name: _filled(value, worked_out.get(name)) for name, value in stored.items()}
-
-
-def _is_ours(folder: Path) -> bool:
-    if not (folder / RUN).exists():
-        return any((folder / name).exists() for name in (MEDIA, ANSWERS))
-    try:
-        record = json.loads((folder / RUN).read_bytes())
-        return record["format"] == 1 and "modbias" in record["versions"]
-    except (ValueError, KeyError, TypeError):
-        return False
 
 
 def _same_results(folder: Path, stage: Path) -> bool:

@@ -1,8 +1,6 @@
 """training.json: what was trained, on what, and how it went."""
 
-from contextlib import AbstractContextManager
 from datetime import datetime
-from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, Field
@@ -12,8 +10,7 @@ from modbias.models.hf.trained import METADATA, RECORD
 from modbias.training.curve import Point
 from modbias.utils.environment import library_versions
 from modbias.utils.errors import InputError
-from modbias.utils.folders import claim_folder, find_stored, read_stored, require_same_work
-from modbias.utils.storage import write_atomically
+from modbias.utils.folders import OutputFolder
 
 STATE = "state.safetensors"
 ALIGNMENT = "alignment.safetensors"  # the state of the stage before training
@@ -63,37 +60,23 @@ class TrainingRecord(BaseModel, frozen=True):
         return {name: value for name, value in vars(self.settings).items() if name not in MAY_DIFFER} | others
 
 
-def claim(folder: Path) -> AbstractContextManager[None]:
-    return claim_folder(folder, "training", lambda: bool(earlier_record(folder)), lambda: has_work(folder))
+class TrainingFolder(OutputFolder[TrainingRecord]):
+    kind, record_file, record_type = "training", RECORD, TrainingRecord
 
+    def has_work(self) -> bool:
+        record = self.find_record()
+        return self._has_state() or bool(record and record.finished)
 
-def has_work(folder: Path) -> bool:
-    return _has_state(folder) or bool((record := earlier_record(folder)) and record.finished)
+    def is_finished(self, wanted: TrainingRecord) -> bool:
+        """Tell whether the run is over, and refuse a folder that holds the work of another run."""
+        if not self.has_work():
+            return False
+        self.require_same_work(wanted)
+        if not (self / METADATA).exists() and not self._has_state():
+            raise InputError(
+                f"{self.path} holds a model that has lost its {METADATA}. Restore it, or give --out another folder."
+            )
+        return (self / METADATA).exists()
 
-
-def earlier_record(folder: Path) -> TrainingRecord | None:
-    return find_stored(TrainingRecord, folder / RECORD)
-
-
-def read_record(folder: Path) -> TrainingRecord:
-    return read_stored(TrainingRecord, folder / RECORD)
-
-
-def write_record(folder: Path, record: TrainingRecord) -> None:
-    write_atomically(folder / RECORD, record.model_dump_json(indent=1))
-
-
-def is_finished(folder: Path, wanted: TrainingRecord) -> bool:
-    """Refuses a folder that holds the work of another run."""
-    if not has_work(folder):
-        return False
-    require_same_work(folder, read_record(folder).identity, wanted.identity)
-    if not (folder / METADATA).exists() and not _has_state(folder):
-        raise InputError(
-            f"{folder} holds a model that has lost its {METADATA}. Restore it, or give --out another folder."
-        )
-    return (folder / METADATA).exists()
-
-
-def _has_state(folder: Path) -> bool:
-    return (folder / STATE).exists() or (folder / ALIGNMENT).exists()
+    def _has_state(self) -> bool:
+        return (self / STATE).exists() or (self / ALIGNMENT).exists()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from modbias.finetuning.card import training_digest
-from modbias.finetuning.record import CARD, TrainingRecord, read_record
+from modbias.finetuning.record import CARD, TrainingFolder, TrainingRecord
 from modbias.reporting.html import notebook_tables
 from modbias.reporting.terminal import as_text
 from modbias.utils.config import as_flags
@@ -20,7 +20,7 @@ class TrainedModel:
 
     @classmethod
     def open(cls, folder: str | Path) -> "TrainedModel":
-        return cls(Path(folder), read_record(Path(folder)))
+        return cls(Path(folder), TrainingFolder(Path(folder)).read_record())
 
     def __fspath__(self) -> str:
         return str(self.folder)

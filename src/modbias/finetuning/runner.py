@@ -15,7 +15,7 @@ from modbias.finetuning.encoding import Encodings
 from modbias.finetuning.methods.grpo import GRPOTask
 from modbias.finetuning.methods.sft import SFTTask
 from modbias.finetuning.model import TrainableModel
-from modbias.finetuning.record import ALIGNMENT, STATE, TrainingRecord, earlier_record, write_record
+from modbias.finetuning.record import ALIGNMENT, STATE, TrainingFolder, TrainingRecord
 from modbias.models.fusions import FUSIONS
 from modbias.models.hf.assembling import assemble
 from modbias.models.hf.engines import Runner
@@ -62,7 +62,7 @@ def carry_out(
         description = _describe(checkpoint, record, teaching.model.packs)
         teaching.model.save(folder, description)
         write_atomically(folder / TRAINED_ON, materials.seen.model_dump_json())
-        write_record(folder, result)
+        TrainingFolder(folder).write_record(result)
         write_card(result, description.base)
         write_atomically(folder / METADATA, description.model_dump_json(indent=1))  # last: it marks a whole model
         (folder / STATE).unlink()
@@ -80,10 +80,10 @@ def carry_out(
 
 
 def _begin(folder: Path, record: TrainingRecord, settings: TrainConfig) -> None:
-    earlier, draft = earlier_record(folder), folder / f".writing-{BASE}"
+    earlier, draft = TrainingFolder(folder).find_record(), folder / f".writing-{BASE}"
     if earlier and earlier.settings.llm and earlier.identity != record.identity:
         shutil.rmtree(folder / BASE, ignore_errors=True)  # assembled for a run that saved nothing
-    write_record(folder, record)
+    TrainingFolder(folder).write_record(record)
     if settings.vision and settings.llm and not (folder / BASE).exists():
         shutil.rmtree(draft, ignore_errors=True)
         assemble(settings.vision, settings.llm, draft, seeded(settings.seed, "projector").getrandbits(63))

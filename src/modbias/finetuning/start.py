@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from modbias.finetuning.config import GRPO, TrainConfig
-from modbias.finetuning.record import read_record
+from modbias.finetuning.record import TrainingFolder
 from modbias.models.fusions import FUSIONS
 from modbias.models.hf.assembling import check_parts
 from modbias.models.hf.loading import find_checkpoint
@@ -42,7 +42,7 @@ def check_start(settings: TrainConfig) -> Start:
                 f"{origin.name} is an adapter. Train from its base, {origin.base}, or merge the two first."
             )
         return Start([origin.revision])
-    earlier = read_record(origin.trained.folder)
+    earlier = TrainingFolder(origin.trained.folder).read_record()
     for name in ("fusion", "rank"):
         if (value := getattr(earlier.settings, name)) != getattr(settings, name):
             raise InputError(f"{origin.name} was trained with --{name} {value}. Give the same to go on from it.")

@@ -1,6 +1,5 @@
 """modbias train."""
 
-from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,11 +7,10 @@ from typing import Any
 import torch
 
 from modbias.data.dataset import read_dataset
-from modbias.finetuning import record as training_folder
 from modbias.finetuning.card import curves_picture, model_card
 from modbias.finetuning.config import TrainConfig, TrainOptions
 from modbias.finetuning.data import prepare_data
-from modbias.finetuning.record import TrainingRecord
+from modbias.finetuning.record import CARD, CURVES, TrainingFolder, TrainingRecord
 from modbias.finetuning.result import TrainedModel
 from modbias.finetuning.runner import carry_out
 from modbias.finetuning.start import check_start
@@ -43,8 +41,10 @@ def train_with(
     dataset = distributed.on_each(lambda: read_dataset(data, *reading, for_training=True))
     dataset.items = [item for item in dataset.items if item.label or not only_labelled]
     start = distributed.on_each(lambda: check_start(settings))
-    with ExitStack() as held, torch.random.fork_rng([distributed.device] if distributed.device.type == "cuda" else []):
-        distributed.on_main(lambda: held.enter_context(training_folder.claim(folder)))
+    with (
+        distributed.held_on_main(TrainingFolder(folder).claim()),
+        torch.random.fork_rng([distributed.device] if distributed.device.type == "cuda" else []),
+    ):
         materials = prepare_data(dataset, settings, start.seen, distributed, track)
         announce_skipped(materials.skipped, speaks)
         record = TrainingRecord(
@@ -58,7 +58,7 @@ def train_with(
             dtype=distributed.dtype,
             processes=distributed.size,
         )
-        if not distributed.on_main(lambda: training_folder.is_finished(folder, record)):
+        if not distributed.on_main(lambda: TrainingFolder(folder).is_finished(record)):
             announce(f"Loading {settings.model or f'{settings.vision} and {settings.llm}'}", speaks)
             carry_out(folder, record, materials, distributed, track, partial(_write_card, folder))
         trained = distributed.on_main(lambda: TrainedModel.open(folder))
@@ -73,5 +73,5 @@ def train_with(
 
 
 def _write_card(folder: Path, record: TrainingRecord, base: str | None) -> None:
-    write_atomically(folder / training_folder.CURVES, curves_picture(record))
-    write_atomically(folder / training_folder.CARD, model_card(record, base))
+    write_atomically(folder / CURVES, curves_picture(record))
+    write_atomically(folder / CARD, model_card(record, base))

@@ -9,6 +9,7 @@ from modbias.vqa.classifier import Classifier
 from modbias.vqa.data.accuracy import METRICS
 from modbias.vqa.data.hints import grounding
 from modbias.vqa.examples import Asked
+from modbias.vqa.folder import VqaRunFolder
 from modbias.vqa.prepared import VqaData
 from modbias.vqa.record import Prediction, TrainingRecord
 from modbias.vqa.tokenizer import tokenize
@@ -24,7 +25,7 @@ def measure(folder: Path, record: TrainingRecord, materials: VqaData, model: Cla
         "ceiling": 100 * fmean(best),
     }
     run_folder.write_predictions(folder, list(_predictions(record, materials, model)))
-    run_folder.write_record(folder, record.model_copy(update=coverage))
+    VqaRunFolder(folder).write_record(record.model_copy(update=coverage))
 
 
 def _predictions(record: TrainingRecord, materials: VqaData, model: Classifier) -> Iterator[Prediction]:

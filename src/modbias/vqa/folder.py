@@ -1,7 +1,6 @@
 """A classifier's run folder."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from modbias.utils.errors import InputError
-from modbias.utils.folders import claim_folder, find_stored, read_stored, require_same_work
+from modbias.utils.folders import OutputFolder
 from modbias.utils.stats import Floats
 from modbias.utils.storage import write_atomically
 from modbias.vqa.data.records import results_json
@@ -34,23 +33,18 @@ class Run:
     attention: dict[str, list[float]]  # by question
 
 
-def claim(folder: Path) -> AbstractContextManager[None]:
-    return claim_folder(
-        folder, "VQA run", lambda: bool(find_stored(TrainingRecord, folder / RECORD)), lambda: _has_work(folder)
-    )
+class VqaRunFolder(OutputFolder[TrainingRecord]):
+    kind, record_file, record_type = "VQA run", RECORD, TrainingRecord
 
+    def has_work(self) -> bool:
+        return any((self / name).exists() for name in (STATE, MODEL, PREDICTIONS))
 
-def is_finished(folder: Path, wanted: TrainingRecord) -> bool:
-    """Refuses a folder that holds the work of a different run."""
-    if not _has_work(folder):
-        return False
-    found = read_record(folder)
-    require_same_work(folder, found.identity, wanted.identity)
-    return found.finished is not None
-
-
-def write_record(folder: Path, record: TrainingRecord) -> None:
-    write_atomically(folder / RECORD, record.model_dump_json(indent=1))
+    def is_finished(self, wanted: TrainingRecord) -> bool:
+        """Tell whether the run is over, and refuse a folder that holds the work of another run."""
+        if not self.has_work():
+            return False
+        self.require_same_work(wanted)
+        return self.read_record().finished is not None
 
 
 def write_predictions(folder: Path, predictions: Sequence[Prediction]) -> None:
@@ -62,12 +56,8 @@ def write_predictions(folder: Path, predictions: Sequence[Prediction]) -> None:
         write_atomically(folder / f"{part}_results.json", results_json(answers))
 
 
-def read_record(folder: Path) -> TrainingRecord:
-    return read_stored(TrainingRecord, folder / RECORD)
-
-
 def read_run(folder: Path) -> Run:
-    record = read_record(folder)
+    record = VqaRunFolder(folder).read_record()
     try:
         rows = list(map(Prediction.model_validate_json, (folder / PREDICTIONS).read_bytes().splitlines()))
     except (ValidationError, FileNotFoundError):
@@ -77,7 +67,3 @@ def read_run(folder: Path) -> Run:
     scores, grounding = np.array([(row.score, row.grounding) for row in rows], float).T
     attention = {row.question_id: row.attention for row in rows if row.attention}
     return Run(record, [row.answer for row in rows], scores, grounding, attention)
-
-
-def _has_work(folder: Path) -> bool:
-    return any((folder / name).exists() for name in (STATE, MODEL, PREDICTIONS))

@@ -17,6 +17,7 @@ from modbias.vqa.config import VqaConfig
 from modbias.vqa.data.corpus import PARTS
 from modbias.vqa.evaluating import measure
 from modbias.vqa.features.bottom_up import stamp
+from modbias.vqa.folder import VqaRunFolder
 from modbias.vqa.prepared import VqaData
 from modbias.vqa.record import DataRecord, TrainingRecord
 from modbias.vqa.task import VqaTask
@@ -58,7 +59,7 @@ def plan_run(
 
 def check_runs(records: Mapping[Path, TrainingRecord], materials: VqaData) -> None:
     """Refuse now what would otherwise stop a study after hours."""
-    waiting = [record for folder, record in records.items() if not run_folder.is_finished(folder, record)]
+    waiting = [record for folder, record in records.items() if not VqaRunFolder(folder).is_finished(record)]
     for weights in {record.recipe.lxmert for record in waiting[1:] if record.recipe.lxmert}:
         from modbias.vqa.backbones.lxmert import load_pretrained
 
@@ -72,11 +73,11 @@ def complete_run(
     """Train, or go on from where a killed run stopped. The test is first answered when the weights are final."""
     settings = record.settings
     with torch.random.fork_rng([distributed.device] if distributed.device.type == "cuda" else []):
-        if distributed.on_main(lambda: run_folder.is_finished(folder, record)):
+        if distributed.on_main(lambda: VqaRunFolder(folder).is_finished(record)):
             return distributed.on_main(lambda: _measure_again(folder, record, materials, distributed.device))
         fitting = distributed.on_each(lambda: VqaTask(materials, settings, record.recipe, distributed.device))
         trainer = Trainer(fitting, fitting.optimizer(), fitting.schedule, distributed, folder / run_folder.STATE)
-        distributed.on_main(lambda: run_folder.write_record(folder, record))
+        distributed.on_main(lambda: VqaRunFolder(folder).write_record(record))
         title = f"Training {settings.method} on {settings.backbone}, seed {settings.seed}"
         for _ in track(trainer.run(), trainer.steps_left, title):
             pass
@@ -91,6 +92,6 @@ def complete_run(
 
 
 def _measure_again(folder: Path, wanted: TrainingRecord, materials: VqaData, device: torch.device) -> None:
-    if (found := run_folder.read_record(folder)).yardsticks != wanted.yardsticks:
+    if (found := VqaRunFolder(folder).read_record()).yardsticks != wanted.yardsticks:
         record = found.model_copy(update={"settings": wanted.settings, "data": wanted.data})
         measure(folder, record, materials, Classifier(folder, str(device)))

@@ -1,7 +1,6 @@
 """modbias study."""
 
 import math
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -26,7 +25,7 @@ from modbias.reporting.terminal import announce, as_text
 from modbias.training.distributed import DistributedContext
 from modbias.utils.config import command
 from modbias.utils.errors import InputError
-from modbias.utils.folders import claim_folder
+from modbias.utils.folders import OutputFolder
 from modbias.utils.storage import write_atomically
 
 MARK = ".modbias-study"
@@ -47,6 +46,16 @@ class StudyResult:
 
     def _repr_html_(self) -> str:
         return notebook_tables(study_digest(self.study))
+
+
+class StudyFolder(OutputFolder[Study]):
+    kind, record_file, record_type = "study", STUDY, Study
+
+    def has_work(self) -> bool:
+        return any(self.path.glob("*/*/*"))
+
+    def is_ours(self) -> bool:
+        return (self / MARK).is_file()
 
 
 @command(StudyOptions)
@@ -79,8 +88,8 @@ def study(options: StudyOptions) -> StudyResult:
             audit(test_data, model=model, seed=seed, out=place, **asking, **more)
         return list(folders.values())
 
-    with ExitStack() as held:
-        distributed.on_main(lambda: _claim(folder, held))
+    with distributed.held_on_main(StudyFolder(folder).claim()):
+        distributed.on_main((folder / MARK).touch)
         records: dict[str, TrainingRecord] = {}
         audits = {UNTRAINED: audited(UNTRAINED, options.model, mitigate="all")}
         for name, settings in trainings.items():
@@ -118,14 +127,9 @@ def _check_data(data: Any, settings: DataConfig, trainings: dict[str, TrainConfi
         raise InputError(f"No item of {dataset.path} has a label and a media file that exists. Check its paths.")
 
 
-def _claim(folder: Path, held: ExitStack) -> None:
-    held.enter_context(claim_folder(folder, "study", (folder / MARK).is_file, lambda: any(folder.glob("*/*/*"))))
-    (folder / MARK).touch()
-
-
 def _report(folder: Path, audits: dict[str, list[Path]], records: dict[str, TrainingRecord]) -> StudyResult:
     found = pool(audits, records)
     write_atomically(folder / CHART, study_chart(found))
     write_atomically(folder / REPORT, study_page(found))
-    write_atomically(folder / STUDY, found.model_dump_json(indent=1))
+    StudyFolder(folder).write_record(found)
     return StudyResult(folder, found)

@@ -6,8 +6,7 @@ from pathlib import Path
 from modbias.data.benchmarks.files import check_media_dir
 from modbias.utils.config import command
 from modbias.utils.errors import InputError
-from modbias.utils.folders import claim_folder
-from modbias.utils.storage import write_atomically
+from modbias.utils.folders import OutputFolder
 from modbias.vqa.commands.result import SplitResult
 from modbias.vqa.config import PIXELS, GenerateOptions, SplitOptions
 from modbias.vqa.data import shapes, shortcuts, splits
@@ -15,6 +14,16 @@ from modbias.vqa.data.corpus import PARTS, SPLIT, Corpus, Files, SplitRecord, re
 from modbias.vqa.data.photos import find_objects
 from modbias.vqa.data.records import write_questions
 from modbias.vqa.report.tables import split_digest
+
+
+class SplitFolder(OutputFolder[SplitRecord]):
+    kind, record_file, record_type = "split", SPLIT, SplitRecord
+
+    def has_work(self) -> bool:
+        return False  # a split is quick to make again
+
+    def is_ours(self) -> bool:
+        return (self / SPLIT).is_file()
 
 
 @command(SplitOptions)
@@ -52,10 +61,10 @@ def _write(folder: Path, corpus: Corpus, seed: int, write_pictures: Callable[[],
     )
     if folder.resolve() in corpus.places:
         raise InputError(f"{folder} is the data that is being split. Give --out a new folder.")
-    with claim_folder(folder, "split", (folder / SPLIT).is_file, lambda: False):
+    with SplitFolder(folder).claim():
         if (earlier := read_split(folder)) and earlier.fingerprint != record.fingerprint:
             raise InputError(f"{folder} holds a different split. Give --out another folder, or delete that one.")
-        write_atomically(folder / SPLIT, record.model_dump_json(indent=1))
+        SplitFolder(folder).write_record(record)
         write_pictures()
         for part in PARTS:
             write_questions(folder, part, getattr(corpus, part), corpus.ood if part == "test" else {})

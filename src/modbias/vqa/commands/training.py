@@ -1,8 +1,8 @@
 """modbias vqa train, and modbias vqa study."""
 
 import json
-from collections.abc import Callable, Collection, Iterable
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Collection, Iterable
+from contextlib import nullcontext
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -15,13 +15,13 @@ from modbias.reporting.terminal import progress_bar
 from modbias.training.distributed import DistributedContext
 from modbias.utils.config import command
 from modbias.utils.errors import InputError
-from modbias.utils.folders import claim_folder, find_stored
+from modbias.utils.folders import OutputFolder
 from modbias.utils.storage import write_atomically
 from modbias.vqa import folder as run_folder
 from modbias.vqa.commands.result import TrainingResult
 from modbias.vqa.config import SharedConfig, VqaConfig, VqaStudyOptions, VqaTrainOptions
 from modbias.vqa.data.corpus import Files, data_name
-from modbias.vqa.folder import Run
+from modbias.vqa.folder import Run, VqaRunFolder
 from modbias.vqa.metrics import VqaMetrics, find
 from modbias.vqa.prepared import VqaData, check_sources, prepare_data
 from modbias.vqa.registry import BACKBONES, METHODS
@@ -38,6 +38,13 @@ class Plan(BaseModel, frozen=True, extra="forbid"):
     runs: list[str]
 
 
+class VqaStudyFolder(OutputFolder[Plan]):
+    kind, record_file, record_type = "VQA study", STUDY, Plan
+
+    def has_work(self) -> bool:
+        return (self / STUDY).is_file()
+
+
 @command(VqaTrainOptions)
 def train(options: VqaTrainOptions) -> TrainingResult:
     """Train a classifier, test it once, and write a run folder with the model and a report.
@@ -46,7 +53,7 @@ def train(options: VqaTrainOptions) -> TrainingResult:
     Wrong input raises `InputError`.
     """
     folder = options.out or Path(f"runs/{data_name(options.data)}-{_folder_name(options)}")
-    return _carry_out(options.data, {folder: options.narrow(VqaConfig)}, folder, run_folder.claim, options.progress)
+    return _carry_out(options.data, {folder: options.narrow(VqaConfig)}, folder, options.progress)
 
 
 @command(VqaStudyOptions)
@@ -58,14 +65,13 @@ def study(options: VqaStudyOptions) -> TrainingResult:
     folder, shared = options.out or Path(f"runs/{data_name(options.data)}-study"), options.pick(*SharedConfig.names())
     configs = (VqaConfig.parse(backbone=name, method=method, seed=seed, **shared) for name, method, seed in crossed)
     runs = {folder / _folder_name(settings): settings for settings in configs}
-    return _carry_out(options.data, runs, folder, _claim_study, options.progress)
+    return _carry_out(options.data, runs, folder, options.progress)
 
 
 def _carry_out(
     data: str | Path,
     runs: dict[Path, VqaConfig],
     folder: Path,
-    claim: Callable[[Path], AbstractContextManager[None]],
     progress: bool,
 ) -> TrainingResult:
     shared, is_study = next(iter(runs.values())), folder not in runs
@@ -74,20 +80,18 @@ def _carry_out(
     distributed.on_each(lambda: check_sources(shared, {settings.backbone for settings in runs.values()}))
     track = partial(progress_bar, visible=progress and distributed.rank == 0)
     keep_freed_memory()
-    with ExitStack() as held:
-        distributed.on_main(lambda: held.enter_context(claim(folder)))
+    output = VqaStudyFolder(folder) if is_study else VqaRunFolder(folder)
+    with distributed.held_on_main(output.claim()):
         corpus = distributed.on_main(files.corpus)
         materials = distributed.on_main(lambda: prepare_data(corpus, shared, distributed.device, track))
         described = describe_data(materials, shared)
         records = {place: plan_run(materials, described, settings, distributed) for place, settings in runs.items()}
         distributed.on_main(lambda: check_runs(records, materials))
         if is_study:
-            plan = Plan(runs=[place.name for place in runs]).model_dump_json(indent=1)
-            distributed.on_main(lambda: write_atomically(folder / STUDY, plan))
+            plan = Plan(runs=[place.name for place in runs])
+            distributed.on_main(lambda: VqaStudyFolder(folder).write_record(plan))
         for place, record in records.items():
-            with ExitStack() as own:
-                if is_study:
-                    distributed.on_main(partial(own.enter_context, run_folder.claim(place)))
+            with distributed.held_on_main(VqaRunFolder(place).claim()) if is_study else nullcontext():
                 complete_run(place, record, materials, distributed, track)
         return distributed.on_main(lambda: _report(folder, runs, materials, is_study))
 
@@ -121,10 +125,6 @@ def _run_summary(findings: VqaMetrics) -> dict[str, Any]:
         "hints_from": findings.data.hints_from,
         "metric": findings.metric,
     }
-
-
-def _claim_study(folder: Path) -> AbstractContextManager[None]:
-    return claim_folder(folder, "VQA study", lambda: bool(find_stored(Plan, folder / STUDY)), (folder / STUDY).is_file)
 
 
 def _folder_name(settings: VqaConfig) -> str:
