@@ -149,6 +149,7 @@ def test_it_trains_in_half_precision(train, monkeypatch):
     assert all(each.any() for name, each in trained.items() if "lora_B" in name)
 
 
+@pytest.mark.filterwarnings("ignore::FutureWarning", "ignore:.*experimental")
 def test_the_loss_and_its_gradient_are_those_of_trl(parts, tmp_path, monkeypatch):
     """TRL takes one step of plain gradient descent on given rollouts, away from a reference that differs."""
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True)

@@ -8,7 +8,7 @@ import pytest
 
 import modbias
 from modbias import vqa
-from modbias.finetuning import runner as running
+from modbias.finetuning.record import TrainingFolder
 from tests import tiny_models
 from tests.colours import write_colour_data
 from tests.finetuning.conftest import parts  # noqa: F401 (a fixture)
@@ -26,13 +26,13 @@ def umask():
 
 def test_every_file_gets_the_mode_that_the_umask_gives(colours, parts, tmp_path, monkeypatch, umask):  # noqa: F811
     monkeypatch.setenv("MODBIAS_CACHE", str((out := tmp_path / "out") / "cache"))
-    write = running.write_record
+    write = TrainingFolder.write_record
 
     def keep_state(folder, record):
         write(folder, record)
-        shutil.copytree(folder, out / "unfinished", dirs_exist_ok=True)
+        shutil.copytree(folder.path, out / "unfinished", dirs_exist_ok=True)
 
-    monkeypatch.setattr(running, "write_record", keep_state)
+    monkeypatch.setattr(TrainingFolder, "write_record", keep_state)
     modbias.train(colours, out=out / "model", fusion="cross-attention", **parts, **QUICK)
     shapes = vqa.generate(out=out / "shapes", questions=120).folder
     vqa.train(shapes, out=out / "vqa", epochs=1, width=16, progress=False)

@@ -49,7 +49,7 @@ class GRPOTask(SFTTask):
         return _both_ways(self.writer, sample, random)
 
     def losses(self, batch: Batch, done: float) -> Iterator[Tensor]:
-        """Yield the share of the reward that was missed, with the gradient of GRPO's loss, which itself stays near 0."""
+        """Yield the share of the reward that was missed, with the gradient of GRPO's loss, which stays near 0."""
         rollouts = sample_rollouts(self.model, *batch, GROUP)
         loss = self.loss(rollouts)
         yield loss - loss.detach() + 1 - fmean(map(fmean, _rewards(rollouts).values()))
