@@ -14,7 +14,7 @@ WRITTEN = {"caption": "captions", "conflict_caption": "false captions", "reasoni
 render = renderer("modbias.conflict_data")
 
 
-def set_digest(record: Record) -> TextReport:
+def set_report(record: Record) -> TextReport:
     splits = record.splits.values()
     kinds = sorted({kind for split in splits for kind in split.pairs})
     rows = [
@@ -38,7 +38,7 @@ def data_card(record: Record) -> str:
     return render(
         "data_card.md",
         record=record,
-        digest=set_digest(record),
+        digest=set_report(record),
         configs=json.dumps([{"config_name": "default", "data_files": files}]),
         features=json.dumps([{"name": name} | TYPES.get(name, {"dtype": "string"}) for name in COLUMNS]),
         as_code=as_code,

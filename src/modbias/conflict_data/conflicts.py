@@ -9,7 +9,7 @@ from pathlib import Path
 
 from modbias.conflict_data import folder as set_folder
 from modbias.conflict_data.building import Lessons, count_lessons, split_by_group, take_lessons, write_splits
-from modbias.conflict_data.card import data_card, set_digest
+from modbias.conflict_data.card import data_card, set_report
 from modbias.conflict_data.config import ConflictsConfig, ConflictsOptions
 from modbias.conflict_data.folder import ConflictFolder, Record
 from modbias.conflict_data.teacher import Teacher
@@ -19,8 +19,9 @@ from modbias.data.sampling import readable_samples
 from modbias.evaluation.trials import answers_by_type, require_rival_labels
 from modbias.models.auto import ModelSpec, resolve_model
 from modbias.models.hf.text_encoder import lazy_encoder
-from modbias.reporting.html import notebook_tables
-from modbias.reporting.terminal import announce, announce_skipped, as_text, progress_bar
+from modbias.reporting.result import Result
+from modbias.reporting.tables import TextReport
+from modbias.reporting.terminal import announce, announce_skipped, progress_bar
 from modbias.utils.config import as_flags, command
 from modbias.utils.errors import InputError
 from modbias.utils.redaction import shareable
@@ -28,7 +29,7 @@ from modbias.utils.storage import Store, key, write_atomically
 
 
 @dataclass(frozen=True, repr=False)
-class ConflictSet:
+class ConflictSet(Result):
     """A conflict data set's folder. `audit` and `train` take this, or its path, as `data`."""
 
     folder: Path
@@ -41,16 +42,16 @@ class ConflictSet:
     def __fspath__(self) -> str:
         return str(self.folder)
 
-    def __repr__(self) -> str:
+    def _footer(self) -> str:
         uses = {"test": ["audit", str(self.folder)], "train": ["train", str(self.folder), "--out", "fixed"]}
         flags = as_flags(self.record.settings.changed("frames", "layout", "full_resolution"))
         steps = [
             f"Next: {shlex.join(['modbias', *uses[split], *flags])}" for split in uses if split in self.record.splits
         ]
-        return "\n".join([as_text(set_digest(self.record)), "", f"Data card: {self.folder / set_folder.CARD}", *steps])
+        return "\n".join([f"Data card: {self.folder / set_folder.CARD}", *steps])
 
-    def _repr_html_(self) -> str:
-        return notebook_tables(set_digest(self.record))
+    def _describe(self) -> TextReport:
+        return set_report(self.record)
 
 
 @command(ConflictsOptions)

@@ -15,10 +15,10 @@ from modbias.mitigations.wrapper import Mitigator, Question
 from modbias.models.auto import resolve_model
 from modbias.models.base import Model
 from modbias.models.config import MODEL, InferenceConfig
-from modbias.reporting.html import notebook_tables
+from modbias.reporting.result import Result
 from modbias.reporting.scales import SHARE
 from modbias.reporting.tables import Table, TextReport
-from modbias.reporting.terminal import announce, as_text
+from modbias.reporting.terminal import announce
 from modbias.utils.config import command, user_path
 from modbias.utils.errors import InputError, first_line
 from modbias.utils.storage import key
@@ -33,7 +33,7 @@ class Said:
 
 
 @dataclass(frozen=True, repr=False)
-class Answer:
+class Answer(Result):
     """What a model answers. Without a caption, `both` is `media_alone`, and there is no `caption_alone`."""
 
     mitigation: str | None
@@ -59,13 +59,7 @@ class Answer:
             return None
         return self.media_alone.answer != self.caption_alone.answer
 
-    def __repr__(self) -> str:
-        return as_text(self._digest())
-
-    def _repr_html_(self) -> str:
-        return notebook_tables(self._digest())
-
-    def _digest(self) -> TextReport:
+    def _describe(self) -> TextReport:
         shown = {"media alone": self.media_alone, "caption alone": self.caption_alone}
         shown |= {
             "both": self.caption_alone and self.both,

@@ -6,10 +6,10 @@ from pathlib import Path
 from modbias.evaluation.comparing import ComparedRun, Comparison, compare_runs
 from modbias.evaluation.config import COMPARISON
 from modbias.evaluation.report.page import comparison_page
-from modbias.evaluation.report.text import comparison_digest
+from modbias.evaluation.report.text import comparison_report
 from modbias.evaluation.result import AuditResult
-from modbias.reporting.html import notebook_tables
-from modbias.reporting.terminal import as_text
+from modbias.reporting.result import Result
+from modbias.reporting.tables import TextReport
 from modbias.utils.config import user_path
 from modbias.utils.errors import InputError
 from modbias.utils.folders import find_stored
@@ -22,17 +22,17 @@ Run = str | Path | AuditResult
 
 
 @dataclass(frozen=True, repr=False)
-class ComparisonResult:
+class ComparisonResult(Result):
     """Runs side by side. It prints and draws as an `AuditResult` does."""
 
     runs: list[ComparedRun]
     report: Path
 
-    def __repr__(self) -> str:
-        return f"{as_text(comparison_digest(self.runs))}\n\nReport: {self.report}"
+    def _footer(self) -> str:
+        return f"Report: {self.report}"
 
-    def _repr_html_(self) -> str:
-        return notebook_tables(comparison_digest(self.runs))
+    def _describe(self) -> TextReport:
+        return comparison_report(self.runs)
 
 
 def compare(*runs: Run | list[Run], out: str | Path | None = None) -> ComparisonResult:

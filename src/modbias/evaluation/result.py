@@ -12,15 +12,15 @@ from modbias.evaluation.metrics.verdict import Verdict
 from modbias.evaluation.predictions import Prediction
 from modbias.evaluation.record import RunRecord
 from modbias.evaluation.report.fixes import next_step
-from modbias.evaluation.report.text import audit_digest
+from modbias.evaluation.report.text import audit_report
 from modbias.mitigations.variants import PLAIN
-from modbias.reporting.html import notebook_tables
-from modbias.reporting.terminal import as_text
+from modbias.reporting.result import Result
+from modbias.reporting.tables import TextReport
 from modbias.utils.errors import printable
 
 
 @dataclass(frozen=True, repr=False)
-class AuditResult:
+class AuditResult(Result):
     """A finished run. It prints as the terminal shows it, and a notebook draws it as a table."""
 
     folder: Path
@@ -61,11 +61,11 @@ class AuditResult:
     def predictions(self) -> Iterator[Prediction]:
         return read_predictions(self.folder, self.run)
 
-    def __repr__(self) -> str:
+    def _footer(self) -> str:
         earlier = f"Earlier results: {self.folder / EARLIER}\n" if (self.folder / EARLIER).exists() else ""
         step = next_step(self.run, self.summary)
         advice = f"\n\n{step.reason}\n  {printable(step.command)}" if step else ""
-        return f"{as_text(audit_digest(self.run, self.summary))}\n\n{earlier}Report: {self.report}{advice}"
+        return f"{earlier}Report: {self.report}{advice}"
 
-    def _repr_html_(self) -> str:
-        return notebook_tables(audit_digest(self.run, self.summary))
+    def _describe(self) -> TextReport:
+        return audit_report(self.run, self.summary)

@@ -20,7 +20,7 @@ MOST_ROWS = 10
 render = renderer("modbias.finetuning")
 
 
-def training_digest(record: TrainingRecord) -> TextReport:
+def training_report(record: TrainingRecord) -> TextReport:
     data, settings = record.data, record.settings
     mix = "the data's own pairs" if data.holds_pairs else f"{settings.mix} mix"
     taught = [f"answering ({mix})" if name == "answering" else name for name in record.objectives]
@@ -42,7 +42,7 @@ def model_card(record: TrainingRecord, base: str | None) -> str:
     return render(
         "card.md",
         record=record,
-        digest=training_digest(record),
+        digest=training_report(record),
         on_hub=json.dumps(on_hub),
         starts=[as_code(name.removeprefix(LOCAL)) for name in starts],
         other_base=as_code(bases[0].removeprefix(LOCAL)) if bases != starts else None,

@@ -35,8 +35,8 @@ def as_code(text: str) -> str:
     return "`" + re.sub(r"[`|\s]+", " ", printable(text)) + "`"
 
 
-def notebook_tables(digest: TextReport) -> str:
-    return renderer("modbias.reporting")("notebook.html", digest=digest)
+def notebook_tables(text_report: TextReport) -> str:
+    return renderer("modbias.reporting")("notebook.html", text_report=text_report)
 
 
 def data_url(picture: Image.Image) -> str:

@@ -44,11 +44,11 @@ def announce_skipped(skipped: Sequence[Skipped], visible: bool) -> None:
         announce(f"Items left out: {len(skipped):,}. The first is {first.item!r:.80} ({first.reason:.200}).", visible)
 
 
-def as_text(digest: TextReport) -> str:
+def as_text(text_report: TextReport) -> str:
     console = Console(markup=False, emoji=False, highlight=False, color_system=None, force_jupyter=False)
     with console.capture() as capture:
-        console.print("\n".join(map(printable, digest.sentences)), end="\n\n", soft_wrap=True)
-        for title, header, rows in digest.tables:
+        console.print("\n".join(map(printable, text_report.sentences)), end="\n\n", soft_wrap=True)
+        for title, header, rows in text_report.tables:
             table = Table(
                 *(Column(name, overflow="fold") for name in header),
                 box=box.SIMPLE_HEAD,
@@ -58,6 +58,6 @@ def as_text(digest: TextReport) -> str:
             for row in rows:
                 table.add_row(*map(printable, row))
             console.print(title, table, "")
-        for note in digest.notes:
+        for note in text_report.notes:
             console.print(printable(note), end="\n\n", soft_wrap=True)
     return "\n".join(line.rstrip() for line in capture.get().splitlines()).strip()

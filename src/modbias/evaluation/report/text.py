@@ -18,7 +18,7 @@ from modbias.reporting.tables import Table, TextReport
 MOST_PARTS = 12  # the report shows longer breakdowns
 
 
-def audit_digest(run: RunRecord, summary: Summary) -> TextReport:
+def audit_report(run: RunRecord, summary: Summary) -> TextReport:
     plain = summary.variants[PLAIN]
     cost = describe_harm(run, summary)
     sentences = [f"{cost.headline}: {cost.evidence}."]
@@ -31,7 +31,7 @@ def audit_digest(run: RunRecord, summary: Summary) -> TextReport:
     return TextReport(sentences, list(_audit_tables(summary)), notes)
 
 
-def comparison_digest(runs: Sequence[ComparedRun]) -> TextReport:
+def comparison_report(runs: Sequence[ComparedRun]) -> TextReport:
     """Runs go by number in the tables, whose columns would otherwise not fit a terminal."""
     rows = {
         str(number) if variant == PLAIN else f"{number} {variant}": metrics

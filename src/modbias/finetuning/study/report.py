@@ -13,7 +13,7 @@ from modbias.reporting.tables import Table, TextReport
 render = renderer("modbias.finetuning", conditions={name: CONDITIONS[name] for name in THESIS_CONDITIONS})
 
 
-def study_digest(study: Study) -> TextReport:
+def study_report(study: Study) -> TextReport:
     seeds = counted(len(study.seeds), "audit seed")
     sentence = f"{study.model} on {study.items:,} items of {study.data}, as the mean over {seeds}."
     accuracies = [
@@ -41,7 +41,7 @@ def study_digest(study: Study) -> TextReport:
 
 
 def study_page(study: Study) -> str:
-    return render("study.html", study=study, digest=study_digest(study), changes=_changes(study), minutes=minutes)
+    return render("study.html", study=study, digest=study_report(study), changes=_changes(study), minutes=minutes)
 
 
 def study_chart(study: Study) -> str:

@@ -16,12 +16,13 @@ from modbias.finetuning.record import TrainingRecord
 from modbias.finetuning.start import check_start
 from modbias.finetuning.study.config import ARMS, ASSEMBLED, CONTROL, GRPO, GRPO_STEPS, UNTRAINED, StudyOptions
 from modbias.finetuning.study.metrics import STUDY, Study, pool
-from modbias.finetuning.study.report import study_chart, study_digest, study_page
+from modbias.finetuning.study.report import study_chart, study_page, study_report
 from modbias.finetuning.train import train_with
 from modbias.models.config import ModelConfig
 from modbias.models.hf.trained import METADATA
-from modbias.reporting.html import notebook_tables
-from modbias.reporting.terminal import announce, as_text
+from modbias.reporting.result import Result
+from modbias.reporting.tables import TextReport
+from modbias.reporting.terminal import announce
 from modbias.training.distributed import DistributedContext
 from modbias.utils.config import command
 from modbias.utils.errors import InputError
@@ -33,7 +34,7 @@ CHART = "figure3.svg"
 
 
 @dataclass(frozen=True, repr=False)
-class StudyResult:
+class StudyResult(Result):
     folder: Path
     study: Study
 
@@ -41,11 +42,11 @@ class StudyResult:
     def report(self) -> Path:
         return self.folder / REPORT
 
-    def __repr__(self) -> str:
-        return f"{as_text(study_digest(self.study))}\n\nReport: {self.report}"
+    def _footer(self) -> str:
+        return f"Report: {self.report}"
 
-    def _repr_html_(self) -> str:
-        return notebook_tables(study_digest(self.study))
+    def _describe(self) -> TextReport:
+        return study_report(self.study)
 
 
 class StudyFolder(OutputFolder[Study]):

@@ -5,32 +5,31 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from modbias.reporting.html import notebook_tables
+from modbias.reporting.result import Result
 from modbias.reporting.tables import TextReport
-from modbias.reporting.terminal import as_text
 from modbias.vqa.folder import REPORT, SUMMARY
 from modbias.vqa.metrics import VqaMetrics
 
 
 @dataclass(frozen=True, repr=False)
-class SplitResult:
+class SplitResult(Result):
     folder: Path
-    digest: TextReport
+    text_report: TextReport
 
-    def __repr__(self) -> str:
-        return f"{as_text(self.digest)}\n\nData: {self.folder}"
+    def _footer(self) -> str:
+        return f"Data: {self.folder}"
 
-    def _repr_html_(self) -> str:
-        return notebook_tables(self.digest)
+    def _describe(self) -> TextReport:
+        return self.text_report
 
 
 @dataclass(frozen=True, repr=False)
-class TrainingResult:
+class TrainingResult(Result):
     """A run, or a study of several."""
 
     folder: Path
     findings: VqaMetrics
-    digest: TextReport
+    text_report: TextReport
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -41,8 +40,8 @@ class TrainingResult:
     def report(self) -> Path:
         return self.folder / REPORT
 
-    def __repr__(self) -> str:
-        return f"{as_text(self.digest)}\n\nReport: {self.report}"
+    def _footer(self) -> str:
+        return f"Report: {self.report}"
 
-    def _repr_html_(self) -> str:
-        return notebook_tables(self.digest)
+    def _describe(self) -> TextReport:
+        return self.text_report

@@ -13,7 +13,7 @@ from modbias.vqa.data import shapes, shortcuts, splits
 from modbias.vqa.data.corpus import PARTS, SPLIT, Corpus, Files, SplitRecord, read_split
 from modbias.vqa.data.photos import find_objects
 from modbias.vqa.data.records import write_questions
-from modbias.vqa.report.tables import split_digest
+from modbias.vqa.report.tables import split_report
 
 
 class SplitFolder(OutputFolder[SplitRecord]):
@@ -68,4 +68,4 @@ def _write(folder: Path, corpus: Corpus, seed: int, write_pictures: Callable[[],
         write_pictures()
         for part in PARTS:
             write_questions(folder, part, getattr(corpus, part), corpus.ood if part == "test" else {})
-    return SplitResult(folder, split_digest(corpus))
+    return SplitResult(folder, split_report(corpus))

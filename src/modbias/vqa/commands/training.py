@@ -26,7 +26,7 @@ from modbias.vqa.metrics import VqaMetrics, find
 from modbias.vqa.prepared import VqaData, check_sources, prepare_data
 from modbias.vqa.registry import BACKBONES, METHODS
 from modbias.vqa.report.page import Example, vqa_page
-from modbias.vqa.report.tables import findings_digest
+from modbias.vqa.report.tables import metrics_report
 from modbias.vqa.runner import check_runs, complete_run, describe_data, plan_run
 
 STUDY = "study.json"
@@ -109,12 +109,12 @@ def _report(folder: Path, places: Collection[Path], materials: VqaData, is_study
     summary = findings.model_dump(mode="json") if is_study else _run_summary(findings)
     write_atomically(folder / run_folder.SUMMARY, json.dumps(summary, indent=1))
     records = [run.record for runs in entries.values() for run in runs]
-    digest = findings_digest(findings, records)
+    text_report = metrics_report(findings, records)
     if left_out := {path.parent for path in folder.glob(f"*/{run_folder.RECORD}")} - set(places):
-        digest.notes.append(
+        text_report.notes.append(
             f"{len(left_out)} more runs in this folder are not in the table. Name them too to add them."
         )
-    return TrainingResult(folder, findings, digest)
+    return TrainingResult(folder, findings, text_report)
 
 
 def _run_summary(findings: VqaMetrics) -> dict[str, Any]:

@@ -26,7 +26,7 @@ SHIFTED = {
 }
 
 
-def split_digest(corpus: Corpus) -> TextReport:
+def split_report(corpus: Corpus) -> TextReport:
     sizes = f"{len(corpus.train):,} training, {len(corpus.validation):,} validation and {len(corpus.test):,} test"
     to_test, to_validation = (
         SHARE.number(priors.prior_shift(corpus.train, part)) for part in (corpus.test, corpus.validation)
@@ -46,7 +46,7 @@ def split_digest(corpus: Corpus) -> TextReport:
     )
 
 
-def findings_digest(findings: VqaMetrics, records: Sequence[TrainingRecord]) -> TextReport:
+def metrics_report(findings: VqaMetrics, records: Sequence[TrainingRecord]) -> TextReport:
     return TextReport(list(sentences(findings)), list(_tables(findings)), list(notes(findings, records)))
 
 
