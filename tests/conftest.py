@@ -1,3 +1,5 @@
+"""Fixtures for all tests, and a machine that looks the same everywhere: no GPU, no keys and no launcher."""
+
 import os
 import shutil
 import subprocess
@@ -8,34 +10,38 @@ from threading import Thread
 
 import pytest
 from hypothesis import settings
-from playwright.sync_api import sync_playwright
 
 import modbias
 from tests.colours import write_colour_data
 from tests.servers import MockServer
 
 LAUNCH = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
-MORTAL = """
-import os, signal, sys
-from modbias import cli
-from modbias.training import trainer as loop
+IMPLIED_MARKERS = {"browser": "browser", "python": "slow", "shared_data": "slow"}  # by fixture
 
-step, loop.SECONDS_BETWEEN_SAVES = loop.Trainer.step, 0
-
-def mortal_step(self, batch):
-    if str(self.progress.step) == os.environ["DIE_AT"]:
-        os.kill(os.getpid(), signal.SIGKILL)
-    print(self.progress.step, file=open(f"steps-{self.distributed.rank}", "a"))
-    print(len(batch[0][1][0]), file=open(f"sizes-{self.distributed.rank}", "a"))
-    step(self, batch)
-    print(sum(each.sum().item() for each in self.parameters), file=open(f"weights-{self.distributed.rank}", "w"))
-
-loop.Trainer.step = mortal_step
-cli.main()
-"""
+# A GPU would change the default device and number type. Tests marked `cuda` get it back in a process of their own.
+GPUS = os.environ.get("CUDA_VISIBLE_DEVICES")
+os.environ |= {"CUDA_VISIBLE_DEVICES": "", "COLUMNS": "80"}
+for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "USE_HUB_KERNELS", "WORLD_SIZE", "RANK", "LOCAL_RANK"):
+    os.environ.pop(name, None)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        for fixture in IMPLIED_MARKERS.keys() & set(item.fixturenames):
+            item.add_marker(IMPLIED_MARKERS[fixture])
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_machine(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MODBIAS_CACHE", str(tmp_path_factory.mktemp("cache")))
+        if sys.platform == "darwin":  # no variable hides Apple's GPU
+            patch.setattr("torch.backends.mps.is_available", lambda: False)
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -51,6 +57,14 @@ def colours(tmp_path):
     return write_colour_data(tmp_path / "data", 48)
 
 
+@pytest.fixture(scope="session")
+def encoder(tmp_path_factory):
+    """The folder of a tiny sentence encoder, for tests that need one but not its sense of meaning."""
+    from tests.tiny_models import bert, save
+
+    return save(tmp_path_factory.mktemp("encoder"), bert)
+
+
 @pytest.fixture
 def run(tmp_path):
     def audit(data, model, **options):
@@ -61,10 +75,14 @@ def run(tmp_path):
 
 @pytest.fixture
 def python(tmp_path):
-    def python(script, *arguments, processes=1, die_at=None):
+    """Runs a script in `tmp_path`, alone or under torchrun. `die_at` is for `tests.processes.WATCHED_CLI`."""
+
+    def python(script, *arguments, processes=1, die_at=None, gpus=False):
         (tmp_path / "script.py").write_text(script)
         command = [sys.executable, *LAUNCH * (processes > 1), "script.py", *map(str, arguments)]
         environment = os.environ | {"DIE_AT": str(die_at), "OMP_NUM_THREADS": "1"}
+        environment |= {"CUDA_VISIBLE_DEVICES": GPUS} if gpus else {}
+        environment = {name: value for name, value in environment.items() if value is not None}
         return subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
 
     return python
@@ -72,6 +90,7 @@ def python(tmp_path):
 
 @pytest.fixture
 def start():
+    """Starts a mock server each time that it is called."""
     with ExitStack() as stack:
 
         def start():
@@ -93,12 +112,5 @@ def server(start):
 def browser():
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
         pytest.skip("install Chromium to test the report in a browser")
-    with sync_playwright() as playwright:
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium)
-
-
-@pytest.fixture(scope="session", autouse=True)
-def own_cache(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("MODBIAS_CACHE", str(tmp_path_factory.mktemp("cache")))
-        yield

@@ -226,6 +226,13 @@ def blip():
     return hf.Blip2ForConditionalGeneration(config), processor
 
 
+def bert():
+    """A sentence encoder."""
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 16, "intermediate_size": 24, "num_hidden_layers": 1, "num_attention_heads": 2}
+    return hf.BertModel(hf.BertConfig(vocab_size=300, **sizes)), byte_tokenizer()
+
+
 def save(folder, build=llava):
     for part in build():
         part.save_pretrained(folder)

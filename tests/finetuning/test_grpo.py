@@ -18,8 +18,8 @@ from modbias.finetuning.methods.rewards import FOLLOW_UP, REWARDS, Reply
 from modbias.models.config import ModelConfig
 from modbias.training import trainer as loop
 from tests import tiny_models
-from tests.conftest import MORTAL
 from tests.finetuning.conftest import weights
+from tests.processes import WATCHED_CLI
 
 
 @pytest.mark.parametrize(
@@ -124,7 +124,16 @@ REWARDED += "rewards.REWARDS['format'] = lambda example, replies: float(replies[
 
 def test_a_killed_run_resumes_to_the_same_weights(train, colours, python, tmp_path, monkeypatch):
     start = train(out="start")
-    command = REWARDED + MORTAL, "train", colours, "--model", start.folder, "--method=grpo", "--steps=4", "--out=run"
+    command = (
+        REWARDED + WATCHED_CLI,
+        "train",
+        colours,
+        "--model",
+        start.folder,
+        "--method=grpo",
+        "--steps=4",
+        "--out=run",
+    )
     assert python(*command, die_at=3).returncode == -signal.SIGKILL
     done = python(*command)
     assert (done.returncode, done.stderr.splitlines()) == (0, [f"Loading {start.folder}"])
@@ -137,7 +146,7 @@ def test_a_killed_run_resumes_to_the_same_weights(train, colours, python, tmp_pa
 def test_two_processes_on_a_conflict_data_set(colours, tiny, python, tmp_path):
     pairs = modbias.conflicts(colours, out=tmp_path / "pairs", progress=False)
     options = "--method=grpo", "--steps=3", "--limit=60", "--out=run"
-    done = python(REWARDED + MORTAL, "train", pairs.folder, "--model", tiny(), *options, processes=2)
+    done = python(REWARDED + WATCHED_CLI, "train", pairs.folder, "--model", tiny(), *options, processes=2)
     assert done.returncode == 0, done.stderr
     assert (tmp_path / "weights-0").read_text() == (tmp_path / "weights-1").read_text()
     assert modbias.TrainedModel.open(tmp_path / "run").record.processes == 2

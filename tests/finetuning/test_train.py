@@ -17,8 +17,8 @@ from modbias.finetuning.study.config import ARMS
 from modbias.training import trainer as loop
 from tests import tiny_models
 from tests.colours import edit_rows, read_rows, write_manifest
-from tests.conftest import MORTAL
 from tests.finetuning.conftest import weights
+from tests.processes import WATCHED_CLI
 
 
 def probs(result):
@@ -205,7 +205,7 @@ def test_a_loss_that_is_not_finite_keeps_the_last_good_model(train, run, colours
 
 def test_a_killed_run_resumes_to_the_same_weights(train, run, colours, tiny, python, tmp_path):
     options = "--fusion=cross-attention", "--trust=even", "--steps=6", "--out=run"
-    command = MORTAL, "train", colours, "--model", tiny(), *options
+    command = WATCHED_CLI, "train", colours, "--model", tiny(), *options
     assert python(*command, die_at=3).returncode == -signal.SIGKILL
     assert (tmp_path / "run" / record.STATE).stat().st_size < 500_000
     with pytest.raises(InputError, match="has not finished"):
@@ -221,7 +221,7 @@ def test_a_killed_run_resumes_to_the_same_weights(train, run, colours, tiny, pyt
 
 def test_two_processes_train_the_model_that_one_does(train, colours, tiny, python, tmp_path):
     options = "--fusion=ivtp", "--trust=even", "--steps=4", "--accumulation=2", "--out=run"
-    done = python(MORTAL, "train", colours, "--model", tiny(), *options, processes=2)
+    done = python(WATCHED_CLI, "train", colours, "--model", tiny(), *options, processes=2)
     assert (done.returncode, done.stdout.count("Model card:")) == (0, 1), done.stderr
     assert (tmp_path / "weights-0").read_text() == (tmp_path / "weights-1").read_text()
     alone, shared = (

@@ -18,8 +18,8 @@ from modbias.finetuning.methods import joint_loss as joint
 from modbias.finetuning.methods.transport import dataset_distance, distances, entropy_share, exact, sinkhorn
 from modbias.utils import environment
 from tests.colours import edit_rows
-from tests.conftest import MORTAL
 from tests.finetuning.conftest import weights
+from tests.processes import WATCHED_CLI
 
 
 def points(seed, *sizes):
@@ -164,7 +164,7 @@ def test_every_transport_method_at_once_without_labels_in_half_precision(train, 
 
 
 def test_a_killed_run_keeps_its_alignment_and_its_anchor(train, colours, tiny, python, tmp_path):
-    command = MORTAL.replace("len(batch[0][1][0])", "0"), "train", colours, "--model", tiny(), "--out=run"
+    command = WATCHED_CLI, "train", colours, "--model", tiny(), "--out=run"
     command += "--steps=6", "--method=otdd", "--method=ot", "--anchor-weight=100"
     assert python(*command, die_at=3).returncode == -signal.SIGKILL
     assert (done := python(*command)).returncode == 0, done.stderr

@@ -23,7 +23,7 @@ from modbias.vqa.features.regions import Regions, Rows
 from modbias.vqa.folder import VqaRunFolder
 from modbias.vqa.task import VqaTask
 from modbias.vqa.tokenizer import word_tokenizer
-from tests.conftest import MORTAL
+from tests.processes import WATCHED_CLI
 from tests.vqa.made_up import records, tsv_row, write, write_pair, write_tsv
 
 AVERAGING = """
@@ -268,7 +268,7 @@ def test_a_loss_that_is_not_finite_ends_the_run_and_keeps_the_last_state(shapes,
 
 def test_a_killed_run_resumes_to_the_same_weights(shapes, tmp_path, python):
     command = (
-        MORTAL,
+        WATCHED_CLI,
         "vqa",
         "train",
         shapes,
@@ -286,7 +286,16 @@ def test_a_killed_run_resumes_to_the_same_weights(shapes, tmp_path, python):
 
 
 def test_two_processes_share_each_batch_and_resume(shapes, tmp_path, python):
-    command = MORTAL, "vqa", "train", shapes, "--method=hint+cod-released", "--epochs=2", "--batch-size=30", "--out=run"
+    command = (
+        WATCHED_CLI,
+        "vqa",
+        "train",
+        shapes,
+        "--method=hint+cod-released",
+        "--epochs=2",
+        "--batch-size=30",
+        "--out=run",
+    )
     assert python(*command, processes=2, die_at=5).returncode != 0
     done = python(*command, processes=2)
     assert (done.returncode, done.stdout.count("Report:")) == (0, 1), done.stderr
