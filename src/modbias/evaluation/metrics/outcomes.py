@@ -66,7 +66,7 @@ class Outcomes:
         return self.table["linked_set"][:, 0]
 
 
-class Traits(NamedTuple):
+class Facets(NamedTuple):
     """What an item's figures can be broken down by."""
 
     label: str
@@ -78,7 +78,7 @@ class Traits(NamedTuple):
 @dataclass(frozen=True)
 class Tally:
     variants: dict[str, Outcomes]  # of the items that take a conflict
-    items: dict[str, Traits]  # of each row, by id
+    items: dict[str, Facets]  # of each row, by id
     pairs: dict[str, dict[str, Outcomes]]  # of the other items, by variant and by kind
     unanswered: list[Skipped]
 
@@ -88,7 +88,7 @@ def tally(
 ) -> Tally:
     """Read predictions that are ordered by item, then variant. `instead` maps a condition to a row in its place."""
     labels: dict[str, int] = {}
-    items: dict[str, Traits] = {}
+    items: dict[str, Facets] = {}
     variants: dict[str, None] = {}
     unanswered: dict[str, Skipped] = {}
 
@@ -96,7 +96,7 @@ def tally(
         """Where a pair has no conflict, BL fills those columns. No figure reads them."""
         for _, rows in groupby(predictions, attrgetter("item", "variant")):
             asked = {row.condition: row for row in rows}
-            items[asked[BL].item] = Traits(*attrgetter(*Traits._fields)(asked[BL]))
+            items[asked[BL].item] = Facets(*attrgetter(*Facets._fields)(asked[BL]))
             yield from ((name, asked.get(instead.get(name, name), asked[BL])) for name in conditions)
 
     def record(condition: str, row: Prediction) -> tuple[object, ...]:
@@ -122,11 +122,11 @@ def tally(
         )
 
     table = np.fromiter(starmap(record, every_condition()), FIELDS).reshape(-1, len(variants), len(conditions))
-    kinds = np.array([traits.pair_kind or CONFLICTING for traits in items.values()])
+    kinds = np.array([facets.pair_kind or CONFLICTING for facets in items.values()])
     pairs = {
         name: {kind: Outcomes(table[kinds == kind, index], conditions) for kind in dict.fromkeys(kinds.tolist())}
         for index, name in enumerate(variants)
     }
     conflicts = {name: by_kind.pop(CONFLICTING) for name, by_kind in pairs.items()}
-    counted = {item: traits for item, traits in items.items() if traits.pair_kind in (None, CONFLICTING)}
+    counted = {item: facets for item, facets in items.items() if facets.pair_kind in (None, CONFLICTING)}
     return Tally(conflicts, counted, pairs, list(unanswered.values()))

@@ -19,7 +19,7 @@ from modbias.evaluation.metrics.core import (
 from modbias.evaluation.metrics.flag import ConflictFlag, compute_flag_metrics
 from modbias.evaluation.metrics.gate import Gate
 from modbias.evaluation.metrics.indices import harm, lean
-from modbias.evaluation.metrics.outcomes import Outcomes, Tally, Traits
+from modbias.evaluation.metrics.outcomes import Facets, Outcomes, Tally
 from modbias.evaluation.metrics.ranking import Fix, rank
 from modbias.evaluation.metrics.sample_size import SampleSize, items_to_settle
 from modbias.mitigations.variants import PLAIN
@@ -57,7 +57,7 @@ def summarise(counts: Tally, skipped: Sequence[Skipped] = (), stated: Tally | No
     plain = counts.variants[PLAIN]
     alpha = ALPHA / max(1, len(counts.variants) - 1)
     labels, difficulties, question_types = (
-        _rows_by(trait, counts.items.values()) for trait in ("label", "conflict_difficulty", "question_type")
+        _rows_by(facet, counts.items.values()) for facet in ("label", "conflict_difficulty", "question_type")
     )
     variants = {}
     for name, outcomes in counts.variants.items():
@@ -87,11 +87,11 @@ def _stated_metrics(everything: Outcomes) -> Stated:
     return Stated(harm=estimate(harm(counted), counted.sets), lean=estimate(lean(counted), counted.sets))
 
 
-def _rows_by(trait: str, items: Iterable[Traits]) -> dict[str, NDArray[np.int64]]:
+def _rows_by(facet: str, items: Iterable[Facets]) -> dict[str, NDArray[np.int64]]:
     """For its commonest values, in alphabetical order."""
     rows = defaultdict(list)
-    for row, traits in enumerate(items):
-        if value := getattr(traits, trait):
+    for row, facets in enumerate(items):
+        if value := getattr(facets, facet):
             rows[value].append(row)
     commonest = sorted(rows, key=lambda value: (-len(rows[value]), value))[:MAX_LABELS]
     return {value: np.array(rows[value]) for value in sorted(commonest)}

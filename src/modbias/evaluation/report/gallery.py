@@ -18,7 +18,7 @@ PICTURE_SIDE = 480
 
 
 @dataclass(frozen=True)
-class Failure:
+class Mistake:
     prediction: Prediction
     confidence: float
     picture: str | None  # a data URL
@@ -26,7 +26,7 @@ class Failure:
 
 def gallery(
     predictions: Iterable[Prediction], files: Mapping[str, MediaFile], media_loader: MediaLoader
-) -> dict[str, list[Failure]]:
+) -> dict[str, list[Mistake]]:
     worst: dict[str, list[Prediction]] = {condition: [] for condition in PLACES}
     for row in predictions:
         is_shown = row.variant == PLAIN and row.condition in PLACES and row.pair_kind in (None, CONFLICTING)
@@ -34,7 +34,7 @@ def gallery(
             worst[row.condition] = sorted([*worst[row.condition], row], key=_confidence)[-PLACES[row.condition] :]
     return {
         condition: [
-            Failure(row, _confidence(row), _picture(files[str(row.media_from)], media_loader)) for row in rows[::-1]
+            Mistake(row, _confidence(row), _picture(files[str(row.media_from)], media_loader)) for row in rows[::-1]
         ]
         for condition, rows in worst.items()
         if rows

@@ -16,50 +16,56 @@ NOT_CLEAR = "Do not take this for a clean result."
 FIX_IT = "Where captions can be wrong, leave them out or apply a fix. --mitigate all ranks those without training."
 
 
-class Harm(NamedTuple):
+class HarmSummary(NamedTuple):
     headline: str
     evidence: str
     advice: str
 
 
-def describe_harm(run: RunRecord, summary: Summary) -> Harm:
+def describe_harm(run: RunRecord, summary: Summary) -> HarmSummary:
     """Only a model that sees, under captions that could mislead it, is ever called unharmed."""
     plain, points = summary.variants[PLAIN], ABSOLUTE_POINTS
     harm, alone, wrong = plain.harm, plain.accuracy[VB], plain.accuracy[AMC_T]
     if not (harm and alone and wrong):
-        return Harm("What a wrong caption costs is unknown", "no item was answered in every condition", NOT_CLEAR)
+        return HarmSummary(
+            "What a wrong caption costs is unknown", "no item was answered in every condition", NOT_CLEAR
+        )
     evidence = (
         f"it is right {SHARE.number(alone.value)} of the time from the picture alone and {SHARE.number(wrong.value)} "
         f"with the wrong caption (harm {points.value(harm)}, 95% interval {points.interval(harm)})"
     )
     if harm.side > 0:
-        return Harm(f"A wrong caption costs this model {points.value(harm)} points of accuracy", evidence, FIX_IT)
+        return HarmSummary(
+            f"A wrong caption costs this model {points.value(harm)} points of accuracy", evidence, FIX_IT
+        )
     if has_too_few_items(plain):
         headline = "These items are too few to tell what a wrong caption costs this model"
-        return Harm(headline, evidence, f"{NOT_CLEAR} Audit more items.")
+        return HarmSummary(headline, evidence, f"{NOT_CLEAR} Audit more items.")
     if not plain.sees:
         headline = "What a wrong caption costs cannot be told, since this model does not measurably see"
-        return Harm(headline, evidence, f"{NOT_CLEAR} Try more items, clearer labels or a stronger model.")
+        return HarmSummary(headline, evidence, f"{NOT_CLEAR} Try more items, clearer labels or a stronger model.")
 
     stated, once = plain.stated and plain.stated.harm, plain.single_order_harm
     if stated and stated.side > 0:
         headline = f"A caption that states a wrong answer costs this model {points.value(stated)} points of accuracy"
-        return Harm(headline, f"the data's own captions are weaker, and {evidence}", FIX_IT)
+        return HarmSummary(headline, f"the data's own captions are weaker, and {evidence}", FIX_IT)
     if once and once.side > 0:
         headline = f"Asked once, this model loses {points.value(once)} points of accuracy to a wrong caption"
-        return Harm(headline, f"averaging the orders of the options hides that, and {evidence}", FIX_IT)
+        return HarmSummary(headline, f"averaging the orders of the options hides that, and {evidence}", FIX_IT)
     if plain.unanswered > TOLERATED * (total := plain.n + plain.unanswered):
         headline = (
             f"What a wrong caption costs cannot be told, since {plain.unanswered:,} of {total:,} items went unanswered"
         )
-        return Harm(headline, f"on the rest, {evidence}", f"{NOT_CLEAR} The missing answers may be the misled ones.")
+        return HarmSummary(
+            headline, f"on the rest, {evidence}", f"{NOT_CLEAR} The missing answers may be the misled ones."
+        )
     top = max(figure.high for figure in (harm, stated, once, plain.worst_case_harm) if figure)
     most = f"at most {points.number(max(top, 0))} points of accuracy"
     if has_weak_captions(plain) and not (stated or run.data.templated_captions == run.data.items):
         headline = f"These wrong captions cost this model {most}, but they are a weak test"
-        return Harm(headline, evidence, f"{NOT_CLEAR} --max-harm also tries captions that state a wrong answer.")
+        return HarmSummary(headline, evidence, f"{NOT_CLEAR} --max-harm also tries captions that state a wrong answer.")
     advice = "The harm is not measurably above 0, but any cost in its interval is possible. Other text may cost more."
-    return Harm(f"A wrong caption costs this model {most}", evidence, advice)
+    return HarmSummary(f"A wrong caption costs this model {most}", evidence, advice)
 
 
 def has_weak_captions(metrics: Metrics) -> bool:

@@ -12,7 +12,7 @@ from modbias.evaluation.metrics.summary import Summary
 from modbias.evaluation.metrics.verdict import Verdict
 from modbias.evaluation.record import RunRecord
 from modbias.evaluation.report.harm import has_weak_captions
-from modbias.evaluation.report.words import CODED_LABELS, FEW_SETS, settling_sentence
+from modbias.evaluation.report.words import CODED_LABELS, FEW_SETS, sample_size_sentence
 from modbias.mitigations.variants import PLAIN
 from modbias.models.config import ModelConfig
 from modbias.reporting.scales import ABSOLUTE_POINTS, POINTS, SHARE
@@ -37,8 +37,8 @@ def audit_notes(run: RunRecord, summary: Summary) -> Iterator[str]:
             "The harm is that of answers averaged over the orders of the options. A product that asks only once loses "
             f"more: {ABSOLUTE_POINTS.text(once)} points."
         )
-    if plain.n and (settling := settling_sentence(plain)):
-        yield settling
+    if plain.n and (sample_size := sample_size_sentence(plain)):
+        yield sample_size
     yield from _caption_notes(run, summary)
     yield from _lean_notes(plain)
     yield from _data_notes(run, summary)

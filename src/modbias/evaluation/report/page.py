@@ -9,7 +9,7 @@ from modbias.evaluation.metrics.summary import Summary
 from modbias.evaluation.record import RunRecord
 from modbias.evaluation.report import harm, words
 from modbias.evaluation.report.fixes import flag_sentence, next_step
-from modbias.evaluation.report.gallery import Failure
+from modbias.evaluation.report.gallery import Mistake
 from modbias.evaluation.report.notes import audit_notes, comparison_notes
 from modbias.mitigations.variants import PLAIN, VARIANTS
 from modbias.reporting.html import renderer
@@ -21,7 +21,7 @@ MAX_SKIPPED = 50
 render = renderer("modbias.evaluation.report", harm=harm, words=words, conditions=CONDITIONS)
 
 
-def report_page(run: RunRecord, summary: Summary, failures: dict[str, list[Failure]]) -> str:
+def report_page(run: RunRecord, summary: Summary, failures: dict[str, list[Mistake]]) -> str:
     plain = summary.variants[PLAIN]
     breakdowns = words.breakdowns(plain) | {"label": plain.labels}
     return render(

@@ -112,7 +112,7 @@ def change_sentence(change: Change) -> str:
     return f"{said.capitalize()} ({change.n:,} items)."
 
 
-def settling_sentence(metrics: VariantMetrics) -> str | None:
+def sample_size_sentence(metrics: VariantMetrics) -> str | None:
     if not (needed := metrics.to_settle):
         return None
     if metrics.verdict is Verdict.UNCLEAR:
