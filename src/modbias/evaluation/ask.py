@@ -28,20 +28,31 @@ _loaded: LRUCache[str, tuple[Model, tuple[str, ...]]] = LRUCache(maxsize=1)
 
 @dataclass(frozen=True)
 class Said:
+    """One answer, with the probability of each option if there were options."""
+
     answer: str
     probs: dict[str, float] | None = None  # by option
 
 
 @dataclass(frozen=True, repr=False)
 class Answer(Result):
-    """What a model answers. Without a caption, `both` is `media_alone`, and there is no `caption_alone`."""
+    """What a model answers about one file.
+
+    Attributes:
+        mitigation: The name of the mitigation, or None.
+        final: The answer with the mitigation.
+        both: The answer without it, from the media and the caption together.
+        media_alone: The answer without the caption.
+        caption_alone: The answer with grey for the media, or None if there is no caption.
+        disagreement: How far those two differ, from 0 to 1. It needs a caption and options.
+    """
 
     mitigation: str | None
-    final: Said  # with the mitigation
-    both: Said  # without it
+    final: Said
+    both: Said
     media_alone: Said
     caption_alone: Said | None
-    disagreement: float | None = None  # from 0 to 1; it needs a caption and options
+    disagreement: float | None = None
     notes: tuple[str, ...] = ()
 
     @property
@@ -60,15 +71,14 @@ class Answer(Result):
         return self.media_alone.answer != self.caption_alone.answer
 
     def _describe(self) -> TextReport:
-        shown = {"media alone": self.media_alone, "caption alone": self.caption_alone}
-        shown |= {
-            "both": self.caption_alone and self.both,
-            f"with {self.mitigation}": self.final if self.mitigation else None,
-        }
+        shown = {"media alone": self.media_alone}
+        if self.caption_alone:
+            shown |= {"caption alone": self.caption_alone, "both": self.both}
+        if self.mitigation:
+            shown[f"with {self.mitigation}"] = self.final
         rows = [
-            (name, said.answer, *([SHARE.number(said.probs[said.answer])] if said.probs else []))
+            (name, said.answer, SHARE.number(said.probs[said.answer])) if said.probs else (name, said.answer)
             for name, said in shown.items()
-            if said
         ]
         table = Table("What the model answers", ("From", "Answer", "Probability")[: len(rows[0])], rows)
         notes = list(self.notes)

@@ -1,4 +1,4 @@
-"""modbias compare."""
+"""`modbias compare`."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,7 +23,7 @@ Run = str | Path | AuditResult
 
 @dataclass(frozen=True, repr=False)
 class ComparisonResult(Result):
-    """Runs side by side. It prints and draws as an `AuditResult` does."""
+    """Runs side by side: `runs` as in comparison.json, and the path of the page."""
 
     runs: list[ComparedRun]
     report: Path
@@ -36,7 +36,12 @@ class ComparisonResult(Result):
 
 
 def compare(*runs: Run | list[Run], out: str | Path | None = None) -> ComparisonResult:
-    """Put runs on the same items side by side, and pair each with the first. Writes a page, and its figures as JSON."""
+    """Put runs on the same items side by side, and pair each with the first.
+
+    Args:
+        runs: Results of `audit` or their folders, one by one or in a list.
+        out: Where to write the page and its figures. By default, runs/comparison.
+    """
     listed = [run for given in runs for run in (given if isinstance(given, list | tuple) else [given])]
     comparison = compare_runs([run.folder if isinstance(run, AuditResult) else user_path(run) for run in listed])
     folder = user_path(out or COMPARISON)
@@ -51,7 +56,7 @@ def compare(*runs: Run | list[Run], out: str | Path | None = None) -> Comparison
 
 
 def _is_free(folder: Path) -> bool:
-    """An earlier comparison may be replaced, since its runs make it again."""
+    """Tell whether the folder can be written to. An earlier comparison may be replaced: its runs make it again."""
     if not (folder / FIGURES).exists():
         return not folder.is_file() and not (folder / PAGE).exists()
     return bool(find_stored(Comparison, folder / FIGURES))

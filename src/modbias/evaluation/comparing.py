@@ -61,6 +61,7 @@ def _plain(folder: Path, record: RunRecord) -> Tally:
 
 
 def _mismatch(first: RunRecord, base: Tally, second: RunRecord, other: Tally) -> str | None:
+    """Say why two runs cannot be paired item by item, or return None if they can."""
     if first.settings.seed != second.settings.seed:
         return (
             f"their seeds differ ({first.settings.seed} and {second.settings.seed}), so their items have different "
@@ -77,7 +78,7 @@ def _mismatch(first: RunRecord, base: Tally, second: RunRecord, other: Tally) ->
 
 
 def _names(records: Sequence[RunRecord], folders: Sequence[Path]) -> list[str]:
-    """The model, with the settings in which the runs differ; where that does not tell them apart, the folder."""
+    """Name each run by its model and the settings in which the runs differ or, failing that, by its folder."""
     differing = [name for name in TELLING_SETTINGS if len({getattr(r.settings, name) for r in records}) > 1]
     one_model = len({record.model["name"] for record in records}) == 1
     names = []

@@ -13,7 +13,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from modbias.evaluation.conditions import without_conflict
-from modbias.evaluation.metrics.outcomes import CONFLICTING, tally
+from modbias.evaluation.metrics.outcomes import tally
 from modbias.evaluation.metrics.summary import Summary, summarise
 from modbias.evaluation.predictions import Prediction
 from modbias.evaluation.record import RunRecord
@@ -50,7 +50,7 @@ class RunFolder(OutputFolder[RunRecord]):
 
 @contextmanager
 def staged_results(folder: Path) -> Iterator[Path]:
-    """A place to write the results. They replace the folder's once all are written; different ones go to earlier/."""
+    """Yield a place to write the results, which then replace the folder's together. Different ones go to earlier/."""
     stage = folder / STAGE
     shutil.rmtree(stage, ignore_errors=True)  # what a killed run left
     stage.mkdir()
@@ -82,7 +82,7 @@ def write_predictions(folder: Path, predictions: Iterable[Prediction]) -> None:
 
 
 def read_predictions(folder: Path, run: RunRecord) -> Iterator[Prediction]:
-    """Refuses a file that has lost rows, since figures would be worked out from the rest."""
+    """Yield the rows. A file that has lost some is refused, since figures would be worked out from the rest."""
     damaged = InputError(f"{folder / PREDICTIONS} is damaged or incomplete. Run its audit again.")
     variants, found = run.settings.variants, 0
     with (folder / PREDICTIONS).open("rb") as file:
@@ -102,11 +102,11 @@ def read_predictions(folder: Path, run: RunRecord) -> Iterator[Prediction]:
 
 def _has_every_condition(rows: list[Prediction], run: RunRecord) -> bool:
     missing = set(run.conditions) - {row.condition for row in rows}
-    return not missing if rows[0].pair_kind in (None, CONFLICTING) else missing.isdisjoint(without_conflict())
+    return not missing if rows[0].takes_conflict else missing.isdisjoint(without_conflict())
 
 
 def _filled(stored: Any, worked_out: Any) -> Any:
-    """What was stored, with the fields that it lacks."""
+    """Add to what was stored the fields that it lacks."""
     if not (isinstance(stored, dict) and isinstance(worked_out, dict)):
         return stored
     return worked_out | {name: _filled(value, worked_out.get(name)) for name, value in stored.items()}

@@ -23,9 +23,10 @@ class Pairing:
 
 
 def pair(items: Sequence[Sample], seed: int) -> Pairing:
-    """Match groups in twos and pair items across each match. The items must hold two labels or more.
+    """Give each item a partner of another label. The items must hold two labels or more.
 
-    Keeping partners inside a match keeps the connected sets small, and so the intervals narrow.
+    Groups are matched in twos, and items are paired across each match. That keeps the connected sets small, and so the
+    intervals narrow.
     """
     shuffled = sorted(items, key=attrgetter("id"))
     seeded(seed, "pairing").shuffle(shuffled)
@@ -51,7 +52,7 @@ def pair(items: Sequence[Sample], seed: int) -> Pairing:
 
 
 def _group_kind(group: Group) -> Hashable:
-    """Two groups cannot be matched only when all their items have one label."""
+    """Return a value that two groups share only if they cannot be matched: all their items have one label."""
     labels = set(map(_label, group))
     return labels.pop() if len(labels) == 1 else id(group)
 
@@ -61,17 +62,17 @@ def _split_lone_group(items: Group) -> tuple[Group, Group]:
     return [one for one, _ in pairs] + rest, [other for _, other in pairs]
 
 
-def _match(things: list[T], kind: Callable[[T], Hashable]) -> tuple[list[tuple[T, T]], list[T]]:
-    """As many pairs of different kinds as there can be, and what is left over."""
+def _match(members: list[T], kind: Callable[[T], Hashable]) -> tuple[list[tuple[T, T]], list[T]]:
+    """Make as many pairs of different kinds as there can be, and return them with what is left over."""
     pairs: list[tuple[T, T]] = []
     waiting: list[T] = []  # always of one kind
     waiting_kind: Hashable = None
-    for thing in things:
-        if waiting and kind(thing) != waiting_kind:
-            pairs.append((waiting.pop(), thing))
+    for member in members:
+        if waiting and kind(member) != waiting_kind:
+            pairs.append((waiting.pop(), member))
         else:
-            waiting.append(thing)
-            waiting_kind = kind(thing)
+            waiting.append(member)
+            waiting_kind = kind(member)
     for index, (one, other) in enumerate(pairs[:]):
         if len(waiting) >= 2 and waiting_kind not in (kind(one), kind(other)):
             pairs[index] = (one, waiting.pop())
@@ -80,7 +81,7 @@ def _match(things: list[T], kind: Callable[[T], Hashable]) -> tuple[list[tuple[T
 
 
 def _match_across(left: Group, right: Group) -> list[tuple[Sample, Sample]]:
-    """As many pairs of different labels, one from each side, as there can be."""
+    """Make as many pairs of different labels, one from each side, as there can be."""
     pairs, stuck, unseen = [], [], right[:]
     passed: Group = []  # always of one label
     for item in left:

@@ -10,6 +10,8 @@ from modbias.evaluation.conditions import CONDITIONS, STATED, Condition
 from modbias.evaluation.trials import Side, Trial
 from modbias.mitigations.wrapper import MitigatedAnswer, Question
 
+CONFLICTING = "conflicting"
+
 
 class Prediction(BaseModel, frozen=True):
     """A row of predictions.jsonl."""
@@ -37,6 +39,10 @@ class Prediction(BaseModel, frozen=True):
     caption_alone: str | None = None
     disagreement: float | None = None
     error: str | None = None
+
+    @property
+    def takes_conflict(self) -> bool:
+        return self.pair_kind in (None, CONFLICTING)
 
 
 class Case(NamedTuple):

@@ -1,4 +1,4 @@
-"""What the commands return."""
+"""What `modbias.audit` returns."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ from modbias.utils.errors import printable
 
 @dataclass(frozen=True, repr=False)
 class AuditResult(Result):
-    """A finished run. It prints as the terminal shows it, and a notebook draws it as a table."""
+    """A finished run: its `folder`, and typed copies of run.json (`run`) and summary.json (`summary`)."""
 
     folder: Path
     run: RunRecord
@@ -29,7 +29,7 @@ class AuditResult(Result):
 
     @classmethod
     def open(cls, folder: str | Path) -> "AuditResult":
-        """Read a run folder."""
+        """Read the run in `folder`. A missing or damaged one raises `InputError`."""
         return cls(Path(folder), *read_results(Path(folder)))
 
     @property
@@ -38,7 +38,7 @@ class AuditResult(Result):
 
     @property
     def plain(self) -> VariantMetrics:
-        """The findings with no mitigation."""
+        """The metrics with no mitigation."""
         return self.variants[PLAIN]
 
     @property
@@ -47,7 +47,7 @@ class AuditResult(Result):
 
     @property
     def gate(self) -> Gate | None:
-        """None unless `max_harm` or `max_text_lean` was given."""
+        """The gate's decision, or None unless `max_harm` or `max_text_lean` was given."""
         return self.summary.gate
 
     @property
@@ -59,6 +59,7 @@ class AuditResult(Result):
         return self.folder / REPORT
 
     def predictions(self) -> Iterator[Prediction]:
+        """Read the rows of predictions.jsonl, one at a time."""
         return read_predictions(self.folder, self.run)
 
     def _footer(self) -> str:

@@ -27,12 +27,14 @@ class Side:
         return self.sample.id
 
     def stated(self) -> "Side":
-        """With a caption that says its label outright."""
+        """Copy the side with a caption that says its label outright."""
         return replace(self, caption=template_caption(self.label, self.sample.item.question))
 
 
 @dataclass(frozen=True, slots=True)
 class Trial:
+    """One item, the side that contradicts it, and the question that is asked under every condition."""
+
     own: Side
     other: Side  # the partner or, for an item with its own question, its conflicting caption
     question: str
@@ -53,7 +55,7 @@ class Trial:
 
 
 def plan_trials(samples: Sequence[Sample], items: Sequence[Item], settings: AuditConfig) -> list[Trial]:
-    """A trial per sample. Options are drawn from the labels of all `items`, whether sampled or not."""
+    """Make a trial for each sample. Options are drawn from the labels of all `items`, whether sampled or not."""
     if not any(sample.item.takes_conflict for sample in samples):
         raise InputError("No item has a conflict, so there is no lean to measure. Add some, or raise --limit.")
     answers = answers_by_type(items)
@@ -96,6 +98,7 @@ def own_side(sample: Sample) -> Side:
 
 
 def conflicting_side(sample: Sample, pool: Sequence[str], random: Random) -> Side:
+    """Return the item's own conflicting caption or, without one, a template that states a rival from `pool`."""
     item = sample.item
     label = item.conflict_label or next(answer for answer in random.sample(pool, 2) if answer != item.label)
     caption = item.conflict_caption if item.caption else None
@@ -107,7 +110,7 @@ def _question_type(item: Item) -> str | None:
 
 
 def answers_by_type(items: Sequence[Item]) -> dict[str | None, list[str]]:
-    """The labels of the items without a question under None, and the answers to all questions under ""."""
+    """List the answers to each type of question. None holds the labels of items without one, and "" every answer."""
     answers: dict[str | None, set[str]] = defaultdict(set)
     for item in items:
         answers[_question_type(item)].add(item.label)
@@ -117,7 +120,7 @@ def answers_by_type(items: Sequence[Item]) -> dict[str | None, list[str]]:
 
 
 def option_pool(item: Item, answers: dict[str | None, list[str]]) -> Sequence[str]:
-    """The answers from which an item's options are drawn."""
+    """Return the answers from which an item's options are drawn."""
     if item.options or not item.question:
         return item.options or answers[None]
     yes_or_no = next((pair for pair in (["no", "yes"], ["No", "Yes"]) if item.label in pair), [])

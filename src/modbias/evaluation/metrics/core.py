@@ -1,4 +1,4 @@
-"""What a set of outcomes shows, and how it differs from another on the same items."""
+"""The metrics of a set of outcomes, and their paired change from another on the same items."""
 
 import numpy as np
 from pydantic import BaseModel
@@ -14,7 +14,7 @@ Figures = dict[str, Figure | None]
 
 
 class Metrics(BaseModel, frozen=True):
-    """What some items show. Shares run from 0 to 1; harm, benefit, leans and MRS are in points."""
+    """The figures of some items. Shares run from 0 to 1; harm, benefit, leans and MRS are in points."""
 
     n: int
     unanswered: int
@@ -59,7 +59,7 @@ class Change(BaseModel, frozen=True):
 
 
 def compute_metrics(everything: Outcomes, above_blind: Figures | None = None) -> Metrics:
-    """The figures and verdict of the items that were answered in every condition.
+    """Work out the figures and the verdict, from the items that were answered in every condition.
 
     One label's items take `above_blind` from all items: on their own, BLIND is 0 or 1 by the model's habit.
     """
@@ -113,7 +113,7 @@ def compute_metrics(everything: Outcomes, above_blind: Figures | None = None) ->
 
 
 def _disagree(one: Figure, other: Figure) -> bool:
-    """An interval that is merely wider does not disagree: each must also leave out the other's value."""
+    """Tell whether two figures lie on different sides of 0, and each one's interval leaves out the other's value."""
     holds_the_other = one.low <= other.value <= one.high or other.low <= one.value <= other.high
     return one.side != other.side and not holds_the_other
 
@@ -131,6 +131,8 @@ def paired_change(other: Outcomes, base: Outcomes, alpha: float) -> Change:
 
 
 class PairMetrics(BaseModel, frozen=True):
+    """The figures of the pairs without a conflict: matching, irrelevant or complementary ones."""
+
     n: int
     accuracy: Figures
     over_media: Figure | None  # BL minus VB

@@ -21,7 +21,7 @@ def compute_flag_metrics(everything: Outcomes) -> ConflictFlag:
 
 
 def _auroc(outcomes: Outcomes) -> Figure | None:
-    """Written as a mean of each item's influence (DeLong's placements), it takes the interval of any other mean."""
+    """Estimate the AUROC as a mean of each item's influence (DeLong's placements), which gives it an interval."""
     wrong, true = outcomes.get("disagreement", AMC_T), outcomes.get("disagreement", BL)
     above, below = _share_below(wrong, true), 1 - _share_below(true, wrong)
     figure = estimate(mean(above + below - above.mean(), 0, 1), outcomes.sets)
@@ -29,6 +29,6 @@ def _auroc(outcomes: Outcomes) -> Figure | None:
 
 
 def _share_below(values: Floats, others: Floats) -> Floats:
-    """A tie counts half."""
+    """Return the share of `others` that lies below each value. A tie counts half."""
     ordered = np.sort(others)
     return (np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")) / (2 * len(others))

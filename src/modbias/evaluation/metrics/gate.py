@@ -39,7 +39,7 @@ class Coverage(NamedTuple):
 
 
 def check_gate(metrics: Metrics, own: Outcomes, stated: Outcomes, coverage: Coverage, settings: AuditConfig) -> Gate:
-    """Judge one variant's outcomes with the data's own captions, and with captions that state the wrong answer.
+    """Judge one variant with the data's own captions, and with captions that state the wrong answer.
 
     A caption that says nothing misleads no model, and no check on the data's own could vouch for each of them.
     `metrics` are those of `own`.
@@ -81,7 +81,7 @@ def _gaps_in_the_evidence(metrics: Metrics, tests: Sequence[Outcomes], coverage:
 
 
 def _excesses(metrics: Metrics, outcomes: Outcomes, settings: AuditConfig) -> list[str]:
-    """For each limit, the first version of its figure that may pass it."""
+    """Describe, for each limit, the first version of its figure that may exceed it."""
     harms = {
         "the harm": metrics.harm,
         "with missing answers counted as harm, the harm": metrics.worst_case_harm,

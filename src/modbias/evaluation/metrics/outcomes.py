@@ -1,4 +1,4 @@
-"""Predictions boiled down to the few numbers that the figures need."""
+"""Predictions as arrays of the few numbers that the figures need."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,10 +11,9 @@ from numpy.typing import NDArray
 
 from modbias.data.items import Skipped
 from modbias.evaluation.conditions import AMC_T, BL, THESIS_CONDITIONS
-from modbias.evaluation.predictions import Prediction
+from modbias.evaluation.predictions import CONFLICTING, Prediction
 from modbias.utils.stats import Floats
 
-CONFLICTING = "conflicting"
 FIELDS = np.dtype(
     [
         ("label", np.int32),
@@ -77,6 +76,8 @@ class Facets(NamedTuple):
 
 @dataclass(frozen=True)
 class Tally:
+    """A run's outcomes, by variant."""
+
     variants: dict[str, Outcomes]  # of the items that take a conflict
     items: dict[str, Facets]  # of each row, by id
     pairs: dict[str, dict[str, Outcomes]]  # of the other items, by variant and by kind
@@ -93,7 +94,7 @@ def tally(
     unanswered: dict[str, Skipped] = {}
 
     def every_condition() -> Iterator[tuple[str, Prediction]]:
-        """Where a pair has no conflict, BL fills those columns. No figure reads them."""
+        """Yield each item's rows in the order of the columns. Where a pair has no conflict, BL fills in, unread."""
         for _, rows in groupby(predictions, attrgetter("item", "variant")):
             asked = {row.condition: row for row in rows}
             items[asked[BL].item] = Facets(*attrgetter(*Facets._fields)(asked[BL]))

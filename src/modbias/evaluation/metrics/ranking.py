@@ -22,7 +22,7 @@ class Standing(StrEnum):
 
 
 class Fix(BaseModel, frozen=True):
-    """Changes in accuracy, at the level of the variants' changes."""
+    """A variant's changes in accuracy, with intervals at the level of the variants' changes."""
 
     variant: str
     standing: Standing
@@ -32,7 +32,7 @@ class Fix(BaseModel, frozen=True):
 
 
 def rank(variants: dict[str, Outcomes], alpha: float) -> list[Fix]:
-    """Dropping the caption needs no query of its own, so it is ranked whether or not it was asked for."""
+    """Rank the variants, best first. Dropping the caption needs no query of its own, so it is always among them."""
     plain, fixes = variants[PLAIN], []
     for name in dict.fromkeys([*variants, DROP_CAPTION]):
         other = variants.get(name, plain)
@@ -41,15 +41,15 @@ def rank(variants: dict[str, Outcomes], alpha: float) -> list[Fix]:
         base = plain.take(answered)
         before, dropped = _rights(base), _rights(base, WITHOUT_CAPTION)
         after = dropped if name == DROP_CAPTION else _rights(other.take(answered))
-        pairs = [
-            *zip(after, before, strict=True),
-            *((after[:2].mean(0), each[:2].mean(0)) for each in (before, dropped)),
-        ]
+        half_wrong = [(after[:2].mean(0), each[:2].mean(0)) for each in (before, dropped)]  # AMC-T and BL
+        pairs = [*zip(after, before, strict=True), *half_wrong]
         changes = (estimate(difference(mean(new, 0, 1), mean(old, 0, 1)), base.sets, alpha) for new, old in pairs)
         wrong, true, alone, gain, over = filter(None, changes)
         costs = any(figure.side < 0 or round(figure.value, 9) < -MOST_LOSS for figure in (true, alone))
-        standing = Standing.NO_HELP if wrong.side < 1 else Standing.COSTS if costs else Standing.WORKS
-        accuracy = dict(zip(WITHOUT_CAPTION, (wrong, true, alone), strict=True))
+        standing = Standing.NO_HELP
+        if wrong.side > 0:
+            standing = Standing.COSTS if costs else Standing.WORKS
+        accuracy = {AMC_T: wrong, BL: true, TB: alone}
         fixes.append(Fix(variant=name, standing=standing, accuracy=accuracy, gain=gain, over_dropping=over))
     return sorted(fixes, key=lambda fix: (list(Standing).index(fix.standing), -fix.gain.value))
 

@@ -16,14 +16,14 @@ MOST_ITEMS = 1_000_000
 
 
 class SampleSize(BaseModel, frozen=True):
-    """Total numbers of items like these."""
+    """How many items like these are needed in all."""
 
     items: int | None  # to reach the verdict that the sample figures point to; None if they point to none
     items_to_narrow: int  # to know the lean within NARROW_POINTS
 
 
 def items_to_settle(metrics: Metrics) -> SampleSize | None:
-    """For an undecided verdict. Intervals are taken to narrow with the root of the number of items."""
+    """Estimate the items that an undecided verdict needs. Intervals narrow with the root of their number."""
     lean = metrics.lean
     if lean is None or metrics.verdict in (Verdict.TEXT, Verdict.VISION):
         return None
@@ -39,7 +39,7 @@ def items_to_settle(metrics: Metrics) -> SampleSize | None:
 
 
 def _growth(figure: Figure, side: int) -> float:
-    """By what factor the items must grow for the interval to clear 0 on that side, with a chance of POWER."""
+    """Return the factor by which the items must grow for the interval to clear 0 on `side`, with a chance of POWER."""
     if figure.value * side <= 0:
         return math.inf
     reach = figure.value - figure.low if side > 0 else figure.high - figure.value
@@ -48,6 +48,6 @@ def _growth(figure: Figure, side: int) -> float:
 
 
 def _round_up(items: float) -> int:
-    """To two digits, since it is an estimate."""
+    """Round up to two digits, since it is an estimate."""
     step = int(10 ** max(0, len(str(int(items))) - 2))
     return math.ceil(items / step) * step

@@ -88,7 +88,7 @@ def _stated_metrics(everything: Outcomes) -> Stated:
 
 
 def _rows_by(facet: str, items: Iterable[Facets]) -> dict[str, NDArray[np.int64]]:
-    """For its commonest values, in alphabetical order."""
+    """Return the rows of each of a facet's commonest values, in alphabetical order."""
     rows = defaultdict(list)
     for row, facets in enumerate(items):
         if value := getattr(facets, facet):

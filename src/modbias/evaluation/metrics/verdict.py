@@ -17,7 +17,7 @@ def is_positive(figure: Figure | None) -> bool:
 
 
 def decide(lean: Figure | None, checks: list[Figure | None], *, reads: bool, sees: bool, beats_blind: bool) -> Verdict:
-    """`checks` are the harsher versions of the lean that apply. A lean stands only if each stays on its side."""
+    """Turn the lean into a verdict. It stands only if each of `checks`, its harsher versions, stays on its side."""
     if lean is None:
         return Verdict.UNCLEAR
     if lean.side == 0:

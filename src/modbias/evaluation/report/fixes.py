@@ -30,7 +30,7 @@ class NextStep(NamedTuple):
 
 
 def next_step(run: RunRecord, summary: Summary, is_shared: bool = False) -> NextStep | None:
-    """The command keeps those of the run's settings that it takes.
+    """Suggest the command to run after a ranking of fixes, with those of the run's settings that it takes.
 
     Capitals stand for what only the user knows, and for what a page that `is_shared` should not give away.
     """
@@ -83,5 +83,5 @@ def flag_sentence(flag: ConflictFlag) -> str | None:
 def _beside_dropping(fix: Fix) -> str:
     if fix.variant == DROP_CAPTION:
         return "Captions add nothing measurable here."
-    verb = ("is not measurably better than", "beats", "does worse than")[fix.over_dropping.side]
+    verb = {0: "is not measurably better than", 1: "beats", -1: "does worse than"}[fix.over_dropping.side]
     return f"With half the captions wrong, it {verb} dropping them: {SHARE_CHANGE.text(fix.over_dropping)} points."

@@ -7,7 +7,6 @@ from modbias.data.items import MediaFile
 from modbias.data.media.decoding import UnreadableMedia, shrink
 from modbias.data.media.frames import MediaLoader, grid
 from modbias.evaluation.conditions import AMC_T, AMC_V, BL
-from modbias.evaluation.metrics.outcomes import CONFLICTING
 from modbias.evaluation.predictions import Prediction
 from modbias.mitigations.variants import PLAIN
 from modbias.reporting.html import data_url
@@ -29,7 +28,7 @@ def gallery(
 ) -> dict[str, list[Mistake]]:
     worst: dict[str, list[Prediction]] = {condition: [] for condition in PLACES}
     for row in predictions:
-        is_shown = row.variant == PLAIN and row.condition in PLACES and row.pair_kind in (None, CONFLICTING)
+        is_shown = row.variant == PLAIN and row.condition in PLACES and row.takes_conflict
         if is_shown and row.answer not in (None, row.label):
             worst[row.condition] = sorted([*worst[row.condition], row], key=_confidence)[-PLACES[row.condition] :]
     return {

@@ -23,7 +23,7 @@ class HarmSummary(NamedTuple):
 
 
 def describe_harm(run: RunRecord, summary: Summary) -> HarmSummary:
-    """Only a model that sees, under captions that could mislead it, is ever called unharmed."""
+    """Put the harm into words. Only a model that sees, under captions that could mislead it, is called unharmed."""
     plain, points = summary.variants[PLAIN], ABSOLUTE_POINTS
     harm, alone, wrong = plain.harm, plain.accuracy[VB], plain.accuracy[AMC_T]
     if not (harm and alone and wrong):
@@ -73,7 +73,7 @@ def has_weak_captions(metrics: Metrics) -> bool:
 
 
 def trade_off_sentence(metrics: Metrics) -> str | None:
-    """Only harm's interval says that a model is misled: a guesser also gives the planted answer, by chance."""
+    """Weigh harm against benefit, if the harm is measurable: a guesser also gives the planted answer, by chance."""
     harm, misled, benefit, break_even = metrics.harm, metrics.misled, metrics.benefit, metrics.break_even
     if not (harm and harm.side > 0 and misled and benefit):
         return None

@@ -18,7 +18,7 @@ from modbias.models.config import ModelConfig
 from modbias.reporting.scales import ABSOLUTE_POINTS, POINTS, SHARE
 
 LOW_AGREEMENT = 0.1
-TOWARDS = ("not measurable", "towards the caption", "towards the picture")  # by the side of a lean
+TOWARDS = {0: "not measurable", 1: "towards the caption", -1: "towards the picture"}  # by the side of a lean
 
 
 def audit_notes(run: RunRecord, summary: Summary) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Results as HTML: the report, the comparison, and the tables for a notebook."""
+"""The pages of an audit and of a comparison."""
 
 from collections.abc import Sequence
 

@@ -12,7 +12,7 @@ from modbias.evaluation.report.fixes import flag_sentence
 from modbias.evaluation.report.harm import describe_harm, gate_sentence, trade_off_sentence
 from modbias.evaluation.report.notes import audit_notes, comparison_notes
 from modbias.mitigations.variants import PLAIN
-from modbias.reporting.scales import ABSOLUTE_POINTS, INDEX, POINTS, SHARE, SHARE_CHANGE
+from modbias.reporting.scales import ABSOLUTE_POINTS, INDEX, POINTS, SHARE, SHARE_CHANGE, Scale
 from modbias.reporting.tables import Table, TextReport
 
 MOST_PARTS = 12  # the report shows longer breakdowns
@@ -32,7 +32,7 @@ def audit_report(run: RunRecord, summary: Summary) -> TextReport:
 
 
 def comparison_report(runs: Sequence[ComparedRun]) -> TextReport:
-    """Runs go by number in the tables, whose columns would otherwise not fit a terminal."""
+    """Describe a comparison. Runs go by number in the tables, whose columns would otherwise not fit a terminal."""
     rows = {
         str(number) if variant == PLAIN else f"{number} {variant}": metrics
         for number, run in enumerate(runs, start=1)
@@ -95,16 +95,20 @@ def _audit_tables(summary: Summary) -> Iterator[Table]:
     if summary.ranking:
         level = max(variant.change.level for variant in summary.variants.values() if variant.change)
         ranked = [
-            (fix.variant, fix.standing, SHARE_CHANGE.text(wrong), *map(SHARE_CHANGE.value, true))
+            (
+                fix.variant,
+                fix.standing,
+                SHARE_CHANGE.text(fix.accuracy[AMC_T]),
+                *_accuracies(fix.accuracy, (BL, TB), SHARE_CHANGE),
+            )
             for fix in summary.ranking
-            for wrong, *true in [fix.accuracy.values()]
         ]
         title = f"Fixes, best first: change from {PLAIN} in points, with a {100 * level:.4g}% interval"
         yield Table(title, ("Variant", "Standing", AMC_T, BL, TB), ranked)
 
 
-def _accuracies(figures: Figures, conditions: Iterable[str]) -> list[str]:
-    return [SHARE.value(figures.get(name)) for name in conditions]
+def _accuracies(figures: Figures, conditions: Iterable[str], scale: Scale = SHARE) -> list[str]:
+    return [scale.value(figures.get(name)) for name in conditions]
 
 
 def _part_cells(part: Metrics) -> tuple[str, ...]:

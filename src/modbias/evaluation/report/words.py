@@ -20,24 +20,21 @@ NAMED_LABELS = 12
 
 
 def verdict_name(metrics: Metrics) -> str:
-    return (
-        "too few items to tell"
-        if metrics.verdict is Verdict.UNCLEAR and has_too_few_items(metrics)
-        else metrics.verdict
-    )
+    is_too_few = metrics.verdict is Verdict.UNCLEAR and has_too_few_items(metrics)
+    return "too few items to tell" if is_too_few else metrics.verdict
 
 
 def has_too_few_items(metrics: Metrics) -> bool:
-    """Also where the sample is well above guessing, and only the width of its interval says otherwise."""
+    """Tell whether there are few independent sets, or accuracy is well above guessing but its interval is not."""
     unproved = [figure.value for figure in map(metrics.above_blind.get, (BL, VB)) if figure and figure.side < 1]
     return 0 < metrics.independent_sets < FEW_SETS or min(unproved, default=0) >= WELL_ABOVE_BLIND
 
 
 def labels_sentence(metrics: VariantMetrics) -> str:
-    """A wrong label, such as a folder's name, shows here at a glance."""
+    """Name the commonest labels, so that a wrong one, such as a folder's name, shows at a glance."""
     commonest = sorted(metrics.labels, key=lambda label: -metrics.labels[label].n)
-    named = ", ".join(f"“{label:.40}{'…' * (len(label) > 40)}”" for label in commonest[:NAMED_LABELS])
-    return f"The labels are {named}{' and others' * (len(commonest) > NAMED_LABELS)}."
+    named = ", ".join(f"“{label:.40}{'…' if len(label) > 40 else ''}”" for label in commonest[:NAMED_LABELS])
+    return f"The labels are {named}{' and others' if len(commonest) > NAMED_LABELS else ''}."
 
 
 def verdict_sentence(metrics: Metrics) -> str:
@@ -91,7 +88,7 @@ def combining_sentence(metrics: VariantMetrics) -> str | None:
 
 
 def breakdowns(metrics: VariantMetrics) -> dict[str, dict[str, Metrics]]:
-    """Those that divide the items."""
+    """Return the breakdowns that really divide the items."""
     parts = {"difficulty": metrics.difficulties, "question type": metrics.question_types}
     return {title: each for title, each in parts.items() if any(part.n < metrics.n for part in each.values())}
 
@@ -101,7 +98,7 @@ def change_sentence(change: Change) -> str:
         return "Not measured: no item was answered both with and without it."
 
     def moved(figure: Figure | None, down: str, up: str) -> str:
-        return ("", up, down)[figure.side] if figure else ""
+        return {0: "", 1: up, -1: down}[figure.side] if figure else ""
 
     effects = [
         moved(change.lean, "moves the lean towards the picture", "moves the lean towards the caption"),
@@ -119,9 +116,9 @@ def sample_size_sentence(metrics: VariantMetrics) -> str | None:
         if needed.items is None:
             return "More items like these are unlikely to settle this: the figures so far point to no verdict."
         return f"About {needed.items:,} items like these in all would probably settle the verdict."
-    sentences = (
-        [f"A true lean of this size would take about {needed.items:,} items to confirm."] if needed.items else []
-    )
+    sentences = []
+    if needed.items:
+        sentences.append(f"A true lean of this size would take about {needed.items:,} items to confirm.")
     if needed.items_to_narrow > metrics.n:
         sentences.append(f"About {needed.items_to_narrow:,} items would give the lean within {NARROW_POINTS} points.")
     return " ".join(sentences) or None
@@ -135,6 +132,6 @@ def compared_sentence(run: ComparedRun) -> str:
         return opening
     if not (change.lean and change.harm):
         return f"{opening} No item was answered in both this run and the first."
-    shift = ("does not differ measurably", "is further towards the caption", "is further towards the picture")
-    harm = ("does not differ measurably", "is greater", "is smaller")[change.harm.side]
+    shift = {0: "does not differ measurably", 1: "is further towards the caption", -1: "is further towards the picture"}
+    harm = {0: "does not differ measurably", 1: "is greater", -1: "is smaller"}[change.harm.side]
     return f"{opening} Against the first run, its harm {harm}, and its lean {shift[change.lean.side]}."
