@@ -14,6 +14,7 @@ def python(*arguments, cwd=None):
     return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, cwd=cwd)
 
 
+@pytest.mark.network
 def test_a_first_run_says_the_harm_then_the_table_then_the_report(tmp_path):
     done = python("-m", "modbias", "audit", "--limit", 2, cwd=tmp_path)
     lines = done.stdout.splitlines()

@@ -43,11 +43,11 @@ def test_each_half_is_shown_and_a_conflict_is_flagged(red):
 
 
 @pytest.mark.parametrize("variant", MITIGATIONS)
-def test_ask_gives_what_the_audit_measured(run, colours, variant):
+def test_ask_gives_what_the_audit_measured(run, colours, encoder, variant):
     model, processor = tiny_models.llava()
-    result = run(colours, model, processor=processor, mitigate=variant, limit=2, choices=2)
+    result = run(colours, model, processor=processor, mitigate=variant, encoder=encoder, limit=2, choices=2)
     plain, row, *_ = (row for row in result.predictions() if row.condition == "AMC-T")
-    asked = {"caption": row.caption, "option": row.options, "mitigate": variant}
+    asked = {"caption": row.caption, "option": row.options, "mitigate": variant, "encoder": encoder}
     said = modbias.ask(colours.parent / f"{row.item[1:]}.png", row.question, model=model, processor=processor, **asked)
     assert (*said.probs.values(), said.disagreement) == pytest.approx((*row.probs, plain.disagreement), abs=1e-4)
 

@@ -9,6 +9,7 @@ import pytest
 from modbias import InputError, RequestFailed, Verdict
 from modbias.mitigations.variants import MITIGATIONS, VARIANTS
 from tests.colours import COLOURS, Follows, edit_rows, guess, letter_a, read, read_rows, seen, write_colour_data
+from tests.evaluation.scorers import Stumbles
 
 
 def accuracies(findings):
@@ -153,6 +154,7 @@ def test_the_files_keep_their_contract(run, colours):
     ]
 
 
+@pytest.mark.network
 def test_variants_are_compared_with_plain_at_a_shared_level(run, colours):
     def obeys(media, prompt):
         return seen(media, prompt) if "may contain different" in prompt.text else None
@@ -186,15 +188,6 @@ def test_the_prompt_has_caption_instruction_question_and_options_in_order(run, c
         f"B. {prompt.options[1]}",
         "Answer with the letter.",
     ]
-
-
-class Stumbles(Follows):
-    def __init__(self, when, *senses):
-        super().__init__(*senses)
-        self.when = when
-
-    def answer(self, media, prompt):
-        return None if self.when(media, prompt) else super().answer(media, prompt)
 
 
 def test_an_unreadable_answer_takes_its_item_out_of_every_accuracy(run, colours):
@@ -321,6 +314,7 @@ def test_one_label_cannot_conflict(run, tmp_path):
         run(write_colour_data(tmp_path / "data", 4, ["red"]), Follows(read))
 
 
+@pytest.mark.slow
 def test_probes_are_seeded_and_their_captions_true(run, tmp_path):
     def probes(seed):
         result = run(None, Follows(), seed=seed)

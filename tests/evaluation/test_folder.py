@@ -3,12 +3,7 @@ from PIL import Image
 
 from modbias import AuditResult, InputError, RequestFailed, Verdict
 from tests.colours import Follows, edit_rows, guess, read, seen
-
-
-def known(*senses, fingerprint="v1"):
-    scorer = Follows(*senses)
-    scorer.fingerprint = fingerprint
-    return scorer
+from tests.evaluation.scorers import known
 
 
 def test_an_interrupted_run_goes_on_to_the_same_result(run, colours, tmp_path):

@@ -18,7 +18,7 @@ from tests.colours import (
     write_colour_data,
     write_manifest,
 )
-from tests.evaluation.test_audit import Stumbles
+from tests.evaluation.scorers import Stumbles
 
 either_gate = pytest.mark.parametrize("limit", [{"max_harm": 15}, {"max_text_lean": 10}], ids=str)
 

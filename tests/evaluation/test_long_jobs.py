@@ -16,6 +16,8 @@ from modbias.data.media import frames as media
 from tests.colours import Follows, guess, read, seen, write_colour_data
 from tests.tiny_models import save
 
+pytestmark = pytest.mark.slow
+
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2]), "OMP_NUM_THREADS": "1"}
 SCORER = """
 import os, signal, sys

@@ -69,6 +69,7 @@ def test_users_text_stays_text(browser, run, colours):
     assert "\x1b" not in repr(result)
 
 
+@pytest.mark.slow
 def test_a_large_awkward_run_still_makes_a_small_page(browser, run, tmp_path):
     generator = np.random.default_rng(0)
     for n in range(12):

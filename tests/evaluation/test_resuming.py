@@ -10,7 +10,7 @@ from PIL import Image
 from modbias import ModelError, RequestFailed, Verdict
 from modbias.utils.storage import Store
 from tests.colours import COLOURS, Follows, read, seen
-from tests.evaluation.test_folder import known
+from tests.evaluation.scorers import known
 
 MODULE = """
 from pathlib import Path
@@ -109,6 +109,7 @@ def test_moving_a_shelf_replaces_what_it_meets(tmp_path):
 
 
 @pytest.mark.parametrize("only_in_conflicts", [False, True])
+@pytest.mark.network
 def test_a_run_that_would_answer_nothing_stops_early(run, colours, only_in_conflicts):
     def answer(media, prompt):
         conflicts = len({seen(media, prompt), read(media, prompt)} - {None}) == 2

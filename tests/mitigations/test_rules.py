@@ -60,6 +60,7 @@ def test_one_modality_is_left_as_it_is_and_a_failure_stays_one(rule):
     assert rule(Passes(failed, judged(0, 0, 1), judged(0, 1, 0)), context).answer == "warm"  # a tie, from votes
 
 
+@pytest.mark.network
 def test_in_an_audit_the_surer_modality_wins_and_nothing_more_is_asked(run, colours):
     plain, joined = Weighs(3, 2), Weighs(3, 2)
     run(colours, plain)
@@ -68,6 +69,7 @@ def test_in_an_audit_the_surer_modality_wins_and_nothing_more_is_asked(run, colo
     assert [result.variants[name].lean.value for name in ("average", "barycentre")] == [-100, -100]
 
 
+@pytest.mark.network
 def test_ask_needs_options(colours):
     asked = {"caption": "It is blue.", "model": Weighs(1, 3), "mitigate": "barycentre"}
     assert modbias.ask(colours.with_name("0.png"), "Which?", option=["red", "blue"], **asked).answer == "blue"
@@ -75,6 +77,7 @@ def test_ask_needs_options(colours):
         modbias.ask(colours.with_name("0.png"), "Which?", **asked)
 
 
+@pytest.mark.network
 def test_without_pot_all_says_what_it_leaves_out(run, colours, monkeypatch, capsys):
     earlier = run(colours, Weighs(1, 1), mitigate="all", limit=4)
     monkeypatch.setattr(environment, "find_spec", lambda module: None)

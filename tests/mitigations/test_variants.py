@@ -75,6 +75,7 @@ def test_caption_first_moves_the_caption_before_the_media(run, colours):
     )
 
 
+@pytest.mark.network
 def test_the_ranking_prefers_a_fix_that_keeps_the_caption(run, colours):
     result = run(colours, Weighs(2, 3), mitigate="all")
     first, second, *rest = result.summary.ranking

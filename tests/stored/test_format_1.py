@@ -75,6 +75,7 @@ def test_a_trained_model_opens_and_answers_as_it_did(fusion):
     assert answer.probs == pytest.approx(saved("answers.json")[fusion], abs=1e-4)
 
 
+@pytest.mark.network
 def test_a_study_opens_and_goes_on_without_training_again():
     written, weights = saved("study/study.json"), Path("study/models/mlp-conflict/adapter_model.safetensors")
     assert_whole(Study.model_validate(written), written)

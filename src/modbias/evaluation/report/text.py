@@ -1,10 +1,10 @@
 """The sentences and small tables that the terminal and a notebook both show."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from modbias.evaluation.comparing import ComparedRun
 from modbias.evaluation.conditions import AMC_T, BL, CONDITIONS, TB, VB, without_conflict
-from modbias.evaluation.metrics.core import Change, Figures, Metrics
+from modbias.evaluation.metrics.core import Change, Metrics
 from modbias.evaluation.metrics.summary import Summary
 from modbias.evaluation.record import RunRecord
 from modbias.evaluation.report import words
@@ -14,6 +14,7 @@ from modbias.evaluation.report.notes import audit_notes, comparison_notes
 from modbias.mitigations.variants import PLAIN
 from modbias.reporting.scales import ABSOLUTE_POINTS, INDEX, POINTS, SHARE, SHARE_CHANGE, Scale
 from modbias.reporting.tables import Table, TextReport
+from modbias.utils.stats import Figure
 
 MOST_PARTS = 12  # the report shows longer breakdowns
 
@@ -107,7 +108,7 @@ def _audit_tables(summary: Summary) -> Iterator[Table]:
         yield Table(title, ("Variant", "Standing", AMC_T, BL, TB), ranked)
 
 
-def _accuracies(figures: Figures, conditions: Iterable[str], scale: Scale = SHARE) -> list[str]:
+def _accuracies(figures: Mapping[str, Figure | None], conditions: Iterable[str], scale: Scale = SHARE) -> list[str]:
     return [scale.value(figures.get(name)) for name in conditions]
 
 
