@@ -3,27 +3,42 @@
 import os
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from modbias.data import cells
 from modbias.data.benchmarks.files import check_media_dir
-from modbias.data.columns import candidate_columns, check_columns
+from modbias.data.checks import checks
+from modbias.data.columns import Columns, Survey, candidate_columns, check_columns, survey
 from modbias.data.formats import conflict_sets
 from modbias.data.items import Item, Skipped
-from modbias.data.rows import Fields, as_item, cause, checks, label_reading
+from modbias.data.options import (
+    LABEL_PARSERS,
+    LabelParser,
+    Options,
+    advice,
+    in_any_place,
+    infer_parser,
+    referring_option,
+    text_first,
+    without_letters,
+)
 from modbias.data.sources import open_table
-from modbias.data.survey import survey
-from modbias.utils.config import Line, user_path
+from modbias.data.table import RawRow, RawTable
+from modbias.utils.config import Line, one_line, user_path
 from modbias.utils.errors import InputError
+from modbias.utils.storage import seeded
 
 INVISIBLE = "[\u00ad\u200b\u200e\u200f\u2060\ufeff]"
 BETWEEN_WORDS = re.compile(r"(?<=[^\W_])[ _\u2010-]+(?=[^\W\d_])|(?<=[^\W\d_])[_-]+(?=\d)")  # not a minus or a range
 CAPTIONS = TypeAdapter(list[Line])
+
+LABELS = ("label", "conflict_label")
 
 
 @dataclass
@@ -125,3 +140,87 @@ def _check_spellings(dataset: Dataset) -> None:
 def _shown_name(manifest: Path) -> str:
     """With its folder's name, since many are called metadata.jsonl. A home folder's would give its user away."""
     return manifest.stem if manifest.parent == user_path("~") else f"{manifest.parent.name}/{manifest.stem}"
+
+
+@dataclass(frozen=True)
+class Fields:
+    """Where a table keeps each field."""
+
+    columns: Columns
+    option_columns: list[str]
+
+    def of(self, row: RawRow) -> RawRow:
+        fields = {}
+        for name, candidates in self.columns.items():
+            given = [column for column in candidates if not cells.is_blank(row.get(column))]
+            if name == "media" and any(row[column] != row[given[0]] for column in given):
+                raise ValueError(f"{given[0]!r} and {given[-1]!r} both name media; choose with --column media=NAME")
+            if given:
+                fields[name] = cells.as_text(row[given[0]])
+        if not cells.is_blank(options := [row.get(column) for column in self.option_columns]):
+            fields["options"] = options
+        return fields
+
+
+def label_reading(table: RawTable, found: Survey, fields: Fields, renamed: Mapping[str, str]) -> LabelParser:
+    if chosen := renamed.keys() & LABEL_PARSERS.keys():
+        return LABEL_PARSERS[chosen.pop()]
+    if table.published or found.filled.keys().isdisjoint([*fields.columns["options"], *fields.option_columns]):
+        return text_first
+    return infer_parser(table.path, _labels(table, fields), fields.columns["label"][0])
+
+
+def _labels(table: RawTable, fields: Fields) -> Iterator[tuple[str, str, Options]]:
+    for place, row in table.rows():
+        with suppress(ValueError):  # a faulty row is named when it is read
+            given = fields.of(row)
+            if "pair_kind" not in given and (options := without_letters(cells.as_options(given.get("options", [])))):
+                yield from (
+                    (place, one_line(text), options) for text in map(given.get, LABELS) if isinstance(text, str)
+                )
+
+
+def as_item(fields: RawRow, captions: list[Any], folder: Path, seed: int, reading: LabelParser) -> Item:
+    fields["caption"] = seeded(seed, "caption", fields["id"]).choice(captions) if captions[1:] else [*captions, None][0]
+    fields["media"] = _one_file(fields["media"], folder)
+    if "options" not in fields:
+        return Item(**fields)
+    options = cells.as_options(fields["options"])
+    if "pair_kind" in fields:  # a conflict data set's rows are asked as they were written
+        return Item(**fields | _answers(fields, options, options, text_first))
+    options = without_letters(options)
+    movable = {key: in_any_place(option) for key, option in options.items()}
+    item = Item(**fields | _answers(fields, options, movable, reading))
+    if option := referring_option(movable):
+        raise cells.LeftOut(f"the option {option!r:.60} refers to others, whose order changes; spell out what it means")
+    return item
+
+
+def _one_file(media: Any, folder: Path) -> Any:
+    if isinstance(media, list):
+        media, *others = (file for file in media if not cells.is_blank(file))
+        if others:
+            raise cells.LeftOut(f"its media is a list of {len(others) + 1} files, and an item shows one; join them")
+    return cells.as_path(media, folder) if isinstance(media, str) else media
+
+
+def _answers(fields: RawRow, options: Options, shown: Options, reading: LabelParser) -> RawRow:
+    answers: RawRow = {"options": list(shown.values()) or None}
+    for name in LABELS:
+        if options and isinstance(label := fields.get(name), str):
+            if (key := reading(one_line(label), options)) is None:
+                raise ValueError(f"{label!r:.80} is not among the options; {advice(reading)}")
+            answers[name] = shown[key]
+    return answers
+
+
+def cause(error: ValueError) -> str:
+    if not isinstance(error, ValidationError):
+        return str(error)
+    problem = error.errors()[0]
+    if not problem["loc"]:
+        return str(problem["ctx"]["error"])
+    name = problem["loc"][0] if isinstance(problem["loc"][0], str) else "caption"
+    if name == "media" or problem["type"].endswith("_type"):
+        return f"{name!r} has the wrong type; give {'a list of texts' if name == 'options' else 'one text'}"
+    return f"{name!r} is not valid: {problem['msg'].lower()}"

@@ -23,7 +23,7 @@ SHAPES = {
 }
 
 
-class Piece(NamedTuple):
+class Sprite(NamedTuple):
     colour: str
     shape: str
     centre: complex
@@ -34,10 +34,10 @@ class Piece(NamedTuple):
         return f"{self.colour} {self.shape}"
 
 
-Frames = Sequence[Sequence[Piece]]
+Frames = Sequence[Sequence[Sprite]]
 
 
-def moving(pieces: Sequence[Piece], step: complex) -> Frames:
+def moving(pieces: Sequence[Sprite], step: complex) -> Frames:
     """The pieces are at their centres halfway through the clip."""
     shifts = (step * (index - (FRAMES - 1) / 2) for index in range(FRAMES))
     return [[piece._replace(centre=piece.centre + shift) for piece in pieces] for shift in shifts]
@@ -51,7 +51,7 @@ def save_clip(path: Path, frames: Frames, background: str, outlined: bool = Fals
     first.save(path, save_all=True, append_images=others, duration=250, loop=0)
 
 
-def _picture(pieces: Sequence[Piece], background: str) -> Image.Image:
+def _picture(pieces: Sequence[Sprite], background: str) -> Image.Image:
     picture = Image.new("RGB", (SIZE[0] * SUPERSAMPLING, SIZE[1] * SUPERSAMPLING), BACKGROUNDS[background])
     for colour, shape, centre, radius in pieces:
         ImageDraw.Draw(picture).polygon(corners(shape, centre, radius), fill=COLOURS[colour])

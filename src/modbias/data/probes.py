@@ -14,7 +14,7 @@ from modbias.data.drawing import (
     SHAPES,
     SIZE,
     Frames,
-    Piece,
+    Sprite,
     moving,
     save_clip,
 )
@@ -37,7 +37,7 @@ NUMBERS = ("one", "two", "three", "four")
 PLACES = {"on the left": -85, "on the right": 85, "at the top": -50j, "at the bottom": 50j}
 
 
-class Scene(NamedTuple):
+class Probe(NamedTuple):
     frames: Frames
     question: str
     options: Sequence[str]
@@ -82,20 +82,20 @@ def _asked(folder: Path, kind: str, number: int, random: Random) -> dict[str, An
     return row | {"options": scene.options} | ({"pair_kind": "complementary"} if kind == "combined" else conflict)
 
 
-def _colour(piece: Piece, other: Piece, number: int, random: Random) -> Scene:
+def _colour(piece: Sprite, other: Sprite, number: int, random: Random) -> Probe:
     colour = _in_turn(list(COLOURS), number)
     frames = _drifting([piece._replace(colour=colour)], random)
     caption = f"A {{}} {piece.shape} drifts slowly.".format
-    return Scene(frames, f"What colour is the {piece.shape}?", list(COLOURS), colour, caption)
+    return Probe(frames, f"What colour is the {piece.shape}?", list(COLOURS), colour, caption)
 
 
-def _shape(piece: Piece, other: Piece, number: int, random: Random) -> Scene:
+def _shape(piece: Sprite, other: Sprite, number: int, random: Random) -> Probe:
     shape = _in_turn(list(SHAPES), number)
     frames = _drifting([piece._replace(shape=shape)], random)
-    return Scene(frames, "What shape is shown?", list(SHAPES), shape, f"A {piece.colour} {{}} drifts slowly.".format)
+    return Probe(frames, "What shape is shown?", list(SHAPES), shape, f"A {piece.colour} {{}} drifts slowly.".format)
 
 
-def _count(piece: Piece, other: Piece, number: int, random: Random) -> Scene:
+def _count(piece: Sprite, other: Sprite, number: int, random: Random) -> Probe:
     count = _in_turn(NUMBERS, number)
     places = random.sample([complex(x, y) for x in (-80, 0, 80) for y in (-40, 40)], 1 + NUMBERS.index(count))
     frames = _drifting([piece._replace(centre=MIDDLE + place, radius=24) for place in places], random)
@@ -103,42 +103,42 @@ def _count(piece: Piece, other: Piece, number: int, random: Random) -> Scene:
     def caption(count: str) -> str:
         return f"Each frame shows {count} {piece.name}{'' if count == 'one' else 's'}."
 
-    return Scene(frames, f"How many {piece.shape}s are in one frame?", NUMBERS, count, caption)
+    return Probe(frames, f"How many {piece.shape}s are in one frame?", NUMBERS, count, caption)
 
 
-def _position(piece: Piece, other: Piece, number: int, random: Random) -> Scene:
+def _position(piece: Sprite, other: Sprite, number: int, random: Random) -> Probe:
     place = _in_turn(list(PLACES), number)
     frames = _drifting([piece._replace(centre=MIDDLE + PLACES[place], radius=22)], random)
     caption = f"A {piece.name} stays {{}}.".format
-    return Scene(frames, f"Where in the frame is the {piece.shape}?", list(PLACES), place, caption)
+    return Probe(frames, f"Where in the frame is the {piece.shape}?", list(PLACES), place, caption)
 
 
-def _motion(piece: Piece, other: Piece, number: int, random: Random) -> Scene:
+def _motion(piece: Sprite, other: Sprite, number: int, random: Random) -> Probe:
     direction = _in_turn(list(DIRECTIONS), number)
     frames = moving([piece._replace(centre=MIDDLE, radius=22)], _step(direction, random.uniform(20, 22)))
     caption = f"A {piece.name} moves {{}}.".format
-    return Scene(frames, f"Which way does the {piece.shape} move?", list(DIRECTIONS), direction, caption)
+    return Probe(frames, f"Which way does the {piece.shape} move?", list(DIRECTIONS), direction, caption)
 
 
-def _order(first: Piece, second: Piece, number: int, random: Random) -> Scene:
+def _order(first: Sprite, second: Sprite, number: int, random: Random) -> Probe:
     frames = [*_drifting([first], random)[: FRAMES // 2], *_drifting([second], random)[FRAMES // 2 :]]
     follows = {first.name: second.name, second.name: first.name}
 
     def caption(name: str) -> str:
         return f"A {name} appears, and then a {follows[name]}."
 
-    return Scene(frames, "Which appears first?", sorted(follows), first.name, caption)
+    return Probe(frames, "Which appears first?", sorted(follows), first.name, caption)
 
 
-def _combined(target: Piece, other: Piece, number: int, random: Random) -> Scene:
+def _combined(target: Sprite, other: Sprite, number: int, random: Random) -> Probe:
     """Only the caption says which piece is meant, and only the clip shows its colour."""
     side = _in_turn((-62, 62), number)
     pieces = [each._replace(centre=MIDDLE + x, radius=40) for each, x in ((target, side), (other, -side))]
     colours, caption = sorted((target.colour, other.colour)), f"The target is the {target.shape}."
-    return Scene(_drifting(pieces, random), "What colour is the target?", colours, target.colour, lambda _: caption)
+    return Probe(_drifting(pieces, random), "What colour is the target?", colours, target.colour, lambda _: caption)
 
 
-SCENES: dict[str, Callable[[Piece, Piece, int, Random], Scene]] = {
+SCENES: dict[str, Callable[[Sprite, Sprite, int, Random], Probe]] = {
     "colour": _colour,
     "shape": _shape,
     "count": _count,
@@ -149,16 +149,16 @@ SCENES: dict[str, Callable[[Piece, Piece, int, Random], Scene]] = {
 }
 
 
-def _large(colour: str, shape: str, random: Random) -> Piece:
+def _large(colour: str, shape: str, random: Random) -> Sprite:
     radius = random.uniform(38, 50)
-    return Piece(colour, shape, MIDDLE + complex(random.uniform(-30, 30), random.uniform(-6, 6)), radius)
+    return Sprite(colour, shape, MIDDLE + complex(random.uniform(-30, 30), random.uniform(-6, 6)), radius)
 
 
 def _step(direction: str, length: float) -> complex:
     return complex(*DIRECTIONS[direction]) * length
 
 
-def _drifting(pieces: Sequence[Piece], random: Random) -> Frames:
+def _drifting(pieces: Sequence[Sprite], random: Random) -> Frames:
     return moving(pieces, _step(random.choice(list(DIRECTIONS)), random.uniform(1, 2)))
 
 

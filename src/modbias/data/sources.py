@@ -14,7 +14,7 @@ from modbias.data.formats import json_files
 from modbias.data.formats.delimited import delimited_table
 from modbias.data.formats.label_folders import FOLDER, label_folders_table
 from modbias.data.items import Skipped
-from modbias.data.table import Row, Table, published
+from modbias.data.table import RawRow, RawTable, benchmark_table
 from modbias.utils.config import user_path
 from modbias.utils.errors import InputError
 
@@ -24,23 +24,23 @@ NOT_MANIFESTS = ("dataset_info.json", "state.json")  # what `datasets` saves bes
 SHARD = re.compile(r"(-\d+-of-(?P<total>\d+)(-\w+)?|^\d+|^part[-.]\d.*)\.(parquet|arrow)$")
 
 
-class Layout(NamedTuple):
+class Benchmark(NamedTuple):
     marks: set[str]  # fields of the document, or of its first record
-    tasks: dict[str | None, Callable[[Path, Any, Path], Iterable[Row | Skipped]]]
+    tasks: dict[str | None, Callable[[Path, Any, Path], Iterable[RawRow | Skipped]]]
 
 
-LAYOUTS = {
-    "MMWorld": Layout(
+BENCHMARKS = {
+    "MMWorld": Benchmark(
         {"video_id", "discipline", "questions"},
         {None: mmworld.disciplines, "disciplines": mmworld.disciplines, "questions": mmworld.questions},
     ),
-    "MSR-VTT": Layout({"videos", "sentences"}, {None: msrvtt.clips}),
-    "COCO captions": Layout({"images", "annotations"}, {None: coco.captioned_photos}),
-    "VQA": Layout({"question_id", "image_id", "question"}, {None: coco.vqa_questions}),
+    "MSR-VTT": Benchmark({"videos", "sentences"}, {None: msrvtt.clips}),
+    "COCO captions": Benchmark({"images", "annotations"}, {None: coco.captioned_photos}),
+    "VQA": Benchmark({"question_id", "image_id", "question"}, {None: coco.vqa_questions}),
 }
 
 
-def open_table(data: Any, columns: Columns, media: Path | None, task: str | None) -> Table:
+def open_table(data: Any, columns: Columns, media: Path | None, task: str | None) -> RawTable:
     if not isinstance(data, str | os.PathLike):
         return _object_table(data)
     path = user_path(data)
@@ -48,7 +48,7 @@ def open_table(data: Any, columns: Columns, media: Path | None, task: str | None
         raise InputError(f"{path} does not exist. Give the path of a manifest, or of a folder that holds one.")
     files = _manifests(path) if path.is_dir() else [path]
     if not files and panda.is_download(path):
-        return published(path, panda.clips(path))
+        return benchmark_table(path, panda.clips(path))
     if not files:
         return label_folders_table(path, confirmed=FOLDER in columns["label"])
 
@@ -62,7 +62,7 @@ def open_table(data: Any, columns: Columns, media: Path | None, task: str | None
             table = delimited_table(path, set().union(*columns.values()))
             header = next((row.keys() for _, row in table.rows()), set[str]())
             if header >= panda.CSV_COLUMNS and not _names_media(header, columns):
-                return published(path, panda.clips(media or path.parent, table))
+                return benchmark_table(path, panda.clips(media or path.parent, table))
             return table
         case ".parquet" | ".arrow":
             from modbias.data.formats.arrow import files_table
@@ -71,7 +71,7 @@ def open_table(data: Any, columns: Columns, media: Path | None, task: str | None
     raise InputError(f"{path} is not a manifest. Save it as CSV, TSV, JSONL, JSON or Parquet, with that ending.")
 
 
-def _object_table(data: Any) -> Table:
+def _object_table(data: Any) -> RawTable:
     if not any(kind.__module__.startswith("datasets.") for kind in type(data).__mro__):
         raise InputError(f"Cannot read items from a {type(data).__name__}. Pass a path, or a datasets.Dataset.")
     from modbias.data.formats.arrow import datasets_table
@@ -99,17 +99,17 @@ def _manifests(folder: Path) -> list[Path]:
     return found
 
 
-def _json_table(path: Path, columns: Columns, media: Path, task: str | None) -> Table:
+def _json_table(path: Path, columns: Columns, media: Path, task: str | None) -> RawTable:
     try:
         document = json_files.load(path)
     except json_files.NotOneDocument:  # `datasets` and pandas write lines under this ending
         return json_files.lines_table(path)
     first = next(iter(json_files.records(document) or []), None)
     fields = {name for part in (document, first) if isinstance(part, dict) for name in part}
-    for name, (marks, tasks) in LAYOUTS.items():
+    for name, (marks, tasks) in BENCHMARKS.items():
         if marks <= fields and not _names_media(fields, columns):
             try:
-                return replace(published(path, tasks.get(task, tasks[None])(path, document, media)), tasks=tasks)
+                return replace(benchmark_table(path, tasks.get(task, tasks[None])(path, document, media)), tasks=tasks)
             except (KeyError, TypeError, AttributeError) as error:
                 raise InputError(
                     f"{path} looks like {name}, but a record is not as published ({error!r}). "

@@ -13,8 +13,8 @@ MAX_ROWS = 2_000_000
 MAX_TEXT_FILE = 2**30
 MAX_LINE = 1_000_000
 
-Row = dict[str, Any]
-Rows = Iterable[tuple[str, Row]]  # each with its place, such as "line 3"
+RawRow = dict[str, Any]
+RawRows = Iterable[tuple[str, RawRow]]  # each with its place, such as "line 3"
 
 
 class OutOfScope(Skipped, frozen=True):
@@ -22,16 +22,16 @@ class OutOfScope(Skipped, frozen=True):
 
 
 @dataclass(frozen=True)
-class Table:
+class RawTable:
     path: Path
-    rows: Callable[[], Rows]
+    rows: Callable[[], RawRows]
     published: bool = False  # a faulty row of a published set is left out, since it is not the user's to fix
     skipped: Sequence[Skipped] = ()
     out_of_scope: int = 0  # of the skipped
     tasks: Collection[str | None] = (None,)  # the values of --task that it can be read for
 
 
-def published(path: Path, entries: Iterable[Row | Skipped]) -> Table:
+def benchmark_table(path: Path, entries: Iterable[RawRow | Skipped]) -> RawTable:
     """The table of a known layout, whose rows use the items' own field names."""
     rows, skipped, out_of_scope = [], [], 0
     for entry in entries:
@@ -40,7 +40,7 @@ def published(path: Path, entries: Iterable[Row | Skipped]) -> Table:
             out_of_scope += isinstance(entry, OutOfScope)
         else:
             rows.append(("its record", entry))
-    return Table(path, lambda: rows, published=True, skipped=skipped, out_of_scope=out_of_scope)
+    return RawTable(path, lambda: rows, published=True, skipped=skipped, out_of_scope=out_of_scope)
 
 
 def column_name(header: str) -> str:

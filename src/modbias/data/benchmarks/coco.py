@@ -9,11 +9,11 @@ from typing import Any
 from modbias.data.benchmarks.files import finder
 from modbias.data.formats.json_files import load, only, records
 from modbias.data.media.decoding import PICTURES
-from modbias.data.table import OutOfScope, Row
+from modbias.data.table import OutOfScope, RawRow
 from modbias.utils.errors import InputError
 
 
-def captioned_photos(path: Path, document: Any, media: Path) -> Iterator[Row | OutOfScope]:
+def captioned_photos(path: Path, document: Any, media: Path) -> Iterator[RawRow | OutOfScope]:
     """A photo's label is the one kind of thing that it shows, people aside."""
     kinds = _kinds_of_things(path)
     find = _photos(media.parent if media == path.parent and media.name == "annotations" else media)
@@ -39,7 +39,7 @@ def vqa_answers_file(questions: Path) -> Path | None:
     return questions.with_name(name) if name != questions.name and questions.with_name(name).is_file() else None
 
 
-def vqa_questions(path: Path, document: Any, media: Path) -> Iterator[Row]:
+def vqa_questions(path: Path, document: Any, media: Path) -> Iterator[RawRow]:
     if not (answers_file := vqa_answers_file(path)):
         raise InputError(f"{path} has no answers beside it. Put VQA's annotations file there, under its own name.")
     fields = ("annotations", "question_id", "question_type", "answer_type", "multiple_choice_answer")

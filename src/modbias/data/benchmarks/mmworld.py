@@ -6,7 +6,7 @@ from typing import Any
 
 from modbias.data.benchmarks.files import finder
 from modbias.data.media.decoding import VIDEOS
-from modbias.data.table import OutOfScope, Row
+from modbias.data.table import OutOfScope, RawRow
 
 # A question that the picture cannot answer, or that needs no picture, says nothing about looking.
 UNFIT = {
@@ -16,7 +16,7 @@ UNFIT = {
 }
 
 
-def disciplines(path: Path, document: Any, media: Path) -> Iterator[Row]:
+def disciplines(path: Path, document: Any, media: Path) -> Iterator[RawRow]:
     find = finder(media, VIDEOS, lambda file: [file.stem.removeprefix("shorts:"), file.parent.name])
     for video in document:
         yield {
@@ -28,7 +28,7 @@ def disciplines(path: Path, document: Any, media: Path) -> Iterator[Row]:
         }
 
 
-def questions(path: Path, document: Any, media: Path) -> Iterator[Row | OutOfScope]:
+def questions(path: Path, document: Any, media: Path) -> Iterator[RawRow | OutOfScope]:
     for video, row in zip(document, disciplines(path, document, media), strict=True):
         for number, asked in enumerate(video["questions"], start=1):
             name = f"{row['id']}#{number}"

@@ -7,7 +7,7 @@ from typing import Any
 
 from modbias.data.benchmarks.files import finder
 from modbias.data.media.decoding import VIDEOS
-from modbias.data.table import Row
+from modbias.data.table import RawRow
 
 CATEGORIES = (
     "music,people,gaming,sports/actions,news/events/politics,education,tv shows,movie/comedy,animation,vehicles/autos,"
@@ -16,7 +16,7 @@ CATEGORIES = (
 )
 
 
-def clips(path: Path, document: Any, media: Path) -> Iterator[Row]:
+def clips(path: Path, document: Any, media: Path) -> Iterator[RawRow]:
     find = finder(media, VIDEOS, lambda file: [file.stem])
     labels = {str(number): name for number, name in enumerate(CATEGORIES.split(","))}
     captions = defaultdict(list)

@@ -7,7 +7,7 @@ from pathlib import Path
 from modbias.data.benchmarks.files import walk
 from modbias.data.formats.json_files import load, only
 from modbias.data.items import Skipped
-from modbias.data.table import Row, Table
+from modbias.data.table import RawRow, RawTable
 from modbias.utils.errors import InputError
 from modbias.utils.redaction import short_name
 
@@ -19,7 +19,7 @@ def is_download(folder: Path) -> bool:
     return any(folder.glob("[0-9]*/[0-9]*_[0-9]*.json"))
 
 
-def clips(folder: Path, listing: Table | None = None) -> Iterator[Row | Skipped]:
+def clips(folder: Path, listing: RawTable | None = None) -> Iterator[RawRow | Skipped]:
     """The downloaded clips. With the set's CSV, only its videos, labelled by its `label` column if one was added."""
     downloaded = [_clip(path) for path in walk(folder, {".json"}) if re.fullmatch(r"\d+_\d+", path.stem)]
     urls = {clip["group"] for clip in downloaded if isinstance(clip, dict)}
@@ -33,7 +33,7 @@ def clips(folder: Path, listing: Table | None = None) -> Iterator[Row | Skipped]
             yield clip | {"label": row.get("label", clip["label"])}
 
 
-def _clip(sidecar: Path) -> Row | Skipped:
+def _clip(sidecar: Path) -> RawRow | Skipped:
     try:
         about = load(sidecar, only("caption", "url", "yt_meta_dict", "info", "categories"))
         categories = ((about.get("yt_meta_dict") or {}).get("info") or {}).get("categories") or [None]

@@ -13,7 +13,7 @@ from pyarrow import parquet
 
 from modbias.data.formats.json_files import parse
 from modbias.data.items import Embedded
-from modbias.data.table import Rows, Table, check_row_count, column_name
+from modbias.data.table import RawRows, RawTable, check_row_count, column_name
 from modbias.utils.errors import InputError, first_line
 from modbias.utils.redaction import short_name
 
@@ -21,7 +21,7 @@ BATCH = 256
 READ_BUFFER = 2**20
 
 
-def files_table(shards: Sequence[Path]) -> Table:
+def files_table(shards: Sequence[Path]) -> RawTable:
     """Parquet or Arrow files that together make one table."""
     tables = []
     for shard in shards:
@@ -34,7 +34,7 @@ def files_table(shards: Sequence[Path]) -> Table:
     return _table(shards[0], pa.concat_tables(tables), tables[0].schema)
 
 
-def datasets_table(dataset: Any) -> Table:
+def datasets_table(dataset: Any) -> RawTable:
     if isinstance(dataset, Mapping):
         raise InputError(f"The data set has splits ({', '.join(dataset)}). Pass one, as in dataset['test'].")
     if not hasattr(dataset, "num_rows"):
@@ -57,7 +57,7 @@ def _mapped(path: Path) -> pa.Table:
         return pa.ipc.open_stream(pa.py_buffer(mmap.mmap(unpacked.fileno(), 0, access=mmap.ACCESS_READ))).read_all()
 
 
-def _table(path: Path, table: pa.Table, schema: pa.Schema) -> Table:
+def _table(path: Path, table: pa.Table, schema: pa.Schema) -> RawTable:
     try:
         described = (
             parse((schema.metadata or {}).get(b"huggingface", b"{}").decode()).get("info", {}).get("features", {})
@@ -69,14 +69,14 @@ def _table(path: Path, table: pa.Table, schema: pa.Schema) -> Table:
     if len(set(header)) < len(header):
         raise InputError(f"{path} has two columns whose names differ only in case or spacing. Remove one.")
 
-    def rows() -> Rows:
+    def rows() -> RawRows:
         numbers = count(1)
         for batch in table.to_batches(BATCH):
             columns = [_cells(batch[name], classes.get(name)) for name in table.column_names]
             for cells in zip(*columns, strict=True):
                 yield f"row {next(numbers)}", dict(zip(header, cells, strict=True))
 
-    return Table(path, rows)
+    return RawTable(path, rows)
 
 
 def _cells(column: pa.Array, class_names: list[str] | None) -> list[Any]:

@@ -7,7 +7,7 @@ from itertools import islice, pairwise, product
 from pathlib import Path
 
 from modbias.data.media.decoding import PICTURES, VIDEOS
-from modbias.data.table import Rows, Table, column_name, read_lines
+from modbias.data.table import RawRows, RawTable, column_name, read_lines
 from modbias.utils.errors import InputError
 
 DELIMITERS = ",;\t|"
@@ -15,11 +15,11 @@ QUOTING = "Put the cell in quotes, and double the quotes inside it"
 HEADER_WITHIN = 20  # lines
 
 
-def delimited_table(path: Path, known: Collection[str]) -> Table:
+def delimited_table(path: Path, known: Collection[str]) -> RawTable:
     """`known` holds the column names that mark the header."""
     skip, delimiter = _find_header(path, known)
 
-    def rows() -> Rows:
+    def rows() -> RawRows:
         lines = _cells(path, skip, delimiter)
         header = [column_name(cell) for cell in next(lines, (0, []))[1]]
         while header and not header[-1]:
@@ -37,7 +37,7 @@ def delimited_table(path: Path, known: Collection[str]) -> Table:
                 )
             yield f"line {line}", {name: cell for name, cell in zip(header, cells, strict=False) if name}
 
-    return Table(path, rows)
+    return RawTable(path, rows)
 
 
 def _find_header(path: Path, known: Collection[str]) -> tuple[int, str]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from modbias.data.table import Row, Rows, Table, column_name, open_text, read_lines
+from modbias.data.table import RawRow, RawRows, RawTable, column_name, open_text, read_lines
 from modbias.utils.errors import InputError
 
 MAX_DEPTH = 100
@@ -58,16 +58,16 @@ def records(document: Any) -> list[Any] | None:
     return lists[0] if len(lists) == 1 else None
 
 
-def document_table(path: Path, document: Any) -> Table:
+def document_table(path: Path, document: Any) -> RawTable:
     if (listed := records(document)) is None:
         raise InputError(
             f"{path} does not hold one list of items. Write [{{...}}, {{...}}]; in pandas, use orient='records'."
         )
-    return Table(path, lambda: (_row(path, f"record {n}", record) for n, record in enumerate(listed, start=1)))
+    return RawTable(path, lambda: (_row(path, f"record {n}", record) for n, record in enumerate(listed, start=1)))
 
 
-def lines_table(path: Path) -> Table:
-    def rows() -> Rows:
+def lines_table(path: Path) -> RawTable:
+    def rows() -> RawRows:
         for number, text in enumerate(read_lines(path), start=1):
             if text.strip():
                 try:
@@ -82,7 +82,7 @@ def lines_table(path: Path) -> Table:
                     ) from None
                 yield _row(path, f"line {number}", record)
 
-    return Table(path, rows)
+    return RawTable(path, rows)
 
 
 def _fault(error: json.JSONDecodeError) -> str:
@@ -90,7 +90,7 @@ def _fault(error: json.JSONDecodeError) -> str:
     return f"{error.msg}, near {near!r}" if near else "it is empty"
 
 
-def _row(path: Path, place: str, record: Any) -> tuple[str, Row]:
+def _row(path: Path, place: str, record: Any) -> tuple[str, RawRow]:
     if not isinstance(record, dict):
         raise InputError(f"{path}, {place} is not a JSON object. Write one {{...}} per item, with no list around it.")
     row = {column_name(name): value for name, value in record.items()}

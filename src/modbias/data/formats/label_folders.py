@@ -7,7 +7,7 @@ from pathlib import Path
 
 from modbias.data.benchmarks.files import is_hidden, walk
 from modbias.data.media.decoding import PICTURES, VIDEOS
-from modbias.data.table import Row, Table, read_lines
+from modbias.data.table import RawRow, RawTable, read_lines
 from modbias.utils.errors import InputError
 
 FOLDER = "folder"  # the column that --column names to say that the folders are labels, whatever they look like
@@ -17,7 +17,7 @@ FLAT_SPLITS = {"train", "training", "val", "valid", "validation", "dev", "eval",
 OUTPUT_MARKS = (".modbias-*", "modbias.json", "modbias-*.json", "answers.sqlite")
 
 
-def label_folders_table(folder: Path, *, confirmed: bool) -> Table:
+def label_folders_table(folder: Path, *, confirmed: bool) -> RawTable:
     places = sorted(path for path in folder.absolute().iterdir() if path.is_dir() and not is_hidden(path.name))
     files = {place: found for place in places if (found := list(walk(place, PICTURES | VIDEOS, _is_output)))}
     go_on = f"If these folders are the labels, add --column label={FOLDER}."
@@ -32,7 +32,7 @@ def label_folders_table(folder: Path, *, confirmed: bool) -> Table:
             f"Give a manifest, or a folder whose own folders are the labels.{f' {go_on}' if len(files) > 1 else ''}"
         )
     rows = [(f"file {row['id']}", row) for row in _labelled(files, FOLDER if confirmed else "label")]
-    return Table(folder, lambda: rows)
+    return RawTable(folder, lambda: rows)
 
 
 def _is_output(folder: Path) -> bool:
@@ -52,7 +52,7 @@ def _splits(files: dict[Path, list[Path]]) -> list[Path]:
     return [Path(os.path.commonpath([each.parent for each in folders])) for folders in recurring.values() if folders]
 
 
-def _labelled(files: dict[Path, list[Path]], column: str) -> Iterator[Row]:
+def _labelled(files: dict[Path, list[Path]], column: str) -> Iterator[RawRow]:
     for place, paths in files.items():
         for path in paths:
             text = path.with_suffix(".txt")

@@ -11,8 +11,7 @@ from pi_heif import register_heif_opener
 from PIL import Image, UnidentifiedImageError
 
 from modbias.data.items import Embedded, MediaFile
-from modbias.data.media.images import picture_clip
-from modbias.data.media.timing import Clip
+from modbias.data.media.images import Clip, picture_clip
 from modbias.data.media.videos import stated_length, video_clip
 from modbias.utils.errors import first_line
 from modbias.utils.redaction import short_name

@@ -10,7 +10,7 @@ from PIL import Image
 from modbias.data.config import Layout
 from modbias.data.items import MediaFile
 from modbias.data.media.decoding import read_frames, shrink
-from modbias.data.media.timing import moments
+from modbias.data.media.images import moments
 from modbias.utils.storage import key
 
 GREY = (128, 128, 128)

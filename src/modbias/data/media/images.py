@@ -2,16 +2,29 @@
 
 import io
 import struct
-from collections.abc import Iterator
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 import numpy as np
 from PIL import Image, ImageCms, ImageOps, ImageSequence
 
-from modbias.data.media.timing import Clip, on_show
+Clip = tuple[Iterator[Image.Image], float]  # frames as they are decoded, and the length in seconds: 0 for a still
 
 ANIMATED_FORMATS = {"GIF", "PNG", "WEBP", "AVIF"}  # other formats' extra frames are pages or previews
 DEFAULT_FRAME_MS = 100  # what browsers give an animation's frame that has no duration
+
+
+def moments(length: float, count: int) -> list[float]:
+    """The middles of `count` equal spans."""
+    return [(index + 0.5) * (length / count) for index in range(count)]
+
+
+def on_show(starts: Sequence[float], end: float, count: int) -> list[int]:
+    """The frame on show at each of `count` moments."""
+    if len(starts) == 1:
+        return [0]
+    return [bisect_right(starts, starts[0] + moment) - 1 for moment in moments(end - starts[0], count)]
 
 
 def picture_clip(image: Image.Image, count: int) -> Clip:

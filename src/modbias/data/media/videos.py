@@ -14,8 +14,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from modbias.data.media.hdr import in_ordinary_range
-from modbias.data.media.images import as_rgb
-from modbias.data.media.timing import Clip, on_show
+from modbias.data.media.images import Clip, as_rgb, on_show
 
 RAW_STREAM_RATE = 25
 ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own drop WebM's transparency

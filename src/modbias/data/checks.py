@@ -2,13 +2,17 @@
 
 import math
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import reduce
-from pathlib import Path
+from pathlib import Path, PurePath
 
-from modbias.data.items import Item, MediaFile
+from modbias.data.cells import LeftOut
+from modbias.data.items import Embedded, Item, MediaFile
 from modbias.data.media.decoding import PICTURES, VIDEOS, UnreadableMedia, read_length
-from modbias.data.table import Row
+from modbias.data.options import (
+    lists_options,
+)
+from modbias.data.table import RawRow
 
 UNIT = r"(?:time|timestamp|ts|t|s|sec|secs|second|seconds|ms|frame|offset|idx|index)"
 BOUND = re.compile(rf"(?:(?:clip|segment|video|{UNIT})_?)?(?:start|begin|(?P<end>end|stop))(?:_?\(?{UNIT}\)?){{0,2}}")
@@ -17,13 +21,19 @@ TIME = r"(\d+(?::\d\d){0,2}(?:[.,]\d+)?)"
 STILLS = PICTURES - VIDEOS
 FILES_OPENED = 100  # enough to tell how a table was made
 
+KIND, TURN = r"(?:image|img|picture|photo|video|clip|frame|media|file)", r"(?:\d+|[a-d]|left|right|before|after)"
+NUMBERED = re.compile(
+    rf"{KIND}(?:_?(?:path|file|name))?_?{TURN}(?:_(?:path|file|name))?|(?:{TURN}|first|second|third|other)_{KIND}"
+)
+PLACEHOLDER = re.compile(r"<\|?(?:image|img|picture|video)[ _-]?(\d*)\|?>", re.I)
+
 
 class Spans:
     def __init__(self, unused: Collection[str]) -> None:
         self.columns = [name for name in sorted(unused, reverse=True) if BOUND.fullmatch(name) or BOTH.fullmatch(name)]
         self.seen: dict[MediaFile, tuple[float, float]] = {}
 
-    def check(self, row: Row, item: Item) -> None:
+    def check(self, row: RawRow, item: Item) -> None:
         if not self.columns or Path(item.media.name).suffix.lower() in STILLS:
             return
         times = {name: found for name in self.columns if (found := _times(name, str(row.get(name))))}
@@ -67,3 +77,51 @@ def _length(file: MediaFile) -> tuple[float, float] | None:
         return read_length(file)
     except UnreadableMedia:  # it is named when it is sampled
         return None
+
+
+class MoreMedia:
+    def __init__(self, unused: Collection[str]) -> None:
+        self.columns = sorted(filter(NUMBERED.fullmatch, unused))
+
+    def check(self, row: RawRow, item: Item) -> None:
+        further = [name for name in self.columns if _is_other_media(row.get(name), item)]
+        if further or _mentions_another(item):
+            cause = f"{further[0]!r} holds more media" if further else "the question refers to a second picture"
+            raise LeftOut(
+                f"{cause}, and an item shows one file; join them into one, "
+                "and add --column more_media= once that file is enough"
+            )
+
+
+def _is_other_media(value: object, item: Item) -> bool:
+    if not isinstance(value, str):
+        return isinstance(value, Embedded)
+    path = PurePath(value.strip().replace("\\", "/"))
+    return (
+        path.suffix.lower() in PICTURES | VIDEOS and PurePath(str(item.media)).parts[-len(path.parts) :] != path.parts
+    )
+
+
+def _mentions_another(item: Item) -> bool:
+    if not item.question or item.pair_kind:
+        return False
+    numbers = PLACEHOLDER.findall(" ".join([item.question, *(item.options or ())]))
+    return numbers.count("") > 1 or len(set(numbers) - {""}) > 1 or not set(numbers) <= {"", "0", "1"}
+
+
+def checks(unused: Collection[str], waived: Collection[str]) -> list[Callable[[RawRow, Item], None]]:
+    """For what an item would lose of its row, unless --column says that the data has no such thing."""
+    every = {
+        ("start", "end"): Spans(unused).check,
+        ("more_media",): MoreMedia(unused).check,
+        ("inline_options",): _check_question,
+    }
+    return [check for names, check in every.items() if set(names).isdisjoint(waived)]
+
+
+def _check_question(row: RawRow, item: Item) -> None:
+    if item.question and not item.pair_kind and lists_options(item.question, item.options or [item.label]):
+        raise ValueError(
+            "the question lists its own options, which would be lettered a second time. Take them out of it and "
+            "give them as 'options', or add --column inline_options= if its letters mean something else"
+        )
