@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 from modbias.data.media import videos
 from modbias.data.media.decoding import UnreadableMedia, content_digest
 from modbias.data.media.frames import Media, MediaLoader
-from modbias.data.media.hdr import in_ordinary_range
+from modbias.data.media.hdr import tone_map
 
 STEP = 4  # frame n of a test video has the grey level n * STEP
 
@@ -134,7 +134,7 @@ def test_highlights_stay_apart_and_mid_grey_stays_put(tmp_path, transfer, levels
 
 @pytest.mark.parametrize("transfer", [16, 18, 1], ids=["PQ", "HLG", "ordinary"])
 def test_a_grey_ramp_stays_grey_and_has_no_bands(transfer):
-    ramp = np.asarray(in_ordinary_range(Image.linear_gradient("L").convert("RGB"), transfer, 9), int)[:, 0]
+    ramp = np.asarray(tone_map(Image.linear_gradient("L").convert("RGB"), transfer, 9), int)[:, 0]
     assert (ramp[0].max(), ramp[-1].min()) == (0, 255)
     assert np.ptp(ramp, axis=1).max() <= 3
     assert np.diff(ramp, axis=0).min() >= -1
@@ -144,8 +144,8 @@ def test_a_wide_gamut_gives_the_same_colour():
     """BT.2087's matrix takes the light (0.8, 0.2, 0.05) of BT.709 to these values in BT.2020."""
     wide, ordinary = (255 * np.array(light) ** (1 / 2.4) for light in ([0.5699, 0.2398, 0.0755], [0.8, 0.2, 0.05]))
     image = Image.new("RGB", (1, 1), tuple(map(round, wide)))
-    assert in_ordinary_range(image, 1, 9).getpixel((0, 0)) == pytest.approx(tuple(ordinary), abs=3)
-    assert in_ordinary_range(image, 1, 1) == image
+    assert tone_map(image, 1, 9).getpixel((0, 0)) == pytest.approx(tuple(ordinary), abs=3)
+    assert tone_map(image, 1, 1) == image
 
 
 def test_a_transparent_video_goes_on_white(tmp_path):

@@ -1,1 +1,1 @@
-"""Items, the tables and layouts that list them, their media, and the built-in probes."""
+"""Items, the formats and benchmarks that list them, their media, and the built-in probes."""

@@ -37,6 +37,7 @@ def is_blank(value: object) -> bool:
 
 
 def as_text(value: object) -> object:
+    """Turn numbers and booleans into text, inside lists too."""
     if isinstance(value, list):
         return list(map(as_text, value))
     if isinstance(value, bool):
@@ -48,12 +49,13 @@ def as_text(value: object) -> object:
 
 
 def as_captions(value: Any) -> list[Any]:
-    """One caption or several. A text that only starts with a bracket, such as "[Music]", is one."""
+    """Read one caption or several. A text that only starts with a bracket, such as "[Music]", is one."""
     listed = _quoted_list(value) if isinstance(value, str) else value
     return [caption for caption in (listed if isinstance(listed, list) else [value]) if not is_blank(caption)]
 
 
 def as_options(value: Any) -> Options:
+    """Read a list, a mapping from letters, or a text that spells either or has | between the options."""
     if isinstance(value, str):
         text = value.strip()
         value = _quoted_list(text) or text.split("|")
@@ -69,6 +71,15 @@ def as_options(value: Any) -> Options:
     raise ValueError("'options' has the wrong type; give a list of texts")
 
 
+def as_media(value: Any, folder: Path) -> Any:
+    """Read a cell that should name one file, or hold it."""
+    if isinstance(value, list):
+        value, *others = (file for file in value if not is_blank(file))
+        if others:
+            raise LeftOut(f"its media is a list of {len(others) + 1} files, and an item shows one; join them")
+    return as_path(value, folder) if isinstance(value, str) else value
+
+
 def as_path(text: str, folder: Path) -> Path:
     text = text.strip()
     if re.match(r"\w{2,}://", text):
@@ -79,7 +90,7 @@ def as_path(text: str, folder: Path) -> Path:
 
 
 def _quoted_list(text: str) -> list[Any] | None:
-    """A list of texts as JSON, Python or NumPy writes it into a cell."""
+    """Read a list of texts as JSON, Python or NumPy writes it into a cell."""
     if not re.fullmatch(rf"\s*\[\s*(?:(?:{QUOTED})[\s,]*)*\]\s*", text):
         return None
     with suppress(ValueError):

@@ -1,5 +1,6 @@
 """Short clips of coloured shapes."""
 
+import cmath
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,7 +14,6 @@ SUPERSAMPLING = 3
 
 COLOURS = {"red": (220, 30, 30), "green": (30, 160, 50), "blue": (30, 70, 220), "yellow": (245, 205, 20)}
 BACKGROUNDS = {"white": (255, 255, 255), "black": (10, 10, 10), "light grey": (215, 215, 215)}
-DIRECTIONS = {"to the left": (-1, 0), "to the right": (1, 0), "upwards": (0, -1), "downwards": (0, 1)}
 # A shape is the distances of its corners from its centre, and the angle of the first.
 SHAPES = {
     "circle": ([1.0] * 60, 0),
@@ -37,33 +37,31 @@ class Sprite(NamedTuple):
 Frames = Sequence[Sequence[Sprite]]
 
 
-def moving(pieces: Sequence[Sprite], step: complex) -> Frames:
-    """The pieces are at their centres halfway through the clip."""
+def moving(sprites: Sequence[Sprite], step: complex) -> Frames:
+    """Move the sprites by `step` each frame. They are at their centres halfway through the clip."""
     shifts = (step * (index - (FRAMES - 1) / 2) for index in range(FRAMES))
-    return [[piece._replace(centre=piece.centre + shift) for piece in pieces] for shift in shifts]
+    return [[sprite._replace(centre=sprite.centre + shift) for sprite in sprites] for shift in shifts]
 
 
 def save_clip(path: Path, frames: Frames, background: str, outlined: bool = False) -> None:
-    """An outline shows where each frame ends in a grid."""
-    first, *others = pictures = [_picture(pieces, background) for pieces in frames]
-    for picture in pictures if outlined else []:
-        ImageDraw.Draw(picture).rectangle((0, 0, SIZE[0] - 1, SIZE[1] - 1), outline="dimgrey", width=2)
+    """Save frames as a GIF. An outline shows where each frame ends in a grid."""
+    first, *others = (_picture(sprites, background, outlined) for sprites in frames)
     first.save(path, save_all=True, append_images=others, duration=250, loop=0)
 
 
-def _picture(pieces: Sequence[Sprite], background: str) -> Image.Image:
+def _picture(sprites: Sequence[Sprite], background: str, outlined: bool) -> Image.Image:
     picture = Image.new("RGB", (SIZE[0] * SUPERSAMPLING, SIZE[1] * SUPERSAMPLING), BACKGROUNDS[background])
-    for colour, shape, centre, radius in pieces:
+    for colour, shape, centre, radius in sprites:
         ImageDraw.Draw(picture).polygon(corners(shape, centre, radius), fill=COLOURS[colour])
-    return picture.reduce(SUPERSAMPLING)
+    picture = picture.reduce(SUPERSAMPLING)
+    if outlined:
+        ImageDraw.Draw(picture).rectangle((0, 0, SIZE[0] - 1, SIZE[1] - 1), outline="dimgrey", width=2)
+    return picture
 
 
 def corners(shape: str, centre: complex, radius: float) -> list[tuple[float, float]]:
-    """On a supersampled picture."""
+    """Return a shape's corners on a supersampled picture."""
     reaches, first_angle = SHAPES[shape]
     angles = (math.radians(first_angle) + math.tau * index / len(reaches) for index in range(len(reaches)))
-    points = [
-        SUPERSAMPLING * (centre + radius * reach * complex(math.cos(angle), math.sin(angle)))
-        for reach, angle in zip(reaches, angles, strict=True)
-    ]
-    return [(point.real, point.imag) for point in points]
+    points = (centre + cmath.rect(radius * reach, angle) for reach, angle in zip(reaches, angles, strict=True))
+    return [(SUPERSAMPLING * point.real, SUPERSAMPLING * point.imag) for point in points]

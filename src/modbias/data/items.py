@@ -1,6 +1,5 @@
-"""The item: one picture or clip with its label."""
+"""The items of a data set."""
 
-import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -27,6 +26,8 @@ PairKind = Literal["matching", "conflicting", "irrelevant", "complementary"]
 
 
 class Item(BaseModel, frozen=True):
+    """A picture or clip with its label, and any caption, question, options and conflict of its own."""
+
     id: Text
     media: InstanceOf[Embedded] | Path
     label: Line = ""  # only data for captioning goes without
@@ -42,7 +43,7 @@ class Item(BaseModel, frozen=True):
 
     @property
     def takes_conflict(self) -> bool:
-        """The other kinds of pair are asked as they are, and count towards no lean."""
+        """Whether it gets a conflicting caption. Other kinds of pair are asked as they are, and count in no lean."""
         return self.pair_kind in (None, "conflicting")
 
     @property
@@ -51,13 +52,8 @@ class Item(BaseModel, frozen=True):
 
     @property
     def contents(self) -> dict[str, Any]:
-        """For fingerprints. Unset fields are left out, so that a new one changes none."""
+        """The fields that fingerprints cover. Unset ones are left out, so that a new field changes none."""
         return self.model_dump(exclude={"media"}, exclude_none=True)
-
-    @property
-    def has_coded_label(self) -> bool:
-        """Whether the option that a model reads would be a bare number or letter."""
-        return not self.options and bool(re.fullmatch(r"-?[\d.]+|[A-Za-z]", self.label))
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

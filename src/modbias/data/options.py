@@ -1,4 +1,7 @@
-"""An item's options. The audit letters and rotates them itself, so none may depend on a letter or a place."""
+"""An item's options, and which one its label names: by text, by letter or by position.
+
+The audit letters and rotates the options itself, so none may depend on a letter or a place.
+"""
 
 import re
 from collections.abc import Callable, Iterable
@@ -9,6 +12,7 @@ from string import ascii_lowercase
 from modbias.utils.errors import InputError
 
 Options = dict[str, str]  # by the letter, or key, that a label may name them with
+LabelParser = Callable[[str, Options], str | None]  # gives the option's key
 
 LETTERED = re.compile(r"(?:\(([a-z])\)|\[([a-z])\]|([a-z])(?:\)|\.(?= |\w\w)|:(?= ))) ?(?!(?:and|or|only)\b)(.+)", re.I)
 IN_QUESTION = re.compile(r"(?<![^\s,;:?])(?:\(([a-z])\)|([a-z])[.):](?=\s|\w\w))", re.I)
@@ -23,29 +27,27 @@ BY_PLACE = re.compile(
 )
 JOINERS = re.compile(rf"{NOUN}|both|and|n?or|n?either|only|but|not|all|none|of|same|as|is|are|correct|true|above")
 
-LabelParser = Callable[[str, Options], str | None]  # gives the option's key
-
 
 def split_letter(text: str) -> tuple[str, str]:
-    """ "(B) green" gives b and green. Without a letter, the first is empty."""
+    """Split "(B) green" into b and green. Without a letter, the first is empty."""
     match = LETTERED.fullmatch(text)
     return ((match[1] or match[2] or match[3]).lower(), match[4]) if match else ("", text)
 
 
 def without_letters(options: Options) -> Options:
-    """Only if they all carry one, from A on: "E. coli" is a name."""
+    """Strip the options' own letters if they all carry one, from A on: "E. coli" is a name."""
     split = dict(map(split_letter, options.values()))
     is_lettered = split.keys() == set(ascii_lowercase[: len(options)]) and len(set(split.values())) == len(options)
     return split if is_lettered else options
 
 
 def in_any_place(option: str) -> str:
-    """ "None of the above" is true or false whatever the order and number of the others, once it does not say where."""
+    """Reword "None of the above", so that it holds whatever the order and number of the others."""
     return f"{match[1]} of these{option[match.end() :]}" if (match := NONE_ABOVE.match(option)) else option
 
 
 def referring_option(options: Options) -> str | None:
-    """One such as "Both A and B" or "All of the above"."""
+    """Find an option that refers to others, such as "Both A and B" or "All of the above"."""
     named = {key: _letters_named(option) for key, option in options.items()}
     # Among "point A" and "point B", or "A and C" and "B and C", the letters are marks in the picture.
     plain = {key for key, option in options.items() if not named[key] and option.split()[-1].lower() != key}
@@ -57,7 +59,7 @@ def referring_option(options: Options) -> str | None:
 
 
 def _letters_named(option: str) -> set[str]:
-    """Those of an option that says nothing else. A number counts only where it is called an option."""
+    """Return the letters in an option that says nothing else. A number counts only where it is called an option."""
     words = re.findall(r"[^\s,;&().]+", option.lower())
     marks = [word for word in words if not JOINERS.fullmatch(word)]
     if re.search(NOUN, option.lower()):
@@ -66,7 +68,7 @@ def _letters_named(option: str) -> set[str]:
 
 
 def lists_options(question: str, answers: Iterable[str]) -> bool:
-    """Whether it holds a lettered list, such as "A: red, B: green", whose letters or texts are the answers."""
+    """Whether a question holds a lettered list, such as "A: red, B: green", whose letters or texts are the answers."""
     marks: list[re.Match[str]] = []
     for mark in IN_QUESTION.finditer(question):
         if (letter := (mark[1] or mark[2]).lower()) == ascii_lowercase[len(marks) : len(marks) + 1]:
@@ -115,7 +117,7 @@ def by_text_or_letter(label: str, options: Options) -> str | None:
 
 
 def text_first(label: str, options: Options) -> str | None:
-    """For rows that are known to hold the text."""
+    """Parse a label as a text or, failing that, as a letter."""
     return by_text(label, options) or by_letter(label, options)
 
 
@@ -131,18 +133,19 @@ MEANINGS = dict(zip(LABEL_PARSERS, ("text", "letter", "position from 0", "positi
 
 
 def infer_parser(path: Path, labels: Iterable[tuple[str, str, Options]], column: str) -> LabelParser:
-    """The reading that fits all of a table's labels, each given with its place. A rival that fits too is refused."""
-    fitting, doubts = dict(LABEL_PARSERS), {}
+    """Find the parser that fits all of a table's labels, each given with its place. Refuse them if two disagree."""
+    fitting, doubts = list(LABEL_PARSERS), {}
     for place, label, options in labels:
-        found = {name: key for name, read in fitting.items() if (key := read(label, options))}
-        if not (fitting := {name: LABEL_PARSERS[name] for name in found}):
+        found = {name: key for name in fitting if (key := LABEL_PARSERS[name](label, options))}
+        fitting = list(found)
+        if not fitting:
             return by_text_or_letter
         for name in found:
             if found[name] != found.get(TEXT) and name not in doubts:
                 doubts[name] = place, label, options, found
 
     rivals = [name for name in fitting if name != TEXT]
-    # Where the options are their own letters or numbers in order, a second reading confirms the first.
+    # Where the options are their own letters or numbers in order, a second parser confirms the first.
     if TEXT in fitting and not (rivals and set(rivals) <= doubts.keys()):
         return by_text
     if TEXT not in fitting and LETTER in fitting:
@@ -154,9 +157,9 @@ def infer_parser(path: Path, labels: Iterable[tuple[str, str, Options]], column:
     raise InputError(f"{path}, {place}: {cause}. Say how labels are meant with {flags}.")
 
 
-def advice(reading: LabelParser) -> str:
-    """For a label that names no option."""
-    meant = (MEANINGS[name] for name in LABEL_PARSERS if LABEL_PARSERS[name] is reading)
+def advice(parser: LabelParser) -> str:
+    """Say how to correct a label that names no option."""
+    meant = (MEANINGS[name] for name in LABEL_PARSERS if LABEL_PARSERS[name] is parser)
     return f"give the option's {next(meant, 'text or its letter')}"
 
 

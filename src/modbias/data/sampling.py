@@ -1,6 +1,6 @@
 """Choosing the items to use."""
 
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import astuple, dataclass
@@ -15,6 +15,7 @@ from modbias.data.items import Item, MediaFile, Skipped
 from modbias.data.media.decoding import UnreadableMedia, content_digest
 from modbias.data.media.frames import Media, MediaLoader, Shape
 from modbias.data.media.transforms import MediaRef
+from modbias.data.splits import group_by
 from modbias.utils.errors import InputError
 from modbias.utils.storage import Store, key, seeded
 
@@ -41,17 +42,38 @@ class Sample:
 
     @property
     def source(self) -> str:
-        """Samples of one source are not independent: they share a group or, having none, their media."""
+        """Its group or, having none, its media. Samples of one source are not independent."""
         return f"group:{self.item.group}" if self.item.group else self.content
 
 
 def readable_samples(
     dataset: Dataset, media_loader: MediaLoader, seed: int, limit: int | None, store: Path, track: ProgressFn
 ) -> tuple[list[Sample], list[Skipped]]:
-    """In the data's order, with all that was left out. `store` keeps what is known of each file."""
+    """Draw up to `limit` items whose media can be read. Return them in the data's order, with all that was left out.
+
+    `store` remembers each file, so that a known one is not decoded again.
+    """
     skipped, wanted = list(dataset.skipped), min(limit or len(dataset.items), len(dataset.items))
+    namespace = key("facts", astuple(media_loader), [version(name) for name in ("modbias", "av", "pillow")])
+
+    @lru_cache(maxsize=4096)
+    def inspect(file: MediaFile) -> tuple[str, Shape, str, int]:
+        content = content_digest(file)
+        if (known := seen.get(namespace, content)) is None:
+            media = media_loader.show(file)
+            known = {"shape": media.shape, "digest": media.digest(), "cells": media.cells}
+            seen.put([(namespace, content, known)])
+        return content, Shape(*known["shape"]), known["digest"], known["cells"]
+
+    def read(item: Item) -> Sample | None:
+        try:
+            return Sample(item, *inspect(item.media))
+        except UnreadableMedia as error:
+            skipped.append(Skipped(item=item.id, reason=str(error)))
+            return None
+
     with closing(Store(store)) as seen:
-        drawn = islice(draw_samples(dataset.items, media_loader, seed, skipped, seen), wanted)
+        drawn = islice(_draw(dataset.items, seed, read), wanted)
         samples = {sample.id: sample for sample in track(drawn, wanted, "Checking media")}
     if not samples:
         raise InputError(
@@ -71,34 +93,12 @@ def media_ref(sample: Sample, media_loader: MediaLoader) -> MediaRef:
     return MediaRef(sample.digest, sample.shape, partial(reload_media, sample, media_loader))
 
 
-def draw_samples(
-    items: Sequence[Item], media_loader: MediaLoader, seed: int, skipped: list[Skipped], seen: Store
-) -> Iterator[Sample]:
-    """Readable items in a seeded order that takes the labels in turn, so that any first n are spread evenly.
+def _draw(items: Sequence[Item], seed: int, read: Callable[[Item], Sample | None]) -> Iterator[Sample]:
+    """Yield readable items in a seeded order that takes the labels in turn, so that any first n are spread evenly.
 
     The pairs of a conflict data set take their kinds in turn instead. Other items with their own question come at
     random: their labels are answers, and evening those out would change the mix of questions.
-    An unreadable item goes to `skipped`, and the next one of its label takes its turn.
-    A file that `seen` knows is not decoded again.
     """
-    shelf = key("facts", astuple(media_loader), [version(name) for name in ("modbias", "av", "pillow")])
-
-    @lru_cache(maxsize=4096)
-    def inspect(file: MediaFile) -> tuple[str, Shape, str, int]:
-        content = content_digest(file)
-        if (known := seen.get(shelf, content)) is None:
-            media = media_loader.show(file)
-            known = {"shape": media.shape, "digest": media.digest(), "cells": media.cells}
-            seen.put([(shelf, content, known)])
-        return content, Shape(*known["shape"]), known["digest"], known["cells"]
-
-    def read(item: Item) -> Sample | None:
-        try:
-            return Sample(item, *inspect(item.media))
-        except UnreadableMedia as error:
-            skipped.append(Skipped(item=item.id, reason=str(error)))
-            return None
-
     shuffled = sorted(items, key=lambda item: seeded(seed, "sample", item.id).random())
     evenly = _in_turn([item for item in shuffled if not _is_drawn_at_random(item)], seed, read)
     # Each of the two kinds of item keeps its share of the data.
@@ -110,9 +110,8 @@ def _is_drawn_at_random(item: Item) -> bool:
 
 
 def _in_turn(items: Sequence[Item], seed: int, read: Callable[[Item], Sample | None]) -> Iterator[Sample]:
-    by_label: dict[str, list[Item]] = defaultdict(list)
-    for item in items:
-        by_label[f"{item.pair_kind} {item.conflict_difficulty}" if item.pair_kind else item.label].append(item)
+    """Take the labels in turn. The next item of its label replaces an unreadable one."""
+    by_label = group_by(items, lambda x: f"{x.pair_kind} {x.conflict_difficulty}" if x.pair_kind else x.label)
     turns = deque(by_label[label] for label in sorted(by_label, key=lambda label: seeded(seed, "turn", label).random()))
     while turns:
         sample = read(turns[0].pop())

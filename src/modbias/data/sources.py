@@ -1,15 +1,15 @@
-"""From what a caller gives as data to the reader that fits it."""
+"""Choosing the reader for what a caller gives as data."""
 
 import os
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from modbias.data.benchmarks import coco, mmworld, msrvtt, panda
 from modbias.data.benchmarks.files import is_hidden
-from modbias.data.columns import Columns
+from modbias.data.columns import Candidates
 from modbias.data.formats import json_files
 from modbias.data.formats.delimited import delimited_table
 from modbias.data.formats.label_folders import FOLDER, label_folders_table
@@ -23,26 +23,27 @@ PUBLISHED_FILES = ("mmworld*.json", "*videodatainfo.json", "captions_*20*.json",
 NOT_MANIFESTS = ("dataset_info.json", "state.json")  # what `datasets` saves beside its rows
 SHARD = re.compile(r"(-\d+-of-(?P<total>\d+)(-\w+)?|^\d+|^part[-.]\d.*)\.(parquet|arrow)$")
 
-
-class Benchmark(NamedTuple):
-    marks: set[str]  # fields of the document, or of its first record
-    tasks: dict[str | None, Callable[[Path, Any, Path], Iterable[RawRow | Skipped]]]
-
-
-BENCHMARKS = {
-    "MMWorld": Benchmark(
+Reader = Callable[[Path, Any, Path], Iterable[RawRow | Skipped]]  # takes the file, its JSON and the media's folder
+# The fields that mark each benchmark's document or first record, and its reader for each value of --task.
+BENCHMARKS: dict[str, tuple[set[str], dict[str | None, Reader]]] = {
+    "MMWorld": (
         {"video_id", "discipline", "questions"},
         {None: mmworld.disciplines, "disciplines": mmworld.disciplines, "questions": mmworld.questions},
     ),
-    "MSR-VTT": Benchmark({"videos", "sentences"}, {None: msrvtt.clips}),
-    "COCO captions": Benchmark({"images", "annotations"}, {None: coco.captioned_photos}),
-    "VQA": Benchmark({"question_id", "image_id", "question"}, {None: coco.vqa_questions}),
+    "MSR-VTT": ({"videos", "sentences"}, {None: msrvtt.clips}),
+    "COCO captions": ({"images", "annotations"}, {None: coco.captioned_photos}),
+    "VQA": ({"question_id", "image_id", "question"}, {None: coco.vqa_questions}),
 }
 
 
-def open_table(data: Any, columns: Columns, media: Path | None, task: str | None) -> RawTable:
+def open_table(data: Any, columns: Candidates, media: Path | None, task: str | None) -> RawTable:
+    """Open a `datasets.Dataset`, a manifest, a published benchmark or a folder per label."""
     if not isinstance(data, str | os.PathLike):
-        return _object_table(data)
+        if not any(kind.__module__.startswith("datasets.") for kind in type(data).__mro__):
+            raise InputError(f"Cannot read items from a {type(data).__name__}. Pass a path, or a datasets.Dataset.")
+        from modbias.data.formats.arrow import datasets_table
+
+        return datasets_table(data)
     path = user_path(data)
     if not path.exists():
         raise InputError(f"{path} does not exist. Give the path of a manifest, or of a folder that holds one.")
@@ -71,16 +72,8 @@ def open_table(data: Any, columns: Columns, media: Path | None, task: str | None
     raise InputError(f"{path} is not a manifest. Save it as CSV, TSV, JSONL, JSON or Parquet, with that ending.")
 
 
-def _object_table(data: Any) -> RawTable:
-    if not any(kind.__module__.startswith("datasets.") for kind in type(data).__mro__):
-        raise InputError(f"Cannot read items from a {type(data).__name__}. Pass a path, or a datasets.Dataset.")
-    from modbias.data.formats.arrow import datasets_table
-
-    return datasets_table(data)
-
-
 def _manifests(folder: Path) -> list[Path]:
-    """The folder's one manifest, or the shards of its one table."""
+    """Find the folder's one manifest, or the shards of its one table."""
     if (folder / "dataset_dict.json").exists():
         raise InputError(f"{folder} holds a data set with splits. Give the folder of one split, which lies inside it.")
     files = sorted(p for p in folder.iterdir() if p.suffix.lower() in SUFFIXES and not is_hidden(p.name))
@@ -92,14 +85,13 @@ def _manifests(folder: Path) -> list[Path]:
     if len({SHARD.sub("", path.name) for path in found}) > 1:
         names = ", ".join(str(path.relative_to(folder)) for path in found[:10])
         raise InputError(f"{folder} holds several manifests ({names}). Give the path of one.")
-    if found and (shard := SHARD.search(found[0].name)) and int(shard["total"] or len(found)) != len(found):
-        raise InputError(
-            f"{folder} holds {len(found)} of {int(shard['total'])} shards. Add the rest, or give one's path."
-        )
+    shard = SHARD.search(found[0].name) if found else None
+    if shard and (total := int(shard["total"] or len(found))) != len(found):
+        raise InputError(f"{folder} holds {len(found)} of {total} shards. Add the rest, or give one's path.")
     return found
 
 
-def _json_table(path: Path, columns: Columns, media: Path, task: str | None) -> RawTable:
+def _json_table(path: Path, columns: Candidates, media: Path, task: str | None) -> RawTable:
     try:
         document = json_files.load(path)
     except json_files.NotOneDocument:  # `datasets` and pandas write lines under this ending
@@ -118,6 +110,6 @@ def _json_table(path: Path, columns: Columns, media: Path, task: str | None) -> 
     return json_files.document_table(path, document)
 
 
-def _names_media(fields: Iterable[str], columns: Columns) -> bool:
-    """A file that has been given paths is a manifest, whichever set it came from."""
+def _names_media(fields: Iterable[str], columns: Candidates) -> bool:
+    """Whether a file has been given paths, which makes it a manifest whichever set it came from."""
     return not set(fields).isdisjoint(columns["media"])

@@ -1,4 +1,4 @@
-"""Rows on their way from any format to items."""
+"""The raw table that every format is read into, and the limits on its size."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -23,24 +23,20 @@ class OutOfScope(Skipped, frozen=True):
 
 @dataclass(frozen=True)
 class RawTable:
+    """A file's rows before they are checked. `rows` starts a new pass over them."""
+
     path: Path
     rows: Callable[[], RawRows]
     published: bool = False  # a faulty row of a published set is left out, since it is not the user's to fix
     skipped: Sequence[Skipped] = ()
-    out_of_scope: int = 0  # of the skipped
     tasks: Collection[str | None] = (None,)  # the values of --task that it can be read for
 
 
 def benchmark_table(path: Path, entries: Iterable[RawRow | Skipped]) -> RawTable:
-    """The table of a known layout, whose rows use the items' own field names."""
-    rows, skipped, out_of_scope = [], [], 0
-    for entry in entries:
-        if isinstance(entry, Skipped):
-            skipped.append(Skipped(item=entry.item, reason=entry.reason))
-            out_of_scope += isinstance(entry, OutOfScope)
-        else:
-            rows.append(("its record", entry))
-    return RawTable(path, lambda: rows, published=True, skipped=skipped, out_of_scope=out_of_scope)
+    """Collect what a benchmark's reader yields. Its rows use the field names of `Item`."""
+    entries = list(entries)
+    rows = [("its record", entry) for entry in entries if not isinstance(entry, Skipped)]
+    return RawTable(path, lambda: rows, published=True, skipped=[each for each in entries if isinstance(each, Skipped)])
 
 
 def column_name(header: str) -> str:

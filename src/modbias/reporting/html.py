@@ -1,4 +1,4 @@
-"""Rendering pages, cards and a notebook's tables."""
+"""Rendering pages and cards."""
 
 import base64
 import io
@@ -9,7 +9,6 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
 from modbias.reporting import scales
-from modbias.reporting.tables import TextReport
 from modbias.utils.errors import printable
 from modbias.utils.redaction import without_folders
 
@@ -31,12 +30,8 @@ def renderer(package: str, **helpers: object) -> Callable[..., str]:
 
 
 def as_code(text: str) -> str:
-    """For a card. Inside backticks, Markdown and HTML stay text."""
+    """Put text in backticks for a card, so that Markdown and HTML in it stay text."""
     return "`" + re.sub(r"[`|\s]+", " ", printable(text)) + "`"
-
-
-def notebook_tables(text_report: TextReport) -> str:
-    return renderer("modbias.reporting")("notebook.html", text_report=text_report)
 
 
 def data_url(picture: Image.Image) -> str:

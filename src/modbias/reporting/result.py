@@ -2,13 +2,13 @@
 
 from abc import ABC, abstractmethod
 
-from modbias.reporting.html import notebook_tables
+from modbias.reporting.html import renderer
 from modbias.reporting.tables import TextReport
 from modbias.reporting.terminal import as_text
 
 
 class Result(ABC):
-    """It prints as the terminal shows it, and a notebook draws its tables."""
+    """A result that prints as the terminal shows it, and whose tables a notebook draws."""
 
     @abstractmethod
     def _describe(self) -> TextReport: ...
@@ -21,4 +21,4 @@ class Result(ABC):
         return f"{as_text(self._describe())}\n\n{self._footer()}".rstrip()
 
     def _repr_html_(self) -> str:
-        return notebook_tables(self._describe())
+        return renderer("modbias.reporting")("notebook.html", text_report=self._describe())

@@ -9,6 +9,8 @@ UNDEFINED = "undefined"
 
 @dataclass(frozen=True)
 class Scale:
+    """The range and the number format of one kind of figure."""
+
     low: float
     high: float
     factor: float = 1
@@ -31,11 +33,11 @@ class Scale:
         return f"{self.value(figure)} ({self.interval(figure)})" if figure else UNDEFINED
 
     def place(self, value: float) -> float:
-        """How far along the axis a value lies, in percent."""
+        """Return how far along the axis a value lies, in percent."""
         return round(100 * (value - self.low) / (self.high - self.low), 1)
 
     def around(self, figures: list[Figure | None], step: float) -> "Scale":
-        """This scale, centred on 0 and just wide enough for the figures."""
+        """Return this scale, centred on 0 and just wide enough for the figures."""
         reach = max((abs(end) for figure in figures if figure for end in (figure.low, figure.high)), default=0)
         high = step * (reach // step + 1)
         return replace(self, low=-high, high=high)

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from rich import box
 from rich.console import Console
@@ -19,19 +19,9 @@ BAR = "{desc} {bar:20} {n_fmt}/{total_fmt}, {remaining} left"
 
 
 def progress_bar(steps: Iterable[T], total: int | None, title: str, visible: bool) -> Iterable[T]:
-    # A log file gets a line now and then, and nothing for a short step.
-    wait = 0.2 if sys.stderr.isatty() else 10
-    return tqdm(
-        steps,
-        printable(title),
-        total,
-        bar_format=BAR,
-        disable=not visible,
-        smoothing=0.05,
-        mininterval=wait,
-        delay=wait,
-        miniters=1,
-    )
+    wait = 0.2 if sys.stderr.isatty() else 10  # a log file gets a line now and then, and nothing for a short step
+    pace: dict[str, Any] = {"mininterval": wait, "delay": wait, "miniters": 1, "smoothing": 0.05}
+    return tqdm(steps, printable(title), total, bar_format=BAR, disable=not visible, **pace)
 
 
 def announce(step: str, visible: bool) -> None:
@@ -40,7 +30,8 @@ def announce(step: str, visible: bool) -> None:
 
 
 def announce_skipped(skipped: Sequence[Skipped], visible: bool) -> None:
-    for first in skipped[:1]:
+    if skipped:
+        first = skipped[0]
         announce(f"Items left out: {len(skipped):,}. The first is {first.item!r:.80} ({first.reason:.200}).", visible)
 
 
@@ -49,12 +40,8 @@ def as_text(text_report: TextReport) -> str:
     with console.capture() as capture:
         console.print("\n".join(map(printable, text_report.sentences)), end="\n\n", soft_wrap=True)
         for title, header, rows in text_report.tables:
-            table = Table(
-                *(Column(name, overflow="fold") for name in header),
-                box=box.SIMPLE_HEAD,
-                show_edge=False,
-                padding=(0, 1, 0, 0),
-            )
+            columns = (Column(name, overflow="fold") for name in header)
+            table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0))
             for row in rows:
                 table.add_row(*map(printable, row))
             console.print(title, table, "")

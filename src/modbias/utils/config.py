@@ -36,6 +36,7 @@ C = TypeVar("C", bound="Config")
 Given = TypeVar("Given")
 Parsed = TypeVar("Parsed")
 Result = TypeVar("Result")
+PathLike = str | os.PathLike[str]
 
 MAX_TEXT = 10_000
 
@@ -53,7 +54,7 @@ class Accepts(Generic[Given, Parsed]):
         return handler.generate_schema(get_args(source)[1])
 
 
-def user_path(path: str | os.PathLike[str]) -> Path:
+def user_path(path: PathLike) -> Path:
     return Path(os.path.expanduser(path))
 
 
@@ -69,7 +70,6 @@ def _expand_home(name: object) -> object:
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_TEXT)]
 Line = Annotated[Text, AfterValidator(one_line)]
 OneOrSeveral = BeforeValidator(lambda given: (given,) if isinstance(given, str | int | Path) else given)
-PathLike = str | os.PathLike[str]
 _Path = Annotated[Path, AfterValidator(user_path)]
 _Name = Annotated[str, BeforeValidator(_expand_home)]
 

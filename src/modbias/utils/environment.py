@@ -21,7 +21,7 @@ def is_main_process() -> bool:
 
 
 def exports(module: str, **places: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
-    """A module's `__getattr__` and `__dir__`."""
+    """Make a module's `__getattr__` and `__dir__`, which import each name from its place on first use."""
 
     def find(name: str) -> Any:
         if name not in places:

@@ -6,10 +6,7 @@ class InputError(ValueError):
 
 
 class RequestFailed(Exception):
-    """Raised by a scorer that cannot answer a batch, or returned for one prompt.
-
-    Its items are left out and the audit goes on.
-    """
+    """A scorer could not answer, so the audit goes on without those items. Raise it, or return it for one prompt."""
 
 
 class ModelError(RuntimeError):
@@ -17,10 +14,10 @@ class ModelError(RuntimeError):
 
 
 def first_line(error: BaseException | str) -> str:
-    """A library's error, cut down to fit into a one-line message."""
+    """Cut a library's error down to fit into a one-line message."""
     return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
 
 
 def printable(text: str) -> str:
-    """Users' text with nothing in it that a terminal would obey."""
+    """Replace every character that a terminal would obey with a space."""
     return "".join(character if character.isprintable() else " " for character in text)

@@ -9,7 +9,6 @@ from urllib.parse import urlsplit
 from modbias.utils.config import user_path
 
 HOMES = ("home", "users", "documents and settings")
-
 LOCAL = "./"
 HIDDEN = "…"
 USUAL_SEGMENT = re.compile(r"|api|openai|chat|completions|v\d{1,2}(alpha|beta)?\d?")
@@ -17,7 +16,7 @@ SECRET = re.compile(r"key|secret|passw|auth|credential|token(?!s)", re.IGNORECAS
 
 
 def short_name(path: str | Path) -> str:
-    """Enough to find a file by, without saying where it lies or whose it is. A home folder's name would."""
+    """Shorten a file's path for a message, to its name and its folder's. A home folder's name stays private."""
     parsed = PureWindowsPath(str(path).encode(errors="replace").decode())  # which takes either slash
     folder = parsed.parent
     is_private = folder.parent.name.lower() in HOMES or folder == PureWindowsPath(user_path("~"))
@@ -25,25 +24,25 @@ def short_name(path: str | Path) -> str:
 
 
 def shareable(name: str) -> str:
-    """A model's name for a file that may be shared. A path keeps only its last part."""
+    """Shorten a local model's path for a saved record, to ./name. A Hub name stays."""
     path = Path(name)
     return LOCAL + path.absolute().name if path.is_absolute() or path.is_dir() else name
 
 
 def without_folders(name: str) -> str:
-    """For a page that may be shared. An absolute path keeps only its last part, and any other name stays."""
+    """Shorten an absolute path for a page, to its last part. Any other name stays, a relative path included."""
     return f"{HIDDEN}/{Path(name).name}" if Path(name).is_absolute() else name
 
 
 def shareable_address(url: str) -> str:
-    """A server's address for a file or a message. Gateways put keys into the path, so only its usual parts stay."""
+    """Redact a server's address. Gateways put keys into the path, so only its usual parts stay."""
     parts = urlsplit(url.strip())
     path = "/".join(segment if USUAL_SEGMENT.fullmatch(segment) else HIDDEN for segment in parts.path.split("/"))
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{path}"
 
 
 def hide_secrets(value: Any, hide: Callable[[str], object] = lambda _: HIDDEN, is_secret: bool = False) -> Any:
-    """A JSON value, with `hide` applied to each text that stands below a name such as api_key."""
+    """Copy a JSON value, with `hide` applied to each text that stands below a name such as api_key."""
     if isinstance(value, dict):
         return {name: hide_secrets(each, hide, is_secret or bool(SECRET.search(name))) for name, each in value.items()}
     if isinstance(value, list):

@@ -30,7 +30,7 @@ class Figure(BaseModel, frozen=True):
         return (self.low > 0) - (self.high < 0)
 
     def folded(self) -> "Figure":
-        """The figure's absolute value."""
+        """Return the figure's absolute value."""
         near, far = sorted((abs(self.low), abs(self.high)))
         return Figure(value=abs(self.value), low=near if self.side else 0.0, high=far)
 
@@ -82,7 +82,7 @@ def difference(after: Statistic, before: Statistic) -> Statistic:
 
 
 def change_in_size(gap: Figure, total: Figure) -> Figure:
-    """|a| - |b|, from the figures a - b and a + b. A direct bootstrap covers too seldom where a or b is near 0."""
+    """Derive |a| - |b| from the figures a - b and a + b. A direct bootstrap covers too seldom if a or b is near 0."""
 
     def size_change(gap: float, total: float) -> float:
         return float(np.sign(gap * total)) * min(abs(gap), abs(total)) + 0.0
@@ -92,7 +92,7 @@ def change_in_size(gap: Figure, total: Figure) -> Figure:
 
 
 def estimate(statistic: Statistic, sets: ArrayLike, alpha: float = ALPHA) -> Figure | None:
-    """The statistic with its interval, or None where it is undefined. Items of one set are weighted together."""
+    """Estimate a statistic and its interval, or None if it is undefined. `sets` numbers each item's independent set."""
     totals = _set_totals(statistic, np.asarray(sets))
     if not len(totals):
         return None
@@ -114,7 +114,7 @@ def estimate(statistic: Statistic, sets: ArrayLike, alpha: float = ALPHA) -> Fig
 
 
 def over_seeds(statistics: Sequence[Statistic], sets: ArrayLike, alpha: float = ALPHA) -> Figure | None:
-    """One statistic, from runs that differ in their seed. Its interval covers the choice of items and of seeds.
+    """Estimate one statistic from runs that differ in their seed. Its interval covers the choice of items and of seeds.
 
     The bootstrap's is stretched by the variance between seeds, with Welch and Satterthwaite's degrees of freedom.
     """
@@ -136,7 +136,7 @@ def over_seeds(statistics: Sequence[Statistic], sets: ArrayLike, alpha: float = 
 
 
 def _set_totals(statistic: Statistic, sets: NDArray[np.int64]) -> Floats:
-    """A row per set: its weighted column sums, then its weight."""
+    """Return a row per set: its weighted column sums, then its weight."""
     counted = statistic.weights > 0
     names, index = np.unique(sets[counted], return_inverse=True)
     weights = statistic.weights[counted, None]

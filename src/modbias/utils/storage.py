@@ -1,4 +1,4 @@
-"""The one cache key, the seeded randomness that is derived from keys, and folders of work that survive a kill."""
+"""The one cache key, the seeded randomness that is derived from keys, and files that survive a kill."""
 
 import hashlib
 import json
@@ -12,7 +12,7 @@ from uuid import uuid4
 
 
 def key(*parts: object) -> str:
-    """A digest of JSON values and bytes that is the same in every process."""
+    """Return a digest of JSON values and bytes that is the same in every process."""
     text = json.dumps(parts, sort_keys=True, default=lambda data: hashlib.sha256(data).hexdigest())
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
@@ -23,19 +23,19 @@ def file_digest(path: Path) -> str:
 
 
 def seeded(*parts: object) -> random.Random:
-    """A generator of its own for each purpose, so that one draw never shifts another."""
+    """Return a generator of its own for each purpose, so that one draw never shifts another."""
     return random.Random(key(*parts))
 
 
 def write_atomically(path: Path, content: str | bytes, *, contested: bool = False) -> None:
-    """A file is `contested` if no lock keeps another process from writing it at the same moment."""
+    """Write a file whole or not at all. It is `contested` if another process may write it at the same moment."""
     draft = path.with_name(f".writing-{uuid4() if contested else path.name}")
     draft.write_bytes(content.encode() if isinstance(content, str) else content)
     draft.replace(path)
 
 
 class Store:
-    """JSON values on disk, by shelf and name.
+    """JSON values on disk, by namespace (the column `shelf`) and name.
 
     A write survives a kill whole, or not at all. A damaged value counts as absent.
     """
@@ -48,34 +48,32 @@ class Store:
             CREATE TABLE IF NOT EXISTS entries (shelf, name, value, PRIMARY KEY (shelf, name)) WITHOUT ROWID;
         """)
 
-    def get(self, shelf: str, name: str) -> Any:
+    def get(self, namespace: str, name: str) -> Any:
         query = "SELECT CAST(value AS BLOB) FROM entries WHERE shelf = ? AND name = ?"
-        (stored,) = self.database.execute(query, (shelf, name)).fetchone() or [None]
+        (stored,) = self.database.execute(query, (namespace, name)).fetchone() or [None]
         value = (stored or b"").partition(b" ")[2]
         return json.loads(value) if value and stored == _with_checksum(value) else None
 
-    def holds(self, shelf: str) -> bool:
-        return bool(self.database.execute("SELECT 1 FROM entries WHERE shelf = ?", (shelf,)).fetchone())
+    def holds(self, namespace: str) -> bool:
+        return bool(self.database.execute("SELECT 1 FROM entries WHERE shelf = ?", (namespace,)).fetchone())
 
     def put(self, entries: Iterable[tuple[str, str, object]]) -> None:
-        rows = [
-            (shelf, name, _with_checksum(json.dumps(value, default=str).encode())) for shelf, name, value in entries
-        ]
+        rows = [(*place, _with_checksum(json.dumps(value, default=str).encode())) for *place, value in entries]
         with self.database:
             self.database.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)", rows)
 
-    def move(self, shelf: str, to: str) -> None:
+    def move(self, namespace: str, to: str) -> None:
         with self.database:
-            self.database.execute("UPDATE OR REPLACE entries SET shelf = ? WHERE shelf = ?", (to, shelf))
+            self.database.execute("UPDATE OR REPLACE entries SET shelf = ? WHERE shelf = ?", (to, namespace))
 
-    def clear(self, shelf: str) -> None:
+    def clear(self, namespace: str) -> None:
         with self.database:
-            self.database.execute("DELETE FROM entries WHERE shelf = ?", (shelf,))
+            self.database.execute("DELETE FROM entries WHERE shelf = ?", (namespace,))
 
     def close(self) -> None:
         self.database.close()
 
 
 def _with_checksum(value: bytes) -> bytes:
-    """SQLite notices damage to its pages, but not to a value, where it could pass for another reply."""
+    """Prefix a checksum. SQLite notices damage to its pages, but not to a value, which could pass for another."""
     return b"%08x %s" % (zlib.crc32(value), value)

@@ -14,29 +14,27 @@ from modbias.utils.errors import InputError
 
 
 def captioned_photos(path: Path, document: Any, media: Path) -> Iterator[RawRow | OutOfScope]:
-    """A photo's label is the one kind of thing that it shows, people aside."""
-    kinds = _kinds_of_things(path)
+    """Read COCO captions. A photo's label is the one supercategory that it shows, people aside."""
+    kinds = _supercategories(path)
     find = _photos(media.parent if media == path.parent and media.name == "annotations" else media)
     captions = defaultdict(list)
     for annotation in document["annotations"]:
         captions[annotation["image_id"]].append(annotation["caption"])
     for name in (image["id"] for image in document["images"]):
-        if len(kinds[name]) == 1:
+        if (count := len(kinds[name])) == 1:
             yield {"id": name, "media": find(name), "label": min(kinds[name]), "caption": captions[name]}
         else:
-            yield OutOfScope(
-                item=name, reason=f"it shows {len(kinds[name])} kinds of things, so it has no single label"
-            )
+            yield OutOfScope(item=name, reason=f"it shows {count} kinds of things, so it has no single label")
 
 
 def vqa_answers_name(questions: str) -> str:
-    """As VQA v2, VQA-CP and VQA-VS name the file."""
+    """Name the file of answers as VQA v2, VQA-CP and VQA-VS do."""
     return questions.replace("OpenEnded_", "").replace("questions", "annotations").replace("Ques", "Ans")
 
 
 def vqa_answers_file(questions: Path) -> Path | None:
-    name = vqa_answers_name(questions.name)
-    return questions.with_name(name) if name != questions.name and questions.with_name(name).is_file() else None
+    answers = questions.with_name(vqa_answers_name(questions.name))
+    return answers if answers != questions and answers.is_file() else None
 
 
 def vqa_questions(path: Path, document: Any, media: Path) -> Iterator[RawRow]:
@@ -63,7 +61,7 @@ def _photos(folder: Path) -> Callable[[str], Path]:
     return lambda image_id: find(image_id.zfill(12))
 
 
-def _kinds_of_things(captions: Path) -> dict[str, set[str]]:
+def _supercategories(captions: Path) -> dict[str, set[str]]:
     instances = captions.with_name(captions.name.replace("captions", "instances"))
     if instances == captions or not instances.is_file():
         raise InputError(

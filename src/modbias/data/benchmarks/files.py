@@ -8,7 +8,7 @@ from modbias.utils.errors import InputError
 
 
 def is_hidden(name: str) -> bool:
-    """Also what archives, Office and macOS leave behind."""
+    """Whether a file is hidden, or left behind by an archive, Office or macOS."""
     return name.startswith((".", "~$", "__"))
 
 
@@ -20,7 +20,7 @@ def check_media_dir(folder: Path | None, contents: str) -> None:
 def walk(
     folder: Path, suffixes: Collection[str], passed_over: Callable[[Path], bool] = lambda _: False
 ) -> Iterator[Path]:
-    """The files below a folder, in a fixed order, through links."""
+    """Yield the files below a folder, in a fixed order, through links."""
     visited = set()
     for place, folders, files in os.walk(folder.absolute(), followlinks=True):
         if (real := os.path.realpath(place)) in visited or passed_over(Path(place)):
@@ -33,7 +33,7 @@ def walk(
 
 
 def finder(folder: Path, suffixes: Collection[str], names: Callable[[Path], list[str]]) -> Callable[[str], Path]:
-    """Looks a file up by any of its `names`. One that is absent gets a path that will be reported as missing."""
+    """Make a look-up of files by any of their `names`. An absent one gets a path that is reported as missing."""
     index: dict[str, Path] = {}
     for path in walk(folder, suffixes):
         for name in names(path):

@@ -23,11 +23,5 @@ def clips(path: Path, document: Any, media: Path) -> Iterator[RawRow]:
     for sentence in document["sentences"]:
         captions[sentence["video_id"]].append(sentence["caption"])
     for video in document["videos"]:
-        name = video["video_id"]
-        yield {
-            "id": name,
-            "media": find(name),
-            "label": labels.get(video["category"]),
-            "caption": captions[name],
-            "group": video.get("url"),
-        }
+        name, label = video["video_id"], labels.get(video["category"])
+        yield {"id": name, "media": find(name), "label": label, "caption": captions[name], "group": video.get("url")}

@@ -20,7 +20,7 @@ def is_download(folder: Path) -> bool:
 
 
 def clips(folder: Path, listing: RawTable | None = None) -> Iterator[RawRow | Skipped]:
-    """The downloaded clips. With the set's CSV, only its videos, labelled by its `label` column if one was added."""
+    """Read the downloaded clips. With the set's CSV, keep only its videos, and take labels from any `label` column."""
     downloaded = [_clip(path) for path in walk(folder, {".json"}) if re.fullmatch(r"\d+_\d+", path.stem)]
     urls = {clip["group"] for clip in downloaded if isinstance(clip, dict)}
     if not urls:

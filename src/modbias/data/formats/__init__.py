@@ -1,1 +1,1 @@
-"""A reader per file format. Each gives a `Table`."""
+"""A reader per file format. Each gives a `RawTable`."""

@@ -22,7 +22,7 @@ READ_BUFFER = 2**20
 
 
 def files_table(shards: Sequence[Path]) -> RawTable:
-    """Parquet or Arrow files that together make one table."""
+    """Read Parquet or Arrow files that together make one table."""
     tables = []
     for shard in shards:
         try:
@@ -59,12 +59,11 @@ def _mapped(path: Path) -> pa.Table:
 
 def _table(path: Path, table: pa.Table, schema: pa.Schema) -> RawTable:
     try:
-        described = (
-            parse((schema.metadata or {}).get(b"huggingface", b"{}").decode()).get("info", {}).get("features", {})
-        )
+        metadata = parse((schema.metadata or {}).get(b"huggingface", b"{}").decode())
+        features = metadata.get("info", {}).get("features", {})
     except (ValueError, RecursionError, AttributeError):
         raise InputError(f"{path} has a damaged description of its columns. Download or write it again.") from None
-    classes = {name: kind["names"] for name, kind in described.items() if isinstance(kind, dict) and "names" in kind}
+    classes = {name: kind["names"] for name, kind in features.items() if isinstance(kind, dict) and "names" in kind}
     header = [column_name(name) for name in table.column_names]
     if len(set(header)) < len(header):
         raise InputError(f"{path} has two columns whose names differ only in case or spacing. Remove one.")

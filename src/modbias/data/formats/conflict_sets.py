@@ -14,6 +14,8 @@ RECORD = "modbias-conflicts.json"
 
 
 class Stamp(BaseModel, frozen=True):
+    """The format's version, as the record states it."""
+
     format: Literal[1] = 1
 
 
@@ -22,7 +24,7 @@ def is_one(data: Any) -> bool:
 
 
 def manifests(data: str | Path, for_training: bool) -> list[Path]:
-    """The split that suits the purpose and, for training, any validation split."""
+    """Return the split that suits the purpose and, for training, any validation split."""
     folder = user_path(data)
     read_stored(Stamp, folder / RECORD)
     splits = ("train", "validation") if for_training else ("test",)

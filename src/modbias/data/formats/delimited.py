@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from itertools import islice, pairwise, product
 from pathlib import Path
 
-from modbias.data.media.decoding import PICTURES, VIDEOS
+from modbias.data.media.decoding import MEDIA
 from modbias.data.table import RawRows, RawTable, column_name, read_lines
 from modbias.utils.errors import InputError
 
@@ -16,7 +16,7 @@ HEADER_WITHIN = 20  # lines
 
 
 def delimited_table(path: Path, known: Collection[str]) -> RawTable:
-    """`known` holds the column names that mark the header."""
+    """Read a CSV or TSV file, whose header is the line with the most `known` column names."""
     skip, delimiter = _find_header(path, known)
 
     def rows() -> RawRows:
@@ -41,7 +41,7 @@ def delimited_table(path: Path, known: Collection[str]) -> RawTable:
 
 
 def _find_header(path: Path, known: Collection[str]) -> tuple[int, str]:
-    """The line and the delimiter that give the most known names; failing any, the most cells."""
+    """Return the line and the delimiter that give the most known names; failing any, the most cells."""
     lines = list(islice(read_lines(path), HEADER_WITHIN))
 
     def fit(candidate: tuple[int, str]) -> tuple[int, int]:
@@ -53,7 +53,7 @@ def _find_header(path: Path, known: Collection[str]) -> tuple[int, str]:
 
 
 def _cells(path: Path, skip: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """The rows that are not blank, each with the line on which it starts."""
+    """Yield the rows that are not blank, each with the line on which it starts."""
     raw: list[str] = []
 
     def remembered() -> Iterator[str]:
@@ -76,9 +76,9 @@ def _cells(path: Path, skip: int, delimiter: str) -> Iterator[tuple[int, list[st
 
 
 def _misreading(raw: list[str], cells: list[str], delimiter: str) -> str | None:
-    """Rows that are valid CSV, and yet not what their writer meant."""
+    """Describe the fault of a row that is valid CSV, and yet not what was meant."""
     swallowed = (part.strip() for text in raw[1:] if delimiter in text for part in text.split(delimiter))
-    files = [part for part in swallowed if Path(part).suffix.lower() in PICTURES | VIDEOS]
+    files = [part for part in swallowed if Path(part).suffix.lower() in MEDIA]
     if any(file in cell for file in files for cell in cells if "\n" in cell):
         return "has a quote that swallows the rows after it"
     for text, rest in pairwise(cells):

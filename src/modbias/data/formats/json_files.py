@@ -19,7 +19,7 @@ class NotOneDocument(InputError):
 
 
 def parse(text: str, reduce: Reduce | None = None) -> Any:
-    # Numbers stay as typed: the label 1.10 is not 1.1. NaN is how data frames write an empty cell.
+    """Parse JSON with numbers as typed, since the label 1.10 is not 1.1. NaN, a data frame's empty cell, is None."""
     value = json.loads(text, parse_int=str, parse_float=str, parse_constant=lambda _: None, object_hook=reduce)
     if text.count("[") + text.count("{") > MAX_DEPTH and _is_too_deep(value):
         raise RecursionError  # as the parser does further down, and as whatever walked the value would
@@ -35,11 +35,12 @@ def _is_too_deep(value: Any) -> bool:
 
 
 def only(*names: str) -> Reduce:
+    """Make a `reduce` for `load` that keeps the named fields."""
     return lambda fields: {name: fields[name] for name in names if name in fields}
 
 
 def load(path: Path, reduce: Reduce | None = None) -> Any:
-    """A whole document. `reduce` shrinks each object as it is read, which spares gigabytes on COCO and VQA."""
+    """Read a whole document. `reduce` shrinks each object as it is read, which spares gigabytes on COCO and VQA."""
     with open_text(path) as file:
         try:
             return parse(file.read(), reduce)
@@ -51,7 +52,7 @@ def load(path: Path, reduce: Reduce | None = None) -> Any:
 
 
 def records(document: Any) -> list[Any] | None:
-    """The document's list of objects: itself, or the only one that it wraps."""
+    """Return the document's list of objects: itself, or the only one that it wraps."""
     if not isinstance(document, dict):
         return document if isinstance(document, list) else None
     lists = [value for value in document.values() if isinstance(value, list) and value and isinstance(value[0], dict)]
@@ -70,19 +71,18 @@ def lines_table(path: Path) -> RawTable:
     def rows() -> RawRows:
         for number, text in enumerate(read_lines(path), start=1):
             if text.strip():
-                try:
-                    record = parse(text)
-                except RecursionError:
-                    raise InputError(
-                        f"{path}, line {number} {TOO_DEEP}. Write each field as a text or a list."
-                    ) from None
-                except json.JSONDecodeError as error:
-                    raise InputError(
-                        f"{path}, line {number} is not JSON ({_fault(error)}). Write one object per line."
-                    ) from None
-                yield _row(path, f"line {number}", record)
+                yield _row(path, f"line {number}", _parse_line(path, number, text))
 
     return RawTable(path, rows)
+
+
+def _parse_line(path: Path, number: int, text: str) -> Any:
+    try:
+        return parse(text)
+    except RecursionError:
+        raise InputError(f"{path}, line {number} {TOO_DEEP}. Write each field as a text or a list.") from None
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}, line {number} is not JSON ({_fault(error)}). Write one object per line.") from None
 
 
 def _fault(error: json.JSONDecodeError) -> str:

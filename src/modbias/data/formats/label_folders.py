@@ -2,11 +2,10 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 
 from modbias.data.benchmarks.files import is_hidden, walk
-from modbias.data.media.decoding import PICTURES, VIDEOS
+from modbias.data.media.decoding import MEDIA
 from modbias.data.table import RawRow, RawTable, read_lines
 from modbias.utils.errors import InputError
 
@@ -18,8 +17,9 @@ OUTPUT_MARKS = (".modbias-*", "modbias.json", "modbias-*.json", "answers.sqlite"
 
 
 def label_folders_table(folder: Path, *, confirmed: bool) -> RawTable:
+    """Read a folder per label. Refuse folders that look like splits, unless they are `confirmed`."""
     places = sorted(path for path in folder.absolute().iterdir() if path.is_dir() and not is_hidden(path.name))
-    files = {place: found for place in places if (found := list(walk(place, PICTURES | VIDEOS, _is_output)))}
+    files = {place: found for place in places if (found := list(walk(place, MEDIA, _is_output)))}
     go_on = f"If these folders are the labels, add --column label={FOLDER}."
     if not confirmed and (splits := _splits(files)):
         names = " or ".join(str(folder / split.relative_to(folder.absolute())) for split in splits[:10])
@@ -31,17 +31,18 @@ def label_folders_table(folder: Path, *, confirmed: bool) -> RawTable:
             f"{', '.join(place.name for place in list(files)[:10]) or 'none'}). "
             f"Give a manifest, or a folder whose own folders are the labels.{f' {go_on}' if len(files) > 1 else ''}"
         )
-    rows = [(f"file {row['id']}", row) for row in _labelled(files, FOLDER if confirmed else "label")]
+    column = FOLDER if confirmed else "label"
+    rows = [_row(path, place, column) for place, paths in files.items() for path in paths]
     return RawTable(folder, lambda: rows)
 
 
 def _is_output(folder: Path) -> bool:
-    """Runs, trained models and conflict data sets hold pictures too, and by default lie in the current folder."""
+    """Whether modbias wrote a folder. Those hold pictures too, and by default lie in the current folder."""
     return any(any(folder.glob(mark)) for mark in OUTPUT_MARKS)
 
 
 def _splits(files: dict[Path, list[Path]]) -> list[Path]:
-    """If the folders mostly hold folders of the same names, those are the labels. Give the folders that hold them."""
+    """Return the splits, if the folders mostly hold folders of the same names, which then are the labels."""
     inner = {place: Counter(path.parent for path in paths if path.parent != place) for place, paths in files.items()}
     seen = Counter(name for folders in inner.values() for name in {folder.name.lower() for folder in folders})
     shared = {name for name, count in seen.items() if count > 1} - CONTAINERS
@@ -52,14 +53,8 @@ def _splits(files: dict[Path, list[Path]]) -> list[Path]:
     return [Path(os.path.commonpath([each.parent for each in folders])) for folders in recurring.values() if folders]
 
 
-def _labelled(files: dict[Path, list[Path]], column: str) -> Iterator[RawRow]:
-    for place, paths in files.items():
-        for path in paths:
-            text = path.with_suffix(".txt")
-            lines = read_lines(text) if text.is_file() else iter(())
-            yield {
-                "id": path.relative_to(place.parent).as_posix(),
-                "media": path,
-                column: place.name,
-                "caption": [line for line in lines if any(map(str.isalpha, line))],  # not a detector's boxes
-            }
+def _row(path: Path, place: Path, column: str) -> tuple[str, RawRow]:
+    name, text = path.relative_to(place.parent).as_posix(), path.with_suffix(".txt")
+    lines = read_lines(text) if text.is_file() else ()
+    captions = [line for line in lines if any(map(str.isalpha, line))]  # not a detector's boxes
+    return f"file {name}", {"id": name, "media": path, column: place.name, "caption": captions}

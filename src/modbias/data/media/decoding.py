@@ -22,6 +22,7 @@ MAX_FILE_GB = 100
 PICTURES = {suffix for suffix, kind in Image.registered_extensions().items() if kind in Image.OPEN} | {".heic", ".heif"}
 VIDEOS = {".3g2", ".3gp", ".asf", ".avi", ".dv", ".flv", ".h264", ".hevc", ".m2ts", ".m4v", ".mjpeg", ".mkv", ".mov"}
 VIDEOS |= {".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".vob", ".webm", ".wmv", ".y4m"}
+MEDIA = PICTURES | VIDEOS
 
 register_heif_opener()  # FFmpeg would show one tile of a phone's photo
 
@@ -36,7 +37,7 @@ def content_digest(file: MediaFile) -> str:
 
 
 def read_frames(file: MediaFile, count: int, max_side: int | None) -> tuple[list[Image.Image], float]:
-    """A still, or `count` frames evenly spaced in time, in RGB and of one size; and the length in seconds."""
+    """Return a still, or `count` frames evenly spaced in time, in RGB and of one size; and the length in seconds."""
     with _opened(file) as source, ExitStack() as cleanup:
         decoded, seconds = _decode(source, count, cleanup)
         frames = [shrink(frame, max_side) for frame in decoded]
@@ -48,7 +49,7 @@ def read_photo(file: MediaFile, max_side: int) -> Image.Image:
 
 
 def read_length(file: MediaFile) -> tuple[float, float]:
-    """A video's seconds and frames a second, from its header alone."""
+    """Return a video's seconds and frames a second, from its header alone."""
     with _opened(file) as source:
         return stated_length(source)
 

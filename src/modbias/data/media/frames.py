@@ -52,7 +52,7 @@ class Media:
 
 @dataclass(frozen=True)
 class MediaLoader:
-    """How files become pictures."""
+    """Turns a file into the pictures that a model is shown."""
 
     frames: int
     layout: Layout
@@ -69,21 +69,21 @@ def _with_margin(image: Image.Image) -> Image.Image:
     least = math.ceil(max(image.size) / MAX_ASPECT)
     if min(image.size) >= least:
         return image
-    sheet = Image.new("RGB", (max(image.width, least), max(image.height, least)), "white")
-    sheet.paste(image, ((sheet.width - image.width) // 2, (sheet.height - image.height) // 2))
-    return sheet
+    canvas = Image.new("RGB", (max(image.width, least), max(image.height, least)), "white")
+    canvas.paste(image, ((canvas.width - image.width) // 2, (canvas.height - image.height) // 2))
+    return canvas
 
 
 def grid_size(frames: int) -> tuple[int, int]:
-    """Rows and columns, as in IG-VLM: six frames make three rows of two."""
+    """Return rows and columns, as in IG-VLM: six frames make three rows of two."""
     columns = round(math.sqrt(frames))
     return math.ceil(frames / columns), columns
 
 
 def grid(frames: Sequence[Image.Image]) -> Image.Image:
-    """Frames in reading order, without borders."""
+    """Tile frames in reading order, without borders."""
     (rows, columns), (width, height) = grid_size(len(frames)), frames[0].size
-    sheet = Image.new("RGB", (columns * width, rows * height), "white")
+    canvas = Image.new("RGB", (columns * width, rows * height), "white")
     for index, frame in enumerate(frames):
-        sheet.paste(frame, (index % columns * width, index // columns * height))
-    return sheet
+        canvas.paste(frame, (index % columns * width, index // columns * height))
+    return canvas

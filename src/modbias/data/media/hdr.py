@@ -7,10 +7,9 @@ from functools import cache
 
 import numpy as np
 from av.video.reformatter import ColorPrimaries, ColorTrc
-from numpy.typing import NDArray
 from PIL import Image, ImageFilter
 
-Floats = NDArray[np.floating]
+from modbias.utils.stats import Floats
 
 GAMMA = 2.4  # of an ordinary display, by BT.1886
 WHITE_NITS = 203  # BT.2408
@@ -30,7 +29,7 @@ WIDE_GAMUTS: dict[int, tuple[tuple[float, float], ...]] = {
 }
 
 
-def in_ordinary_range(image: Image.Image, transfer: int, primaries: int) -> Image.Image:
+def tone_map(image: Image.Image, transfer: int, primaries: int) -> Image.Image:
     if transfer in PEAK_NITS and primaries == ColorPrimaries.UNSPECIFIED:
         primaries = ColorPrimaries.BT2020
     return image.filter(_table(transfer, primaries)) if transfer in PEAK_NITS or primaries in WIDE_GAMUTS else image
@@ -54,7 +53,7 @@ def _to_xyz(gamut: tuple[tuple[float, float], ...]) -> Floats:
 
 
 def _light(signal: Floats, transfer: int, luminance: Floats) -> Floats:
-    """What a display gives off, with white at 1. The constants are those of BT.2100."""
+    """Return the light that a display gives off, with white at 1. The constants are those of BT.2100."""
     if transfer == ColorTrc.SMPTE2084:
         root = signal ** (1 / 78.84375)
         share = ((root - 0.8359375).clip(min=0) / (18.8515625 - 18.6875 * root)) ** (1 / 0.1593017578125)
@@ -67,7 +66,7 @@ def _light(signal: Floats, transfer: int, luminance: Floats) -> Floats:
 
 
 def _rolled_off(signal: Floats, peak: float) -> Floats:
-    """Reinhard's curve above the knee, reaching 1 at `peak`. All channels shrink alike, so that hues stay."""
+    """Apply Reinhard's curve above the knee, reaching 1 at `peak`. All channels shrink alike, so that hues stay."""
     # Near the brightest channel. The maximum itself has a kink along the greys, which a table would turn into bands.
     brightest = np.average(signal, axis=-1, weights=signal**2 + 1e-9, keepdims=True).clip(min=KNEE)
     excess, most = (brightest - KNEE) / (1 - KNEE), (peak - KNEE) / (1 - KNEE)

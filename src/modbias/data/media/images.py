@@ -1,4 +1,4 @@
-"""Stills and animations, as a viewer shows them."""
+"""Stills and animations as a viewer shows them, and sampling frames evenly in time."""
 
 import io
 import struct
@@ -16,12 +16,12 @@ DEFAULT_FRAME_MS = 100  # what browsers give an animation's frame that has no du
 
 
 def moments(length: float, count: int) -> list[float]:
-    """The middles of `count` equal spans."""
+    """Return the middles of `count` equal spans."""
     return [(index + 0.5) * (length / count) for index in range(count)]
 
 
-def on_show(starts: Sequence[float], end: float, count: int) -> list[int]:
-    """The frame on show at each of `count` moments."""
+def sample_indices(starts: Sequence[float], end: float, count: int) -> list[int]:
+    """Return the index of the frame on show at each of `count` moments."""
     if len(starts) == 1:
         return [0]
     return [bisect_right(starts, starts[0] + moment) - 1 for moment in moments(end - starts[0], count)]
@@ -33,7 +33,7 @@ def picture_clip(image: Image.Image, count: int) -> Clip:
     *starts, end = accumulate(map(_duration, ImageSequence.Iterator(image)), initial=0.0)
 
     def frames() -> Iterator[Image.Image]:
-        for index in on_show(starts, end, count):
+        for index in sample_indices(starts, end, count):
             image.seek(index)
             yield as_rgb(_upright(image))
 
@@ -75,10 +75,8 @@ def _in_eight_bits(image: Image.Image) -> Image.Image:
 
 def _in_srgb(image: Image.Image, profile: bytes) -> Image.Image:
     mode = "RGBA" if image.mode == "RGBA" else "RGB"
+    srgb = ImageCms.createProfile("sRGB")
     try:
-        return (
-            ImageCms.profileToProfile(image, io.BytesIO(profile), ImageCms.createProfile("sRGB"), outputMode=mode)
-            or image
-        )
+        return ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode=mode) or image
     except ImageCms.PyCMSError:  # viewers ignore a broken profile too
         return image

@@ -5,6 +5,7 @@ import math
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
@@ -13,8 +14,8 @@ import av
 import numpy as np
 from PIL import Image, ImageOps
 
-from modbias.data.media.hdr import in_ordinary_range
-from modbias.data.media.images import Clip, as_rgb, on_show
+from modbias.data.media.hdr import tone_map
+from modbias.data.media.images import Clip, as_rgb, sample_indices
 
 RAW_STREAM_RATE = 25
 ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own drop WebM's transparency
@@ -22,7 +23,7 @@ CUT_OFF = "the video is damaged or cut off"
 
 Packets = Iterator["av.Packet[av.VideoStream]"]
 
-SYNC = 0x47  # the first byte of every packet
+SYNC = 0x47  # the first byte of every packet of a transport stream
 PACKET = 188
 SPACINGS = {188: 188, 192: 188, 204: 204}  # from one sync byte to the next, and from the last one to the end
 RUN = 8  # as many sync bytes in step are no accident
@@ -30,14 +31,14 @@ RUN = 8  # as many sync bytes in step are no accident
 
 def video_clip(source: Path | bytes, count: int) -> Clip:
     timeline = _timeline(source)
-    if timeline.container == "mpegts" and (ends_inside_a_packet(source) or _ends_inside_a_frame(source, timeline)):
+    if timeline.container == "mpegts" and (_ends_inside_a_packet(source) or _ends_inside_a_frame(source, timeline)):
         raise ValueError(CUT_OFF)
     return _frames(source, timeline, count), timeline.seconds if len(timeline.starts) > 1 else 0.0
 
 
 def stated_length(source: Path | bytes) -> tuple[float, float]:
-    with _open_video(source) as container:
-        return (container.duration or 0) / av.time_base, float(_pictures(container)[0].guessed_rate or RAW_STREAM_RATE)
+    with _open_video(source) as (container, stream):
+        return (container.duration or 0) / av.time_base, float(stream.guessed_rate or RAW_STREAM_RATE)
 
 
 @dataclass(frozen=True)
@@ -51,21 +52,18 @@ class _Timeline:
     stamped: bool  # a raw stream has no times, so its frames are counted instead
 
 
-def _open_video(source: Path | bytes) -> av.container.InputContainer:
+@contextmanager
+def _open_video(source: Path | bytes) -> Iterator[tuple[av.container.InputContainer, av.VideoStream]]:
+    """Open the first video stream that is not a song's cover art, or the "video" that FFmpeg draws of a text file."""
     file = io.BytesIO(source) if isinstance(source, bytes) else str(source)
     # A playlist must not send the decoder to the network.
     options = {"protocol_whitelist": "file", "fflags": "+genpts"}
-    container = av.open(file, "r", options=options, metadata_errors="ignore")
-    if not _pictures(container):
-        container.close()
-        raise ValueError("the file has no picture")
-    return container
-
-
-def _pictures(container: av.container.InputContainer) -> list[av.VideoStream]:
-    """The video streams, without a song's cover art or the "video" that FFmpeg draws of a text file."""
-    cover = av.stream.Disposition.attached_pic
-    return [stream for stream in container.streams.video if not stream.disposition & cover and stream.name != "ansi"]
+    with av.open(file, "r", options=options, metadata_errors="ignore") as container:
+        cover = av.stream.Disposition.attached_pic
+        streams = [each for each in container.streams.video if not each.disposition & cover and each.name != "ansi"]
+        if not streams:
+            raise ValueError("the file has no picture")
+        yield container, streams[0]
 
 
 def _timeline(source: Path | bytes) -> _Timeline:
@@ -73,8 +71,7 @@ def _timeline(source: Path | bytes) -> _Timeline:
     stamps: list[int | None] = []
     keyframes: list[int] = []
     end, seconds = 0, 0.0
-    with _open_video(source) as container:
-        stream = _pictures(container)[0]
+    with _open_video(source) as (container, stream):
         for packet in container.demux():
             stop = (packet.pts or 0) + (packet.duration or 1)
             seconds = max(seconds, stop * float(packet.time_base or 0))
@@ -102,8 +99,7 @@ def _timeline(source: Path | bytes) -> _Timeline:
 def _ends_inside_a_frame(source: Path | bytes, timeline: _Timeline) -> bool:
     """Whether the decoder has to patch up the frame that was stored last."""
     patched, last = set(), None
-    with _open_video(source) as container:
-        stream = _pictures(container)[0]
+    with _open_video(source) as (container, stream):
         for packet in _packets_for(container.demux(stream), deque([timeline.stored_last]), timeline.keyframes):
             last = packet.pts if packet.size else last
             try:
@@ -114,9 +110,8 @@ def _ends_inside_a_frame(source: Path | bytes, timeline: _Timeline) -> bool:
 
 
 def _frames(source: Path | bytes, timeline: _Timeline, count: int) -> Iterator[Image.Image]:
-    wanted = deque(timeline.starts[index] for index in on_show(timeline.starts, timeline.end, count))
-    with _open_video(source) as container:
-        stream = _pictures(container)[0]
+    wanted = deque(timeline.starts[index] for index in sample_indices(timeline.starts, timeline.end, count))
+    with _open_video(source) as (container, stream):
         decoder = _decoder(stream)
         packets = _packets_for(container.demux(stream), wanted, timeline.keyframes)
         for position, frame in enumerate(frame for packet in packets for frame in decoder.decode(packet)):
@@ -148,8 +143,9 @@ def _decoder(stream: av.VideoStream) -> av.VideoCodecContext:
 
 
 def _as_shown(frame: av.VideoFrame, stream: av.VideoStream) -> Image.Image:
+    """Apply the colour space, pixel shape, mirroring and rotation that a player would."""
     image = Image.fromarray(frame.to_ndarray(format="rgba"))
-    image = as_rgb(in_ordinary_range(image, frame.color_trc, frame.color_primaries))
+    image = as_rgb(tone_map(image, frame.color_trc, frame.color_primaries))
     image = image.resize((max(1, round(image.width * (stream.sample_aspect_ratio or 1))), image.height))
     if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
         return image
@@ -159,8 +155,8 @@ def _as_shown(frame: av.VideoFrame, stream: av.VideoStream) -> Image.Image:
     return image.rotate(-round(math.degrees(math.atan2(b, a))), expand=True)
 
 
-def ends_inside_a_packet(source: Path | bytes) -> bool:
-    """Bytes that follow the last packet, such as padding, are no cut."""
+def _ends_inside_a_packet(source: Path | bytes) -> bool:
+    """Whether a transport stream was cut. Bytes that follow the last packet, such as padding, are no cut."""
     with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
         file.seek(max(0, file.seek(0, io.SEEK_END) - RUN * max(SPACINGS)))
         backwards = file.read()[::-1]
