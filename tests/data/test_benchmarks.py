@@ -1,83 +1,11 @@
 """Published data sets as they unpack: made-up records in their formats, then genuine ones."""
 
-import json
-
 import pytest
 
 from modbias import InputError
 from modbias.data.dataset import read_dataset
 from tests.colours import Follows
-
-
-def lay_out(folder, files):
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(content if isinstance(content, str) else json.dumps(content))
-    return folder
-
-
-def read(data, fields, **options):
-    dataset = read_dataset(data, 0, {}, **options)
-    rows = [tuple(getattr(item, field) for field in fields.split()) for item in dataset.items]
-    return rows, {entry.item: entry.reason for entry in dataset.skipped}
-
-
-def test_a_folder_per_label(tmp_path):
-    files = {"cat/a.JPG": "", "cat/a.txt": "A cat.\n\n", "cat/._a.jpg": "", "train/x/b.mp4": "", "cat/Thumbs.db": ""}
-    lay_out(tmp_path, files | {".cache/c.png": "", "README.md": "", "train/x/b.txt": "0 0.5 0.5 0.2 0.2"})
-    (tmp_path / "cat/loop").symlink_to(tmp_path / "cat")
-    assert read(tmp_path, "id label caption") == (
-        [("cat/a.JPG", "cat", "A cat."), ("train/x/b.mp4", "train", None)],
-        {},
-    )
-
-
-@pytest.mark.parametrize(
-    "splits", [("Testing", "Training"), ("fold 1", "fold 2", "fold 3"), ("seg_a/seg_a", "seg_b/seg_b")]
-)
-def test_splits_are_told_by_their_structure(tmp_path, splits):
-    lay_out(tmp_path, {f"{split}/{label}/a.png": "" for split in splits for label in ("cat", "dog")})
-    with pytest.raises(InputError) as refusal:
-        read(tmp_path, "id")
-    assert f"Give {' or '.join(str(tmp_path / split) for split in splits)}." in str(refusal.value)
-    assert read(tmp_path / splits[0], "label")[0] == [("cat",), ("dog",)]
-
-
-def test_splits_without_label_folders_are_told_by_name(tmp_path):
-    with pytest.raises(InputError, match=r"not a folder per label \(its folders with media: Testing, train\)"):
-        read(lay_out(tmp_path, {"train/a.png": "", "Testing/b.png": ""}), "id")
-
-
-def test_labels_that_look_like_splits_can_be_confirmed(tmp_path):
-    lay_out(tmp_path, {f"{label}/{place}/a.png": "" for label in ("cat", "dog") for place in ("indoors", "outdoors")})
-    with pytest.raises(InputError, match="--column label=folder"):
-        read(tmp_path, "id")
-    assert [item.label for item in read_dataset(tmp_path, 0, {"label": "folder"}).items] == ["cat", "cat", "dog", "dog"]
-
-
-@pytest.mark.parametrize(
-    "files",
-    [
-        ["cat/images/a.png", "dog/images/a.png"],
-        ["cat/siamese/a.png", "dog/pug/a.png"],
-        [f"{label}/{file}" for label in ("cat", "dog") for file in ("a.png", "b.png", "blurred/c.png")],
-    ],
-)
-def test_labels_may_have_folders_of_their_own(tmp_path, files):
-    assert read(lay_out(tmp_path, dict.fromkeys(files, "")), "id")[0] == [(file,) for file in sorted(files)]
-
-
-@pytest.mark.parametrize("out", ["runs/first", "results", "cat/results"])
-def test_a_runs_own_pictures_are_no_label(run, tmp_path, out):
-    folder = lay_out(tmp_path / "data", {"cat/a.png": "", "dog/b.png": "", "runs/notes.txt": ""})
-    run(None, Follows(), out=folder / out, limit=4)
-    assert any((folder / out).rglob("*.gif"))
-    assert read(folder, "id")[0] == [("cat/a.png",), ("dog/b.png",)]
-
-
-def test_a_conflict_data_set_is_no_label_but_a_users_runs_are(tmp_path):
-    lay_out(tmp_path, {"runs/a.mp4": "", "walks/b.mp4": "", "set/media/c.png": "", "set/modbias-conflicts.json": {}})
-    assert read(tmp_path, "label")[0] == [("runs",), ("walks",)]
+from tests.data.folders import lay_out, read
 
 
 def test_mmworld(tmp_path):
@@ -184,9 +112,3 @@ def test_genuine_records(shared_data, tmp_path):
 def test_real_vqa_questions_are_audited(run, shared_data):
     result = run(shared_data / "coco_vqa2_mini", Follows(), limit=40, choices=4)
     assert (result.plain.n, result.skipped, result.run.data.templated_captions) == (40, [], 40)
-
-
-def test_the_datas_name_holds_its_folder_unless_that_is_the_users_home(colours, monkeypatch):
-    assert read_dataset(colours, 0, {}).name == "data/items"
-    monkeypatch.setenv("HOME", str(colours.parent))
-    assert read_dataset(colours, 0, {}).name == "items"

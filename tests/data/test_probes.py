@@ -17,7 +17,7 @@ from tests.colours import Follows, read_rows
 FILLS = {"square": 1.0, "circle": 0.785, "triangle": 0.5, "star": 0.41}
 
 
-def pieces(frame):
+def sprites(frame):
     """The colour, shape and centre of each."""
     found = []
     for colour, rgb in COLOURS.items():
@@ -58,9 +58,9 @@ def test_labels_and_captions_are_true(tmp_path, kind):
     assert len(rows) == 40
     for row in rows:
         frames = MediaLoader(6, "frames").show(tmp_path / row["media"]).images
-        assert answer(kind, pieces(frames[0]), pieces(frames[-1]), row["caption"]) == row["label"]
+        assert answer(kind, sprites(frames[0]), sprites(frames[-1]), row["caption"]) == row["label"]
         if kind == "combined":
-            assert sorted(colour for colour, *_ in pieces(frames[0])) == row["options"]
+            assert sorted(colour for colour, *_ in sprites(frames[0])) == row["options"]
             assert row["label"] not in row["caption"]
         elif kind != "basic":
             assert row["label"] in row["caption"] and row["conflict_label"] in row["conflict_caption"]

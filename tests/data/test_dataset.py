@@ -1,4 +1,7 @@
+"""Rows become items, or are refused in one line that names the cause."""
+
 import json
+import sys
 
 import pytest
 from hypothesis import given
@@ -6,6 +9,7 @@ from hypothesis import strategies as st
 
 from modbias import InputError
 from modbias.data.dataset import read_dataset
+from tests.colours import Follows, read_rows, write_manifest
 
 ROW = {"id": "a", "media": "clips/a.png", "label": "cat", "caption": "A cat.", "group": "g"}
 CLEAN = json.dumps(ROW)
@@ -129,3 +133,31 @@ def test_any_row_is_read_or_refused_in_one_line(tmp_path_factory, changes):
     except InputError as error:
         assert path.name in str(error)
         assert "\n" not in str(error)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="such a path works there")
+@pytest.mark.parametrize(
+    ("path", "name"),
+    [
+        ("C:\\Users\\user\\work\\clips\\a.png", "clips/a.png"),
+        ("C:\\Users\\user\\a.png", "a.png"),
+        ("\\\\server\\user\\a.png", "a.png"),
+        ("/home/user/media/clips/a.png", "clips/a.png"),
+        ("/home/user/a.png", "a.png"),
+        ("~/a.png", "a.png"),
+        ("clips/a.png", "clips/a.png"),
+    ],
+)
+def test_a_report_names_a_lost_file_without_saying_whose_it_is(run, colours, tmp_path, monkeypatch, path, name):
+    monkeypatch.setenv("HOME", str(tmp_path / "user"))
+    write_manifest(colours, [*read_rows(colours)[:8], {"id": "lost", "media": path, "label": "red"}])
+    (lost,) = run(colours, Follows()).skipped
+    assert name in lost.reason.replace(":", "").split()
+    for report in ("report.html", "summary.json"):
+        assert str(tmp_path) not in (tmp_path / "run" / report).read_text()
+
+
+def test_the_datas_name_holds_its_folder_unless_that_is_the_users_home(colours, monkeypatch):
+    assert read_dataset(colours, 0, {}).name == "data/items"
+    monkeypatch.setenv("HOME", str(colours.parent))
+    assert read_dataset(colours, 0, {}).name == "items"

@@ -1,45 +1,17 @@
-"""The same items in every format, as people save them."""
+"""CSV, TSV and JSON, as people save them."""
 
 import csv
 import json
 import sys
 
-import datasets
-import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pyarrow import parquet
 
 from modbias import InputError
 from modbias.data import table
 from modbias.data.dataset import read_dataset
-from tests.colours import COLOURS, Follows, read_rows, seen, write_manifest
-
-ROWS = [
-    {"id": "007", "media": "clips/a.png", "label": "None", "caption": 'He said "no", twice; really.'},
-    {"id": "NA", "media": "clips/b.png", "label": "1.10", "caption": "[Music]"},
-]
-CSV = 'id,media,label,caption\n007,clips/a.png,None,"He said ""no"", twice; really."\nNA,clips/b.png,1.10,[Music]\n'
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(name, text=None, **renamed):
-        if text is not None:
-            (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        return read_dataset(tmp_path / name, 0, renamed)
-
-    return read
-
-
-@pytest.fixture
-def clean(tmp_path):
-    items = read_dataset(write_manifest(tmp_path / "clean.jsonl", ROWS), 0, {}).items
-    assert [(item.id, item.label, item.caption) for item in items] == [
-        (r["id"], r["label"], r["caption"]) for r in ROWS
-    ]
-    return items
+from tests.data.formats.samples import CSV, ROWS
 
 
 def separated_by(delimiter):
@@ -145,28 +117,6 @@ def test_paths_that_lead_elsewhere_are_named(read):
     assert "line 3: its media is a web address" in dataset.skipped[1].reason
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="such a path works there")
-@pytest.mark.parametrize(
-    ("path", "name"),
-    [
-        ("C:\\Users\\user\\work\\clips\\a.png", "clips/a.png"),
-        ("C:\\Users\\user\\a.png", "a.png"),
-        ("\\\\server\\user\\a.png", "a.png"),
-        ("/home/user/media/clips/a.png", "clips/a.png"),
-        ("/home/user/a.png", "a.png"),
-        ("~/a.png", "a.png"),
-        ("clips/a.png", "clips/a.png"),
-    ],
-)
-def test_a_report_names_a_lost_file_without_saying_whose_it_is(run, colours, tmp_path, monkeypatch, path, name):
-    monkeypatch.setenv("HOME", str(tmp_path / "user"))
-    write_manifest(colours, [*read_rows(colours)[:8], {"id": "lost", "media": path, "label": "red"}])
-    (lost,) = run(colours, Follows()).skipped
-    assert name in lost.reason.replace(":", "").split()
-    for report in ("report.html", "summary.json"):
-        assert str(tmp_path) not in (tmp_path / "run" / report).read_text()
-
-
 @pytest.mark.parametrize("depth", [101, 400, 900, 20_000])
 @pytest.mark.parametrize("field", ["notes", "media", "caption", "options"])
 @pytest.mark.parametrize("name", ["a.jsonl", "a.json"])
@@ -177,21 +127,6 @@ def test_deep_nesting_is_refused_in_one_line(read, name, field, depth):
         read(name, f"[{row}]" if name == "a.json" else row)
 
 
-def test_deep_nesting_in_a_cell_or_a_parquet_file(read, tmp_path):
-    deep = "[" * 900 + "]" * 900
-    with pytest.raises(InputError, match="line 2: 'cat' is not among the options"):
-        read("a.csv", f"media,label,question,options\na.png,cat,What?,{deep}\n")
-    parquet.write_table(
-        pa.Table.from_pylist(ROWS).replace_schema_metadata({"huggingface": deep}), tmp_path / "a.parquet"
-    )
-    with pytest.raises(InputError, match="damaged description"):
-        read("a.parquet")
-    notes = json.loads("[" * 200 + "1" + "]" * 200)
-    parquet.write_table(pa.Table.from_pylist([ROWS[0] | {"notes": notes}]), tmp_path / "a.parquet", store_schema=False)
-    with pytest.raises(InputError, match="cannot be read"):
-        read("a.parquet")
-
-
 def test_oversized_tables_are_refused(read, tmp_path, monkeypatch):
     with (tmp_path / "a.json").open("wb") as file:
         file.truncate(2**30 + 1)
@@ -200,51 +135,3 @@ def test_oversized_tables_are_refused(read, tmp_path, monkeypatch):
     monkeypatch.setattr(table, "MAX_ROWS", 1)
     with pytest.raises(InputError, match="over 1 rows"):
         read("a.csv", CSV)
-
-
-def test_parquet_and_its_shards(read, clean, tmp_path):
-    (tmp_path / "shards").mkdir()
-    parquet.write_table(pa.Table.from_pylist(ROWS), tmp_path / "a.parquet")
-    for n, row in enumerate(ROWS):
-        parquet.write_table(pa.Table.from_pylist([row]), tmp_path / f"shards/test-0000{n}-of-00002.parquet")
-    assert read("a.parquet").items == read_dataset(tmp_path / "shards", 0, {}, tmp_path).items == clean
-    (tmp_path / "shards/test-00001-of-00002.parquet").write_text("cut")
-    with pytest.raises(InputError, match=r"00001-of-00002\.parquet cannot be read"):
-        read("shards")
-    (tmp_path / "shards/test-00001-of-00002.parquet").unlink()
-    with pytest.raises(InputError, match="holds 1 of 2 shards"):
-        read("shards")
-
-
-@pytest.mark.parametrize("form", ["object", "shuffled", "paths", "parquet", "saved"])
-def test_a_datasets_table_with_pictures_and_class_numbers(run, colours, tmp_path, form):
-    def row(item):
-        file = colours.parent / item["media"]
-        image = {"bytes": None, "path": str(file)} if form == "paths" else {"bytes": file.read_bytes(), "path": None}
-        return {"id": item["id"], "image": image, "label": list(COLOURS).index(item["label"]), "text": item["caption"]}
-
-    data = datasets.Dataset.from_list([row(item) for item in read_rows(colours)])
-    data = data.cast_column("image", datasets.Image()).cast_column("label", datasets.ClassLabel(names=list(COLOURS)))
-    if form == "shuffled":
-        data = data.shuffle(seed=0)
-    elif form in ("parquet", "saved"):
-        place = tmp_path / ("a.parquet" if form == "parquet" else "saved")
-        (data.to_parquet if form == "parquet" else data.save_to_disk)(str(place))
-        data = place
-    found = run(data, Follows(seen), limit=12, column={"caption": "text"})
-    expected = run(colours, Follows(seen), limit=12)
-    assert (found.run.data.fingerprint, found.plain.accuracy) == (
-        expected.run.data.fingerprint,
-        expected.plain.accuracy,
-    )
-
-
-def test_objects_that_are_not_one_table(run):
-    data = datasets.Dataset.from_list(ROWS)
-    for given_data, message in [
-        (datasets.DatasetDict(train=data, test=data), r"splits \(train, test\)"),
-        (data.to_iterable_dataset(), "streaming"),
-        (ROWS, "from a list"),
-    ]:
-        with pytest.raises(InputError, match=message):
-            run(given_data, Follows())
