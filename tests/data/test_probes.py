@@ -18,14 +18,15 @@ FILLS = {"square": 1.0, "circle": 0.785, "triangle": 0.5, "star": 0.41}
 
 
 def sprites(frame):
-    """The colour, shape and centre of each."""
+    """Find the colour, shape and centre of each."""
     found = []
     for colour, rgb in COLOURS.items():
         parts, count = ndimage.label(np.abs(np.asarray(frame, int) - rgb).sum(-1) < 30)
         for rows, columns in (np.nonzero(parts == number) for number in range(1, count + 1)):
             fill = len(rows) / (np.ptp(rows) + 1) / (np.ptp(columns) + 1)
             shape = min(FILLS, key=lambda name: abs(FILLS[name] - fill))
-            found += [(colour, shape, complex(columns.mean(), rows.mean()))] * (len(rows) > 50)
+            if len(rows) > 50:
+                found.append((colour, shape, complex(columns.mean(), rows.mean())))
     return found
 
 
@@ -68,6 +69,7 @@ def test_labels_and_captions_are_true(tmp_path, kind):
     assert kind in ("order", "combined") or set(Counter(row["label"] for row in rows).values()) == {10}
 
 
+@pytest.mark.slow
 def test_an_audit_says_which_kinds_a_model_sees(run):
     def sees_colour(media, prompt):
         pixels = {rgb for _, rgb in media.images[0].getcolors(10**6)}

@@ -21,7 +21,7 @@ def model(tmp_path_factory):
 
 
 @pytest.mark.parametrize("command", ["audit", "conflicts", "train", "study", "vqa train", "vqa study", "vqa split"])
-def test_files_with_a_commands_names_are_left_alone(command, colours, shapes, model, tmp_path):
+def test_files_with_a_commands_names_are_left_alone(command, colours, shapes, model, encoder, tmp_path):
     (out := tmp_path / "theirs").mkdir()
     text = json.dumps({"format": 1, "rows": []})
     files = {out / name: text for name in ("run.json", "study.json", "summary.json", "training.json", "report.html")}
@@ -30,7 +30,7 @@ def test_files_with_a_commands_names_are_left_alone(command, colours, shapes, mo
     small = {"epochs": 1, "width": 16}
     start = {
         "audit": lambda: modbias.audit(colours, model=Follows(), out=out),
-        "conflicts": lambda: modbias.conflicts(colours, out=out),
+        "conflicts": lambda: modbias.conflicts(colours, encoder=encoder, out=out),
         "train": lambda: modbias.train(colours, model=model, steps=1, out=out),
         "study": lambda: modbias.study(colours, colours, model=model, arm="mlp-conflict", steps=1, out=out),
         "vqa train": lambda: vqa.train(shapes, out=out, **small),

@@ -13,6 +13,8 @@ from tests import tiny_models
 from tests.colours import write_colour_data
 from tests.finetuning.conftest import parts  # noqa: F401 (a fixture)
 
+pytestmark = pytest.mark.slow  # each trains a model
+
 QUICK = {"steps": 1, "limit": 8, "mix": "conflict", "progress": False}
 ODD = "a\x1b[31m\x07\x9b\u202e\nb"
 
@@ -42,11 +44,11 @@ def test_every_file_gets_the_mode_that_the_umask_gives(colours, parts, tmp_path,
     assert [path for path in files if stat.S_IMODE(path.stat().st_mode) != 0o640] == []
 
 
-def test_no_control_character_reaches_a_card(tmp_path):
+def test_no_control_character_reaches_a_card(tmp_path, encoder):
     data = write_colour_data(tmp_path / ODD, 48)
     data = data.rename(data.with_stem(ODD))
     model = tiny_models.save(tmp_path / f"model {ODD}")
-    modbias.conflicts(data, out=tmp_path / "pairs", progress=False)
+    modbias.conflicts(data, out=tmp_path / "pairs", encoder=encoder, progress=False)
     modbias.train(data, model=model, out=tmp_path / "trained", **QUICK)
     for folder in ("pairs", "trained"):
         card = (tmp_path / folder / "README.md").read_text()

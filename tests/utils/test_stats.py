@@ -79,6 +79,7 @@ def test_verdict_rules(lean, checks, abilities, verdict):
     assert decide(figure(*lean), [figure(*check) for check in checks], **flags) is verdict
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("data", ["20 items", "24 groups of 5", "60 items, one label 70%"])
 def test_intervals_cover_and_no_lean_is_seldom_called_one(data):
     """A short run of benchmarks/intervals.py. The bounds allow for its own sampling error, about 1.5 points."""
