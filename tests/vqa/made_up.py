@@ -7,9 +7,9 @@ import random
 import numpy as np
 import torch
 
-from modbias.vqa.backbones.base import Design
+from modbias.vqa.methods.base import Labels
+from modbias.vqa.model import Design, Inputs
 from modbias.vqa.network import Network
-from modbias.vqa.tensors import Inputs, Labels
 
 PRIORS = {
     "is the": ["yes", "no"],

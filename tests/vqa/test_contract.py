@@ -4,11 +4,11 @@ import pytest
 import torch
 
 from modbias import InputError
-from modbias.vqa.backbones.counter import Counter
+from modbias.vqa.backbones.ban import Counter
 from modbias.vqa.backbones.smrl import CHUNKS, Block
+from modbias.vqa.model import Inputs
 from modbias.vqa.network import Network
 from modbias.vqa.registry import BACKBONES, METHODS, method_classes, method_names
-from modbias.vqa.tensors import Inputs
 from tests.vqa.made_up import batch, network
 
 COMBINED = ["rubi+cod", "lmh+gge+cod", "cf-vqa+ssl+css+hint", "adavqa+advreg+d-vqa+scr", "lm+gge-iter+css+cod"]

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from modbias import InputError, vqa
-from modbias.vqa.data import shortcuts, splits
+from modbias.vqa.data import splits
 from modbias.vqa.data.corpus import Files
 from modbias.vqa.data.photos import ObjectBox, find_objects
 from modbias.vqa.data.pickles import read_mapping
@@ -199,11 +199,11 @@ def test_the_tail_of_a_shortcut_is_its_rare_answers():
         Question(str(n), word, f"What color is {word}?", "what color is", "other", answer, ())
         for n, (word, answer) in enumerate(rows)
     ]
-    sets = shortcuts.ood_sets(questions, questions[:29], {word: [ObjectBox(word, ())] for word in answers})
+    sets = splits.ood_sets(questions, questions[:29], {word: [ObjectBox(word, ())] for word in answers})
     assert tuple(sets) == OOD_SETS
     assert sets["KW"] == sets["KO"] == sets["QT+KW+KO"] == ["27", "28"]
     assert sets["KWP"] == sets["KOP"] == []
-    assert tuple(shortcuts.ood_sets(questions, questions, {})) == OOD_SETS[:4]
+    assert tuple(splits.ood_sets(questions, questions, {})) == OOD_SETS[:4]
 
 
 def test_a_split_is_a_data_folder_and_never_overwrites_another(tmp_path):

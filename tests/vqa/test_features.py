@@ -13,11 +13,9 @@ from modbias import InputError, vqa
 from modbias.models.config import SIGLIP
 from modbias.vqa.data.corpus import Files
 from modbias.vqa.features import bottom_up
-from modbias.vqa.features.cache import FEATURES, open_shelf
-from modbias.vqa.features.encoders import GRID, Pixels
-from modbias.vqa.features.regions import gather
+from modbias.vqa.features.regions import FEATURES, gather, open_shelf
 from modbias.vqa.features.siglip import Siglip
-from modbias.vqa.features.sources import feature_files, from_files, from_photos
+from modbias.vqa.features.sources import GRID, Pixels, feature_files, from_files, from_photos
 from tests.vqa.made_up import records, tsv_row, write_pair, write_tsv
 
 VALUES = np.random.default_rng(0).random((3, 4, 5), np.float32)

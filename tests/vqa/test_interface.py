@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 
 from modbias import cli, vqa
-from modbias.vqa.report.attention import with_attention
+from modbias.vqa.data.photos import with_attention
 from tests.pages import MARKUP, open_report
 from tests.vqa.made_up import write
 

@@ -18,7 +18,7 @@ from modbias.vqa import folder as run_folder
 from modbias.vqa.config import VqaConfig
 from modbias.vqa.data.corpus import Files
 from modbias.vqa.data.records import Question
-from modbias.vqa.examples import Asked, Examples
+from modbias.vqa.datasets import Asked, Examples
 from modbias.vqa.features.regions import Regions, Rows
 from modbias.vqa.folder import VqaRunFolder
 from modbias.vqa.task import VqaTask

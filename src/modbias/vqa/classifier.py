@@ -13,18 +13,18 @@ from modbias.data.media.frames import MAX_SIDE
 from modbias.models.hf.faults import load_error
 from modbias.models.hf.loading import choose_device
 from modbias.training.checkpoints import copied
-from modbias.utils.config import user_path
+from modbias.utils.config import command, user_path
 from modbias.utils.errors import InputError, first_line, printable
 from modbias.utils.stats import Singles
 from modbias.utils.storage import write_atomically
-from modbias.vqa.backbones.base import Design
+from modbias.vqa.config import VqaAskOptions
+from modbias.vqa.data.photos import with_attention
 from modbias.vqa.data.records import image_id, words
-from modbias.vqa.features.encoders import GRID, Encoder, choose_encoder
 from modbias.vqa.features.regions import gather
-from modbias.vqa.features.sources import feature_files, from_files
+from modbias.vqa.features.sources import GRID, Encoder, choose_encoder, feature_files, from_files
 from modbias.vqa.folder import MODEL
+from modbias.vqa.model import Design, Inputs
 from modbias.vqa.network import Network
-from modbias.vqa.tensors import Inputs
 from modbias.vqa.tokenizer import tokenize
 
 DESIGN, WEIGHTS, TOKENIZER = "model.json", "model.safetensors", "tokenizer.json"
@@ -112,3 +112,24 @@ class Classifier:
     @cached_property
     def _encoder(self) -> Encoder:
         return choose_encoder(str(self.design.vision), self.device, self.design.vision_revision)
+
+
+@command(VqaAskOptions)
+def ask(options: VqaAskOptions) -> Answer:
+    """Ask a trained model about a photo, and draw where it looked into the new file `attention`.
+
+    For many questions, keep a `Classifier`.
+    """
+    drawing = options.attention
+    if drawing and (
+        drawing.exists() or drawing.suffix.lower() not in (".png", ".jpg", ".jpeg") or not drawing.parent.is_dir()
+    ):
+        raise InputError(f"--attention cannot be {drawing}. Name a new .png or .jpg file, in a folder that exists.")
+    answer = Classifier(options.run, options.device).ask(options.photo, options.question, options.features)
+    if drawing:
+        try:
+            picture = read_photo(options.photo, MAX_SIDE)
+        except UnreadableMedia as error:
+            raise InputError(f"Cannot read {error}. Give the photo, or leave --attention out.") from None
+        with_attention(picture, answer.boxes, answer.attention).save(drawing)
+    return answer

@@ -2,17 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
-from pydantic import ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
+from modbias.training.curve import Point
+from modbias.utils.environment import library_versions
 from modbias.utils.errors import InputError
 from modbias.utils.folders import OutputFolder
 from modbias.utils.stats import Floats
 from modbias.utils.storage import write_atomically
+from modbias.vqa.config import Recipe, VqaConfig
+from modbias.vqa.data.corpus import Shift
 from modbias.vqa.data.records import results_json
-from modbias.vqa.record import Prediction, TrainingRecord
 
 RECORD = "training.json"
 STATE = "training-state.safetensors"
@@ -20,6 +25,58 @@ MODEL = "model"
 PREDICTIONS = "predictions.jsonl"
 SUMMARY = "summary.json"
 REPORT = "report.html"
+
+STUDY = "study.json"
+
+
+class DataRecord(BaseModel, frozen=True):
+    name: str
+    shift: Shift
+    split_here: bool
+    sizes: dict[str, int]
+    vision: str | None
+    hints_from: Literal["files", "boxes"] | None
+    hinted_in_test: int
+    fingerprints: dict[str, str | None]  # of the questions, features, hints and GloVe
+
+
+class TrainingRecord(BaseModel, frozen=True):
+    format: Literal[1] = 1
+    settings: VqaConfig
+    recipe: Recipe
+    data: DataRecord
+    device: str
+    dtype: str
+    processes: int
+    versions: dict[str, str] = Field(default_factory=library_versions)
+    finished: datetime | None = None
+    seconds: float = 0.0
+    curve: list[Point] = []
+    known_words: float | None = None  # the percentage of the test's words that the model knows
+    ceiling: float | None = None  # the test accuracy of always giving the best answer that it knows
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """What decides the weights. Two runs must share it for one to continue the other."""
+        settings, sources = self.settings, self.data.fingerprints
+        chosen = settings.pick("backbone", "method", "seed", "select")
+        metric = {"metric": settings.metric if settings.select == "validation" else None}
+        hints = {"hints": sources["hints"] if settings.needs_hints else None}
+        return chosen | metric | vars(self.recipe) | sources | hints
+
+    @property
+    def yardsticks(self) -> tuple[str, str | None]:
+        """What only decides how the answers are measured."""
+        return self.settings.metric, self.data.fingerprints["hints"]
+
+
+class Prediction(BaseModel, frozen=True):
+    question_id: str
+    part: Literal["validation", "test"]
+    answer: str
+    score: float
+    grounding: float | None = None  # where the question has hints
+    attention: list[float] | None = None  # for the report's examples
 
 
 @dataclass(frozen=True)
@@ -67,3 +124,15 @@ def read_run(folder: Path) -> Run:
     scores, grounding = np.array([(row.score, row.grounding) for row in rows], float).T
     attention = {row.question_id: row.attention for row in rows if row.attention}
     return Run(record, [row.answer for row in rows], scores, grounding, attention)
+
+
+class Plan(BaseModel, frozen=True, extra="forbid"):
+    format: Literal[1] = 1
+    runs: list[str]
+
+
+class VqaStudyFolder(OutputFolder[Plan]):
+    kind, record_file, record_type = "VQA study", STUDY, Plan
+
+    def has_work(self) -> bool:
+        return (self / STUDY).is_file()

@@ -13,8 +13,7 @@ from modbias.vqa.data.accuracy import by_answer_type, by_ood_set
 from modbias.vqa.data.corpus import Corpus
 from modbias.vqa.data.hints import RIGHT_FROM
 from modbias.vqa.data.priors import control_scores
-from modbias.vqa.folder import Run
-from modbias.vqa.record import DataRecord
+from modbias.vqa.folder import DataRecord, Run
 
 Figures = dict[str, Figure | None]
 Entries = Mapping[tuple[str, str], Sequence[Run]]  # the runs of each backbone and method, one for each seed

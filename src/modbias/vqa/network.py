@@ -5,11 +5,9 @@ from typing import cast
 
 from torch import Tensor, nn
 
-from modbias.vqa.backbones.base import Design
-from modbias.vqa.methods.base import LossContext, Method
-from modbias.vqa.model import Model
+from modbias.vqa.methods.base import Labels, LossContext, Method
+from modbias.vqa.model import Design, Inputs, Model
 from modbias.vqa.registry import backbone_class, method_classes
-from modbias.vqa.tensors import Inputs, Labels
 
 
 class Network(nn.Module):

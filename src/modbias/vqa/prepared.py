@@ -18,8 +18,7 @@ from modbias.vqa.data.corpus import Corpus
 from modbias.vqa.data.hints import hints_from_files, hints_from_things
 from modbias.vqa.data.photos import find_objects, find_photos
 from modbias.vqa.data.records import Question
-from modbias.vqa.features.encoders import choose_encoder
-from modbias.vqa.features.sources import Features, feature_files, from_files, from_photos
+from modbias.vqa.features.sources import Features, choose_encoder, feature_files, from_files, from_photos
 
 EXAMPLES = 9
 

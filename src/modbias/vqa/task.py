@@ -12,13 +12,13 @@ from tokenizers import Tokenizer
 from modbias.training.trainer import Indices, Schedule
 from modbias.utils.storage import seeded
 from modbias.vqa import tokenizer as words
-from modbias.vqa.backbones.base import Design, Reader
 from modbias.vqa.config import Recipe, VqaConfig
 from modbias.vqa.data.accuracy import METRICS
-from modbias.vqa.examples import Asked, Examples, answer_vocabulary
+from modbias.vqa.datasets import Asked, Examples, answer_vocabulary
+from modbias.vqa.methods.base import Labels
+from modbias.vqa.model import Design, Inputs, Reader
 from modbias.vqa.network import Network
 from modbias.vqa.prepared import VqaData
-from modbias.vqa.tensors import Inputs, Labels
 
 
 class VqaTask:

@@ -2,11 +2,57 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
+from torchvision.ops import box_area
 
-from modbias.vqa.backbones.base import Backbone, Design, Reader
-from modbias.vqa.backbones.counter import MOST, Counter
-from modbias.vqa.layers import fc, linear, masked_softmax, pooled
-from modbias.vqa.tensors import Encoded, Inputs
+from modbias.vqa.model import Backbone, Design, Encoded, Inputs, Reader, fc, linear, masked_softmax, pooled
+
+MOST = 10
+PIECES = 16
+
+
+class Curve(nn.Module):
+    """A learned rising function from [0, 1] onto itself, which starts as the identity."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.slopes = nn.Parameter(torch.ones(PIECES))
+
+    def forward(self, values: Tensor) -> Tensor:
+        rises = self.slopes.abs() / self.slopes.abs().sum()
+        piece = (values * PIECES).detach().long().clamp(0, PIECES - 1)
+        return (rises.cumsum(0) - rises)[piece] + rises[piece] * (values * PIECES - piece)
+
+
+class Counter(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.curves = nn.ModuleList(Curve() for _ in range(8))
+
+    def forward(self, scores: Tensor, boxes: Tensor) -> Tensor:
+        """A soft one-hot of the count, from 0 to ten, scaled by how sure it is."""
+        f = self.curves
+        scores, top = scores.float().topk(min(MOST, scores.shape[1]))
+        weights = scores.sigmoid()
+        both = weights[:, :, None] * weights[:, None]
+        apart = 1 - _overlaps(boxes.gather(1, top[..., None].expand(-1, -1, 4)))
+
+        # Two boxes show one thing if they weigh the same and have the same edges to all the others.
+        edges = f[3](both) * f[4](apart)
+        alike = f[2](1 - (edges[:, :, None] - edges[:, None]).abs()).prod(-1)
+        copies = (alike * f[2](1 - (weights[:, :, None] - weights[:, None]).abs())).sum(2)
+        between = f[0](both) * f[1](apart) / (copies[:, :, None] * copies[:, None])
+        count = (between.sum((1, 2)) + (f[0](weights**2) / copies).sum(1) + 1e-6).sqrt().clamp(max=MOST)
+
+        sureness = f[7]((f[5](weights) - 0.5).abs().mean(1) + (f[6](apart) - 0.5).abs().mean((1, 2)))
+        return sureness[:, None] * functional.relu(1 - (count[:, None] - torch.arange(MOST + 1).to(count)).abs())
+
+
+def _overlaps(boxes: Tensor) -> Tensor:
+    """Intersection over union, for every two boxes of a picture."""
+    one, other, areas = boxes[:, :, None], boxes[:, None], box_area(boxes)
+    shared = (one[..., 2:].minimum(other[..., 2:]) - one[..., :2].maximum(other[..., :2])).clamp(min=0).prod(-1)
+    return ((shared + 1e-9) / (areas[:, :, None] + areas[:, None] - shared + 1e-9)).clamp(0, 1)
 
 
 class Glimpse(nn.Module):

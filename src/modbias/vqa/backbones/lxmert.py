@@ -9,9 +9,7 @@ from modbias.models.hf.faults import load_error
 from modbias.models.hf.quiet import quiet
 from modbias.models.hf.weights import load_strict
 from modbias.utils.errors import first_line
-from modbias.vqa.backbones.base import Backbone, Design
-from modbias.vqa.layers import pooled
-from modbias.vqa.tensors import Encoded, Inputs
+from modbias.vqa.model import Backbone, Design, Encoded, Inputs, pooled
 
 HEAD_SIZE = 32
 

@@ -3,9 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from modbias.vqa.backbones.base import Backbone, Design, Reader
-from modbias.vqa.layers import masked_softmax, pooled
-from modbias.vqa.tensors import Encoded, Inputs
+from modbias.vqa.model import Backbone, Design, Encoded, Inputs, Reader, masked_softmax, pooled
 
 HOPS = 2
 

@@ -4,9 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from modbias.vqa.backbones.base import Backbone, Design, Reader
-from modbias.vqa.layers import masked_softmax, pooled
-from modbias.vqa.tensors import Encoded, Inputs
+from modbias.vqa.model import Backbone, Design, Encoded, Inputs, Reader, masked_softmax, pooled
 
 GLIMPSES, CHUNKS, RANK = 2, 20, 15
 

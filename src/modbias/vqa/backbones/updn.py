@@ -2,9 +2,7 @@
 
 from torch import nn
 
-from modbias.vqa.backbones.base import Backbone, Design, Reader
-from modbias.vqa.layers import fc, linear, masked_softmax, pooled
-from modbias.vqa.tensors import Encoded, Inputs
+from modbias.vqa.model import Backbone, Design, Encoded, Inputs, Reader, fc, linear, masked_softmax, pooled
 
 
 class UpDn(Backbone):

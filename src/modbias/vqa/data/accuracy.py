@@ -3,11 +3,15 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
+from modbias.utils.config import command
+from modbias.utils.errors import InputError
 from modbias.utils.stats import Floats
-from modbias.vqa.data.records import ANSWER_TYPES
+from modbias.vqa.config import ScoreOptions
+from modbias.vqa.data.records import ANSWER_TYPES, read_annotations, read_results
 
 PUNCTUATION = ';/[]"{}()=+\\_-><@`,?!'
 MOST_PERIODS = 32  # the evaluator passes a flag of this value where the count belongs
@@ -78,3 +82,25 @@ def percentages(scores: Sequence[float], weights: Weights) -> dict[str, float | 
     return {
         name: 100 * float(np.average(scores, weights=each)) if each.any() else None for name, each in weights.items()
     }
+
+
+class Scores(dict[str, Any]):
+    """Percent by type of answer, None for a type that is absent, and `ood` where the annotations list such sets."""
+
+    def __str__(self) -> str:
+        figures = {name: value for name, value in self.items() if name != "ood"} | self.get("ood", {})
+        return "\n".join(f"{name:9}{'absent' if value is None else f'{value:6.2f}'}" for name, value in figures.items())
+
+
+@command(ScoreOptions)
+def score(options: ScoreOptions) -> Scores:
+    """Score a file in VQA's results format. It must answer every annotated question, and may answer more."""
+    answers, (notes, ood) = read_results(options.results), read_annotations(options.annotations)
+    if missing := [name for name in notes if name not in answers]:
+        raise InputError(
+            f"{options.results} does not answer {len(missing):,} of the {len(notes):,} questions in "
+            f"{options.annotations}, such as {missing[0]:.60}. Give the annotations of the split that was answered."
+        )
+    scores = [METRICS[options.metric](answers[name], note.answers) for name, note in notes.items()]
+    by_type = percentages(scores, by_answer_type([note.answer_type for note in notes.values()]))
+    return Scores(by_type | ({"ood": percentages(scores, by_ood_set(list(notes), ood))} if ood else {}))

@@ -5,6 +5,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image, ImageDraw
+
 from modbias.data.benchmarks.files import walk
 from modbias.data.cells import Unreachable, as_path
 from modbias.data.formats.json_files import lines_table, load, only
@@ -14,6 +18,9 @@ from modbias.vqa.data.records import as_id, image_id
 
 INDEX = "images.jsonl"
 NOT_PHOTOS = {".h5", ".hdf"}  # Pillow registers these
+
+DIMMEST = 0.25
+OUTLINE = (255, 60, 40)
 
 
 class ObjectBox(NamedTuple):
@@ -82,3 +89,16 @@ def _instances(path: Path) -> dict[str, list[ObjectBox]]:
     except (KeyError, TypeError, ValueError, AttributeError, ZeroDivisionError):
         raise InputError(f"{path} is not one of COCO's instances files. Download it again, or move it away.") from None
     return things
+
+
+def with_attention(photo: Image.Image, boxes: ArrayLike, attention: ArrayLike) -> Image.Image:
+    """Regions are bright in proportion to their attention, and the strongest is outlined."""
+    corners, weights = (np.clip(boxes, 0, 1) * np.tile(photo.size, 2)).round().astype(int), np.asarray(attention)
+    light = np.zeros((photo.height, photo.width, 1))
+    for (left, top, right, bottom), weight in zip(corners, weights, strict=True):
+        light[top:bottom, left:right] += weight
+    light = DIMMEST + (1 - DIMMEST) * light / (light.max() or 1)
+    drawn = Image.fromarray((np.asarray(photo) * light).astype(np.uint8))
+    strongest = corners[weights.argmax()].reshape(2, 2)
+    ImageDraw.Draw(drawn).rectangle(np.sort(strongest, axis=0).flatten().tolist(), outline=OUTLINE, width=2)
+    return drawn

@@ -17,8 +17,7 @@ from modbias.utils.stats import Singles
 from modbias.utils.storage import key
 from modbias.vqa.data.pickles import read_mapping
 from modbias.vqa.data.records import as_id, image_id
-from modbias.vqa.features.cache import open_shelf
-from modbias.vqa.features.regions import Regions, Rows
+from modbias.vqa.features.regions import Regions, Rows, open_shelf
 
 Picture = tuple[str, Singles, Singles]  # its id, features and boxes
 

@@ -4,20 +4,56 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+import torch
+from PIL import Image
 
 from modbias.data.benchmarks.files import walk
 from modbias.data.media.decoding import UnreadableMedia, content_digest, read_photo
 from modbias.data.media.frames import MAX_SIDE
 from modbias.data.sampling import ProgressFn
 from modbias.utils.errors import InputError
+from modbias.utils.stats import Singles
 from modbias.utils.storage import key
+from modbias.vqa.config import PIXELS
 from modbias.vqa.features import bottom_up
-from modbias.vqa.features.cache import open_shelf
-from modbias.vqa.features.encoders import GRID, SIDE, Encoder
-from modbias.vqa.features.regions import Regions
+from modbias.vqa.features.regions import Regions, open_shelf
+
+SIDE = 6
+GRID = np.divide([(x, y, x + 1, y + 1) for y, x in product(range(SIDE), repeat=2)], SIDE).astype(np.float32)
 
 PHOTOS_AT_ONCE = 8
+
+
+class Encoder(Protocol):
+    name: str
+    revision: str
+
+    def encode(self, photos: Sequence[Image.Image]) -> Singles:
+        """Photos × regions × size, with the regions of `GRID`."""
+
+
+class Pixels:
+    """Each region's own pixels, shrunk, with white as 0. It serves for drawings, and needs no weights."""
+
+    name, revision, cell = PIXELS, "pixels-1", 8
+
+    def encode(self, photos: Sequence[Image.Image]) -> Singles:
+        sheets = np.array([photo.resize((SIDE * self.cell,) * 2, Image.Resampling.BOX) for photo in photos])
+        cells = sheets.reshape(len(photos), SIDE, self.cell, SIDE, self.cell, 3).swapaxes(2, 3)
+        return (1 - cells.reshape(len(photos), SIDE**2, -1) / 255).astype(np.float32)
+
+
+def choose_encoder(name: str, device: torch.device, revision: str | None = None) -> Encoder:
+    if name == Pixels.name:
+        return Pixels()
+    from modbias.vqa.features.siglip import Siglip
+
+    return Siglip(name, device, SIDE, revision)
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,7 @@ import math
 
 import torch
 
-from modbias.vqa.layers import cross_entropy
-from modbias.vqa.methods.base import LossContext, Method
+from modbias.vqa.methods.base import LossContext, Method, cross_entropy
 
 SCALE = 32
 FEWEST_VOTES = 50

@@ -2,9 +2,8 @@
 
 from torch import Tensor
 
-from modbias.vqa.layers import cross_entropy, mlp
-from modbias.vqa.methods.base import LossContext, Method
-from modbias.vqa.model import Model
+from modbias.vqa.methods.base import LossContext, Method, cross_entropy
+from modbias.vqa.model import Model, mlp
 
 REVERSAL = 0.005
 ENTROPY_WEIGHT = 0.05

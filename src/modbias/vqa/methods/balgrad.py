@@ -6,8 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import kl_div
 
-from modbias.vqa.layers import cross_entropy
-from modbias.vqa.methods.base import LossContext, Method
+from modbias.vqa.methods.base import LossContext, Method, cross_entropy
 from modbias.vqa.model import Model
 
 

@@ -2,13 +2,58 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-from modbias.vqa.layers import bce
-from modbias.vqa.model import Model
-from modbias.vqa.tensors import Encoded, Inputs, Labels
+from modbias.vqa.model import Design, Encoded, Inputs, Model, mlp
+
+SCORE_PER_VOTE = 0.3
+
+
+class Labels(NamedTuple):
+    votes: Tensor  # questions × answers, out of ten
+    prior: Tensor  # the mean target of the question's type
+    type_votes: Tensor  # all the votes of the question's type
+    hints: Tensor  # questions × regions; 0 throughout where there are none
+    content: Tensor  # True on the words after the question's type
+
+    @property
+    def target(self) -> Tensor:
+        return soft_target(self.votes)
+
+    @property
+    def shares(self) -> Tensor:
+        """The chance of each answer, if one person's is drawn."""
+        return self.votes / self.votes.sum(1, keepdim=True).clamp(min=1e-6)
+
+    @property
+    def hinted(self) -> Tensor:
+        return self.hints.sum(1) > 0
+
+
+def soft_target(votes: Tensor) -> Tensor:
+    return torch.clamp(SCORE_PER_VOTE * votes, max=1)
+
+
+def bce_each(logits: Tensor, target: Tensor) -> Tensor:
+    return functional.binary_cross_entropy_with_logits(logits.float(), target.float(), reduction="none").sum(1)
+
+
+def bce(logits: Tensor, target: Tensor) -> Tensor:
+    """Summed over the answers, and averaged over the questions."""
+    return bce_each(logits, target).mean()
+
+
+def cross_entropy(logits: Tensor, target: Tensor) -> Tensor:
+    return functional.cross_entropy(logits.float(), target.float())
+
+
+def mean_where(values: Tensor, counted: Tensor) -> Tensor:
+    """0 where nothing counts."""
+    return (values * counted).sum() / counted.sum().clamp(min=1)
 
 
 @dataclass
@@ -62,3 +107,16 @@ class Method(nn.Module):
 
     def predict(self, inputs: Inputs, encoded: Encoded, scores: Tensor) -> Tensor:
         return scores
+
+
+class Branch(nn.Module):
+    """Its gradient stops at its input. It gives a score per answer, and logits made from those scores."""
+
+    def __init__(self, size: int, design: Design) -> None:
+        super().__init__()
+        self.scores = mlp(size, design.width, len(design.answers))
+        self.logits = nn.Linear(len(design.answers), len(design.answers))
+
+    def forward(self, modality: Tensor) -> tuple[Tensor, Tensor]:
+        scores = self.scores(modality.detach())
+        return scores.float(), self.logits(scores).float()

@@ -4,11 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
-from modbias.vqa.layers import cross_entropy
-from modbias.vqa.methods.base import LossContext, Method
-from modbias.vqa.methods.branch import Branch
-from modbias.vqa.model import Model
-from modbias.vqa.tensors import Encoded, Inputs
+from modbias.vqa.methods.base import Branch, LossContext, Method, cross_entropy
+from modbias.vqa.model import Encoded, Inputs, Model
 
 
 class CounterfactualVqa(Method):

@@ -5,9 +5,8 @@ Choosing that modality takes the label, so the fusion is a second view for train
 
 from torch import Tensor, nn
 
-from modbias.vqa.layers import bce, bce_each, fc, mlp
-from modbias.vqa.methods.base import LossContext, Method
-from modbias.vqa.model import Model
+from modbias.vqa.methods.base import LossContext, Method, bce, bce_each
+from modbias.vqa.model import Model, fc, mlp
 
 STAGE_TWO = 0.25
 

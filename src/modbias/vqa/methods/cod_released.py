@@ -2,10 +2,9 @@
 
 from torch.nn.functional import normalize
 
-from modbias.vqa.layers import bce, fc, mlp
-from modbias.vqa.methods.base import LossContext, Method
+from modbias.vqa.methods.base import LossContext, Method, bce
 from modbias.vqa.methods.gge import pseudo_labels
-from modbias.vqa.model import Model
+from modbias.vqa.model import Model, fc, mlp
 
 
 class CodReleased(Method):

@@ -6,9 +6,8 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 
-from modbias.vqa.methods.base import Method
-from modbias.vqa.model import Model
-from modbias.vqa.tensors import Inputs, Labels
+from modbias.vqa.methods.base import Labels, Method
+from modbias.vqa.model import Inputs, Model
 
 CANDIDATES = 9
 SHARPNESS, CRITICAL_MASS = 10, 0.65

@@ -4,10 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cosine_similarity, softplus
 
-from modbias.vqa.layers import bce, fc
-from modbias.vqa.methods.base import LossContext, Method
+from modbias.vqa.methods.base import LossContext, Method, bce
 from modbias.vqa.methods.ssl import PICTURE, QUESTION, WEIGHT, still_answered
-from modbias.vqa.model import Model
+from modbias.vqa.model import Model, fc
 
 STARTS = 12 / 25
 QUESTION_WEIGHT = 0.7

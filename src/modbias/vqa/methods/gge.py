@@ -5,11 +5,8 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from modbias.vqa.layers import bce
-from modbias.vqa.methods.base import LossContext, Method
-from modbias.vqa.methods.branch import Branch
-from modbias.vqa.model import Model
-from modbias.vqa.tensors import Inputs, Labels
+from modbias.vqa.methods.base import Branch, Labels, LossContext, Method, bce
+from modbias.vqa.model import Inputs, Model
 
 
 def pseudo_labels(target: Tensor, explained: Tensor) -> Tensor:

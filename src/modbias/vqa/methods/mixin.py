@@ -4,8 +4,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from modbias.vqa.layers import bce
-from modbias.vqa.methods.base import LossContext, Method
+from modbias.vqa.methods.base import LossContext, Method, bce
 from modbias.vqa.model import Model
 
 

@@ -1,8 +1,6 @@
 """RUBi (Cadene et al. 2019): a question-only branch masks the logits, so that guessable questions teach less."""
 
-from modbias.vqa.layers import cross_entropy
-from modbias.vqa.methods.base import LossContext, Method
-from modbias.vqa.methods.branch import Branch
+from modbias.vqa.methods.base import Branch, LossContext, Method, cross_entropy
 from modbias.vqa.model import Model
 
 

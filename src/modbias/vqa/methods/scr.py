@@ -3,8 +3,7 @@
 import torch
 from torch.nn.functional import one_hot
 
-from modbias.vqa.layers import mean_where
-from modbias.vqa.methods.base import LossContext
+from modbias.vqa.methods.base import LossContext, mean_where
 from modbias.vqa.methods.hint import Hint
 
 PROPOSALS, RIVALS = 5, 5

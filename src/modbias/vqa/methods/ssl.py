@@ -2,8 +2,7 @@
 
 from torch import Tensor
 
-from modbias.vqa.layers import mean_where
-from modbias.vqa.methods.base import LossContext, Method
+from modbias.vqa.methods.base import LossContext, Method, mean_where
 
 STARTS = 12 / 40
 WEIGHT, WEIGHT_OVER_SOFTMAX = 3.0, 1.2

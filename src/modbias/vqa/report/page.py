@@ -11,12 +11,12 @@ from numpy.typing import ArrayLike
 from modbias.data.media.decoding import UnreadableMedia, read_photo
 from modbias.reporting.html import data_url, renderer
 from modbias.vqa.data.corpus import Corpus
+from modbias.vqa.data.photos import with_attention
 from modbias.vqa.data.priors import answers_by_type, commonest_types
 from modbias.vqa.data.records import Question
 from modbias.vqa.folder import Run
 from modbias.vqa.metrics import Entries, VqaMetrics
 from modbias.vqa.report import tables
-from modbias.vqa.report.attention import with_attention
 
 TYPES, ANSWERS = 6, 5
 MODELS_PICTURED, PICTURE_SIDE = 4, 240

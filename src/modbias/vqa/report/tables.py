@@ -11,8 +11,8 @@ from modbias.utils.stats import Figure
 from modbias.vqa.data import priors
 from modbias.vqa.data.corpus import Corpus
 from modbias.vqa.data.records import ANSWER_TYPES, OOD_SETS
+from modbias.vqa.folder import TrainingRecord
 from modbias.vqa.metrics import Row, VqaMetrics
-from modbias.vqa.record import TrainingRecord
 from modbias.vqa.registry import implied_base
 
 TYPES_SHOWN = 10

@@ -3,25 +3,24 @@
 import json
 from collections.abc import Collection, Iterable
 from contextlib import nullcontext
+from dataclasses import dataclass
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Any, Literal
-
-from pydantic import BaseModel
+from typing import Any
 
 from modbias.models.hf.performance import keep_freed_memory
+from modbias.reporting.result import Result
+from modbias.reporting.tables import TextReport
 from modbias.reporting.terminal import progress_bar
 from modbias.training.distributed import DistributedContext
 from modbias.utils.config import command
 from modbias.utils.errors import InputError
-from modbias.utils.folders import OutputFolder
 from modbias.utils.storage import write_atomically
 from modbias.vqa import folder as run_folder
-from modbias.vqa.commands.result import TrainingResult
 from modbias.vqa.config import SharedConfig, VqaConfig, VqaStudyOptions, VqaTrainOptions
 from modbias.vqa.data.corpus import Files, data_name
-from modbias.vqa.folder import Run, VqaRunFolder
+from modbias.vqa.folder import REPORT, SUMMARY, Plan, Run, VqaRunFolder, VqaStudyFolder
 from modbias.vqa.metrics import VqaMetrics, find
 from modbias.vqa.prepared import VqaData, check_sources, prepare_data
 from modbias.vqa.registry import BACKBONES, METHODS
@@ -29,20 +28,31 @@ from modbias.vqa.report.page import Example, vqa_page
 from modbias.vqa.report.tables import metrics_report
 from modbias.vqa.runner import check_runs, complete_run, describe_data, plan_run
 
-STUDY = "study.json"
 MAX_RUNS = 1000
 
 
-class Plan(BaseModel, frozen=True, extra="forbid"):
-    format: Literal[1] = 1
-    runs: list[str]
+@dataclass(frozen=True, repr=False)
+class TrainingResult(Result):
+    """A run, or a study of several."""
 
+    folder: Path
+    findings: VqaMetrics
+    text_report: TextReport
 
-class VqaStudyFolder(OutputFolder[Plan]):
-    kind, record_file, record_type = "VQA study", STUDY, Plan
+    @property
+    def summary(self) -> dict[str, Any]:
+        """summary.json."""
+        return dict(json.loads((self.folder / SUMMARY).read_bytes()))
 
-    def has_work(self) -> bool:
-        return (self / STUDY).is_file()
+    @property
+    def report(self) -> Path:
+        return self.folder / REPORT
+
+    def _footer(self) -> str:
+        return f"Report: {self.report}"
+
+    def _describe(self) -> TextReport:
+        return self.text_report
 
 
 @command(VqaTrainOptions)

@@ -12,8 +12,9 @@ from modbias.utils.errors import InputError
 from modbias.utils.stats import Singles
 from modbias.vqa.data.records import VOTES, Question
 from modbias.vqa.features.regions import Regions, gather
+from modbias.vqa.methods.base import Labels, soft_target
+from modbias.vqa.model import Inputs
 from modbias.vqa.network import Network
-from modbias.vqa.tensors import Inputs, Labels, soft_target
 from modbias.vqa.tokenizer import tokenize
 
 MAX_ANSWERS = 5000

@@ -1,19 +1,33 @@
 """modbias vqa split, and modbias vqa generate."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from modbias.data.benchmarks.files import check_media_dir
+from modbias.reporting.result import Result
+from modbias.reporting.tables import TextReport
 from modbias.utils.config import command
 from modbias.utils.errors import InputError
 from modbias.utils.folders import OutputFolder
-from modbias.vqa.commands.result import SplitResult
 from modbias.vqa.config import PIXELS, GenerateOptions, SplitOptions
-from modbias.vqa.data import shapes, shortcuts, splits
+from modbias.vqa.data import shapes, splits
 from modbias.vqa.data.corpus import PARTS, SPLIT, Corpus, Files, SplitRecord, read_split
 from modbias.vqa.data.photos import find_objects
 from modbias.vqa.data.records import write_questions
 from modbias.vqa.report.tables import split_report
+
+
+@dataclass(frozen=True, repr=False)
+class SplitResult(Result):
+    folder: Path
+    text_report: TextReport
+
+    def _footer(self) -> str:
+        return f"Data: {self.folder}"
+
+    def _describe(self) -> TextReport:
+        return self.text_report
 
 
 class SplitFolder(OutputFolder[SplitRecord]):
@@ -36,8 +50,8 @@ def split(options: SplitOptions) -> SplitResult:
     questions, ood = files.pooled(), {}
     places = [options.media_dir.resolve(), *files.places] if options.media_dir else files.places
     if options.kind == "shortcuts":
-        rest, test = splits.at_random(questions, shortcuts.TEST_SHARE * len(questions), options.seed)
-        ood = shortcuts.ood_sets(questions, test, find_objects(places))
+        rest, test = splits.at_random(questions, splits.SHORTCUTS_TEST_SHARE * len(questions), options.seed)
+        ood = splits.ood_sets(questions, test, find_objects(places))
     else:
         rest, test = splits.changing_prior(questions, options.seed, options.share_photos)
     train, validation = splits.hold_out_validation(rest, options.seed)
