@@ -20,7 +20,7 @@ from modbias.training.distributed import DistributedContext
 from modbias.training.trainer import Trainer, loaded
 from modbias.vqa.config import VqaConfig
 from modbias.vqa.data.corpus import Corpus
-from modbias.vqa.data.records import Question
+from modbias.vqa.data.records import VqaQuestion
 from modbias.vqa.prepared import prepare_data
 from modbias.vqa.task import VqaTask
 
@@ -41,12 +41,12 @@ def trainer(path: Path, images: int, method: str, distributed: DistributedContex
     draw, questions = random.Random(0), []
     for n in range(QUESTIONS):
         text, answer = " ".join(f"w{draw.randrange(15_000)}" for _ in range(WORDS)), str(n % ANSWERS)
-        questions.append(Question(str(n), str(n % images), text, str(n % TYPES), "other", answer, (answer,) * 10))
+        questions.append(VqaQuestion(str(n), str(n % images), text, str(n % TYPES), "other", answer, (answer,) * 10))
     settings = VqaConfig(method=method, preset="paper", features=(path,))
     corpus = Corpus("made up", "none", questions, questions[:1], [], [])
-    materials = prepare_data(corpus, settings, distributed.device, lambda steps, *_: steps)
-    fitting = VqaTask(materials, settings, settings.recipe(QUESTIONS, SIZE), distributed.device)
-    return Trainer(fitting, fitting.optimizer(), fitting.schedule, distributed, path.with_name("no state"))
+    data = prepare_data(corpus, settings, distributed.device, lambda steps, *_: steps)
+    task = VqaTask(data, settings, settings.recipe(QUESTIONS, SIZE), distributed.device)
+    return Trainer(task, task.optimizer(), task.schedule, distributed, path.with_name("no state"))
 
 
 def time_steps(path: Path, images: int, steps: int) -> dict[str, float]:

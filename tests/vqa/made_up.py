@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from modbias.vqa.methods.base import Labels
-from modbias.vqa.model import Design, Inputs
+from modbias.vqa.model import Inputs, VqaModelConfig
 from modbias.vqa.network import Network
 
 PRIORS = {
@@ -21,7 +21,9 @@ PRIORS = {
 def network(method="plain", backbone="updn", seed=0, answers=7):
     torch.manual_seed(seed)
     sizes = {"width": 16, "word_size": 6, "words": 12, "unknown_word": 0, "feature_size": 5}
-    return Network(Design(backbone=backbone, method=method, answers=list(map(str, range(answers))), **sizes)).eval()
+    return Network(
+        VqaModelConfig(backbone=backbone, method=method, answers=list(map(str, range(answers))), **sizes)
+    ).eval()
 
 
 def batch(seed=0, size=8, regions=12, answers=7):

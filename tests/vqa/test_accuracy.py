@@ -9,17 +9,17 @@ from hypothesis import strategies as st
 
 from modbias import InputError, vqa
 from modbias.vqa.data.accuracy import normalised, official
-from modbias.vqa.data.hints import grounding, hints_from_things
+from modbias.vqa.data.hints import grounding, hints_from_objects
 from modbias.vqa.data.photos import ObjectBox
 from modbias.vqa.data.priors import control_scores
-from modbias.vqa.data.records import Question
+from modbias.vqa.data.records import VqaQuestion
 from tests.vqa.made_up import write
 
 OFFICIAL = json.loads(Path(__file__).with_name("vqa_accuracy_cases.json").read_text(encoding="utf-8"))
 
 
 def question(answer, text="Is the sky clear?", kind="is the"):
-    return Question("1", "1", text, kind, "other", answer, (answer,) * 10)
+    return VqaQuestion("1", "1", text, kind, "other", answer, (answer,) * 10)
 
 
 @pytest.mark.parametrize("case", OFFICIAL["cases"], ids=lambda case: f"{case['id']} {case['category']}")
@@ -91,11 +91,11 @@ def test_the_controls_follow_and_invert_the_training_prior():
 
 def test_hints_from_boxes_cover_only_what_is_named():
     boxes = {"1": np.array([[0, 0, 0.5, 1], [0.5, 0, 1, 1]], np.float32)}
-    things = {"1": [ObjectBox("person", (0, 0, 0.5, 0.5)), ObjectBox("hot dog", (0.25, 0, 1, 1))]}
+    objects = {"1": [ObjectBox("person", (0, 0, 0.5, 0.5)), ObjectBox("hot dog", (0.25, 0, 1, 1))]}
 
     def hints(text, answer="yes"):
         return {
-            name: list(scores) for name, scores in hints_from_things(things, [question(answer, text)], boxes).items()
+            name: list(scores) for name, scores in hints_from_objects(objects, [question(answer, text)], boxes).items()
         }
 
     assert hints("Is the woman's hat on?") == {"1": [0.5, 0]}

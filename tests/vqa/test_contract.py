@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from modbias import InputError
-from modbias.vqa.backbones.ban import Counter
+from modbias.vqa.backbones.ban import CountingModule
 from modbias.vqa.backbones.smrl import CHUNKS, Block
 from modbias.vqa.model import Inputs
 from modbias.vqa.network import Network
@@ -42,7 +42,7 @@ def test_every_method_trains_every_backbone(method, backbone):
 
     scores, attention = net(inputs)
     torch.testing.assert_close((attention * inputs.region_mask).sum(1), torch.ones(8))
-    again = Network(net.model.design).eval()
+    again = Network(net.model.config).eval()
     again.load_state_dict(net.state_dict())
     torch.testing.assert_close(again(inputs)[0], scores)
 
@@ -94,7 +94,7 @@ def test_block_fusion_equals_its_plain_form():
 
 def test_the_counter_counts_overlapping_boxes_once():
     boxes = torch.tensor([[[0, 0, 0.2, 0.2]] * 2 + [[0.3, 0.3, 0.5, 0.5]] + [[0.6, 0.6, 0.9, 0.9]]])
-    counts = Counter()(torch.tensor([[20.0, 20, 20, -20], [20, 20, 20, 20]]), boxes.expand(2, -1, -1))
+    counts = CountingModule()(torch.tensor([[20.0, 20, 20, -20], [20, 20, 20, 20]]), boxes.expand(2, -1, -1))
     torch.testing.assert_close(counts, torch.eye(11)[[2, 3]], atol=1e-3, rtol=0)
 
 

@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 
 from modbias import InputError, vqa
 from modbias.vqa.data import splits
-from modbias.vqa.data.corpus import Files
+from modbias.vqa.data.corpus import QuestionFiles
 from modbias.vqa.data.photos import ObjectBox, find_objects
 from modbias.vqa.data.pickles import read_mapping
 from modbias.vqa.data.priors import control_scores, prior_shift
-from modbias.vqa.data.records import OOD_SETS, Question
+from modbias.vqa.data.records import OOD_SETS, VqaQuestion
 from modbias.vqa.data.shapes import plan_scenes
 from tests.vqa.made_up import records, write, write_pair
 
@@ -35,7 +35,7 @@ def test_vqa_v2_tests_on_its_validation_set(tmp_path):
         write(tmp_path / f"Questions/v2_OpenEnded_mscoco_{part}_questions.json", {"info": {}, "questions": asked})
         write(tmp_path / f"Annotations/v2_mscoco_{part}_annotations.json", {"annotations": notes})
     write(tmp_path / "Questions/v2_OpenEnded_mscoco_test-dev2015_questions.json", {"questions": asked})
-    corpus = Files(tmp_path).corpus()
+    corpus = QuestionFiles(tmp_path).corpus()
     assert (corpus.shift, ids(corpus.test)) == ("none", set(range(100, 160)))
     assert ids(corpus.train + corpus.validation) == set(range(60))
     assert corpus.validation and photos(corpus.train).isdisjoint(photos(corpus.validation))
@@ -46,7 +46,7 @@ def test_vqa_cp_keeps_its_test(tmp_path):
         write_pair(
             tmp_path, records(60, start=start), *(f"vqacp_v2_{part}_{x}.json" for x in ("questions", "annotations"))
         )
-    corpus = Files(tmp_path).corpus()
+    corpus = QuestionFiles(tmp_path).corpus()
     assert (corpus.shift, ids(corpus.test), corpus.split_here) == ("changing-prior", set(range(100, 160)), False)
 
 
@@ -63,7 +63,7 @@ def test_vqa_vs_with_either_form_of_its_test(tmp_path, bundled):
         write(tmp_path / "test_annotations.json", {"annotations": counts, "QTKW_qid": [200, 201]})
     else:
         write(tmp_path / "OOD-Test/QT+KW/OOD-Test-QT+KW-Ques.json", asked[:2])
-    corpus = Files(tmp_path).corpus()
+    corpus = QuestionFiles(tmp_path).corpus()
     assert (corpus.shift, corpus.ood, ids(corpus.validation)) == (
         "shortcuts",
         {"QT+KW": ["200", "201"]},
@@ -78,13 +78,13 @@ def test_vqa_vs_with_either_form_of_its_test(tmp_path, bundled):
     ("sample", "first"), [("vqa_v2", "How many cookies can be seen?"), ("vqa_vs", "What color is the vase?")]
 )
 def test_genuine_records(shared_data, sample, first):
-    questions = Files(shared_data / "format_samples" / sample).pooled()
+    questions = QuestionFiles(shared_data / "format_samples" / sample).pooled()
     assert (len(questions), questions[0].text, {len(each.answers) for each in questions}) == (100, first, {10})
 
 
 def test_files_as_people_write_them_read_the_same(tmp_path):
     asked, notes = records(40)
-    clean = Files(write_pair(tmp_path / "clean", (asked, notes))).corpus()
+    clean = QuestionFiles(write_pair(tmp_path / "clean", (asked, notes))).corpus()
     asked = [
         each | {"question_id": float(each["question_id"]), "image_id": f"{each['image_id']:012}"} for each in asked
     ]
@@ -94,7 +94,7 @@ def test_files_as_people_write_them_read_the_same(tmp_path):
         note["question_type"] = f" {note['question_type'].title()}"
     folder = write_pair(tmp_path / "typed", (asked[::-1], notes))
     (folder / "questions.json").write_text((folder / "questions.json").read_text(), encoding="utf-8-sig")
-    assert Files(folder).corpus().fingerprint == clean.fingerprint
+    assert QuestionFiles(folder).corpus().fingerprint == clean.fingerprint
 
 
 @pytest.mark.parametrize(
@@ -116,27 +116,27 @@ def test_mismatched_files_are_named(tmp_path, spoil, message):
     pair = records(40)
     spoil(*pair)
     with pytest.raises(InputError, match=message):
-        Files(write_pair(tmp_path, pair)).corpus()
+        QuestionFiles(write_pair(tmp_path, pair)).corpus()
 
 
 def test_a_question_in_both_training_and_test_is_refused(tmp_path):
     write_pair(tmp_path / "train", records(20)), write_pair(tmp_path / "test", records(20, start=19))
     with pytest.raises(InputError, match="Question 19 is in both"):
-        Files(tmp_path).corpus()
+        QuestionFiles(tmp_path).corpus()
 
 
 def test_parts_are_found_at_any_depth(tmp_path):
     write_pair(tmp_path, records(20), "train_questions.json", "train_annotations.json")
     write_pair(tmp_path / "test", records(20, start=20))
-    assert ids(Files(tmp_path).corpus().test) == set(range(20, 40))
+    assert ids(QuestionFiles(tmp_path).corpus().test) == set(range(20, 40))
 
 
 def test_two_data_sets_in_one_folder_are_refused(tmp_path):
     for name in ("vqacp_v2_train", "v2_mscoco_train2014"):
         write_pair(tmp_path, records(20), f"{name}_questions.json", f"{name}_annotations.json")
     with pytest.raises(InputError, match="not two parts of one data set"):
-        Files(tmp_path)
-    assert len(Files(tmp_path / "vqacp_v2_train_questions.json").pooled()) == 20
+        QuestionFiles(tmp_path)
+    assert len(QuestionFiles(tmp_path / "vqacp_v2_train_questions.json").pooled()) == 20
 
 
 def test_objects_come_from_cocos_instances(tmp_path):
@@ -179,7 +179,7 @@ def test_a_pickle_runs_no_code(tmp_path):
 def test_a_changing_prior_split_loses_nothing_and_shares_no_photo(seed, count):
     pairs = zip(*records(count, seed), strict=True)
     questions = [
-        Question(
+        VqaQuestion(
             str(a["question_id"]), str(a["image_id"]), "", n["question_type"], "other", n["multiple_choice_answer"], ()
         )
         for a, n in pairs
@@ -196,7 +196,7 @@ def test_the_tail_of_a_shortcut_is_its_rare_answers():
     answers = {"banana": ["yellow"] * 27 + ["green"] * 3, "car": ["red", "blue", "tan"] * 10}
     rows = [(word, answer) for word in answers for answer in answers[word]]
     questions = [
-        Question(str(n), word, f"What color is {word}?", "what color is", "other", answer, ())
+        VqaQuestion(str(n), word, f"What color is {word}?", "what color is", "other", answer, ())
         for n, (word, answer) in enumerate(rows)
     ]
     sets = splits.ood_sets(questions, questions[:29], {word: [ObjectBox(word, ())] for word in answers})
@@ -210,7 +210,7 @@ def test_a_split_is_a_data_folder_and_never_overwrites_another(tmp_path):
     data = write_pair(tmp_path / "data", records(200))
     result = vqa.split(data, out=data / "split")
     assert "Answer priors moved by" in repr(result)
-    assert Files(result.folder).corpus().fingerprint == Files(data).corpus().fingerprint
+    assert QuestionFiles(result.folder).corpus().fingerprint == QuestionFiles(data).corpus().fingerprint
     vqa.split(data, out=result.folder)
     for out, message in (
         (result.folder, "a different split"),
@@ -221,11 +221,13 @@ def test_a_split_is_a_data_folder_and_never_overwrites_another(tmp_path):
             vqa.split(data, out=out, seed=1)
     (result.folder / "test_questions.json").unlink()
     with pytest.raises(InputError, match="lacks a part"):
-        Files(result.folder)
+        QuestionFiles(result.folder)
 
 
 def test_the_real_photos_give_all_nine_sets(shared_data, tmp_path):
-    corpus = Files(vqa.split(shared_data / "coco_vqa2_mini", out=tmp_path / "vs", kind="shortcuts").folder).corpus()
+    corpus = QuestionFiles(
+        vqa.split(shared_data / "coco_vqa2_mini", out=tmp_path / "vs", kind="shortcuts").folder
+    ).corpus()
     assert tuple(name for name, listed in corpus.ood.items() if listed) == OOD_SETS
     guessed = dict(
         zip(

@@ -11,9 +11,9 @@ from transformers import AutoImageProcessor, SiglipVisionModel
 
 from modbias import InputError, vqa
 from modbias.models.config import SIGLIP
-from modbias.vqa.data.corpus import Files
+from modbias.vqa.data.corpus import QuestionFiles
 from modbias.vqa.features import bottom_up
-from modbias.vqa.features.regions import FEATURES, gather, open_shelf
+from modbias.vqa.features.regions import FEATURES, gather, open_cache
 from modbias.vqa.features.siglip import Siglip
 from modbias.vqa.features.sources import GRID, Pixels, feature_files, from_files, from_photos
 from tests.vqa.made_up import records, tsv_row, write_pair, write_tsv
@@ -98,7 +98,7 @@ def test_a_corrected_id_map_gives_other_features(tmp_path, storage):
 def test_features_without_boxes_or_with_nan_give_no_figures(tmp_path, train):
     data = write_pair(tmp_path / "data", records(80))
     values = np.ones((40, 4, 5))
-    values[int(Files(data).corpus().test[0].image)] = np.nan
+    values[int(QuestionFiles(data).corpus().test[0].image)] = np.nan
     with h5py.File(data / "features.h5", "w") as file:
         file.update(features=values, ids=range(40))
     for backbone, message in (("ban", "needs the regions' boxes"), ("updn", "scores are not finite")):
@@ -124,12 +124,12 @@ def test_a_tsv_is_converted_once_and_again_when_it_changes(tmp_path):
 
 
 def test_a_row_that_a_kill_cut_short_is_written_over():
-    with open_shelf("killed") as shelf:
-        shelf.add("a", VALUES[0], GRID[:4])
-        with (shelf.folder / FEATURES).open("ab") as file:
+    with open_cache("killed") as cache:
+        cache.add("a", VALUES[0], GRID[:4])
+        with (cache.folder / FEATURES).open("ab") as file:
             file.write(b"half a row")
-        shelf.add("b", VALUES[1, :2], GRID[:2])
-        features, _, region_mask = gather(list(shelf.regions("ab").values()))
+        cache.add("b", VALUES[1, :2], GRID[:2])
+        features, _, region_mask = gather(list(cache.regions("ab").values()))
     np.testing.assert_array_equal(features[region_mask], np.vstack([VALUES[0], VALUES[1, :2]]))
     assert not features[~region_mask].any()
 
@@ -197,7 +197,7 @@ def test_siglip_trains_from_photos_once_and_answers_about_a_new_one(tmp_path, tr
         photo.save(data / f"COCO_val2014_{n:012}.png")
     run, new = train(data), data / f"COCO_val2014_{30:012}.png"
     classifier = vqa.Classifier(run.folder)
-    assert classifier.ask(new, "How many dogs?").answer in classifier.design.answers
+    assert classifier.ask(new, "How many dogs?").answer in classifier.config.answers
 
     pixels = AutoImageProcessor.from_pretrained(SIGLIP)(images=photo, return_tensors="pt").pixel_values
     with torch.no_grad():

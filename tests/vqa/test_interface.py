@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 
 from modbias import cli, vqa
-from modbias.vqa.data.photos import with_attention
+from modbias.vqa.data.photos import draw_attention
 from tests.pages import MARKUP, open_report
 from tests.vqa.made_up import write
 
@@ -44,7 +44,7 @@ def test_from_a_split_to_an_answer(command, tmp_path):
     scores = json.loads(command(f"score {run}/test_results.json --annotations cp/test_annotations.json --json")[1])
     assert scores == pytest.approx(json.loads((tmp_path / run / "summary.json").read_text())["test"])
     ask = f"ask {run} shapes/images/3.png 'Is there a star?' --attention look.png"
-    assert command(ask)[1].splitlines()[0] in vqa.Classifier(run).design.answers
+    assert command(ask)[1].splitlines()[0] in vqa.Classifier(run).config.answers
     assert Image.open("look.png").size == (144, 144)
     assert "Name a new" in command(ask)[2]
 
@@ -124,5 +124,5 @@ def test_users_text_stays_text(browser, shapes, tmp_path, train):
 
 
 def test_attention_is_drawn_where_it_fell():
-    drawn = with_attention(Image.new("RGB", (100, 40), "white"), [[0, 0, 0.5, 1], [0.5, 0, 1, 1]], [0.2, 0.8])
+    drawn = draw_attention(Image.new("RGB", (100, 40), "white"), [[0, 0, 0.5, 1], [0.5, 0, 1, 1]], [0.2, 0.8])
     assert np.asarray(drawn)[20, [25, 75], 1].tolist() == [111, 255]

@@ -181,7 +181,7 @@ def test_advreg_reverses_the_gradient():
 
     context, question = case.context(), torch.tensor(case.q, dtype=torch.float32, requires_grad=True)
     context.encoded, context.penalties = context.encoded._replace(question=question), []
-    case.method.teach(context)
+    case.method.modify_loss(context)
     honest = torch.nn.functional.cross_entropy(case.method.adversary(question), LABELS.shares)
     ours, theirs = (torch.autograd.grad(loss, question)[0] for loss in (context.penalties[0], honest))
     torch.testing.assert_close(ours / -0.005, theirs, atol=1e-7, rtol=1e-3)

@@ -16,10 +16,10 @@ from modbias import InputError, vqa
 from modbias.training.trainer import loaded
 from modbias.vqa import folder as run_folder
 from modbias.vqa.config import VqaConfig
-from modbias.vqa.data.corpus import Files
-from modbias.vqa.data.records import Question
-from modbias.vqa.datasets import Asked, Examples
-from modbias.vqa.features.regions import Regions, Rows
+from modbias.vqa.data.corpus import QuestionFiles
+from modbias.vqa.data.records import VqaQuestion
+from modbias.vqa.datasets import QuestionSet, TrainingSet
+from modbias.vqa.features.regions import FileMatrix, Regions
 from modbias.vqa.folder import VqaRunFolder
 from modbias.vqa.task import VqaTask
 from modbias.vqa.tokenizer import word_tokenizer
@@ -35,14 +35,14 @@ def say_if_connected():
     print("gloo runs" if any("gloo_runloop" in name for name in threads) else "gloo rests")
 
 atexit.register(say_if_connected)
-crew = DistributedContext(None, None)
+distributed = DistributedContext(None, None)
 both, one, neither = weights = [torch.nn.Parameter(torch.ones(2)) for _ in range(3)]
-((crew.rank + 1) * both + (4 * one if crew.rank else 0)).sum().backward()
-crew.average_gradients(weights)
+((distributed.rank + 1) * both + (4 * one if distributed.rank else 0)).sum().backward()
+distributed.average_gradients(weights)
 say_if_connected()  # a thread has its name once it has worked
-assert (crew.size, both.grad.tolist(), one.grad.tolist(), neither.grad) == (2, [1.5, 1.5], [2, 2], None)
+assert (distributed.size, both.grad.tolist(), one.grad.tolist(), neither.grad) == (2, [1.5, 1.5], [2, 2], None)
 try:
-    crew.on_each(lambda: 1 / (1 - crew.rank))
+    distributed.on_each(lambda: 1 / (1 - distributed.rank))
 except Exception as error:
     print("failed:", error)
 """
@@ -75,7 +75,9 @@ def test_the_files_of_a_run_agree_with_each_other(shapes, train):
         ".html",
     }
     classifier = vqa.Classifier(run.folder)
-    asked = [classifier.ask(shapes / f"images/{each.image}.png", each.text) for each in Files(shapes).corpus().test]
+    asked = [
+        classifier.ask(shapes / f"images/{each.image}.png", each.text) for each in QuestionFiles(shapes).corpus().test
+    ]
     assert [each.answer for each in asked] == [row["answer"] for row in answers(run)]
 
 
@@ -105,13 +107,13 @@ def test_selection_keeps_the_best_epoch_on_validation(shapes, train, monkeypatch
 def test_targets_and_priors_by_hand(tmp_path):
     votes = [("is", ["yes"] * 8 + ["no", "maybe"]), ("is", ["no"] * 5), ("what", ["red"] * 10)]
     questions = [
-        Question(str(n), "1", f"{kind}\xa0it, Bob?", kind, "other", "", tuple(said))
+        VqaQuestion(str(n), "1", f"{kind}\xa0it, Bob?", kind, "other", "", tuple(said))
         for n, (kind, said) in enumerate(votes)
     ]
     np.ones(3, "<f4").tofile(tmp_path / "rows")
-    regions = {"1": Regions(Rows(tmp_path / "rows", 3), 0, np.zeros((1, 4)))}
-    asked = Asked(questions, word_tokenizer([each.text for each in questions], 2, with_start=False), regions)
-    _, labels = Examples(questions, asked, ["yes", "no"], {"1": np.array([0.5])}).batch(np.arange(3))
+    regions = {"1": Regions(FileMatrix(tmp_path / "rows", 3), 0, np.zeros((1, 4)))}
+    asked = QuestionSet(questions, word_tokenizer([each.text for each in questions], 2, with_start=False), regions)
+    _, labels = TrainingSet(questions, asked, ["yes", "no"], {"1": np.array([0.5])}).batch(np.arange(3))
     np.testing.assert_allclose(labels.target, [[1, 0.3], [0, 1], [0, 0]])
     np.testing.assert_allclose(labels.prior, [[0.5, 0.65], [0.5, 0.65], [0, 0]])
     assert labels.type_votes.tolist() == [[8, 11], [8, 11], [0, 0]]
@@ -146,7 +148,8 @@ def test_grounding_from_hint_files(tmp_path, train):
     data = write_pair(tmp_path / "data", records(200))
     rows = write_tsv(data / "features.tsv", range(100)).read_text().splitlines()
     hints = {
-        int(each.id): np.linspace(0, 1, int(rows[int(each.image)].split("\t")[3])) for each in Files(data).pooled()
+        int(each.id): np.linspace(0, 1, int(rows[int(each.image)].split("\t")[3]))
+        for each in QuestionFiles(data).pooled()
     }
     with pytest.raises(InputError, match="hint needs hints"):
         train(data, method="hint")
@@ -208,7 +211,7 @@ def test_lxmert_starts_from_saved_weights_and_outlives_them(shapes, tmp_path, tr
     tuned, start = (each.pooler.dense.weight for each in (classifier.network.model.backbone.lxmert, saved.lxmert))
     assert 0 < (tuned - start).abs().max() < 1e-3
     assert classifier.tokenizer.encode("Stars?").ids[:5] == [2, 8, 9, 10, 3]
-    assert classifier.ask(shapes / "images/1.png", "Is there a star?").answer in classifier.design.answers
+    assert classifier.ask(shapes / "images/1.png", "Is there a star?").answer in classifier.config.answers
     with pytest.raises(InputError, match="LXMERT's weights did not load"):
         train(shapes, "other", backbone="lxmert", lxmert=str(tmp_path / "lxmert"))
 

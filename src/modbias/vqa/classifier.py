@@ -18,16 +18,16 @@ from modbias.utils.errors import InputError, first_line, printable
 from modbias.utils.stats import Singles
 from modbias.utils.storage import write_atomically
 from modbias.vqa.config import VqaAskOptions
-from modbias.vqa.data.photos import with_attention
+from modbias.vqa.data.photos import draw_attention
 from modbias.vqa.data.records import image_id, words
 from modbias.vqa.features.regions import gather
-from modbias.vqa.features.sources import GRID, Encoder, choose_encoder, feature_files, from_files
+from modbias.vqa.features.sources import GRID, PhotoEncoder, choose_encoder, feature_files, from_files
 from modbias.vqa.folder import MODEL
-from modbias.vqa.model import Design, Inputs
+from modbias.vqa.model import Inputs, VqaModelConfig
 from modbias.vqa.network import Network
 from modbias.vqa.tokenizer import tokenize
 
-DESIGN, WEIGHTS, TOKENIZER = "model.json", "model.safetensors", "tokenizer.json"
+CONFIG, WEIGHTS, TOKENIZER = "model.json", "model.safetensors", "tokenizer.json"
 RANKED = 5
 
 
@@ -35,7 +35,7 @@ def save_classifier(folder: Path, network: Network, tokenizer: Tokenizer) -> Non
     folder.mkdir(exist_ok=True)
     write_atomically(folder / WEIGHTS, save(copied(network.state_dict())))
     write_atomically(folder / TOKENIZER, tokenizer.to_str())
-    write_atomically(folder / DESIGN, network.model.design.model_dump_json(indent=1))
+    write_atomically(folder / CONFIG, network.model.config.model_dump_json(indent=1))
 
 
 @dataclass(frozen=True)
@@ -61,14 +61,14 @@ class Classifier:
     def __init__(self, run: str | Path, device: str | None = None) -> None:
         folder = user_path(run)
         folder = folder / MODEL if (folder / MODEL).is_dir() else folder
-        if not (folder / DESIGN).is_file():
+        if not (folder / CONFIG).is_file():
             raise InputError(f"{run} holds no trained model. Give a folder that modbias vqa train has completed.")
         self.device = choose_device(device)
         try:
-            self.design = Design.model_validate_json((folder / DESIGN).read_bytes())
+            self.config = VqaModelConfig.model_validate_json((folder / CONFIG).read_bytes())
             self.tokenizer = Tokenizer.from_file(str(folder / TOKENIZER))
             with torch.random.fork_rng([]):
-                self.network = Network(self.design)
+                self.network = Network(self.config)
             self.network.load_state_dict(load_file(folder / WEIGHTS))
             self.network.to(self.device).eval()
         except Exception as error:  # each of the three libraries has errors of its own
@@ -88,16 +88,16 @@ class Classifier:
             scores, attention = self.network(Inputs(tokens.long(), attention_mask.bool(), *picture).to(self.device))
         best = scores[0].topk(min(RANKED, scores.shape[1]))
         ranked = {
-            self.design.answers[n]: score for n, score in zip(best.indices.tolist(), best.values.tolist(), strict=True)
+            self.config.answers[n]: score for n, score in zip(best.indices.tolist(), best.values.tolist(), strict=True)
         }
         spans = zip(tokens[0].tolist(), self.tokenizer.encode(question).offsets, strict=True)
-        unknown = [question[start:end] for token, (start, end) in spans if token == self.design.unknown_word and end]
+        unknown = [question[start:end] for token, (start, end) in spans if token == self.config.unknown_word and end]
         return Answer(ranked, unknown, attention[0].cpu().numpy(), boxes)
 
     def _regions(self, photo: Path, features: str | Path | None) -> tuple[Singles, Singles]:
-        if self.design.vision:
+        if self.config.vision:
             if features:
-                raise InputError(f"This model sees photos through {self.design.vision}. Leave --features out.")
+                raise InputError(f"This model sees photos through {self.config.vision}. Leave --features out.")
             try:
                 return self._encoder.encode([read_photo(photo, MAX_SIDE)])[0], GRID
             except UnreadableMedia as error:
@@ -105,13 +105,13 @@ class Classifier:
         if not (files := feature_files([user_path(features)] if features else [])):
             raise InputError("This model was trained on feature files. Give --features a file with the photo's row.")
         (found,) = from_files(files, [image_id(photo.stem)], lambda steps, *_: steps).regions.values()
-        if found.rows.width != self.design.feature_size:
-            raise InputError(f"This model takes features of size {self.design.feature_size}, not {found.rows.width}.")
+        if found.rows.width != self.config.feature_size:
+            raise InputError(f"This model takes features of size {self.config.feature_size}, not {found.rows.width}.")
         return gather([found])[0][0], found.boxes
 
     @cached_property
-    def _encoder(self) -> Encoder:
-        return choose_encoder(str(self.design.vision), self.device, self.design.vision_revision)
+    def _encoder(self) -> PhotoEncoder:
+        return choose_encoder(str(self.config.vision), self.device, self.config.vision_revision)
 
 
 @command(VqaAskOptions)
@@ -131,5 +131,5 @@ def ask(options: VqaAskOptions) -> Answer:
             picture = read_photo(options.photo, MAX_SIDE)
         except UnreadableMedia as error:
             raise InputError(f"Cannot read {error}. Give the photo, or leave --attention out.") from None
-        with_attention(picture, answer.boxes, answer.attention).save(drawing)
+        draw_attention(picture, answer.boxes, answer.attention).save(drawing)
     return answer

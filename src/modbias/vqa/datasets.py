@@ -10,7 +10,7 @@ from tokenizers import Tokenizer
 from modbias.training.trainer import Indices, loaded
 from modbias.utils.errors import InputError
 from modbias.utils.stats import Singles
-from modbias.vqa.data.records import VOTES, Question
+from modbias.vqa.data.records import VOTES, VqaQuestion
 from modbias.vqa.features.regions import Regions, gather
 from modbias.vqa.methods.base import Labels, soft_target
 from modbias.vqa.model import Inputs
@@ -21,7 +21,7 @@ MAX_ANSWERS = 5000
 ROWS_AT_ONCE = 4096
 
 
-def answer_vocabulary(train: Sequence[Question], fewest_uses: int) -> list[str]:
+def answer_vocabulary(train: Sequence[VqaQuestion], fewest_uses: int) -> list[str]:
     uses = Counter(question.answer for question in train)
     answers = sorted((answer for answer in uses if uses[answer] >= fewest_uses), key=lambda each: (-uses[each], each))
     if len(answers) < 2:
@@ -29,10 +29,10 @@ def answer_vocabulary(train: Sequence[Question], fewest_uses: int) -> list[str]:
     return answers[:MAX_ANSWERS]
 
 
-class Asked:
+class QuestionSet:
     """What a model may see of some questions."""
 
-    def __init__(self, questions: Sequence[Question], tokenizer: Tokenizer, regions: Mapping[str, Regions]) -> None:
+    def __init__(self, questions: Sequence[VqaQuestion], tokenizer: Tokenizer, regions: Mapping[str, Regions]) -> None:
         self.words = tokenize(tokenizer, [each.text for each in questions], [each.type for each in questions])
         self.pictures = [regions[question.image] for question in questions]
 
@@ -44,9 +44,9 @@ class Asked:
         picture = map(torch.from_numpy, gather([self.pictures[row] for row in rows]))
         return Inputs(tokens.long(), attention_mask.bool(), *picture)
 
-    def answered_by(self, network: Network, batch_size: int, device: torch.device) -> Iterator[tuple[str, Singles]]:
+    def predict(self, network: Network, batch_size: int, device: torch.device) -> Iterator[tuple[str, Singles]]:
         """Each question's answer and attention, in full precision."""
-        answers = network.model.design.answers
+        answers = network.model.config.answers
         batches = np.split(np.arange(len(self)), range(batch_size, len(self), batch_size))
         for inputs in loaded(lambda rows: self.inputs(rows).to(device), batches, device):
             with torch.no_grad():
@@ -61,11 +61,11 @@ class Asked:
         return words[..., : int(words[1].sum(1).max())]
 
 
-class Examples:
+class TrainingSet:
     """Training questions with their labels. Votes are kept sparse: a full matrix would take 4 GB on VQA-CP."""
 
     def __init__(
-        self, questions: Sequence[Question], asked: Asked, answers: Sequence[str], hints: Mapping[str, Singles]
+        self, questions: Sequence[VqaQuestion], asked: QuestionSet, answers: Sequence[str], hints: Mapping[str, Singles]
     ) -> None:
         self.asked, self.answer_count = asked, len(answers)
         self.hints = [hints.get(question.id) for question in questions]

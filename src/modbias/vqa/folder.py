@@ -29,7 +29,7 @@ REPORT = "report.html"
 STUDY = "study.json"
 
 
-class DataRecord(BaseModel, frozen=True):
+class VqaDataRecord(BaseModel, frozen=True):
     name: str
     shift: Shift
     split_here: bool
@@ -40,11 +40,11 @@ class DataRecord(BaseModel, frozen=True):
     fingerprints: dict[str, str | None]  # of the questions, features, hints and GloVe
 
 
-class TrainingRecord(BaseModel, frozen=True):
+class VqaRunRecord(BaseModel, frozen=True):
     format: Literal[1] = 1
     settings: VqaConfig
     recipe: Recipe
-    data: DataRecord
+    data: VqaDataRecord
     device: str
     dtype: str
     processes: int
@@ -65,12 +65,12 @@ class TrainingRecord(BaseModel, frozen=True):
         return chosen | metric | vars(self.recipe) | sources | hints
 
     @property
-    def yardsticks(self) -> tuple[str, str | None]:
+    def scoring(self) -> tuple[str, str | None]:
         """What only decides how the answers are measured."""
         return self.settings.metric, self.data.fingerprints["hints"]
 
 
-class Prediction(BaseModel, frozen=True):
+class VqaPrediction(BaseModel, frozen=True):
     question_id: str
     part: Literal["validation", "test"]
     answer: str
@@ -80,23 +80,23 @@ class Prediction(BaseModel, frozen=True):
 
 
 @dataclass(frozen=True)
-class Run:
+class FinishedRun:
     """A finished run. Its arrays follow the validation questions, then the test's."""
 
-    record: TrainingRecord
+    record: VqaRunRecord
     answers: list[str]
     scores: Floats
     grounding: Floats  # NaN without hints
     attention: dict[str, list[float]]  # by question
 
 
-class VqaRunFolder(OutputFolder[TrainingRecord]):
-    kind, record_file, record_type = "VQA run", RECORD, TrainingRecord
+class VqaRunFolder(OutputFolder[VqaRunRecord]):
+    kind, record_file, record_type = "VQA run", RECORD, VqaRunRecord
 
     def has_work(self) -> bool:
         return any((self / name).exists() for name in (STATE, MODEL, PREDICTIONS))
 
-    def is_finished(self, wanted: TrainingRecord) -> bool:
+    def is_finished(self, wanted: VqaRunRecord) -> bool:
         """Tell whether the run is over, and refuse a folder that holds the work of another run."""
         if not self.has_work():
             return False
@@ -104,7 +104,7 @@ class VqaRunFolder(OutputFolder[TrainingRecord]):
         return self.read_record().finished is not None
 
 
-def write_predictions(folder: Path, predictions: Sequence[Prediction]) -> None:
+def write_predictions(folder: Path, predictions: Sequence[VqaPrediction]) -> None:
     write_atomically(
         folder / PREDICTIONS, "".join(row.model_dump_json(exclude_none=True) + "\n" for row in predictions)
     )
@@ -113,26 +113,26 @@ def write_predictions(folder: Path, predictions: Sequence[Prediction]) -> None:
         write_atomically(folder / f"{part}_results.json", results_json(answers))
 
 
-def read_run(folder: Path) -> Run:
+def read_run(folder: Path) -> FinishedRun:
     record = VqaRunFolder(folder).read_record()
     try:
-        rows = list(map(Prediction.model_validate_json, (folder / PREDICTIONS).read_bytes().splitlines()))
+        rows = list(map(VqaPrediction.model_validate_json, (folder / PREDICTIONS).read_bytes().splitlines()))
     except (ValidationError, FileNotFoundError):
         rows = []
     if len(rows) != record.data.sizes["validation"] + record.data.sizes["test"]:
         raise InputError(f"{folder / PREDICTIONS} is damaged. Train into another folder, or delete that one.")
     scores, grounding = np.array([(row.score, row.grounding) for row in rows], float).T
     attention = {row.question_id: row.attention for row in rows if row.attention}
-    return Run(record, [row.answer for row in rows], scores, grounding, attention)
+    return FinishedRun(record, [row.answer for row in rows], scores, grounding, attention)
 
 
-class Plan(BaseModel, frozen=True, extra="forbid"):
+class VqaStudyRecord(BaseModel, frozen=True, extra="forbid"):
     format: Literal[1] = 1
     runs: list[str]
 
 
-class VqaStudyFolder(OutputFolder[Plan]):
-    kind, record_file, record_type = "VQA study", STUDY, Plan
+class VqaStudyFolder(OutputFolder[VqaStudyRecord]):
+    kind, record_file, record_type = "VQA study", STUDY, VqaStudyRecord
 
     def has_work(self) -> bool:
         return (self / STUDY).is_file()

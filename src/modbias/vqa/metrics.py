@@ -13,13 +13,13 @@ from modbias.vqa.data.accuracy import by_answer_type, by_ood_set
 from modbias.vqa.data.corpus import Corpus
 from modbias.vqa.data.hints import RIGHT_FROM
 from modbias.vqa.data.priors import control_scores
-from modbias.vqa.folder import DataRecord, Run
+from modbias.vqa.folder import FinishedRun, VqaDataRecord
 
 Figures = dict[str, Figure | None]
-Entries = Mapping[tuple[str, str], Sequence[Run]]  # the runs of each backbone and method, one for each seed
+RunsByModel = Mapping[tuple[str, str], Sequence[FinishedRun]]  # the runs of each backbone and method, one for each seed
 
 
-class Row(BaseModel, frozen=True):
+class MethodMetrics(BaseModel, frozen=True):
     method: str
     backbone: str | None = None  # None for a control
     seeds: list[int] = []
@@ -49,16 +49,16 @@ class Row(BaseModel, frozen=True):
 
 class VqaMetrics(BaseModel, frozen=True):
     format: int = 1
-    data: DataRecord
+    data: VqaDataRecord
     metric: Metric
     ood_sizes: dict[str, int]
     level: float  # of the changes' intervals
-    rows: list[Row]
-    controls: list[Row]
+    rows: list[MethodMetrics]
+    controls: list[MethodMetrics]
 
 
-def find(corpus: Corpus, entries: Entries) -> VqaMetrics:
-    measures, record = Measures(corpus), next(iter(entries.values()))[0].record
+def compute_metrics(corpus: Corpus, entries: RunsByModel) -> VqaMetrics:
+    measures, record = Estimator(corpus), next(iter(entries.values()))[0].record
     baselines: dict[str, str] = {}
     for backbone, method in entries:
         baselines.setdefault(backbone, "plain" if (backbone, "plain") in entries else method)
@@ -66,7 +66,7 @@ def find(corpus: Corpus, entries: Entries) -> VqaMetrics:
     rows = []
     for (backbone, method), runs in entries.items():
         baseline = None if method == baselines[backbone] else baselines[backbone]
-        row = Row(
+        row = MethodMetrics(
             method=method,
             backbone=backbone,
             seeds=[run.record.settings.seed for run in runs],
@@ -84,11 +84,13 @@ def find(corpus: Corpus, entries: Entries) -> VqaMetrics:
         ood_sizes={name: len(ids) for name, ids in corpus.ood.items()},
         level=1 - alpha,
         rows=rows,
-        controls=[Row(method=name, **measures.accuracies([np.array(scores)])) for name, scores in guesses.items()],
+        controls=[
+            MethodMetrics(method=name, **measures.accuracies([np.array(scores)])) for name, scores in guesses.items()
+        ],
     )
 
 
-class Measures:
+class Estimator:
     """Each figure weighs the validation and test questions in its own way. Questions on one photo vary together."""
 
     def __init__(self, corpus: Corpus) -> None:
@@ -112,14 +114,14 @@ class Measures:
             for group, members in self.groups.items()
         }
 
-    def change(self, runs: Sequence[Run], baseline: Sequence[Run], alpha: float) -> Figures:
+    def change(self, runs: Sequence[FinishedRun], baseline: Sequence[FinishedRun], alpha: float) -> Figures:
         gains = [100 * (run.scores - other.scores) for run, other in zip(runs, baseline, strict=True)]
         return {
             name: over_seeds([mean(gain, -100, 100, weights) for gain in gains], self.photos, alpha)
             for name, weights in self.compared.items()
         }
 
-    def grounding(self, runs: Sequence[Run]) -> Figures:
+    def grounding(self, runs: Sequence[FinishedRun]) -> Figures:
         if not (counted := self.in_test & ~np.isnan(runs[0].grounding)).any():
             return {}
         most = 100 * max(1, *(run.grounding[counted].max() for run in runs))
@@ -134,6 +136,6 @@ def _accuracy(scores: Floats, weights: Floats) -> Statistic:
     return mean(100 * scores, 0, 100, weights)
 
 
-def _grounding_where(run: Run, chosen: Any, counted: Any, most: float) -> Statistic:
+def _grounding_where(run: FinishedRun, chosen: Any, counted: Any, most: float) -> Statistic:
     columns = np.column_stack([100 * np.nan_to_num(run.grounding) * chosen, chosen])
     return Statistic(columns, counted.astype(float), np.array([[0, 1], [most, 1]], float), lambda m: m[0] / m[1])

@@ -59,7 +59,7 @@ class Encoded(NamedTuple):
     attention: Tensor  # over the regions, summing to 1
 
 
-class Design(BaseModel, frozen=True):
+class VqaModelConfig(BaseModel, frozen=True):
     format: Literal[1] = 1
     backbone: str
     method: str
@@ -94,11 +94,11 @@ class Backbone(nn.Module):
         return gradient.sum(2)
 
 
-class Reader(nn.Module):
-    def __init__(self, design: Design, size: int, kind: type[nn.GRU | nn.LSTM] = nn.GRU) -> None:
+class QuestionEncoder(nn.Module):
+    def __init__(self, config: VqaModelConfig, size: int, kind: type[nn.GRU | nn.LSTM] = nn.GRU) -> None:
         super().__init__()
-        self.embedding = nn.Embedding(design.words, design.word_size)
-        self.recurrence = kind(design.word_size, size, batch_first=True)
+        self.embedding = nn.Embedding(config.words, config.word_size)
+        self.recurrence = kind(config.word_size, size, batch_first=True)
 
     def forward(self, inputs: Inputs) -> tuple[Tensor, Tensor, Tensor]:
         """The embeddings, the state at each word, and the state at the last. Padding comes after, so has no effect."""
@@ -108,13 +108,13 @@ class Reader(nn.Module):
         return words, states, states[torch.arange(len(states)), inputs.attention_mask.sum(1) - 1]
 
 
-class Model(nn.Module):
-    def __init__(self, design: Design, backbone: Backbone, cosine: bool) -> None:
+class VqaModel(nn.Module):
+    def __init__(self, config: VqaModelConfig, backbone: Backbone, cosine: bool) -> None:
         super().__init__()
-        self.design, self.backbone, self.cosine = design, backbone, cosine
-        self.feature_dropout = nn.Dropout(design.feature_dropout)
+        self.config, self.backbone, self.cosine = config, backbone, cosine
+        self.feature_dropout = nn.Dropout(config.feature_dropout)
         self.hidden = nn.Sequential(fc(backbone.joint_size, 2 * backbone.joint_size), nn.Dropout(DROPOUT))
-        self.output = linear(2 * backbone.joint_size, len(design.answers))
+        self.output = linear(2 * backbone.joint_size, len(config.answers))
 
     def forward(self, inputs: Inputs) -> tuple[Encoded, Tensor]:
         if self.feature_dropout.p and self.feature_dropout.training:  # the same channels in all of a picture's regions

@@ -6,15 +6,15 @@ from typing import cast
 from torch import Tensor, nn
 
 from modbias.vqa.methods.base import Labels, LossContext, Method
-from modbias.vqa.model import Design, Inputs, Model
+from modbias.vqa.model import Inputs, VqaModel, VqaModelConfig
 from modbias.vqa.registry import backbone_class, method_classes
 
 
 class Network(nn.Module):
-    def __init__(self, design: Design) -> None:
+    def __init__(self, config: VqaModelConfig) -> None:
         super().__init__()
-        kinds = method_classes(design.method)
-        self.model = Model(design, backbone_class(design.backbone)(design), any(kind.cosine for kind in kinds))
+        kinds = method_classes(config.method)
+        self.model = VqaModel(config, backbone_class(config.backbone)(config), any(kind.cosine for kind in kinds))
         self.branches = nn.ModuleList(kind(self.model) for kind in kinds)
         self.methods = cast(list[Method], list(self.branches))
         self.over_softmax = any(kind.over_softmax for kind in kinds)
@@ -34,11 +34,11 @@ class Network(nn.Module):
     def losses(self, inputs: Inputs, labels: Labels, done: float) -> Iterator[Tensor]:
         """One for each update. Each is computed only when it is asked for, with the weights of that moment."""
         for method in self.methods:
-            yield from method.before(self.model, inputs, labels)
+            yield from method.early_losses(self.model, inputs, labels)
         yield self.context(inputs, labels, done).loss()
         for method in self.methods:
-            for made_up in method.counterfactuals(self.model, inputs, labels):
-                yield self.context(*made_up, done).loss()
+            for counterfactual in method.counterfactuals(self.model, inputs, labels):
+                yield self.context(*counterfactual, done).loss()
 
     def context(self, inputs: Inputs, labels: Labels, done: float) -> LossContext:
         if any(method.wants_importance(done) for method in self.methods):
@@ -48,5 +48,5 @@ class Network(nn.Module):
             self.model, inputs, labels, done, encoded, logits, labels.target, [logits], self.over_softmax
         )
         for method in self.methods:
-            method.teach(context)
+            method.modify_loss(context)
         return context

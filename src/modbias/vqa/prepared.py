@@ -15,9 +15,9 @@ from modbias.utils.stats import Singles
 from modbias.utils.storage import key
 from modbias.vqa.config import VqaConfig
 from modbias.vqa.data.corpus import Corpus
-from modbias.vqa.data.hints import hints_from_files, hints_from_things
+from modbias.vqa.data.hints import hints_from_files, hints_from_objects
 from modbias.vqa.data.photos import find_objects, find_photos
-from modbias.vqa.data.records import Question
+from modbias.vqa.data.records import VqaQuestion
 from modbias.vqa.features.sources import Features, choose_encoder, feature_files, from_files, from_photos
 
 EXAMPLES = 9
@@ -36,7 +36,7 @@ class VqaData:
         return key({name: scores.tobytes() for name, scores in self.hints.items()})
 
     @cached_property
-    def examples(self) -> list[Question]:
+    def examples(self) -> list[VqaQuestion]:
         """The test questions that reports picture: the same for every run, and those with hints first."""
         boxed = (each for each in self.corpus.test if self.features.regions[each.image].boxes.any())
         pictured = [question for question in boxed if question.image in self.photos]
@@ -62,7 +62,7 @@ def check_sources(settings: VqaConfig, backbones: set[str]) -> None:
 
 def prepare_data(corpus: Corpus, settings: VqaConfig, device: torch.device, track: ProgressFn) -> VqaData:
     places = [settings.media_dir, *corpus.places] if settings.media_dir else corpus.places
-    photos, things = find_photos(places), {} if settings.hints else find_objects(places)
+    photos, objects = find_photos(places), {} if settings.hints else find_objects(places)
     images = list(dict.fromkeys(question.image for question in corpus.questions))
     if files := feature_files(settings.features or ([] if settings.vision else corpus.places)):
         features = from_files(files, images, track)
@@ -78,5 +78,5 @@ def prepare_data(corpus: Corpus, settings: VqaConfig, device: torch.device, trac
     boxes = {image: regions.boxes for image, regions in features.regions.items()}
     if settings.hints:
         return VqaData(corpus, features, photos, hints_from_files(settings.hints, corpus.questions, boxes), "files")
-    hints = hints_from_things(things, corpus.questions, boxes)
+    hints = hints_from_objects(objects, corpus.questions, boxes)
     return VqaData(corpus, features, photos, hints, "boxes" if hints else None)

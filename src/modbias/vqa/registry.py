@@ -14,7 +14,7 @@ BACKBONES = {
 }
 
 
-class Entry(NamedTuple):
+class MethodSpec(NamedTuple):
     place: str
     sets: tuple[str, ...] = ()  # two methods cannot set the same thing
     built_on: str | None = None  # joins in unless another method sets the loss
@@ -24,26 +24,26 @@ class Entry(NamedTuple):
 # A loss over a softmax has no use for GGE's pseudo-labels, so it sets the targets too.
 # Methods apply in this order, those that set the loss first.
 METHODS = {
-    "plain": Entry("base.Method", ("loss",)),
-    "rubi": Entry("rubi.Rubi", ("loss", "targets")),
-    "lm": Entry("mixin.LearnedMixin", ("loss",)),
-    "lmh": Entry("mixin.LearnedMixinEntropy", ("loss",)),
-    "cf-vqa": Entry("cf_vqa.CounterfactualVqa", ("loss", "targets")),
-    "adavqa": Entry("adavqa.AdaVqa", ("loss", "targets")),
-    "gge": Entry("gge.GgeTogether", ("targets",)),
-    "gge-iter": Entry("gge.GgeIterative", ("targets",)),
-    "advreg": Entry("advreg.AdvReg"),
-    "ssl": Entry("ssl.Ssl", ("shuffled pictures",)),
-    "d-vqa": Entry("d_vqa.DVqa", ("shuffled pictures",)),
-    "css": Entry("css.Css", built_on="lmh", needs_hints=True),
-    "hint": Entry("hint.Hint", needs_hints=True),
-    "scr": Entry("scr.Scr", needs_hints=True),
-    "cod": Entry("cod.Cod", ("fusion",)),
-    "cod-no-detector": Entry("cod.WithoutDetector", ("fusion",)),
-    "cod-language": Entry("cod.ScarceLanguage", ("fusion",)),
-    "cod-vision": Entry("cod.ScarceVision", ("fusion",)),
-    "cod-released": Entry("cod_released.CodReleased", ("fusion", "targets"), built_on="lmh"),
-    "balgrad": Entry("balgrad.BalGrad"),  # last, since it weighs the gradient of all the others
+    "plain": MethodSpec("base.Method", ("loss",)),
+    "rubi": MethodSpec("rubi.Rubi", ("loss", "targets")),
+    "lm": MethodSpec("mixin.LearnedMixin", ("loss",)),
+    "lmh": MethodSpec("mixin.LearnedMixinEntropy", ("loss",)),
+    "cf-vqa": MethodSpec("cf_vqa.CounterfactualVqa", ("loss", "targets")),
+    "adavqa": MethodSpec("adavqa.AdaVqa", ("loss", "targets")),
+    "gge": MethodSpec("gge.GgeTogether", ("targets",)),
+    "gge-iter": MethodSpec("gge.GgeIterative", ("targets",)),
+    "advreg": MethodSpec("advreg.AdvReg"),
+    "ssl": MethodSpec("ssl.Ssl", ("shuffled pictures",)),
+    "d-vqa": MethodSpec("d_vqa.DVqa", ("shuffled pictures",)),
+    "css": MethodSpec("css.Css", built_on="lmh", needs_hints=True),
+    "hint": MethodSpec("hint.Hint", needs_hints=True),
+    "scr": MethodSpec("scr.Scr", needs_hints=True),
+    "cod": MethodSpec("cod.Cod", ("fusion",)),
+    "cod-no-detector": MethodSpec("cod.WithoutDetector", ("fusion",)),
+    "cod-language": MethodSpec("cod.ScarceLanguage", ("fusion",)),
+    "cod-vision": MethodSpec("cod.ScarceVision", ("fusion",)),
+    "cod-released": MethodSpec("cod_released.CodReleased", ("fusion", "targets"), built_on="lmh"),
+    "balgrad": MethodSpec("balgrad.BalGrad"),  # last, since it weighs the gradient of all the others
 }
 
 

@@ -12,7 +12,7 @@ from modbias.utils.errors import InputError
 from modbias.utils.folders import OutputFolder
 from modbias.vqa.config import PIXELS, GenerateOptions, SplitOptions
 from modbias.vqa.data import shapes, splits
-from modbias.vqa.data.corpus import PARTS, SPLIT, Corpus, Files, SplitRecord, read_split
+from modbias.vqa.data.corpus import PARTS, SPLIT, Corpus, QuestionFiles, SplitRecord, read_split
 from modbias.vqa.data.photos import find_objects
 from modbias.vqa.data.records import write_questions
 from modbias.vqa.report.tables import split_report
@@ -46,7 +46,7 @@ def split(options: SplitOptions) -> SplitResult:
     check_media_dir(options.media_dir, "photos")
     if options.share_photos and options.kind == "shortcuts":
         raise InputError("--share-photos applies to a changing-prior split. Leave it out.")
-    files = Files(options.data)
+    files = QuestionFiles(options.data)
     questions, ood = files.pooled(), {}
     places = [options.media_dir.resolve(), *files.places] if options.media_dir else files.places
     if options.kind == "shortcuts":

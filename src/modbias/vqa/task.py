@@ -14,9 +14,9 @@ from modbias.utils.storage import seeded
 from modbias.vqa import tokenizer as words
 from modbias.vqa.config import Recipe, VqaConfig
 from modbias.vqa.data.accuracy import METRICS
-from modbias.vqa.datasets import Asked, Examples, answer_vocabulary
+from modbias.vqa.datasets import QuestionSet, TrainingSet, answer_vocabulary
 from modbias.vqa.methods.base import Labels
-from modbias.vqa.model import Design, Inputs, Reader
+from modbias.vqa.model import Inputs, QuestionEncoder, VqaModelConfig
 from modbias.vqa.network import Network
 from modbias.vqa.prepared import VqaData
 
@@ -24,14 +24,14 @@ from modbias.vqa.prepared import VqaData
 class VqaTask:
     """Words, answers and priors all come from the training questions alone."""
 
-    def __init__(self, materials: VqaData, settings: VqaConfig, recipe: Recipe, device: torch.device) -> None:
-        self.materials, self.settings, self.recipe, self.device = materials, settings, recipe, device
-        corpus, regions = materials.corpus, materials.features.regions
+    def __init__(self, data: VqaData, settings: VqaConfig, recipe: Recipe, device: torch.device) -> None:
+        self.data, self.settings, self.recipe, self.device = data, settings, recipe, device
+        corpus, regions = data.corpus, data.features.regions
         torch.manual_seed(seeded(settings.seed, "weights").getrandbits(63))
-        self.model, self.tokenizer = _untrained(materials, settings, recipe)
-        asked = Asked(corpus.train, self.tokenizer, regions)
-        self.examples = Examples(corpus.train, asked, self.model.model.design.answers, materials.hints)
-        self.validation = Asked(corpus.validation, self.tokenizer, regions)
+        self.model, self.tokenizer = _untrained(data, settings, recipe)
+        asked = QuestionSet(corpus.train, self.tokenizer, regions)
+        self.examples = TrainingSet(corpus.train, asked, self.model.model.config.answers, data.hints)
+        self.validation = QuestionSet(corpus.validation, self.tokenizer, regions)
         if recipe.start_at_base_rates:
             self.model.start_at(self.examples.base_rates)
         self.model.to(device)
@@ -71,14 +71,14 @@ class VqaTask:
         return min(method.rate_limit(done) for method in self.model.methods)
 
     def validate(self) -> tuple[float, dict[str, float]]:
-        score, questions = METRICS[self.settings.metric], self.materials.corpus.validation
-        answered = self.validation.answered_by(self.model, self.recipe.batch_size, self.device)
+        score, questions = METRICS[self.settings.metric], self.data.corpus.validation
+        answered = self.validation.predict(self.model, self.recipe.batch_size, self.device)
         scores = [score(answer, each.answers) for each, (answer, _) in zip(questions, answered, strict=True)]
         return 100 * fmean(scores), {}
 
 
-def _untrained(materials: VqaData, settings: VqaConfig, recipe: Recipe) -> tuple[Network, Tokenizer]:
-    train, features, is_lxmert = materials.corpus.train, materials.features, settings.backbone == "lxmert"
+def _untrained(data: VqaData, settings: VqaConfig, recipe: Recipe) -> tuple[Network, Tokenizer]:
+    train, features, is_lxmert = data.corpus.train, data.features, settings.backbone == "lxmert"
     pretrained: Any = None
     if recipe.lxmert:
         from modbias.vqa.backbones.lxmert import load_pretrained
@@ -88,7 +88,7 @@ def _untrained(materials: VqaData, settings: VqaConfig, recipe: Recipe) -> tuple
     else:
         tokenizer = words.word_tokenizer((question.text for question in train), recipe.fewest_word_uses, is_lxmert)
     glove = words.read_glove(settings.glove, tokenizer.get_vocab()) if settings.glove and not is_lxmert else {}
-    design = Design(
+    config = VqaModelConfig(
         backbone=settings.backbone,
         method=settings.method,
         width=recipe.width,
@@ -102,10 +102,10 @@ def _untrained(materials: VqaData, settings: VqaConfig, recipe: Recipe) -> tuple
         vision_revision=features.vision_revision,
         lxmert=pretrained and {name: value for name, value in pretrained.config.to_dict().items() if name[0] != "_"},
     )
-    network = Network(design)
+    network = Network(config)
     if pretrained:
         network.model.backbone.get_submodule("lxmert").load_state_dict(pretrained.state_dict())
-    for reader in (module for module in network.modules() if isinstance(module, Reader) and glove):
+    for reader in (module for module in network.modules() if isinstance(module, QuestionEncoder) and glove):
         _start_from(reader.embedding.weight.data, list(glove), list(glove.values()))
     return network, tokenizer
 

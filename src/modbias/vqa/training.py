@@ -19,9 +19,9 @@ from modbias.utils.errors import InputError
 from modbias.utils.storage import write_atomically
 from modbias.vqa import folder as run_folder
 from modbias.vqa.config import SharedConfig, VqaConfig, VqaStudyOptions, VqaTrainOptions
-from modbias.vqa.data.corpus import Files, data_name
-from modbias.vqa.folder import REPORT, SUMMARY, Plan, Run, VqaRunFolder, VqaStudyFolder
-from modbias.vqa.metrics import VqaMetrics, find
+from modbias.vqa.data.corpus import QuestionFiles, data_name
+from modbias.vqa.folder import REPORT, SUMMARY, FinishedRun, VqaRunFolder, VqaStudyFolder, VqaStudyRecord
+from modbias.vqa.metrics import VqaMetrics, compute_metrics
 from modbias.vqa.prepared import VqaData, check_sources, prepare_data
 from modbias.vqa.registry import BACKBONES, METHODS
 from modbias.vqa.report.page import Example, vqa_page
@@ -63,7 +63,7 @@ def train(options: VqaTrainOptions) -> TrainingResult:
     Wrong input raises `InputError`.
     """
     folder = options.out or Path(f"runs/{data_name(options.data)}-{_folder_name(options)}")
-    return _carry_out(options.data, {folder: options.narrow(VqaConfig)}, folder, options.progress)
+    return _train_all(options.data, {folder: options.narrow(VqaConfig)}, folder, options.progress)
 
 
 @command(VqaStudyOptions)
@@ -75,47 +75,47 @@ def study(options: VqaStudyOptions) -> TrainingResult:
     folder, shared = options.out or Path(f"runs/{data_name(options.data)}-study"), options.pick(*SharedConfig.names())
     configs = (VqaConfig.parse(backbone=name, method=method, seed=seed, **shared) for name, method, seed in crossed)
     runs = {folder / _folder_name(settings): settings for settings in configs}
-    return _carry_out(options.data, runs, folder, options.progress)
+    return _train_all(options.data, runs, folder, options.progress)
 
 
-def _carry_out(
-    data: str | Path,
+def _train_all(
+    source: str | Path,
     runs: dict[Path, VqaConfig],
     folder: Path,
     progress: bool,
 ) -> TrainingResult:
     shared, is_study = next(iter(runs.values())), folder not in runs
     distributed = DistributedContext(shared.device, shared.dtype)
-    files = distributed.on_main(lambda: Files(data))
+    files = distributed.on_main(lambda: QuestionFiles(source))
     distributed.on_each(lambda: check_sources(shared, {settings.backbone for settings in runs.values()}))
     track = partial(progress_bar, visible=progress and distributed.rank == 0)
     keep_freed_memory()
     output = VqaStudyFolder(folder) if is_study else VqaRunFolder(folder)
     with distributed.held_on_main(output.claim()):
         corpus = distributed.on_main(files.corpus)
-        materials = distributed.on_main(lambda: prepare_data(corpus, shared, distributed.device, track))
-        described = describe_data(materials, shared)
-        records = {place: plan_run(materials, described, settings, distributed) for place, settings in runs.items()}
-        distributed.on_main(lambda: check_runs(records, materials))
+        data = distributed.on_main(lambda: prepare_data(corpus, shared, distributed.device, track))
+        described = describe_data(data, shared)
+        records = {place: plan_run(data, described, settings, distributed) for place, settings in runs.items()}
+        distributed.on_main(lambda: check_runs(records, data))
         if is_study:
-            plan = Plan(runs=[place.name for place in runs])
+            plan = VqaStudyRecord(runs=[place.name for place in runs])
             distributed.on_main(lambda: VqaStudyFolder(folder).write_record(plan))
         for place, record in records.items():
             with distributed.held_on_main(VqaRunFolder(place).claim()) if is_study else nullcontext():
-                complete_run(place, record, materials, distributed, track)
-        return distributed.on_main(lambda: _report(folder, runs, materials, is_study))
+                complete_run(place, record, data, distributed, track)
+        return distributed.on_main(lambda: _report(folder, runs, data, is_study))
 
 
-def _report(folder: Path, places: Collection[Path], materials: VqaData, is_study: bool) -> TrainingResult:
-    entries: dict[tuple[str, str], list[Run]] = {}
+def _report(folder: Path, places: Collection[Path], data: VqaData, is_study: bool) -> TrainingResult:
+    entries: dict[tuple[str, str], list[FinishedRun]] = {}
     for run in map(run_folder.read_run, places):
         entries.setdefault((run.record.settings.backbone, run.record.settings.method), []).append(run)
-    findings = find(materials.corpus, entries)
+    findings = compute_metrics(data.corpus, entries)
     examples = [
-        Example(question, materials.photos[question.image][0], materials.features.regions[question.image].boxes)
-        for question in materials.examples
+        Example(question, data.photos[question.image][0], data.features.regions[question.image].boxes)
+        for question in data.examples
     ]
-    write_atomically(folder / run_folder.REPORT, vqa_page(findings, materials.corpus, entries, examples))
+    write_atomically(folder / run_folder.REPORT, vqa_page(findings, data.corpus, entries, examples))
     summary = findings.model_dump(mode="json") if is_study else _run_summary(findings)
     write_atomically(folder / run_folder.SUMMARY, json.dumps(summary, indent=1))
     records = [run.record for runs in entries.values() for run in runs]

@@ -5,13 +5,23 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torchvision.ops import box_area
 
-from modbias.vqa.model import Backbone, Design, Encoded, Inputs, Reader, fc, linear, masked_softmax, pooled
+from modbias.vqa.model import (
+    Backbone,
+    Encoded,
+    Inputs,
+    QuestionEncoder,
+    VqaModelConfig,
+    fc,
+    linear,
+    masked_softmax,
+    pooled,
+)
 
-MOST = 10
+MAX_COUNT = 10
 PIECES = 16
 
 
-class Curve(nn.Module):
+class PiecewiseLinear(nn.Module):
     """A learned rising function from [0, 1] onto itself, which starts as the identity."""
 
     def __init__(self) -> None:
@@ -24,15 +34,15 @@ class Curve(nn.Module):
         return (rises.cumsum(0) - rises)[piece] + rises[piece] * (values * PIECES - piece)
 
 
-class Counter(nn.Module):
+class CountingModule(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.curves = nn.ModuleList(Curve() for _ in range(8))
+        self.curves = nn.ModuleList(PiecewiseLinear() for _ in range(8))
 
     def forward(self, scores: Tensor, boxes: Tensor) -> Tensor:
         """A soft one-hot of the count, from 0 to ten, scaled by how sure it is."""
         f = self.curves
-        scores, top = scores.float().topk(min(MOST, scores.shape[1]))
+        scores, top = scores.float().topk(min(MAX_COUNT, scores.shape[1]))
         weights = scores.sigmoid()
         both = weights[:, :, None] * weights[:, None]
         apart = 1 - _overlaps(boxes.gather(1, top[..., None].expand(-1, -1, 4)))
@@ -42,10 +52,10 @@ class Counter(nn.Module):
         alike = f[2](1 - (edges[:, :, None] - edges[:, None]).abs()).prod(-1)
         copies = (alike * f[2](1 - (weights[:, :, None] - weights[:, None]).abs())).sum(2)
         between = f[0](both) * f[1](apart) / (copies[:, :, None] * copies[:, None])
-        count = (between.sum((1, 2)) + (f[0](weights**2) / copies).sum(1) + 1e-6).sqrt().clamp(max=MOST)
+        count = (between.sum((1, 2)) + (f[0](weights**2) / copies).sum(1) + 1e-6).sqrt().clamp(max=MAX_COUNT)
 
         sureness = f[7]((f[5](weights) - 0.5).abs().mean(1) + (f[6](apart) - 0.5).abs().mean((1, 2)))
-        return sureness[:, None] * functional.relu(1 - (count[:, None] - torch.arange(MOST + 1).to(count)).abs())
+        return sureness[:, None] * functional.relu(1 - (count[:, None] - torch.arange(MAX_COUNT + 1).to(count)).abs())
 
 
 def _overlaps(boxes: Tensor) -> Tensor:
@@ -59,7 +69,7 @@ class Glimpse(nn.Module):
     def __init__(self, feature_size: int, width: int) -> None:
         super().__init__()
         self.regions, self.words = fc(feature_size, width), fc(width, width)
-        self.output, self.count = linear(width, width), fc(MOST + 1, width)
+        self.output, self.count = linear(width, width), fc(MAX_COUNT + 1, width)
 
     def forward(self, features: Tensor, states: Tensor, attention: Tensor, count: Tensor) -> Tensor:
         regions = self.regions(features)
@@ -68,14 +78,14 @@ class Glimpse(nn.Module):
 
 
 class Ban(Backbone):
-    def __init__(self, design: Design) -> None:
-        width, glimpses = design.scaled(1280), max(2, design.scaled(8))
-        super().__init__(width, design.feature_size, width)
-        self.reader = Reader(design, width)
-        self.keys, self.queries = fc(design.feature_size, width), fc(width, width)
+    def __init__(self, config: VqaModelConfig) -> None:
+        width, glimpses = config.scaled(1280), max(2, config.scaled(8))
+        super().__init__(width, config.feature_size, width)
+        self.reader = QuestionEncoder(config, width)
+        self.keys, self.queries = fc(config.feature_size, width), fc(width, width)
         self.forms = nn.Parameter(torch.randn(glimpses, width) / width**0.5)
-        self.glimpses = nn.ModuleList(Glimpse(design.feature_size, width) for _ in range(glimpses))
-        self.counter = Counter()
+        self.glimpses = nn.ModuleList(Glimpse(config.feature_size, width) for _ in range(glimpses))
+        self.counter = CountingModule()
 
     def forward(self, inputs: Inputs) -> Encoded:
         words, states, question = self.reader(inputs)

@@ -9,17 +9,17 @@ from modbias.models.hf.faults import load_error
 from modbias.models.hf.quiet import quiet
 from modbias.models.hf.weights import load_strict
 from modbias.utils.errors import first_line
-from modbias.vqa.model import Backbone, Design, Encoded, Inputs, pooled
+from modbias.vqa.model import Backbone, Encoded, Inputs, VqaModelConfig, pooled
 
 HEAD_SIZE = 32
 
 
 class Lxmert(Backbone):
-    def __init__(self, design: Design) -> None:
-        config = LxmertConfig.from_dict(design.lxmert or _small(design))
-        super().__init__(config.hidden_size, config.hidden_size, config.hidden_size)
-        self.lxmert = LxmertModel(config)
-        self.language_layers = config.l_layers
+    def __init__(self, config: VqaModelConfig) -> None:
+        sizes = LxmertConfig.from_dict(config.lxmert or _small(config))
+        super().__init__(sizes.hidden_size, sizes.hidden_size, sizes.hidden_size)
+        self.lxmert = LxmertModel(sizes)
+        self.language_layers = sizes.l_layers
 
     def forward(self, inputs: Inputs) -> Encoded:
         words = self.lxmert.get_input_embeddings()(inputs.tokens)
@@ -57,9 +57,9 @@ def load_pretrained(name: str, feature_size: int) -> tuple[LxmertModel, Any]:
     return model, tokenizer
 
 
-def _small(design: Design) -> dict[str, int | float]:
-    heads = max(1, design.width // HEAD_SIZE)
-    width = design.width // heads * heads
+def _small(config: VqaModelConfig) -> dict[str, int | float]:
+    heads = max(1, config.width // HEAD_SIZE)
+    width = config.width // heads * heads
     sizes = {"hidden_size": width, "intermediate_size": 2 * width, "num_attention_heads": heads}
     layers = {"l_layers": 1, "r_layers": 0, "x_layers": 1}
-    return {**sizes, **layers, "vocab_size": design.words, "visual_feat_dim": design.feature_size}
+    return {**sizes, **layers, "vocab_size": config.words, "visual_feat_dim": config.feature_size}

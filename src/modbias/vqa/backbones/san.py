@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from modbias.vqa.model import Backbone, Design, Encoded, Inputs, Reader, masked_softmax, pooled
+from modbias.vqa.model import Backbone, Encoded, Inputs, QuestionEncoder, VqaModelConfig, masked_softmax, pooled
 
 HOPS = 2
 
@@ -20,12 +20,12 @@ class Hop(nn.Module):
 
 
 class San(Backbone):
-    def __init__(self, design: Design) -> None:
-        width = design.width
+    def __init__(self, config: VqaModelConfig) -> None:
+        width = config.width
         super().__init__(width, width, width)
-        self.reader = Reader(design, width, nn.LSTM)
+        self.reader = QuestionEncoder(config, width, nn.LSTM)
         self.start = nn.Linear(width, width)
-        self.regions = nn.Sequential(nn.Linear(design.feature_size, width), nn.Tanh())
+        self.regions = nn.Sequential(nn.Linear(config.feature_size, width), nn.Tanh())
         self.hops = nn.ModuleList(Hop(width) for _ in range(HOPS))
 
     def forward(self, inputs: Inputs) -> Encoded:

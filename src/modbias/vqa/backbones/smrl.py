@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from modbias.vqa.model import Backbone, Design, Encoded, Inputs, Reader, masked_softmax, pooled
+from modbias.vqa.model import Backbone, Encoded, Inputs, QuestionEncoder, VqaModelConfig, masked_softmax, pooled
 
 GLIMPSES, CHUNKS, RANK = 2, 20, 15
 
@@ -33,12 +33,12 @@ class Block(nn.Module):
 
 
 class Smrl(Backbone):
-    def __init__(self, design: Design) -> None:
-        state, inner = design.scaled(2400), design.scaled(512)
-        super().__init__(GLIMPSES * state, design.feature_size, design.scaled(2048))
-        self.reader = Reader(design, state)
+    def __init__(self, config: VqaModelConfig) -> None:
+        state, inner = config.scaled(2400), config.scaled(512)
+        super().__init__(GLIMPSES * state, config.feature_size, config.scaled(2048))
+        self.reader = QuestionEncoder(config, state)
         self.word_scores = nn.Sequential(nn.Linear(state, inner), nn.ReLU(), nn.Linear(inner, GLIMPSES, bias=False))
-        self.block = Block(self.question_size, design.feature_size, max(2, design.scaled(50)), self.joint_size)
+        self.block = Block(self.question_size, config.feature_size, max(2, config.scaled(50)), self.joint_size)
 
     def forward(self, inputs: Inputs) -> Encoded:
         words, states, _ = self.reader(inputs)

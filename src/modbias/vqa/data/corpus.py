@@ -17,7 +17,7 @@ from modbias.utils.config import user_path
 from modbias.utils.errors import InputError
 from modbias.utils.folders import read_stored
 from modbias.utils.storage import key
-from modbias.vqa.data.records import OOD_FIELDS, Question, read_annotations, read_asked, read_questions
+from modbias.vqa.data.records import OOD_FIELDS, VqaQuestion, read_annotations, read_question_texts, read_questions
 from modbias.vqa.data.splits import changing_prior, hold_out_validation
 
 SPLIT = "modbias-split.json"
@@ -40,16 +40,16 @@ class SplitRecord(BaseModel, frozen=True):
 class Corpus:
     name: str
     shift: Shift  # how the test differs from training
-    train: list[Question]
-    validation: list[Question]
-    test: list[Question]
+    train: list[VqaQuestion]
+    validation: list[VqaQuestion]
+    test: list[VqaQuestion]
     places: list[Path]
     ood: dict[str, list[str]] = field(default_factory=dict)
     vision: str | None = None
     split_here: bool = False
 
     @property
-    def questions(self) -> list[Question]:
+    def questions(self) -> list[VqaQuestion]:
         return [*self.train, *self.validation, *self.test]
 
     @cached_property
@@ -58,7 +58,7 @@ class Corpus:
         return key([[key(fields(each)) for each in getattr(self, part)] for part in PARTS], self.ood)
 
 
-class Files:
+class QuestionFiles:
     """The annotated questions under a folder, or in one file."""
 
     def __init__(self, data: str | Path) -> None:
@@ -75,9 +75,9 @@ class Files:
         if self.record and path.is_dir() and tuple(self.pairs) != PARTS:
             raise InputError(f"{path} is a split that lacks a part. Run the command that wrote it again.")
 
-    def parts(self) -> dict[str, list[Question]]:
+    def parts(self) -> dict[str, list[VqaQuestion]]:
         """By the part that each file's name gives, in an order that the files' own does not change."""
-        parts: dict[str, list[Question]] = {}
+        parts: dict[str, list[VqaQuestion]] = {}
         source: dict[str, Path] = {}
         for part, (questions, annotations) in self.pairs.items():
             known_types = {question.type for question in parts.get("train", [])}
@@ -87,7 +87,7 @@ class Files:
                     raise InputError(f"Question {question.id} is in both {first} and {questions}. Keep it in one.")
         return parts
 
-    def pooled(self) -> list[Question]:
+    def pooled(self) -> list[VqaQuestion]:
         return sorted((question for part in self.parts().values() for question in part), key=_by_id)
 
     def corpus(self) -> Corpus:
@@ -153,7 +153,7 @@ class Files:
                 return named[0]
         return None
 
-    def _ood_sets(self, test: list[Question]) -> dict[str, list[str]]:
+    def _ood_sets(self, test: list[VqaQuestion]) -> dict[str, list[str]]:
         if "test" not in self.pairs or (self.record and self.record.shift != "shortcuts"):
             return {}
         questions, annotations = self.pairs["test"]
@@ -163,7 +163,9 @@ class Files:
         sets = read_annotations(bundles[0])[1] if bundles else {}
         for path in self.json_files:
             if named := re.fullmatch(r"OOD-Test-(.+)-Ques\.json", path.name):
-                sets[OOD_FIELDS.get(re.sub("[^A-Z]", "", named[1]) + "_qid", named[1])] = list(read_asked(path))
+                sets[OOD_FIELDS.get(re.sub("[^A-Z]", "", named[1]) + "_qid", named[1])] = list(
+                    read_question_texts(path)
+                )
         known = {question.id for question in test}
         for name, ids in sets.items():
             if not known.issuperset(ids):
@@ -184,5 +186,5 @@ def _annotation_names(questions: Path) -> list[str]:
     return [name for name in names if name != questions.name]
 
 
-def _by_id(question: Question) -> tuple[int, str]:
+def _by_id(question: VqaQuestion) -> tuple[int, str]:
     return len(question.id), question.id

@@ -9,7 +9,7 @@ from modbias.utils.errors import InputError
 from modbias.utils.stats import Singles
 from modbias.vqa.data.photos import ObjectBox
 from modbias.vqa.data.pickles import read_mapping
-from modbias.vqa.data.records import Question, words
+from modbias.vqa.data.records import VqaQuestion, words
 
 ATTENDED_ABOVE = 0.2
 RIGHT_FROM = 0.6
@@ -25,7 +25,7 @@ OTHER_NAMES = {
 
 
 def hints_from_files(
-    paths: Sequence[Path], questions: Sequence[Question], boxes: Mapping[str, Singles]
+    paths: Sequence[Path], questions: Sequence[VqaQuestion], boxes: Mapping[str, Singles]
 ) -> dict[str, Singles]:
     hints = {}
     for path in paths:
@@ -43,14 +43,14 @@ def hints_from_files(
     return {name: scores for name, scores in hints.items() if scores.sum() > 0}
 
 
-def hints_from_things(
-    things: Mapping[str, list[ObjectBox]], questions: Sequence[Question], boxes: Mapping[str, Singles]
+def hints_from_objects(
+    objects: Mapping[str, list[ObjectBox]], questions: Sequence[VqaQuestion], boxes: Mapping[str, Singles]
 ) -> dict[str, Singles]:
     """The share of each region that lies on a thing which the question or its answer names."""
     hints = {}
     for question in questions:
         said = f" {' '.join(words(f'{question.text} {question.answer}'))} "
-        if named := [thing.box for thing in things.get(question.image, []) if _is_named(thing.name, said)]:
+        if named := [thing.box for thing in objects.get(question.image, []) if _is_named(thing.name, said)]:
             regions, marked = boxes[question.image][:, None], np.array(named, np.float32)
             sides = np.minimum(regions[..., 2:], marked[:, 2:]) - np.maximum(regions[..., :2], marked[:, :2])
             areas = (regions[..., 2:] - regions[..., :2]).prod(-1).clip(1e-9)

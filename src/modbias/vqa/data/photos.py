@@ -47,12 +47,12 @@ def find_photos(places: Sequence[Path]) -> dict[str, list[Path]]:
 def find_objects(places: Sequence[Path]) -> dict[str, list[ObjectBox]]:
     """From images.jsonl, or from COCO's instances files."""
     for place in places:
-        things = {name: found for name, _, found in _index(place) if found}
-        if not things:
+        objects = {name: found for name, _, found in _index(place) if found}
+        if not objects:
             for path in (path for path in walk(place, {".json"}) if path.name.startswith("instances_")):
-                things |= _instances(path)
-        if things:
-            return things
+                objects |= _instances(path)
+        if objects:
+            return objects
     return {}
 
 
@@ -61,7 +61,7 @@ def _index(place: Path) -> Iterator[tuple[str, Path | None, list[ObjectBox]]]:
         for line, row in lines_table(path).rows():
             try:
                 file = as_path(row["file"], place.absolute()) if row.get("file") else None
-                yield image_id(as_id(row["image_id"])), file, list(map(_thing, row.get("objects") or []))
+                yield image_id(as_id(row["image_id"])), file, list(map(_object_box, row.get("objects") or []))
             except (KeyError, TypeError, ValueError, AttributeError, Unreachable):
                 raise InputError(
                     f"{path}, {line} does not describe an image. Give its image_id, its file on this machine, "
@@ -69,7 +69,7 @@ def _index(place: Path) -> Iterator[tuple[str, Path | None, list[ObjectBox]]]:
                 ) from None
 
 
-def _thing(record: Any) -> ObjectBox:
+def _object_box(record: Any) -> ObjectBox:
     left, top, right, bottom = box = tuple(map(float, record["box"]))
     if not (-0.01 <= left <= right <= 1.01 and -0.01 <= top <= bottom <= 1.01):
         raise ValueError
@@ -78,20 +78,20 @@ def _thing(record: Any) -> ObjectBox:
 
 def _instances(path: Path) -> dict[str, list[ObjectBox]]:
     fields = ("images", "annotations", "categories", "id", "image_id", "category_id", "name", "bbox", "width", "height")
-    document, things = load(path, only(*fields)), defaultdict(list)
+    document, objects = load(path, only(*fields)), defaultdict(list)
     try:
         names = {category["id"]: category["name"].lower() for category in document["categories"]}
         sizes = {image["id"]: (float(image["width"]), float(image["height"])) for image in document["images"]}
         for mark in document["annotations"]:
             (left, top, width, height), (across, down) = map(float, mark["bbox"]), sizes[mark["image_id"]]
             box = left / across, top / down, (left + width) / across, (top + height) / down
-            things[image_id(mark["image_id"])].append(ObjectBox(names[mark["category_id"]], box))
+            objects[image_id(mark["image_id"])].append(ObjectBox(names[mark["category_id"]], box))
     except (KeyError, TypeError, ValueError, AttributeError, ZeroDivisionError):
         raise InputError(f"{path} is not one of COCO's instances files. Download it again, or move it away.") from None
-    return things
+    return objects
 
 
-def with_attention(photo: Image.Image, boxes: ArrayLike, attention: ArrayLike) -> Image.Image:
+def draw_attention(photo: Image.Image, boxes: ArrayLike, attention: ArrayLike) -> Image.Image:
     """Regions are bright in proportion to their attention, and the strongest is outlined."""
     corners, weights = (np.clip(boxes, 0, 1) * np.tile(photo.size, 2)).round().astype(int), np.asarray(attention)
     light = np.zeros((photo.height, photo.width, 1))

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from modbias.vqa.config import Metric
 from modbias.vqa.data.accuracy import METRICS
-from modbias.vqa.data.records import Question
+from modbias.vqa.data.records import VqaQuestion
 
 Ranked = list[tuple[str, float]]  # answers with their shares, the commonest first
 
 USUAL_SHARE = 0.05
 
 
-def answers_by_type(questions: Iterable[Question]) -> dict[str, Counter[str]]:
+def answers_by_type(questions: Iterable[VqaQuestion]) -> dict[str, Counter[str]]:
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for question in questions:
         counts[question.type][question.answer] += 1
@@ -30,13 +30,15 @@ def distance(one: Counter[str], other: Counter[str]) -> float:
     return 1 - sum(min(one[answer] / totals[0], other[answer] / totals[1]) for answer in one if other[answer])
 
 
-def prior_shift(train: Sequence[Question], test: Sequence[Question]) -> float:
+def prior_shift(train: Sequence[VqaQuestion], test: Sequence[VqaQuestion]) -> float:
     """The distance between the two parts' priors, averaged over the test's questions."""
     before, after = answers_by_type(train), answers_by_type(test)
     return sum(distance(before.get(kind, Counter()), after[kind]) * after[kind].total() for kind in after) / len(test)
 
 
-def control_scores(train: Sequence[Question], asked: Sequence[Question], metric: Metric) -> dict[str, list[float]]:
+def control_scores(
+    train: Sequence[VqaQuestion], asked: Sequence[VqaQuestion], metric: Metric
+) -> dict[str, list[float]]:
     """Each control's expected score on each question. None sees a picture, or more of a question than its type."""
     votes: dict[str | None, Counter[str]] = defaultdict(Counter)
     for question in train:

@@ -31,7 +31,7 @@ class Annotation:
 
 
 @dataclass(frozen=True, slots=True)
-class Question:
+class VqaQuestion:
     id: str
     image: str
     text: str
@@ -55,9 +55,9 @@ def as_id(value: object) -> str:
     return re.sub(r"^([0-9]+)\.0$", r"\1", _text(value).strip())  # a data frame writes 9 as 9.0
 
 
-def read_questions(questions: Path, annotations: Path, known_types: Collection[str] = ()) -> list[Question]:
+def read_questions(questions: Path, annotations: Path, known_types: Collection[str] = ()) -> list[VqaQuestion]:
     """Join the two files. A question without a type gets the longest known one that starts it, or its first words."""
-    asked, answered = read_asked(questions), read_annotations(annotations)[0]
+    asked, answered = read_question_texts(questions), read_annotations(annotations)[0]
     for path, ids, other, others in (
         (questions, asked, annotations, answered),
         (annotations, answered, questions, asked),
@@ -76,11 +76,11 @@ def read_questions(questions: Path, annotations: Path, known_types: Collection[s
                 "Use the questions and annotations of one data set."
             )
         kind = note.question_type or _question_type(text, known_types)
-        joined.append(Question(name, image, text, kind, note.answer_type, note.answer, note.answers))
+        joined.append(VqaQuestion(name, image, text, kind, note.answer_type, note.answer, note.answers))
     return joined
 
 
-def read_asked(path: Path) -> dict[str, tuple[str, str]]:
+def read_question_texts(path: Path) -> dict[str, tuple[str, str]]:
     """Each question's image and text."""
 
     def asked(record: Any) -> tuple[str, str]:
@@ -114,7 +114,7 @@ def results_json(answers: Mapping[str, str]) -> str:
     return json.dumps([{"question_id": _as_written(name), "answer": answer} for name, answer in answers.items()])
 
 
-def write_questions(folder: Path, part: str, questions: Iterable[Question], ood: Mapping[str, list[str]]) -> None:
+def write_questions(folder: Path, part: str, questions: Iterable[VqaQuestion], ood: Mapping[str, list[str]]) -> None:
     asked, annotations = [], []
     for question in questions:
         ids = {"question_id": _as_written(question.id), "image_id": _as_written(question.image)}

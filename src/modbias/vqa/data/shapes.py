@@ -16,7 +16,7 @@ from PIL import Image, ImageDraw
 from modbias.data.drawing import COLOURS, SHAPES, SUPERSAMPLING, corners
 from modbias.utils.storage import seeded
 from modbias.vqa.data.photos import INDEX
-from modbias.vqa.data.records import VOTES, Question
+from modbias.vqa.data.records import VOTES, VqaQuestion
 
 CELLS, CELL = 6, 24
 OTHERS = 3  # shapes that the question is not about
@@ -30,16 +30,16 @@ FORMS = {
 
 
 @dataclass(frozen=True)
-class Scene:
-    question: Question
+class ShapeScene:
+    question: VqaQuestion
     shapes: list[tuple[str, str]]  # each with its colour
 
 
-def plan_scenes(count: int, strength: float, seed: int) -> list[list[Scene]]:
+def plan_scenes(count: int, strength: float, seed: int) -> list[list[ShapeScene]]:
     """Training, validation and test."""
     random = seeded(seed, "shapes")
     forms = list(product(FORMS, enumerate(SHAPES)))
-    parts: list[list[Scene]] = []
+    parts: list[list[ShapeScene]] = []
     for size, is_biased in ((count, True), (VALIDATION_SHARE * count, True), (TEST_SHARE * count, False)):
         parts.append([])
         for _ in range(round(size)):
@@ -50,14 +50,14 @@ def plan_scenes(count: int, strength: float, seed: int) -> list[list[Scene]]:
                 usual if n == place % len(answers) else (1 - usual) / (len(answers) - 1) for n in range(len(answers))
             ]
             (answer,), name = random.choices(answers, chances), str(sum(map(len, parts)))
-            question = Question(
+            question = VqaQuestion(
                 name, name, text.format(shape), kind.format(shape), answer_type, answer, (answer,) * VOTES
             )
-            parts[-1].append(Scene(question, _shapes(shape, answer, random)))
+            parts[-1].append(ShapeScene(question, _shapes(shape, answer, random)))
     return parts
 
 
-def draw_scenes(folder: Path, scenes: Sequence[Scene], seed: int) -> None:
+def draw_scenes(folder: Path, scenes: Sequence[ShapeScene], seed: int) -> None:
     (folder / "images").mkdir(exist_ok=True)
     with (folder / INDEX).open("w", encoding="utf-8") as index:
         for scene in scenes:
@@ -74,7 +74,7 @@ def _shapes(shape: str, answer: str, random: Random) -> list[tuple[str, str]]:
     return asked + [(random.choice(others), random.choice(list(COLOURS))) for _ in range(1 + OTHERS - count)]
 
 
-def _draw(scene: Scene, random: Random) -> tuple[Image.Image, Sequence[object]]:
+def _draw(scene: ShapeScene, random: Random) -> tuple[Image.Image, Sequence[object]]:
     picture, objects = Image.new("RGB", (CELLS * CELL * SUPERSAMPLING,) * 2, "white"), []
     cells = random.sample(list(product(range(CELLS), repeat=2)), len(scene.shapes))
     for (shape, colour), (x, y) in zip(scene.shapes, cells, strict=True):

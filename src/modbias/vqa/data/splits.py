@@ -9,9 +9,9 @@ from modbias.utils.errors import InputError
 from modbias.utils.storage import key, seeded
 from modbias.vqa.data.photos import ObjectBox
 from modbias.vqa.data.priors import answers_by_type
-from modbias.vqa.data.records import OOD_SETS, Question, words
+from modbias.vqa.data.records import OOD_SETS, VqaQuestion, words
 
-Parts = tuple[list[Question], list[Question]]
+Parts = tuple[list[VqaQuestion], list[VqaQuestion]]
 
 TEST_SHARE = 1 / 3  # as in VQA-CP
 VALIDATION_SHARE, MOST_VALIDATION = 0.15, 8000
@@ -24,16 +24,16 @@ FEWEST_USES = 20  # a word that is used once has the most information about its 
 Concept = tuple[str, ...]
 
 
-def hold_out_validation(questions: Sequence[Question], seed: int) -> Parts:
+def hold_out_validation(questions: Sequence[VqaQuestion], seed: int) -> Parts:
     return at_random(questions, min(VALIDATION_SHARE * len(questions), MOST_VALIDATION), key(seed, "validation"))
 
 
-def at_random(questions: Sequence[Question], count: float, seed: object) -> Parts:
+def at_random(questions: Sequence[VqaQuestion], count: float, seed: object) -> Parts:
     """The rest, and about `count` questions."""
     return _take(questions, _shuffled_units(questions, lambda question: question.image, seed), count)
 
 
-def changing_prior(questions: Sequence[Question], seed: int, share_photos: bool = False) -> Parts:
+def changing_prior(questions: Sequence[VqaQuestion], seed: int, share_photos: bool = False) -> Parts:
     """Training and test questions whose types have different answers."""
     for_test = _test_answers(questions, seed)
     units = _shuffled_units(questions, lambda question: question.id if share_photos else question.image, seed)
@@ -41,7 +41,7 @@ def changing_prior(questions: Sequence[Question], seed: int, share_photos: bool 
     return _take(questions, units, TEST_SHARE * len(questions))
 
 
-def _test_answers(questions: Sequence[Question], seed: int) -> set[tuple[str, str]]:
+def _test_answers(questions: Sequence[VqaQuestion], seed: int) -> set[tuple[str, str]]:
     """One of each two answers of a type that are next to each other by frequency, by the toss of a coin."""
     chosen = set()
     for kind, counts in answers_by_type(questions).items():
@@ -52,13 +52,13 @@ def _test_answers(questions: Sequence[Question], seed: int) -> set[tuple[str, st
 
 
 def _shuffled_units(
-    questions: Iterable[Question], unit: Callable[[Question], str], seed: object
-) -> list[list[Question]]:
+    questions: Iterable[VqaQuestion], unit: Callable[[VqaQuestion], str], seed: object
+) -> list[list[VqaQuestion]]:
     units = group_by(questions, unit)
     return [units[name] for name in sorted(units, key=lambda name: key(seed, name))]
 
 
-def _take(questions: Sequence[Question], units: Sequence[list[Question]], count: float) -> Parts:
+def _take(questions: Sequence[VqaQuestion], units: Sequence[list[VqaQuestion]], count: float) -> Parts:
     if len(units) < 2:
         raise InputError("Too few photos are asked about to fill training, validation and test. Give more questions.")
     taken = {question.id for question in split_groups(units, {"rest": 0, "taken": count})["taken"]}
@@ -66,26 +66,28 @@ def _take(questions: Sequence[Question], units: Sequence[list[Question]], count:
 
 
 def ood_sets(
-    questions: Sequence[Question], test: Sequence[Question], things: Mapping[str, list[ObjectBox]]
+    questions: Sequence[VqaQuestion], test: Sequence[VqaQuestion], objects: Mapping[str, list[ObjectBox]]
 ) -> dict[str, list[str]]:
     """The ids of the test questions in each set. Without `things`, the sets that need key objects are left out."""
     keywords = _most_telling(questions, [set(words(each.text)) - set(words(each.type)) for each in questions])
-    objects = _most_telling(questions, [{thing.name for thing in things.get(each.image, [])} for each in questions])
+    key_objects = _most_telling(
+        questions, [{thing.name for thing in objects.get(each.image, [])} for each in questions]
+    )
     concepts: dict[str, list[Concept]] = {
         "QT": [(question.type,) for question in questions],
         "KW": [ranked[:1] for ranked in keywords],
         "KWP": [_pair(ranked) for ranked in keywords],
-        "KO": [ranked[:1] for ranked in objects],
-        "KOP": [_pair(ranked) for ranked in objects],
+        "KO": [ranked[:1] for ranked in key_objects],
+        "KOP": [_pair(ranked) for ranked in key_objects],
     }
     sets = {}
-    for name in (name for name in OOD_SETS if things or "KO" not in name):
+    for name in (name for name in OOD_SETS if objects or "KO" not in name):
         tail = _tail(questions, list(zip(*(concepts[part] for part in name.split("+")), strict=True)))
         sets[name] = [question.id for question in test if question.id in tail]
     return sets
 
 
-def _most_telling(questions: Sequence[Question], clues: Sequence[set[str]]) -> list[Concept]:
+def _most_telling(questions: Sequence[VqaQuestion], clues: Sequence[set[str]]) -> list[Concept]:
     """Each question's two clues of the highest pointwise mutual information with its answer."""
     uses = Counter(clue for own in clues for clue in own)
     together = Counter((clue, each.answer) for each, own in zip(questions, clues, strict=True) for clue in own)
@@ -100,7 +102,7 @@ def _pair(ranked: Concept) -> Concept:
     return tuple(sorted(ranked)) if len(ranked) == 2 else ()
 
 
-def _tail(questions: Sequence[Question], concepts: Sequence[tuple[Concept, ...]]) -> set[str]:
+def _tail(questions: Sequence[VqaQuestion], concepts: Sequence[tuple[Concept, ...]]) -> set[str]:
     groups = defaultdict(list)
     for question, concept in zip(questions, concepts, strict=True):
         if all(concept):

@@ -17,7 +17,7 @@ from modbias.utils.stats import Singles
 from modbias.utils.storage import key
 from modbias.vqa.data.pickles import read_mapping
 from modbias.vqa.data.records import as_id, image_id
-from modbias.vqa.features.regions import Regions, Rows, open_shelf
+from modbias.vqa.features.regions import FileMatrix, Regions, open_cache
 
 Picture = tuple[str, Singles, Singles]  # its id, features and boxes
 
@@ -68,13 +68,13 @@ def read_features(path: Path, wanted: set[str], track: ProgressFn) -> dict[str, 
 def _converted(
     path: Path, pictures: Iterator[Picture], wanted: set[str], track: ProgressFn, ids: object = None
 ) -> dict[str, Regions]:
-    with open_shelf(path.stat().st_mtime_ns, stamp(path), ids) as shelf:
-        if not shelf.is_complete:
+    with open_cache(path.stat().st_mtime_ns, stamp(path), ids) as cache:
+        if not cache.is_complete:
             for name, features, boxes in track(pictures, None, f"Converting {path.name}"):
-                if name not in shelf:
-                    shelf.add(name, features, boxes)
-            shelf.complete()
-        return shelf.regions(wanted)
+                if name not in cache:
+                    cache.add(name, features, boxes)
+            cache.complete()
+        return cache.regions(wanted)
 
 
 def _tsv_pictures(path: Path) -> Iterator[Picture]:
@@ -123,7 +123,7 @@ def _hdf5_regions(path: Path, file: Any, wanted: set[str], track: ProgressFn) ->
             for name, row in sorted(rows.items(), key=lambda entry: entry[1])
         )
         return _converted(path, pictures, wanted, track, rows)
-    matrix = Rows(path, width, features.dtype.str, offset)
+    matrix = FileMatrix(path, width, features.dtype.str, offset)
     return {
         name: Regions(matrix, rows[name] * count, _hdf5_boxes(file, rows[name], count)) for name in wanted & rows.keys()
     }

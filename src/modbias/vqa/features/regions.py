@@ -20,7 +20,7 @@ BYTES_PER_NUMBER = 4
 
 
 @dataclass(frozen=True)
-class Rows:
+class FileMatrix:
     """A matrix that lies whole in a file."""
 
     path: Path
@@ -46,7 +46,7 @@ class Rows:
 class Regions(NamedTuple):
     """Where one picture's regions are."""
 
-    rows: Rows
+    rows: FileMatrix
     start: int
     boxes: Singles  # a row per region: left, top, right and bottom, as fractions of the picture
 
@@ -66,7 +66,7 @@ def gather(pictures: Sequence[Regions]) -> tuple[Singles, Singles, NDArray[np.bo
     return features, boxes, np.arange(counts.max()) < counts[:, None]
 
 
-class Shelf:
+class RegionCache:
     """Pictures' regions by name. It only grows, so a run can read it while another adds to it."""
 
     def __init__(self, folder: Path, index: Store) -> None:
@@ -97,8 +97,8 @@ class Shelf:
         if not (places := {name: place for name in names if (place := self.index.get("pictures", name))}):
             return {}
         rows, boxes = (
-            Rows(self.folder / FEATURES, self.index.get("shelf", "width")),
-            Rows(self.folder / BOXES, 4).mapped(),
+            FileMatrix(self.folder / FEATURES, self.index.get("shelf", "width")),
+            FileMatrix(self.folder / BOXES, 4).mapped(),
         )
         return {
             name: Regions(rows, start, np.array(boxes[start : start + count], np.float32))
@@ -107,9 +107,9 @@ class Shelf:
 
 
 @contextmanager
-def open_shelf(*source: object) -> Iterator[Shelf]:
-    """The shelf for one source of features. Other processes wait their turn."""
+def open_cache(*source: object) -> Iterator[RegionCache]:
+    """The cache for one source of features. Other processes wait their turn."""
     folder = cache_folder() / "features" / key(*source)
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / "lock"), closing(Store(folder / "index.sqlite")) as index:
-        yield Shelf(folder, index)
+        yield RegionCache(folder, index)

@@ -21,7 +21,7 @@ from modbias.utils.stats import Singles
 from modbias.utils.storage import key
 from modbias.vqa.config import PIXELS
 from modbias.vqa.features import bottom_up
-from modbias.vqa.features.regions import Regions, open_shelf
+from modbias.vqa.features.regions import Regions, open_cache
 
 SIDE = 6
 GRID = np.divide([(x, y, x + 1, y + 1) for y, x in product(range(SIDE), repeat=2)], SIDE).astype(np.float32)
@@ -29,7 +29,7 @@ GRID = np.divide([(x, y, x + 1, y + 1) for y, x in product(range(SIDE), repeat=2
 PHOTOS_AT_ONCE = 8
 
 
-class Encoder(Protocol):
+class PhotoEncoder(Protocol):
     name: str
     revision: str
 
@@ -48,7 +48,7 @@ class Pixels:
         return (1 - cells.reshape(len(photos), SIDE**2, -1) / 255).astype(np.float32)
 
 
-def choose_encoder(name: str, device: torch.device, revision: str | None = None) -> Encoder:
+def choose_encoder(name: str, device: torch.device, revision: str | None = None) -> PhotoEncoder:
     if name == Pixels.name:
         return Pixels()
     from modbias.vqa.features.siglip import Siglip
@@ -97,14 +97,14 @@ def from_files(files: Sequence[Path], images: Collection[str], track: ProgressFn
 
 
 def from_photos(
-    photos: Mapping[str, list[Path]], images: Collection[str], encoder: Encoder, track: ProgressFn
+    photos: Mapping[str, list[Path]], images: Collection[str], encoder: PhotoEncoder, track: ProgressFn
 ) -> Features:
     """Cached by each photo's bytes, so that every split of the same photos shares the work."""
     _check_all_found(images, photos, "photo", "--media-dir, or bottom-up features with --features")
     try:
         digests = {name: _digest(name, photos[name]) for name in track(images, len(images), "Finding photos")}
-        with open_shelf("photos", encoder.revision, SIDE) as shelf:
-            new = list({digest: photos[name][0] for name, digest in digests.items() if digest not in shelf}.items())
+        with open_cache("photos", encoder.revision, SIDE) as cache:
+            new = list({digest: photos[name][0] for name, digest in digests.items() if digest not in cache}.items())
             for _, file in track(new, len(new), "Checking photos"):
                 read_photo(file, MAX_SIDE)
             for start in track(range(len(new)), len(new), "Extracting features"):
@@ -112,8 +112,8 @@ def from_photos(
                     batch = dict(new[start : start + PHOTOS_AT_ONCE])
                     encoded = encoder.encode([read_photo(file, MAX_SIDE) for file in batch.values()])
                     for digest, features in zip(batch, encoded, strict=True):
-                        shelf.add(digest, features, GRID)
-            kept = shelf.regions(digests.values())
+                        cache.add(digest, features, GRID)
+            kept = cache.regions(digests.values())
     except UnreadableMedia as error:
         raise InputError(f"Cannot read {error}. Replace the photo, or remove its questions.") from None
     regions = {name: kept[digest] for name, digest in digests.items()}

@@ -14,7 +14,7 @@ EVEN_FROM_BITS = 4.5
 class AdaVqa(Method):
     cosine = over_softmax = True
 
-    def teach(self, context: LossContext) -> None:
+    def modify_loss(self, context: LossContext) -> None:
         votes = context.labels.type_votes * (context.labels.type_votes >= FEWEST_VOTES)
         shares = votes / votes.sum(1, keepdim=True).clamp(min=1)
         bits = torch.special.entr(shares).sum(1, keepdim=True) / math.log(2)

@@ -3,18 +3,18 @@
 from torch import Tensor
 
 from modbias.vqa.methods.base import LossContext, Method, cross_entropy
-from modbias.vqa.model import Model, mlp
+from modbias.vqa.model import VqaModel, mlp
 
 REVERSAL = 0.005
 ENTROPY_WEIGHT = 0.05
 
 
 class AdvReg(Method):
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: VqaModel) -> None:
         super().__init__(model)
-        self.adversary = mlp(model.backbone.question_size, model.design.width, len(model.design.answers))
+        self.adversary = mlp(model.backbone.question_size, model.config.width, len(model.config.answers))
 
-    def teach(self, context: LossContext) -> None:
+    def modify_loss(self, context: LossContext) -> None:
         question = context.encoded.question
         guess = self.adversary(question.detach() - REVERSAL * (question - question.detach())).float()
         # The reward is for being surer with the picture. Making the adversary unsure would be a way to cheat.

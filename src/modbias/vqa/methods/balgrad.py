@@ -7,23 +7,23 @@ from torch import Tensor, nn
 from torch.nn.functional import kl_div
 
 from modbias.vqa.methods.base import LossContext, Method, cross_entropy
-from modbias.vqa.model import Model
+from modbias.vqa.model import VqaModel
 
 
 class BalGrad(Method):
     lessons: Tensor
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: VqaModel) -> None:
         super().__init__(model)
-        self.question = nn.Linear(model.backbone.question_size, len(model.design.answers))
-        self.vision = nn.Linear(model.backbone.vision_size, len(model.design.answers))
+        self.question = nn.Linear(model.backbone.question_size, len(model.config.answers))
+        self.vision = nn.Linear(model.backbone.vision_size, len(model.config.answers))
         self.register_buffer("lessons", torch.zeros(()))
 
-    def teach(self, context: LossContext) -> None:
+    def modify_loss(self, context: LossContext) -> None:
         """Taking c × the KL term's gradient out of the task's equals giving that term c more weight."""
-        read, seen = self.question(context.encoded.question).float(), self.vision(context.encoded.vision).float()
-        losses = torch.stack([cross_entropy(logits, context.labels.shares) for logits in (read, seen)])
-        pulls = torch.stack([_divergence(read, seen), _divergence(seen, read)])
+        q_out, v_out = self.question(context.encoded.question).float(), self.vision(context.encoded.vision).float()
+        losses = torch.stack([cross_entropy(logits, context.labels.shares) for logits in (q_out, v_out)])
+        pulls = torch.stack([_divergence(q_out, v_out), _divergence(v_out, q_out)])
         shares = losses.detach() / losses.detach().sum().clamp(min=1e-9)
         balance = (1 + self.lessons.sigmoid()) / 2 * (shares * pulls).sum()
         self.lessons += 1

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from modbias.vqa.model import Design, Encoded, Inputs, Model, mlp
+from modbias.vqa.model import Encoded, Inputs, VqaModel, VqaModelConfig, mlp
 
 SCORE_PER_VOTE = 0.3
 
@@ -60,7 +60,7 @@ def mean_where(values: Tensor, counted: Tensor) -> Tensor:
 class LossContext:
     """One batch on its way to a loss: the criterion on every view of the answer, plus the penalties."""
 
-    model: Model
+    model: VqaModel
     inputs: Inputs
     labels: Labels
     done: float  # the share of the schedule that has passed
@@ -84,10 +84,10 @@ class Method(nn.Module):
     cosine = False  # whether logits are cosines
     over_softmax = False  # whether its loss is a cross-entropy, and not one sigmoid for each answer
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: VqaModel) -> None:
         super().__init__()
 
-    def before(self, model: Model, inputs: Inputs, labels: Labels) -> Iterable[Tensor]:
+    def early_losses(self, model: VqaModel, inputs: Inputs, labels: Labels) -> Iterable[Tensor]:
         """Losses for updates that come before the lesson's."""
         return ()
 
@@ -98,10 +98,10 @@ class Method(nn.Module):
     def wants_importance(self, done: float) -> bool:
         return False
 
-    def teach(self, context: LossContext) -> None:
+    def modify_loss(self, context: LossContext) -> None:
         pass
 
-    def counterfactuals(self, model: Model, inputs: Inputs, labels: Labels) -> Iterable[tuple[Inputs, Labels]]:
+    def counterfactuals(self, model: VqaModel, inputs: Inputs, labels: Labels) -> Iterable[tuple[Inputs, Labels]]:
         """Batches for further lessons."""
         return ()
 
@@ -112,10 +112,10 @@ class Method(nn.Module):
 class Branch(nn.Module):
     """Its gradient stops at its input. It gives a score per answer, and logits made from those scores."""
 
-    def __init__(self, size: int, design: Design) -> None:
+    def __init__(self, size: int, config: VqaModelConfig) -> None:
         super().__init__()
-        self.scores = mlp(size, design.width, len(design.answers))
-        self.logits = nn.Linear(len(design.answers), len(design.answers))
+        self.scores = mlp(size, config.width, len(config.answers))
+        self.logits = nn.Linear(len(config.answers), len(config.answers))
 
     def forward(self, modality: Tensor) -> tuple[Tensor, Tensor]:
         scores = self.scores(modality.detach())

@@ -5,30 +5,30 @@ from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
 from modbias.vqa.methods.base import Branch, LossContext, Method, cross_entropy
-from modbias.vqa.model import Encoded, Inputs, Model
+from modbias.vqa.model import Encoded, Inputs, VqaModel
 
 
 class CounterfactualVqa(Method):
     over_softmax = True
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: VqaModel) -> None:
         super().__init__(model)
-        self.question = Branch(model.backbone.question_size, model.design)
-        self.vision = Branch(model.design.feature_size, model.design)
+        self.question = Branch(model.backbone.question_size, model.config)
+        self.vision = Branch(model.config.feature_size, model.config)
         self.absent = nn.Parameter(torch.tensor(0.0))  # stands in for the vision and the joint
 
-    def teach(self, context: LossContext) -> None:
-        read, read_logits = self.question(context.encoded.question)
-        seen, seen_logits = self.vision(context.inputs.picture)
+    def modify_loss(self, context: LossContext) -> None:
+        q_out, q_logits = self.question(context.encoded.question)
+        v_out, v_logits = self.vision(context.inputs.picture)
         context.target = context.labels.shares
-        context.criterion = lambda logits, target: cross_entropy(logsigmoid(logits + read + seen), target)
-        factual = logsigmoid(context.logits + read + seen).detach().softmax(1)
+        context.criterion = lambda logits, target: cross_entropy(logsigmoid(logits + q_out + v_out), target)
+        factual = logsigmoid(context.logits + q_out + v_out).detach().softmax(1)
         context.penalties += [
-            cross_entropy(read_logits, context.target),
-            cross_entropy(seen_logits, context.target),
-            cross_entropy(logsigmoid(read.detach() + 2 * self.absent), factual),
+            cross_entropy(q_logits, context.target),
+            cross_entropy(v_logits, context.target),
+            cross_entropy(logsigmoid(q_out.detach() + 2 * self.absent), factual),
         ]
 
     def predict(self, inputs: Inputs, encoded: Encoded, scores: Tensor) -> Tensor:
-        read, seen = self.question(encoded.question)[0], self.vision(inputs.picture)[0]
-        return logsigmoid(scores + read + seen) - logsigmoid(read + 2 * self.absent)
+        q_out, v_out = self.question(encoded.question)[0], self.vision(inputs.picture)[0]
+        return logsigmoid(scores + q_out + v_out) - logsigmoid(q_out + 2 * self.absent)

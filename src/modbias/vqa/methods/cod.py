@@ -6,20 +6,20 @@ Choosing that modality takes the label, so the fusion is a second view for train
 from torch import Tensor, nn
 
 from modbias.vqa.methods.base import LossContext, Method, bce, bce_each
-from modbias.vqa.model import Model, fc, mlp
+from modbias.vqa.model import VqaModel, fc, mlp
 
 STAGE_TWO = 0.25
 
 
-class Fusion(Method):
+class ScarceFusion(Method):
     """Equation 5, from stage two on."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: VqaModel) -> None:
         super().__init__(model)
         self.question_map = fc(model.backbone.question_size, model.backbone.joint_size)
         self.vision_map = fc(model.backbone.vision_size, model.backbone.joint_size)
 
-    def teach(self, context: LossContext) -> None:
+    def modify_loss(self, context: LossContext) -> None:
         vision_is_scarce, encoded = self.choose(context), context.encoded
         if context.done >= STAGE_TWO:
             scarce = self.vision_map(encoded.vision).where(vision_is_scarce, self.question_map(encoded.question))
@@ -30,29 +30,29 @@ class Fusion(Method):
         raise NotImplementedError
 
 
-class ScarceLanguage(Fusion):
+class ScarceLanguage(ScarceFusion):
     def choose(self, context: LossContext) -> Tensor:
         return context.logits.new_zeros(len(context.logits), 1).bool()
 
 
-class ScarceVision(Fusion):
+class ScarceVision(ScarceFusion):
     def choose(self, context: LossContext) -> Tensor:
         return context.logits.new_ones(len(context.logits), 1).bool()
 
 
-class WithoutDetector(Fusion):
+class WithoutDetector(ScarceFusion):
     """Equations 2 to 4: the modality whose bias branch does better is the rich one."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: VqaModel) -> None:
         super().__init__(model)
-        design = model.design
-        self.question = mlp(model.backbone.question_size, design.width, len(design.answers))
-        self.vision = mlp(design.feature_size, design.width, len(design.answers))
+        config = model.config
+        self.question = mlp(model.backbone.question_size, config.width, len(config.answers))
+        self.vision = mlp(config.feature_size, config.width, len(config.answers))
 
     def choose(self, context: LossContext) -> Tensor:
-        read = self.question(context.encoded.question.detach())
-        seen = self.vision(context.inputs.picture.detach())
-        return (self._cost(context, read) <= self._cost(context, seen))[:, None]
+        q_out = self.question(context.encoded.question.detach())
+        v_out = self.vision(context.inputs.picture.detach())
+        return (self._cost(context, q_out) <= self._cost(context, v_out))[:, None]
 
     def detect(self, context: LossContext, bias: Tensor) -> Tensor | float:
         return 1.0
@@ -66,10 +66,10 @@ class WithoutDetector(Fusion):
 class Cod(WithoutDetector):
     """The detector gives the chance that a branch is wrong, so it lowers the cost of a branch that it trusts."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: VqaModel) -> None:
         super().__init__(model)
         self.detector = nn.Sequential(
-            fc(len(model.design.answers), model.design.width), nn.Linear(model.design.width, 1)
+            fc(len(model.config.answers), model.config.width), nn.Linear(model.config.width, 1)
         )
 
     def detect(self, context: LossContext, bias: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from modbias.vqa.methods.base import Labels, Method
-from modbias.vqa.model import Inputs, Model
+from modbias.vqa.model import Inputs, VqaModel
 
 CANDIDATES = 9
 SHARPNESS, CRITICAL_MASS = 10, 0.65
@@ -15,7 +15,7 @@ RULED_OUT = 5
 
 
 class Css(Method):
-    def counterfactuals(self, model: Model, inputs: Inputs, labels: Labels) -> Iterator[tuple[Inputs, Labels]]:
+    def counterfactuals(self, model: VqaModel, inputs: Inputs, labels: Labels) -> Iterator[tuple[Inputs, Labels]]:
         with _without_dropout(model):
             words, regions = critical_parts(model, inputs, labels)
             # A question is changed in one of the two ways, by the toss of a coin where both are possible.
@@ -29,7 +29,7 @@ class Css(Method):
         yield _hiding(model, inputs, words, regions), labels._replace(votes=votes)
 
 
-def critical_parts(model: Model, inputs: Inputs, labels: Labels) -> tuple[Tensor, Tensor]:
+def critical_parts(model: VqaModel, inputs: Inputs, labels: Labels) -> tuple[Tensor, Tensor]:
     features = inputs.features.detach().requires_grad_()
     encoded, logits = model(inputs._replace(features=features))
     on_words, on_regions = torch.autograd.grad((logits * (labels.votes > 0)).sum(), [encoded.words, features])
@@ -45,13 +45,13 @@ def critical_parts(model: Model, inputs: Inputs, labels: Labels) -> tuple[Tensor
     return words, (order.argsort(1) < count) & can_spare
 
 
-def _hiding(model: Model, inputs: Inputs, words: Tensor, regions: Tensor) -> Inputs:
-    tokens = inputs.tokens.masked_fill(words, model.design.unknown_word)
+def _hiding(model: VqaModel, inputs: Inputs, words: Tensor, regions: Tensor) -> Inputs:
+    tokens = inputs.tokens.masked_fill(words, model.config.unknown_word)
     return inputs._replace(tokens=tokens, region_mask=inputs.region_mask & ~regions)
 
 
 @contextmanager
-def _without_dropout(model: Model) -> Iterator[None]:
+def _without_dropout(model: VqaModel) -> Iterator[None]:
     """Not `eval()`, after which cuDNN refuses the gradient of a recurrent layer."""
     active = [module for module in model.modules() if isinstance(module, nn.Dropout) and module.training]
     for module in active:

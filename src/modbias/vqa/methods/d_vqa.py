@@ -6,7 +6,7 @@ from torch.nn.functional import cosine_similarity, softplus
 
 from modbias.vqa.methods.base import LossContext, Method, bce
 from modbias.vqa.methods.ssl import PICTURE, QUESTION, WEIGHT, still_answered
-from modbias.vqa.model import Model, fc
+from modbias.vqa.model import VqaModel, fc
 
 STARTS = 12 / 25
 QUESTION_WEIGHT = 0.7
@@ -25,22 +25,22 @@ class Bias(nn.Module):
 
 
 class DVqa(Method):
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: VqaModel) -> None:
         super().__init__(model)
-        backbone, answers = model.backbone, len(model.design.answers)
+        backbone, answers = model.backbone, len(model.config.answers)
         self.question = Bias(backbone.question_size, backbone.joint_size, answers)
         self.vision = Bias(backbone.vision_size, backbone.joint_size, answers)
         self.mixture = nn.Parameter(torch.zeros(2))
         self.cleaner = fc(backbone.joint_size, backbone.joint_size)
         self.head = nn.Linear(backbone.joint_size, answers)
 
-    def teach(self, context: LossContext) -> None:
+    def modify_loss(self, context: LossContext) -> None:
         joint = context.encoded.joint
-        read, read_logits = self.question(context.encoded.question)
-        seen, seen_logits = self.vision(context.encoded.vision)
-        bias = torch.stack([read, seen], dim=-1).float().mul(self.mixture.softmax(0)).sum(-1)
+        q_out, q_logits = self.question(context.encoded.question)
+        v_out, v_logits = self.vision(context.encoded.vision)
+        bias = torch.stack([q_out, v_out], dim=-1).float().mul(self.mixture.softmax(0)).sum(-1)
         clean = self.cleaner(joint.detach() - bias)
-        context.penalties += [bce(each, context.labels.target) for each in (read_logits, seen_logits, self.head(clean))]
+        context.penalties += [bce(each, context.labels.target) for each in (q_logits, v_logits, self.head(clean))]
         context.penalties.append(softplus(cosine_similarity(joint, bias) - cosine_similarity(joint, clean)).mean())
         if context.done >= STARTS:
             left = still_answered(context, PICTURE) + QUESTION_WEIGHT * still_answered(context, QUESTION)

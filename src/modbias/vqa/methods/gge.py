@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from modbias.vqa.methods.base import Branch, Labels, LossContext, Method, bce
-from modbias.vqa.model import Inputs, Model
+from modbias.vqa.model import Inputs, VqaModel
 
 
 def pseudo_labels(target: Tensor, explained: Tensor) -> Tensor:
@@ -15,11 +15,11 @@ def pseudo_labels(target: Tensor, explained: Tensor) -> Tensor:
 
 
 class GgeTogether(Method):
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: VqaModel) -> None:
         super().__init__(model)
-        self.question = Branch(model.backbone.question_size, model.design)
+        self.question = Branch(model.backbone.question_size, model.config)
 
-    def teach(self, context: LossContext) -> None:
+    def modify_loss(self, context: LossContext) -> None:
         scores, logits = self.question(context.encoded.question)
         context.penalties.append(_branch_loss(logits, context.labels))
         context.target = pseudo_labels(
@@ -33,7 +33,7 @@ class GgeTogether(Method):
 class GgeIterative(GgeTogether):
     """The branch has an update of its own first. Its loss counts in the second too: the authors clear no gradients."""
 
-    def before(self, model: Model, inputs: Inputs, labels: Labels) -> Iterator[Tensor]:
+    def early_losses(self, model: VqaModel, inputs: Inputs, labels: Labels) -> Iterator[Tensor]:
         with torch.no_grad():
             question = model(inputs)[0].question
         yield _branch_loss(self.question(question)[1], labels)

@@ -14,7 +14,7 @@ class Hint(Method):
     def rate_limit(self, done: float) -> float:
         return FINE_TUNING_RATE if done >= STARTS else 1.0
 
-    def teach(self, context: LossContext) -> None:
+    def modify_loss(self, context: LossContext) -> None:
         if self.wants_importance(context.done):
             hints, region_mask = context.labels.hints, context.inputs.region_mask
             importance = context.importance(context.labels.votes > 0)

@@ -11,7 +11,7 @@ INFLUENCE_WEIGHT, CRITIC_WEIGHT = 3.0, 1000.0
 
 
 class Scr(Hint):
-    def teach(self, context: LossContext) -> None:
+    def modify_loss(self, context: LossContext) -> None:
         if not self.wants_importance(context.done):
             return
         labels, region_mask = context.labels, context.inputs.region_mask

@@ -18,7 +18,7 @@ def still_answered(context: LossContext, swapped: tuple[str, ...]) -> Tensor:
 
 
 class Ssl(Method):
-    def teach(self, context: LossContext) -> None:
+    def modify_loss(self, context: LossContext) -> None:
         if context.done >= STARTS:
             weight = WEIGHT_OVER_SOFTMAX if context.over_softmax else WEIGHT
             context.penalties.append(weight * still_answered(context, PICTURE))

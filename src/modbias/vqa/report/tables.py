@@ -11,8 +11,8 @@ from modbias.utils.stats import Figure
 from modbias.vqa.data import priors
 from modbias.vqa.data.corpus import Corpus
 from modbias.vqa.data.records import ANSWER_TYPES, OOD_SETS
-from modbias.vqa.folder import TrainingRecord
-from modbias.vqa.metrics import Row, VqaMetrics
+from modbias.vqa.folder import VqaRunRecord
+from modbias.vqa.metrics import MethodMetrics, VqaMetrics
 from modbias.vqa.registry import implied_base
 
 TYPES_SHOWN = 10
@@ -46,25 +46,25 @@ def split_report(corpus: Corpus) -> TextReport:
     )
 
 
-def metrics_report(findings: VqaMetrics, records: Sequence[TrainingRecord]) -> TextReport:
-    return TextReport(list(sentences(findings)), list(_tables(findings)), list(notes(findings, records)))
+def metrics_report(metrics: VqaMetrics, records: Sequence[VqaRunRecord]) -> TextReport:
+    return TextReport(list(sentences(metrics)), list(_tables(metrics)), list(notes(metrics, records)))
 
 
-def name(row: Row, findings: VqaMetrics) -> str:
-    several = len({each.backbone for each in findings.rows}) > 1
+def name(row: MethodMetrics, metrics: VqaMetrics) -> str:
+    several = len({each.backbone for each in metrics.rows}) > 1
     return f"{row.backbone} {row.method}" if several and row.backbone else row.method
 
 
-def sentences(findings: VqaMetrics) -> Iterator[str]:
-    shifted, first = SHIFTED[findings.data.shift].lower(), findings.rows[0]
-    if len(findings.rows) == 1:
+def sentences(metrics: VqaMetrics) -> Iterator[str]:
+    shifted, first = SHIFTED[metrics.data.shift].lower(), metrics.rows[0]
+    if len(metrics.rows) == 1:
         yield (
             f"{first.method} on {first.backbone} scores {ACCURACY.text(first.shifted)} on the {shifted}, "
             f"and {ACCURACY.text(first.in_distribution)} in distribution."
         )
         return
-    compared = [row for row in findings.rows if row.change]
-    yield f"{len(findings.rows)} models on {findings.data.name}, with {_seeds(first)} each."
+    compared = [row for row in metrics.rows if row.change]
+    yield f"{len(metrics.rows)} models on {metrics.data.name}, with {_seeds(first)} each."
     if compared:
         gains = [row for row in compared if _side(row.change["shifted"]) > 0]
         yield (
@@ -74,8 +74,8 @@ def sentences(findings: VqaMetrics) -> Iterator[str]:
         )
 
 
-def notes(findings: VqaMetrics, records: Sequence[TrainingRecord]) -> Iterator[str]:
-    data = findings.data
+def notes(metrics: VqaMetrics, records: Sequence[VqaRunRecord]) -> Iterator[str]:
+    data = metrics.data
     yield (
         "The controls see only a question's type. prior-only gives its commonest training answer, runner-up its "
         "second, and inverted-prior draws one, favouring the rarer. A score that a control matches needs no picture."
@@ -87,18 +87,18 @@ def notes(findings: VqaMetrics, records: Sequence[TrainingRecord]) -> Iterator[s
             f"The vocabulary is that of a small training set: {least:.0f}% of the test's words are known, "
             f"and the best known answers would score {records[0].ceiling or 100:.0f}."
         )
-    if implied := sorted({row.method for row in findings.rows if implied_base(row.method)}):
+    if implied := sorted({row.method for row in metrics.rows if implied_base(row.method)}):
         yield f"As in the authors' code, lmh is part of {', '.join(implied)}. Add +plain to leave it out."
-    if blurred := [name(row, findings) for row in findings.rows if _value(row.grounding.get("hits")) < FEW_HITS]:
+    if blurred := [name(row, metrics) for row in metrics.rows if _value(row.grounding.get("hits")) < FEW_HITS]:
         yield (
             f"CGD says little for {', '.join(blurred)}: on over {100 - FEW_HITS}% of the questions no hinted region "
             "gets a fifth of the attention."
         )
-    if len(findings.rows[0].seeds) == 1:
+    if len(metrics.rows[0].seeds) == 1:
         yield "With one seed, intervals cover the choice of questions only. 'modbias vqa study' adds seeds."
     if records[0].settings.select == "validation":
         yield "Each model is from its best epoch on validation, so validation figures are a little high."
-    if findings.metric != "official":
+    if metrics.metric != "official":
         yield "Accuracy is VQA-VS's min(1, votes / 3), which is about a point above the official one."
     if data.hints_from == "boxes" and data.hinted_in_test:
         yield (
@@ -111,12 +111,12 @@ def notes(findings: VqaMetrics, records: Sequence[TrainingRecord]) -> Iterator[s
             if weights
             else "LXMERT here is small and starts from random weights. Its figures say nothing of the pre-trained one."
         )
-    yield from _set_notes(findings.ood_sizes)
+    yield from _set_notes(metrics.ood_sizes)
 
 
-def _tables(findings: VqaMetrics) -> Iterator[Table]:
-    everyone = {name(row, findings): row for row in findings.rows + findings.controls}
-    shifted = SHIFTED[findings.data.shift]
+def _tables(metrics: VqaMetrics) -> Iterator[Table]:
+    everyone = {name(row, metrics): row for row in metrics.rows + metrics.controls}
+    shifted = SHIFTED[metrics.data.shift]
     yield Table(
         "Accuracy",
         ("", shifted, "In distribution"),
@@ -128,18 +128,18 @@ def _tables(findings: VqaMetrics) -> Iterator[Table]:
         [(label, *(ACCURACY.value(row.test[kind]) for kind in ANSWER_TYPES)) for label, row in everyone.items()],
     )
     if changes := [(label, *map(GAIN.text, row.change.values())) for label, row in everyone.items() if row.change]:
-        baseline = next(row.baseline for row in findings.rows if row.baseline)
-        title = f"Change from {baseline}, with {100 * findings.level:.4g}% intervals"
+        baseline = next(row.baseline for row in metrics.rows if row.baseline)
+        title = f"Change from {baseline}, with {100 * metrics.level:.4g}% intervals"
         yield Table(title, ("", shifted, "Its other answers", "In distribution"), changes)
-    if sets := list(findings.ood_sizes):
+    if sets := list(metrics.ood_sizes):
         rows = [(label, *(ACCURACY.value(row.ood[each]) for each in sets)) for label, row in everyone.items()]
         yield Table("Out of distribution", ("", *sets), rows)
-    if findings.rows[0].grounding:
+    if metrics.rows[0].grounding:
         rows = [
-            (name(row, findings), *map(ACCURACY.value, row.grounding.values()), ACCURACY.interval(row.grounding["CGD"]))
-            for row in findings.rows
+            (name(row, metrics), *map(ACCURACY.value, row.grounding.values()), ACCURACY.interval(row.grounding["CGD"]))
+            for row in metrics.rows
         ]
-        source = "object boxes" if findings.data.hints_from == "boxes" else "hint files"
+        source = "object boxes" if metrics.data.hints_from == "boxes" else "hint files"
         yield Table(f"Grounding, from {source}", ("", "CGR", "CGW", "CGD", "Hits, %", "CGD's interval"), rows)
 
 
@@ -156,7 +156,7 @@ def _top(counts: Counter[str]) -> str:
     return ", ".join(f"{printable(answer):.20} {count / counts.total():.0%}" for answer, count in counts.most_common(2))
 
 
-def _seeds(row: Row) -> str:
+def _seeds(row: MethodMetrics) -> str:
     return f"{len(row.seeds)} seeds" if row.seeds[1:] else "one seed"
 
 
