@@ -14,11 +14,13 @@ from modbias.utils.errors import InputError
 from modbias.utils.stats import Singles
 from modbias.utils.storage import key
 from modbias.vqa.config import VqaConfig
-from modbias.vqa.data.corpus import Corpus
+from modbias.vqa.data.corpus import PARTS, Corpus
 from modbias.vqa.data.hints import hints_from_files, hints_from_objects
 from modbias.vqa.data.photos import find_objects, find_photos
 from modbias.vqa.data.records import VqaQuestion
+from modbias.vqa.features.bottom_up import stamp
 from modbias.vqa.features.sources import Features, choose_encoder, feature_files, from_files, from_photos
+from modbias.vqa.folder import VqaDataRecord
 
 EXAMPLES = 9
 
@@ -80,3 +82,22 @@ def prepare_data(corpus: Corpus, settings: VqaConfig, device: torch.device, trac
         return VqaData(corpus, features, photos, hints_from_files(settings.hints, corpus.questions, boxes), "files")
     hints = hints_from_objects(objects, corpus.questions, boxes)
     return VqaData(corpus, features, photos, hints, "boxes" if hints else None)
+
+
+def describe_data(data: VqaData, settings: VqaConfig) -> VqaDataRecord:
+    corpus = data.corpus
+    return VqaDataRecord(
+        name=corpus.name,
+        shift=corpus.shift,
+        split_here=corpus.split_here,
+        sizes={part: len(getattr(corpus, part)) for part in PARTS},
+        vision=data.features.vision,
+        hints_from=data.hints_from,
+        hinted_in_test=sum(question.id in data.hints for question in corpus.test),
+        fingerprints={
+            "questions": corpus.fingerprint,
+            "features": data.features.fingerprint,
+            "hints": data.hints_fingerprint,
+            "glove": stamp(settings.glove) if settings.glove else None,
+        },
+    )

@@ -1,21 +1,25 @@
 """modbias vqa split, and modbias vqa generate."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from modbias.data.benchmarks.files import check_media_dir
 from modbias.reporting.result import Result
-from modbias.reporting.tables import TextReport
+from modbias.reporting.scales import SHARE
+from modbias.reporting.tables import Table, TextReport
 from modbias.utils.config import command
-from modbias.utils.errors import InputError
+from modbias.utils.errors import InputError, printable
 from modbias.utils.folders import OutputFolder
 from modbias.vqa.config import PIXELS, GenerateOptions, SplitOptions
-from modbias.vqa.data import shapes, splits
+from modbias.vqa.data import priors, shapes, splits
 from modbias.vqa.data.corpus import PARTS, SPLIT, Corpus, QuestionFiles, SplitRecord, read_split
 from modbias.vqa.data.photos import find_objects
 from modbias.vqa.data.records import write_questions
-from modbias.vqa.report.tables import split_report
+from modbias.vqa.report import ood_notes
+
+TYPES_SHOWN = 10
 
 
 @dataclass(frozen=True, repr=False)
@@ -83,3 +87,27 @@ def _write(folder: Path, corpus: Corpus, seed: int, write_pictures: Callable[[],
         for part in PARTS:
             write_questions(folder, part, getattr(corpus, part), corpus.ood if part == "test" else {})
     return SplitResult(folder, split_report(corpus))
+
+
+def split_report(corpus: Corpus) -> TextReport:
+    sizes = f"{len(corpus.train):,} training, {len(corpus.validation):,} validation and {len(corpus.test):,} test"
+    to_test, to_validation = (
+        SHARE.number(priors.prior_shift(corpus.train, part)) for part in (corpus.test, corpus.validation)
+    )
+    moved = f"Answer priors moved by {to_test} in the test, and by {to_validation} in validation, by chance."
+    before, after = priors.answers_by_type(corpus.train), priors.answers_by_type(corpus.test)
+    rows = []
+    for kind in priors.commonest_types(before, after)[:TYPES_SHOWN]:
+        distance = SHARE.number(priors.distance(before[kind], after[kind]))
+        rows.append((printable(kind), _top(before[kind]), _top(after[kind]), distance))
+    tables = [Table("The commonest answers", ("Question type", "Training", "Test", "Moved"), rows)]
+    if corpus.ood:
+        sets = [(name, f"{len(ids):,}") for name, ids in corpus.ood.items()]
+        tables.append(Table("Test questions on which a shortcut misleads", ("Set", "Questions"), sets))
+    return TextReport(
+        [f"{sizes} questions.", moved], tables, list(ood_notes({n: len(i) for n, i in corpus.ood.items()}))
+    )
+
+
+def _top(counts: Counter[str]) -> str:
+    return ", ".join(f"{printable(answer):.20} {count / counts.total():.0%}" for answer, count in counts.most_common(2))

@@ -2,20 +2,26 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
 
-from modbias.reporting.scales import ACCURACY, GAIN, SHARE
+import numpy as np
+from numpy.typing import ArrayLike
+
+from modbias.data.media.decoding import UnreadableMedia, read_photo
+from modbias.reporting.html import data_url, renderer
+from modbias.reporting.scales import ACCURACY, GAIN
 from modbias.reporting.tables import Table, TextReport
-from modbias.utils.errors import printable
 from modbias.utils.stats import Figure
-from modbias.vqa.data import priors
 from modbias.vqa.data.corpus import Corpus
-from modbias.vqa.data.records import ANSWER_TYPES, OOD_SETS
-from modbias.vqa.folder import VqaRunRecord
-from modbias.vqa.metrics import MethodMetrics, VqaMetrics
+from modbias.vqa.data.photos import draw_attention
+from modbias.vqa.data.priors import answers_by_type, commonest_types
+from modbias.vqa.data.records import ANSWER_TYPES, OOD_SETS, VqaQuestion
+from modbias.vqa.folder import FinishedRun, VqaRunRecord
+from modbias.vqa.metrics import MethodMetrics, RunsByModel, VqaMetrics
 from modbias.vqa.registry import implied_base
 
-TYPES_SHOWN = 10
 FEW_QUESTIONS = 100
 MOSTLY, FEW_HITS = 85, 10  # percent
 SHIFTED = {
@@ -25,25 +31,11 @@ SHIFTED = {
     "none": "Test",
 }
 
+TYPES, ANSWERS = 6, 5
+MODELS_PICTURED, PICTURE_SIDE = 4, 240
+CURVE_POINTS = 100
 
-def split_report(corpus: Corpus) -> TextReport:
-    sizes = f"{len(corpus.train):,} training, {len(corpus.validation):,} validation and {len(corpus.test):,} test"
-    to_test, to_validation = (
-        SHARE.number(priors.prior_shift(corpus.train, part)) for part in (corpus.test, corpus.validation)
-    )
-    moved = f"Answer priors moved by {to_test} in the test, and by {to_validation} in validation, by chance."
-    before, after = priors.answers_by_type(corpus.train), priors.answers_by_type(corpus.test)
-    rows = []
-    for kind in priors.commonest_types(before, after)[:TYPES_SHOWN]:
-        distance = SHARE.number(priors.distance(before[kind], after[kind]))
-        rows.append((printable(kind), _top(before[kind]), _top(after[kind]), distance))
-    tables = [Table("The commonest answers", ("Question type", "Training", "Test", "Moved"), rows)]
-    if corpus.ood:
-        sets = [(name, f"{len(ids):,}") for name, ids in corpus.ood.items()]
-        tables.append(Table("Test questions on which a shortcut misleads", ("Set", "Questions"), sets))
-    return TextReport(
-        [f"{sizes} questions.", moved], tables, list(_set_notes({n: len(i) for n, i in corpus.ood.items()}))
-    )
+render = renderer("modbias.vqa")
 
 
 def metrics_report(metrics: VqaMetrics, records: Sequence[VqaRunRecord]) -> TextReport:
@@ -111,7 +103,7 @@ def notes(metrics: VqaMetrics, records: Sequence[VqaRunRecord]) -> Iterator[str]
             if weights
             else "LXMERT here is small and starts from random weights. Its figures say nothing of the pre-trained one."
         )
-    yield from _set_notes(metrics.ood_sizes)
+    yield from ood_notes(metrics.ood_sizes)
 
 
 def _tables(metrics: VqaMetrics) -> Iterator[Table]:
@@ -143,17 +135,13 @@ def _tables(metrics: VqaMetrics) -> Iterator[Table]:
         yield Table(f"Grounding, from {source}", ("", "CGR", "CGW", "CGD", "Hits, %", "CGD's interval"), rows)
 
 
-def _set_notes(sizes: dict[str, int]) -> Iterator[str]:
+def ood_notes(sizes: dict[str, int]) -> Iterator[str]:
     if sizes and (absent := [each for each in OOD_SETS if not sizes.get(each)]):
         yield f"The mean leaves out {', '.join(absent)}, which have no questions."
     if sizes and "KO" not in sizes:
         yield "Sets with KO need objects, from images.jsonl or COCO's instances files."
     if small := [each for each, size in sizes.items() if 0 < size < FEW_QUESTIONS]:
         yield f"Under {FEW_QUESTIONS} questions, and so rough: {', '.join(small)}."
-
-
-def _top(counts: Counter[str]) -> str:
-    return ", ".join(f"{printable(answer):.20} {count / counts.total():.0%}" for answer, count in counts.most_common(2))
 
 
 def _seeds(row: MethodMetrics) -> str:
@@ -166,3 +154,84 @@ def _side(figure: Figure | None) -> int:
 
 def _value(figure: Figure | None) -> float:
     return figure.value if figure else math.inf
+
+
+class Example(NamedTuple):
+    question: VqaQuestion
+    photo: Path
+    boxes: ArrayLike
+
+
+class Look(NamedTuple):
+    model: str
+    answer: str
+    score: float
+    strongest: float
+    picture: str
+
+
+class LineChart(NamedTuple):
+    lines: list[str]  # SVG points, one line for each seed
+    low: float
+    high: float
+
+
+def vqa_page(metrics: VqaMetrics, corpus: Corpus, entries: RunsByModel, examples: Sequence[Example]) -> str:
+    runs = {name(row, metrics): entries[str(row.backbone), row.method] for row in metrics.rows}
+    records = [run.record for each in runs.values() for run in each]
+    accuracies = [point.validation for record in records for point in record.curve]
+    return render(
+        "vqa.html",
+        metrics=metrics,
+        record=records[0],
+        rows={name(row, metrics): row for row in metrics.rows},
+        controls={row.method: row for row in metrics.controls},
+        sentences=sentences(metrics),
+        notes=notes(metrics, records),
+        shifted=SHIFTED[metrics.data.shift],
+        curves={
+            name: (_curve(each, "loss", []), _curve(each, "validation", accuracies)) for name, each in runs.items()
+        },
+        distributions=dict(_distributions(corpus, runs)),
+        gallery=list(_gallery(corpus, runs, examples)),
+    )
+
+
+def _curve(runs: Sequence[FinishedRun], measure: str, others: list[float]) -> LineChart:
+    """Its axis also holds `others`, so that small charts can share one."""
+    series = np.array([[getattr(point, measure) for point in run.record.curve] for run in runs])
+    low, high = min([series.min(), *others]), max([series.max(), *others])
+    across = np.linspace(0, 100, min(CURVE_POINTS, max(2, series.shape[1])))
+    heights = (np.interp(across, np.linspace(0, 100, len(line)), (line - low) / (high - low or 1)) for line in series)
+    lines = [" ".join(f"{x:.1f},{40 - 40 * y:.1f}" for x, y in zip(across, line, strict=True)) for line in heights]
+    return LineChart(lines, low, high)
+
+
+def _distributions(
+    corpus: Corpus, runs: Mapping[str, Sequence[FinishedRun]]
+) -> Iterator[tuple[str, tuple[list[str], dict[str, list[float]]]]]:
+    """For the commonest types: their commonest answers, and the share of each in the data and in the predictions."""
+    train, test = answers_by_type(corpus.train), answers_by_type(corpus.test)
+    for kind in commonest_types(train, test)[:TYPES]:
+        places = [n for n, question in enumerate(corpus.test, len(corpus.validation)) if question.type == kind]
+        given = {name: Counter(run.answers[n] for run in each for n in places) for name, each in runs.items()}
+        shown = [answer for answer, _ in (train[kind] + test[kind]).most_common(ANSWERS)]
+        counts = {"Training answers": train[kind], "Test answers": test[kind]} | given
+        yield kind, (shown, {name: [each[answer] / each.total() for answer in shown] for name, each in counts.items()})
+
+
+def _gallery(
+    corpus: Corpus, runs: Mapping[str, Sequence[FinishedRun]], examples: Sequence[Example]
+) -> Iterator[tuple[VqaQuestion, list[Look]]]:
+    places = {question.id: n for n, question in enumerate(corpus.test, len(corpus.validation))}
+    for question, file, boxes in examples:
+        try:
+            photo, n, looks = read_photo(file, PICTURE_SIDE), places[question.id], []
+        except UnreadableMedia:  # the features were there, and a lost photo must not cost the report
+            continue
+        for name, (run, *_) in list(runs.items())[:MODELS_PICTURED]:
+            if attention := run.attention.get(question.id):
+                picture = data_url(draw_attention(photo, boxes, attention))
+                looks.append(Look(name, run.answers[n], run.scores[n], max(attention), picture))
+        if looks:
+            yield question, looks

@@ -1,1 +1,0 @@
-"""The results of classifier VQA, for the terminal and as a page."""
