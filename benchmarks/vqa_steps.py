@@ -46,7 +46,7 @@ def trainer(path: Path, images: int, method: str, distributed: DistributedContex
     corpus = Corpus("made up", "none", questions, questions[:1], [], [])
     data = prepare_data(corpus, settings, distributed.device, lambda steps, *_: steps)
     task = VqaTask(data, settings, settings.recipe(QUESTIONS, SIZE), distributed.device)
-    return Trainer(task, task.optimizer(), task.schedule, distributed, path.with_name("no state"))
+    return Trainer(task, task.optimizer, task.schedule, distributed, path.with_name("no state"))
 
 
 def time_steps(path: Path, images: int, steps: int) -> dict[str, float]:

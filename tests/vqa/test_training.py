@@ -14,13 +14,12 @@ from transformers import BertTokenizer, LxmertConfig, LxmertForPreTraining
 
 from modbias import InputError, vqa
 from modbias.training.trainer import loaded
-from modbias.vqa import folder as run_folder
 from modbias.vqa.config import VqaConfig
 from modbias.vqa.data.corpus import QuestionFiles
 from modbias.vqa.data.records import VqaQuestion
 from modbias.vqa.datasets import QuestionSet, TrainingSet
 from modbias.vqa.features.regions import FileMatrix, Regions
-from modbias.vqa.folder import VqaRunFolder
+from modbias.vqa.folder import STATE, VqaRunFolder
 from modbias.vqa.task import VqaTask
 from modbias.vqa.tokenizer import word_tokenizer
 from tests.processes import WATCHED_CLI
@@ -113,7 +112,7 @@ def test_targets_and_priors_by_hand(tmp_path):
     np.ones(3, "<f4").tofile(tmp_path / "rows")
     regions = {"1": Regions(FileMatrix(tmp_path / "rows", 3), 0, np.zeros((1, 4)))}
     asked = QuestionSet(questions, word_tokenizer([each.text for each in questions], 2, with_start=False), regions)
-    _, labels = TrainingSet(questions, asked, ["yes", "no"], {"1": np.array([0.5])}).batch(np.arange(3))
+    _, labels = TrainingSet(asked, ["yes", "no"], {"1": np.array([0.5])}).batch(np.arange(3))
     np.testing.assert_allclose(labels.target, [[1, 0.3], [0, 1], [0, 0]])
     np.testing.assert_allclose(labels.prior, [[0.5, 0.65], [0.5, 0.65], [0, 0]])
     assert labels.type_votes.tolist() == [[8, 11], [8, 11], [0, 0]]
@@ -266,7 +265,7 @@ def test_a_loss_that_is_not_finite_ends_the_run_and_keeps_the_last_state(shapes,
     )
     with pytest.raises(InputError, match="stopped being finite at step 3"):
         train(shapes)
-    assert all(each.isfinite().all() for each in load_file(tmp_path / "run" / run_folder.STATE).values())
+    assert all(each.isfinite().all() for each in load_file(tmp_path / "run" / STATE).values())
 
 
 def test_a_killed_run_resumes_to_the_same_weights(shapes, tmp_path, python):

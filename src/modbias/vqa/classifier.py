@@ -1,4 +1,4 @@
-"""A trained classifier: safetensors and JSON on disk, and answering questions about new photos."""
+"""Saving and loading a trained classifier, and asking it about new photos."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -29,6 +29,7 @@ from modbias.vqa.tokenizer import tokenize
 
 CONFIG, WEIGHTS, TOKENIZER = "model.json", "model.safetensors", "tokenizer.json"
 RANKED = 5
+SUFFIXES = (".png", ".jpg", ".jpeg")  # of a drawing of attention
 
 
 def save_classifier(folder: Path, network: Network, tokenizer: Tokenizer) -> None:
@@ -40,6 +41,8 @@ def save_classifier(folder: Path, network: Network, tokenizer: Tokenizer) -> Non
 
 @dataclass(frozen=True)
 class Answer:
+    """A classifier's answer, with its attention on each of the photo's `boxes`."""
+
     ranked: dict[str, float]  # the best answers, with scores that are not probabilities
     unknown_words: list[str]
     attention: Singles = field(repr=False)
@@ -51,12 +54,18 @@ class Answer:
 
     def __str__(self) -> str:
         lines = [self.answer, f"Then: {', '.join(list(self.ranked)[1:])}"]
-        lines += [f"Words that this model does not know: {', '.join(self.unknown_words)}"] * bool(self.unknown_words)
+        if self.unknown_words:
+            lines.append(f"Words that this model does not know: {', '.join(self.unknown_words)}")
         return "\n".join(map(printable, lines))
 
 
 class Classifier:
-    """A trained model, which stays loaded between questions."""
+    """A trained model, which stays loaded between questions.
+
+    Args:
+        run: A folder that `train` wrote, or the `model` folder in it.
+        device: Where it runs. By default, on a GPU if there is one.
+    """
 
     def __init__(self, run: str | Path, device: str | None = None) -> None:
         folder = user_path(run)
@@ -72,24 +81,27 @@ class Classifier:
             self.network.load_state_dict(load_file(folder / WEIGHTS))
             self.network.to(self.device).eval()
         except Exception as error:  # each of the three libraries has errors of its own
-            message = (
-                f"{folder} is damaged, or from a later version ({first_line(error):.100}). Train again, or upgrade."
-            )
-            raise load_error(str(folder), error, message) from error
+            cause = f"{folder} is damaged, or from a later version ({first_line(error):.100})"
+            raise load_error(str(folder), error, f"{cause}. Train again, or upgrade.") from error
 
     def ask(self, photo: str | Path, question: str, features: str | Path | None = None) -> Answer:
-        """A model that was trained on feature files needs `features`: one with a row named as the photo is."""
+        """Answer a question about a photo.
+
+        Args:
+            photo: The photo's file.
+            question: What to ask about it.
+            features: For a model that was trained on feature files: one with a row named as the photo is.
+        """
         if not words(question := printable(question)):
             raise InputError("The question has no words. Give the photo first, then the question.")
         regions, boxes = self._regions(user_path(photo), features)
         tokens, attention_mask, _ = tokenize(self.tokenizer, [question], [""])
-        picture = torch.tensor(regions)[None], torch.tensor(boxes)[None], torch.ones(1, len(boxes), dtype=torch.bool)
+        region_mask = torch.ones(1, len(boxes), dtype=torch.bool)
+        inputs = Inputs(tokens, attention_mask, torch.tensor(regions)[None], torch.tensor(boxes)[None], region_mask)
         with torch.no_grad():
-            scores, attention = self.network(Inputs(tokens.long(), attention_mask.bool(), *picture).to(self.device))
-        best = scores[0].topk(min(RANKED, scores.shape[1]))
-        ranked = {
-            self.config.answers[n]: score for n, score in zip(best.indices.tolist(), best.values.tolist(), strict=True)
-        }
+            scores, attention = self.network(inputs.to(self.device))
+        best = scores[0].topk(min(RANKED, scores.shape[1])).indices.tolist()
+        ranked = {self.config.answers[n]: scores[0, n].item() for n in best}
         spans = zip(tokens[0].tolist(), self.tokenizer.encode(question).offsets, strict=True)
         unknown = [question[start:end] for token, (start, end) in spans if token == self.config.unknown_word and end]
         return Answer(ranked, unknown, attention[0].cpu().numpy(), boxes)
@@ -107,7 +119,8 @@ class Classifier:
         (found,) = from_files(files, [image_id(photo.stem)], lambda steps, *_: steps).regions.values()
         if found.rows.width != self.config.feature_size:
             raise InputError(f"This model takes features of size {self.config.feature_size}, not {found.rows.width}.")
-        return gather([found])[0][0], found.boxes
+        batch, _, _ = gather([found])
+        return batch[0], found.boxes
 
     @cached_property
     def _encoder(self) -> PhotoEncoder:
@@ -121,9 +134,7 @@ def ask(options: VqaAskOptions) -> Answer:
     For many questions, keep a `Classifier`.
     """
     drawing = options.attention
-    if drawing and (
-        drawing.exists() or drawing.suffix.lower() not in (".png", ".jpg", ".jpeg") or not drawing.parent.is_dir()
-    ):
+    if drawing and (drawing.exists() or drawing.suffix.lower() not in SUFFIXES or not drawing.parent.is_dir()):
         raise InputError(f"--attention cannot be {drawing}. Name a new .png or .jpg file, in a folder that exists.")
     answer = Classifier(options.run, options.device).ask(options.photo, options.question, options.features)
     if drawing:

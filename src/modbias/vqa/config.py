@@ -111,6 +111,7 @@ class VqaConfig(SharedConfig):
         return any(METHODS[name].needs_hints for name in method_names(self.method))
 
     def recipe(self, questions: int, feature_size: int, vision: str | None = None) -> Recipe:
+        """Fill in the preset for this many training questions and these features. Given options override it."""
         recipe = PRESETS[self.preset or ("small" if questions < SMALL_BELOW else "paper")]
         weights = self.lxmert or (LXMERT if feature_size == BOTTOM_UP_SIZE else RANDOM)
         if self.backbone == "lxmert" and weights != RANDOM:
@@ -118,7 +119,8 @@ class VqaConfig(SharedConfig):
         if vision == PIXELS:  # unlike learned features, pixels do not repeat each other enough
             recipe = replace(recipe, feature_dropout=0.0)
         given = self.changed("width", "epochs", "batch_size", "learning_rate")
-        word_uses = min(recipe.fewest_word_uses, 2 if self.glove else max(2, questions // QUESTIONS_PER_WORD_USE))
+        word_uses = 2 if self.glove else max(2, questions // QUESTIONS_PER_WORD_USE)
+        word_uses = min(word_uses, recipe.fewest_word_uses)
         return replace(recipe, fewest_word_uses=self.fewest_word_uses or word_uses, **given)
 
     @field_validator("backbone")

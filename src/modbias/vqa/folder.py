@@ -1,10 +1,8 @@
-"""A classifier's run folder."""
+"""The folders of a run and a study, and the records in them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime
-from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, Field, ValidationError
@@ -19,14 +17,10 @@ from modbias.vqa.config import Recipe, VqaConfig
 from modbias.vqa.data.corpus import Shift
 from modbias.vqa.data.records import results_json
 
-RECORD = "training.json"
-STATE = "training-state.safetensors"
-MODEL = "model"
-PREDICTIONS = "predictions.jsonl"
-SUMMARY = "summary.json"
-REPORT = "report.html"
-
-STUDY = "study.json"
+RECORD, STUDY = "training.json", "study.json"
+STATE, MODEL = "training-state.safetensors", "model"
+PREDICTIONS, SUMMARY, REPORT = "predictions.jsonl", "summary.json", "report.html"
+HELD_OUT: tuple[Literal["validation", "test"], ...] = ("validation", "test")
 
 
 class VqaDataRecord(BaseModel, frozen=True):
@@ -41,6 +35,8 @@ class VqaDataRecord(BaseModel, frozen=True):
 
 
 class VqaRunRecord(BaseModel, frozen=True):
+    """training.json: what was trained, on what, and how it went."""
+
     format: Literal[1] = 1
     settings: VqaConfig
     recipe: Recipe
@@ -66,7 +62,7 @@ class VqaRunRecord(BaseModel, frozen=True):
 
     @property
     def scoring(self) -> tuple[str, str | None]:
-        """What only decides how the answers are measured."""
+        """What decides only how the answers are scored. A change to it needs no training."""
         return self.settings.metric, self.data.fingerprints["hints"]
 
 
@@ -79,8 +75,7 @@ class VqaPrediction(BaseModel, frozen=True):
     attention: list[float] | None = None  # for the report's examples
 
 
-@dataclass(frozen=True)
-class FinishedRun:
+class FinishedRun(NamedTuple):
     """A finished run. Its arrays follow the validation questions, then the test's."""
 
     record: VqaRunRecord
@@ -103,27 +98,24 @@ class VqaRunFolder(OutputFolder[VqaRunRecord]):
         self.require_same_work(wanted)
         return self.read_record().finished is not None
 
+    def write_predictions(self, rows: Sequence[VqaPrediction]) -> None:
+        """Write predictions.jsonl, and each part's answers in VQA's results format."""
+        write_atomically(self / PREDICTIONS, "".join(row.model_dump_json(exclude_none=True) + "\n" for row in rows))
+        for part in HELD_OUT:
+            answers = {row.question_id: row.answer for row in rows if row.part == part}
+            write_atomically(self / f"{part}_results.json", results_json(answers))
 
-def write_predictions(folder: Path, predictions: Sequence[VqaPrediction]) -> None:
-    write_atomically(
-        folder / PREDICTIONS, "".join(row.model_dump_json(exclude_none=True) + "\n" for row in predictions)
-    )
-    for part in ("validation", "test"):
-        answers = {row.question_id: row.answer for row in predictions if row.part == part}
-        write_atomically(folder / f"{part}_results.json", results_json(answers))
-
-
-def read_run(folder: Path) -> FinishedRun:
-    record = VqaRunFolder(folder).read_record()
-    try:
-        rows = list(map(VqaPrediction.model_validate_json, (folder / PREDICTIONS).read_bytes().splitlines()))
-    except (ValidationError, FileNotFoundError):
-        rows = []
-    if len(rows) != record.data.sizes["validation"] + record.data.sizes["test"]:
-        raise InputError(f"{folder / PREDICTIONS} is damaged. Train into another folder, or delete that one.")
-    scores, grounding = np.array([(row.score, row.grounding) for row in rows], float).T
-    attention = {row.question_id: row.attention for row in rows if row.attention}
-    return FinishedRun(record, [row.answer for row in rows], scores, grounding, attention)
+    def read_run(self) -> FinishedRun:
+        record = self.read_record()
+        try:
+            rows = list(map(VqaPrediction.model_validate_json, (self / PREDICTIONS).read_bytes().splitlines()))
+        except (ValidationError, FileNotFoundError):
+            rows = []
+        if len(rows) != sum(record.data.sizes[part] for part in HELD_OUT):
+            raise InputError(f"{self / PREDICTIONS} is damaged. Train into another folder, or delete that one.")
+        scores, grounding = np.array([(row.score, row.grounding) for row in rows], float).T
+        attention = {row.question_id: row.attention for row in rows if row.attention}
+        return FinishedRun(record, [row.answer for row in rows], scores, grounding, attention)
 
 
 class VqaStudyRecord(BaseModel, frozen=True, extra="forbid"):

@@ -1,13 +1,14 @@
-"""The table: every figure of every method and control, with its interval."""
+"""The accuracy, change and grounding of every method and control, with intervals."""
 
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import BaseModel
 
-from modbias.utils.stats import ALPHA, Figure, Floats, Statistic, difference, mean, over_seeds
+from modbias.utils.stats import ALPHA, Figure, Statistic, difference, mean, over_seeds
 from modbias.vqa.config import Metric
 from modbias.vqa.data.accuracy import by_answer_type, by_ood_set
 from modbias.vqa.data.corpus import Corpus
@@ -16,10 +17,12 @@ from modbias.vqa.data.priors import control_scores
 from modbias.vqa.folder import FinishedRun, VqaDataRecord
 
 Figures = dict[str, Figure | None]
-RunsByModel = Mapping[tuple[str, str], Sequence[FinishedRun]]  # the runs of each backbone and method, one for each seed
+GROUPS = ("test", "validation", "ood", "grounding")
 
 
 class MethodMetrics(BaseModel, frozen=True):
+    """One row of the table: a method on a backbone, over its seeds, or a control."""
+
     method: str
     backbone: str | None = None  # None for a control
     seeds: list[int] = []
@@ -40,14 +43,16 @@ class MethodMetrics(BaseModel, frozen=True):
         return (self.test if self.ood else self.validation)["all"]
 
     def values(self) -> dict[str, Any]:
-        groups = {"test": self.test, "validation": self.validation, "ood": self.ood, "grounding": self.grounding}
+        """Return the figures without their intervals. An empty group is None."""
         return {
-            group: {name: figure and figure.value for name, figure in figures.items()} or None
-            for group, figures in groups.items()
+            group: {name: figure.value if figure else None for name, figure in getattr(self, group).items()} or None
+            for group in GROUPS
         }
 
 
 class VqaMetrics(BaseModel, frozen=True):
+    """The table of a run or a study. It is a study's summary.json."""
+
     format: int = 1
     data: VqaDataRecord
     metric: Metric
@@ -56,25 +61,36 @@ class VqaMetrics(BaseModel, frozen=True):
     rows: list[MethodMetrics]
     controls: list[MethodMetrics]
 
+    def run_summary(self) -> dict[str, Any]:
+        """Return the summary.json of a single run."""
+        (row,) = self.rows
+        return row.values() | {
+            "controls": {control.method: control.values() for control in self.controls},
+            "intervals": row.model_dump(include=set(GROUPS)),
+            "hints_from": self.data.hints_from,
+            "metric": self.metric,
+        }
 
-def compute_metrics(corpus: Corpus, entries: RunsByModel) -> VqaMetrics:
-    measures, record = Estimator(corpus), next(iter(entries.values()))[0].record
+
+def compute_metrics(corpus: Corpus, by_model: Mapping[tuple[str, str], Sequence[FinishedRun]]) -> VqaMetrics:
+    """Make a row of each backbone and method's runs. Its baseline is plain, or else the backbone's first method."""
+    estimator, record = Estimator(corpus), next(iter(by_model.values()))[0].record
     baselines: dict[str, str] = {}
-    for backbone, method in entries:
-        baselines.setdefault(backbone, "plain" if (backbone, "plain") in entries else method)
-    alpha = ALPHA / max(1, len(entries) - len(baselines))
+    for backbone, method in by_model:
+        baselines.setdefault(backbone, "plain" if (backbone, "plain") in by_model else method)
+    alpha = ALPHA / max(1, len(by_model) - len(baselines))
     rows = []
-    for (backbone, method), runs in entries.items():
+    for (backbone, method), runs in by_model.items():
         baseline = None if method == baselines[backbone] else baselines[backbone]
         row = MethodMetrics(
             method=method,
             backbone=backbone,
             seeds=[run.record.settings.seed for run in runs],
             seconds=fmean(run.record.seconds for run in runs),
-            grounding=measures.grounding(runs),
+            grounding=estimator.grounding(runs),
             baseline=baseline,
-            change=measures.change(runs, entries[backbone, baseline], alpha) if baseline else {},
-            **measures.accuracies([run.scores for run in runs]),
+            change=estimator.change(runs, by_model[backbone, baseline], alpha) if baseline else {},
+            **estimator.accuracies([run.scores for run in runs]),
         )
         rows.append(row)
     guesses = control_scores(corpus.train, corpus.validation + corpus.test, record.settings.metric)
@@ -84,33 +100,28 @@ def compute_metrics(corpus: Corpus, entries: RunsByModel) -> VqaMetrics:
         ood_sizes={name: len(ids) for name, ids in corpus.ood.items()},
         level=1 - alpha,
         rows=rows,
-        controls=[
-            MethodMetrics(method=name, **measures.accuracies([np.array(scores)])) for name, scores in guesses.items()
-        ],
+        controls=[MethodMetrics(method=name, **estimator.accuracies([each])) for name, each in guesses.items()],
     )
 
 
 class Estimator:
-    """Each figure weighs the validation and test questions in its own way. Questions on one photo vary together."""
+    """Estimates figures as weighted means over validation and the test. Questions on one photo vary together."""
 
     def __init__(self, corpus: Corpus) -> None:
-        asked = corpus.validation + corpus.test
-        self.photos = np.unique([question.image for question in asked], return_inverse=True)[1]
-        self.in_test = np.arange(len(asked)) >= len(corpus.validation)
-        types = by_answer_type([question.answer_type for question in asked])
+        held_out = corpus.validation + corpus.test
+        self.photos = np.unique([question.image for question in held_out], return_inverse=True)[1]
+        self.in_test = np.arange(len(held_out)) >= len(corpus.validation)
+        types = by_answer_type([question.answer_type for question in held_out])
         test = {name: weights * self.in_test for name, weights in types.items()}
         validation = {name: weights * ~self.in_test for name, weights in types.items()}
-        ood = by_ood_set([question.id for question in asked], corpus.ood)
+        ood = by_ood_set([question.id for question in held_out], corpus.ood)
         self.groups = {"test": test, "validation": validation, "ood": ood}
         shifted, usual = (ood["mean"], test["all"]) if ood else (test["all"], validation["all"])
         self.compared = {"shifted": shifted, "other": shifted * types["other"], "in_distribution": usual}
 
-    def accuracies(self, scores: Sequence[Floats]) -> dict[str, Any]:
+    def accuracies(self, scores: Sequence[ArrayLike]) -> dict[str, Any]:
         return {
-            group: {
-                name: over_seeds([_accuracy(each, weights) for each in scores], self.photos)
-                for name, weights in members.items()
-            }
+            group: {name: self._percentage(scores, weights) for name, weights in members.items()}
             for group, members in self.groups.items()
         }
 
@@ -128,12 +139,11 @@ class Estimator:
         right = [_grounding_where(run, run.scores >= RIGHT_FROM, counted, most) for run in runs]
         wrong = [_grounding_where(run, run.scores < RIGHT_FROM, counted, most) for run in runs]
         statistics = {"CGR": right, "CGW": wrong, "CGD": list(map(difference, right, wrong))}
-        statistics["hits"] = [_accuracy((run.grounding > 0).astype(float), counted.astype(float)) for run in runs]
-        return {name: over_seeds(each, self.photos) for name, each in statistics.items()}
+        hits = self._percentage([run.grounding > 0 for run in runs], counted)
+        return {name: over_seeds(each, self.photos) for name, each in statistics.items()} | {"hits": hits}
 
-
-def _accuracy(scores: Floats, weights: Floats) -> Statistic:
-    return mean(100 * scores, 0, 100, weights)
+    def _percentage(self, scores: Sequence[ArrayLike], weights: ArrayLike) -> Figure | None:
+        return over_seeds([mean(np.multiply(100, each), 0, 100, weights) for each in scores], self.photos)
 
 
 def _grounding_where(run: FinishedRun, chosen: Any, counted: Any, most: float) -> Statistic:

@@ -1,4 +1,4 @@
-"""A backbone with its classifier."""
+"""A VQA model: a backbone and an answer classifier, the tensors that pass through them, and shared layers."""
 
 from typing import Any, Literal, NamedTuple
 
@@ -9,7 +9,6 @@ from torch.nn import functional
 from torch.nn.utils.parametrizations import weight_norm
 
 PUBLISHED_WIDTH = 1024
-
 DROPOUT = 0.5
 
 
@@ -21,13 +20,8 @@ def fc(inputs: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(linear(inputs, outputs), nn.ReLU())
 
 
-def mlp(inputs: int, width: int, outputs: int) -> nn.Sequential:
-    layers = nn.Linear(inputs, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU(), nn.Linear(width, outputs)
-    return nn.Sequential(*layers)
-
-
-def masked_softmax(scores: Tensor, kept: Tensor, dim: int = -1) -> Tensor:
-    return scores.float().masked_fill(~kept, torch.finfo(torch.float32).min).softmax(dim)
+def masked_softmax(scores: Tensor, kept: Tensor) -> Tensor:
+    return scores.float().masked_fill(~kept, torch.finfo(torch.float32).min).softmax(-1)
 
 
 def pooled(weights: Tensor, values: Tensor) -> Tensor:
@@ -36,6 +30,8 @@ def pooled(weights: Tensor, values: Tensor) -> Tensor:
 
 
 class Inputs(NamedTuple):
+    """A batch as a model sees it, with nothing of the answers."""
+
     tokens: Tensor  # questions × words, padded on the right
     attention_mask: Tensor  # False on padding
     features: Tensor  # questions × regions × size
@@ -60,6 +56,8 @@ class Encoded(NamedTuple):
 
 
 class VqaModelConfig(BaseModel, frozen=True):
+    """model.json: all that it takes to build a model again."""
+
     format: Literal[1] = 1
     backbone: str
     method: str
@@ -75,33 +73,33 @@ class VqaModelConfig(BaseModel, frozen=True):
     lxmert: dict[str, Any] | None = None  # the configuration of pre-trained weights
 
     def scaled(self, published: int) -> int:
-        """A published size, in proportion to this width."""
+        """Scale a published size in proportion to this width."""
         return max(1, round(published * self.width / PUBLISHED_WIDTH))
 
 
 class Backbone(nn.Module):
-    """Maps `Inputs` to `Encoded`."""
+    """Joins a question and a picture. Its `forward` maps `Inputs` to `Encoded`, whose sizes it declares."""
 
     def __init__(self, question_size: int, vision_size: int, joint_size: int) -> None:
         super().__init__()
         self.question_size, self.vision_size, self.joint_size = question_size, vision_size, joint_size
 
     def side_maps(self) -> tuple[nn.Module, nn.Module]:
-        """Layers that take the question and the vision to the joint's size."""
+        """Return layers that take the question and the vision to the joint's size."""
         return fc(self.question_size, self.joint_size), fc(self.vision_size, self.joint_size)
 
     def word_importance(self, words: Tensor, gradient: Tensor) -> Tensor:
         return gradient.sum(2)
 
 
-class QuestionEncoder(nn.Module):
+class QuestionRNN(nn.Module):
     def __init__(self, config: VqaModelConfig, size: int, kind: type[nn.GRU | nn.LSTM] = nn.GRU) -> None:
         super().__init__()
         self.embedding = nn.Embedding(config.words, config.word_size)
         self.recurrence = kind(config.word_size, size, batch_first=True)
 
     def forward(self, inputs: Inputs) -> tuple[Tensor, Tensor, Tensor]:
-        """The embeddings, the state at each word, and the state at the last. Padding comes after, so has no effect."""
+        """Return the embeddings, the state at each word, and the state at the last, which padding does not affect."""
         words = self.embedding(inputs.tokens)
         with torch.autocast(words.device.type, enabled=False):  # not every CPU has an LSTM in half precision
             states = self.recurrence(words)[0]

@@ -13,7 +13,7 @@ from modbias.models.config import SIGLIP
 from modbias.utils.errors import InputError
 from modbias.utils.stats import Singles
 from modbias.utils.storage import key
-from modbias.vqa.config import VqaConfig
+from modbias.vqa.config import SharedConfig
 from modbias.vqa.data.corpus import PARTS, Corpus
 from modbias.vqa.data.hints import hints_from_files, hints_from_objects
 from modbias.vqa.data.photos import find_objects, find_photos
@@ -29,13 +29,9 @@ EXAMPLES = 9
 class VqaData:
     corpus: Corpus
     features: Features
-    photos: dict[str, list[Path]]
+    photos: dict[str, list[Path]]  # by image
     hints: dict[str, Singles]  # by question
-    hints_from: Literal["files", "boxes"] | None
-
-    @property
-    def hints_fingerprint(self) -> str:
-        return key({name: scores.tobytes() for name, scores in self.hints.items()})
+    record: VqaDataRecord
 
     @cached_property
     def examples(self) -> list[VqaQuestion]:
@@ -45,7 +41,8 @@ class VqaData:
         return sorted(pictured, key=lambda question: (question.id not in self.hints, key(question.id)))[:EXAMPLES]
 
 
-def check_sources(settings: VqaConfig, backbones: set[str]) -> None:
+def check_sources(settings: SharedConfig, backbones: set[str]) -> None:
+    """Refuse options that clash or name missing files, before any data is read."""
     if settings.lxmert and "lxmert" not in backbones:
         raise InputError("--lxmert goes with --backbone lxmert. Add that, or leave it out.")
     if settings.glove and backbones == {"lxmert"}:
@@ -62,11 +59,14 @@ def check_sources(settings: VqaConfig, backbones: set[str]) -> None:
             raise InputError(f"--features {path} holds no bottom-up features. Give .tsv, .h5 or .hdf5 files.")
 
 
-def prepare_data(corpus: Corpus, settings: VqaConfig, device: torch.device, track: ProgressFn) -> VqaData:
+def prepare_data(corpus: Corpus, settings: SharedConfig, device: torch.device, track: ProgressFn) -> VqaData:
+    """Find the questions' photos, features and hints. Features come from files if there are any, else from photos."""
     places = [settings.media_dir, *corpus.places] if settings.media_dir else corpus.places
-    photos, objects = find_photos(places), {} if settings.hints else find_objects(places)
+    photos = find_photos(places)
+    objects = {} if settings.hints else find_objects(places)
     images = list(dict.fromkeys(question.image for question in corpus.questions))
-    if files := feature_files(settings.features or ([] if settings.vision else corpus.places)):
+    searched = [] if settings.vision else corpus.places
+    if files := feature_files(settings.features or searched):
         features = from_files(files, images, track)
     elif settings.hints:  # both have 36 regions, so nothing later would notice
         raise InputError(
@@ -74,30 +74,28 @@ def prepare_data(corpus: Corpus, settings: VqaConfig, device: torch.device, trac
             "Give the --features that the hints were made for, or leave --hints out."
         )
     else:
-        features = from_photos(
-            photos, images, choose_encoder(settings.vision or corpus.vision or SIGLIP, device), track
-        )
+        encoder = choose_encoder(settings.vision or corpus.vision or SIGLIP, device)
+        features = from_photos(photos, images, encoder, track)
     boxes = {image: regions.boxes for image, regions in features.regions.items()}
+    hints_from: Literal["files", "boxes"] | None
     if settings.hints:
-        return VqaData(corpus, features, photos, hints_from_files(settings.hints, corpus.questions, boxes), "files")
-    hints = hints_from_objects(objects, corpus.questions, boxes)
-    return VqaData(corpus, features, photos, hints, "boxes" if hints else None)
-
-
-def describe_data(data: VqaData, settings: VqaConfig) -> VqaDataRecord:
-    corpus = data.corpus
-    return VqaDataRecord(
+        hints, hints_from = hints_from_files(settings.hints, corpus.questions, boxes), "files"
+    else:
+        hints = hints_from_objects(objects, corpus.questions, boxes)
+        hints_from = "boxes" if hints else None
+    record = VqaDataRecord(
         name=corpus.name,
         shift=corpus.shift,
         split_here=corpus.split_here,
         sizes={part: len(getattr(corpus, part)) for part in PARTS},
-        vision=data.features.vision,
-        hints_from=data.hints_from,
-        hinted_in_test=sum(question.id in data.hints for question in corpus.test),
+        vision=features.vision,
+        hints_from=hints_from,
+        hinted_in_test=sum(question.id in hints for question in corpus.test),
         fingerprints={
             "questions": corpus.fingerprint,
-            "features": data.features.fingerprint,
-            "hints": data.hints_fingerprint,
+            "features": features.fingerprint,
+            "hints": key({name: scores.tobytes() for name, scores in hints.items()}),
             "glove": stamp(settings.glove) if settings.glove else None,
         },
     )
+    return VqaData(corpus, features, photos, hints, record)

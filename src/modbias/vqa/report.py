@@ -1,13 +1,10 @@
-"""The sentences and tables of a split, a score, a run and a study."""
+"""The report of a run or a study, as text and as a page."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from modbias.data.media.decoding import UnreadableMedia, read_photo
 from modbias.reporting.html import data_url, renderer
@@ -17,12 +14,13 @@ from modbias.utils.stats import Figure
 from modbias.vqa.data.corpus import Corpus
 from modbias.vqa.data.photos import draw_attention
 from modbias.vqa.data.priors import answers_by_type, commonest_types
-from modbias.vqa.data.records import ANSWER_TYPES, OOD_SETS, VqaQuestion
+from modbias.vqa.data.records import ANSWER_TYPES, VqaQuestion
+from modbias.vqa.data.splits import ood_notes
 from modbias.vqa.folder import FinishedRun, VqaRunRecord
-from modbias.vqa.metrics import MethodMetrics, RunsByModel, VqaMetrics
+from modbias.vqa.metrics import MethodMetrics, VqaMetrics
+from modbias.vqa.prepared import VqaData
 from modbias.vqa.registry import implied_base
 
-FEW_QUESTIONS = 100
 MOSTLY, FEW_HITS = 85, 10  # percent
 SHIFTED = {
     "changing-prior": "Shifted test",
@@ -30,24 +28,42 @@ SHIFTED = {
     "shortcuts": "Mean of the sets",
     "none": "Test",
 }
-
 TYPES, ANSWERS = 6, 5
 MODELS_PICTURED, PICTURE_SIDE = 4, 240
 CURVE_POINTS = 100
 
-render = renderer("modbias.vqa")
+
+def text_report(metrics: VqaMetrics, records: Sequence[VqaRunRecord]) -> TextReport:
+    return TextReport(list(_sentences(metrics)), list(_tables(metrics)), list(_notes(metrics, records)))
 
 
-def metrics_report(metrics: VqaMetrics, records: Sequence[VqaRunRecord]) -> TextReport:
-    return TextReport(list(sentences(metrics)), list(_tables(metrics)), list(notes(metrics, records)))
+def html_report(metrics: VqaMetrics, text: TextReport, data: VqaData, runs: Sequence[Sequence[FinishedRun]]) -> str:
+    """Render the page. `runs` holds the runs behind each of the metrics' rows."""
+    rows = _labelled(metrics)
+    by_label = dict(zip(rows, runs, strict=True))
+    accuracies = [point.validation for each in runs for run in each for point in run.record.curve]
+    return renderer("modbias.vqa")(
+        "vqa.html",
+        metrics=metrics,
+        text=text,
+        record=runs[0][0].record,
+        rows=rows,
+        controls={row.method: row for row in metrics.controls},
+        shifted=SHIFTED[metrics.data.shift],
+        losses={label: _chart(each, "loss") for label, each in by_label.items()},
+        accuracies={label: _chart(each, "validation", accuracies) for label, each in by_label.items()},
+        distributions=_distributions(data.corpus, by_label),
+        gallery=list(_gallery(data, by_label)),
+    )
 
 
-def name(row: MethodMetrics, metrics: VqaMetrics) -> str:
-    several = len({each.backbone for each in metrics.rows}) > 1
-    return f"{row.backbone} {row.method}" if several and row.backbone else row.method
+def _labelled(metrics: VqaMetrics) -> dict[str, MethodMetrics]:
+    """Label each row with its method, and its backbone if there are several."""
+    several = len({row.backbone for row in metrics.rows}) > 1
+    return {f"{row.backbone} {row.method}" if several else row.method: row for row in metrics.rows}
 
 
-def sentences(metrics: VqaMetrics) -> Iterator[str]:
+def _sentences(metrics: VqaMetrics) -> Iterator[str]:
     shifted, first = SHIFTED[metrics.data.shift].lower(), metrics.rows[0]
     if len(metrics.rows) == 1:
         yield (
@@ -56,7 +72,8 @@ def sentences(metrics: VqaMetrics) -> Iterator[str]:
         )
         return
     compared = [row for row in metrics.rows if row.change]
-    yield f"{len(metrics.rows)} models on {metrics.data.name}, with {_seeds(first)} each."
+    seeds = f"{len(first.seeds)} seeds" if len(first.seeds) > 1 else "one seed"
+    yield f"{len(metrics.rows)} models on {metrics.data.name}, with {seeds} each."
     if compared:
         gains = [row for row in compared if _side(row.change["shifted"]) > 0]
         yield (
@@ -66,7 +83,7 @@ def sentences(metrics: VqaMetrics) -> Iterator[str]:
         )
 
 
-def notes(metrics: VqaMetrics, records: Sequence[VqaRunRecord]) -> Iterator[str]:
+def _notes(metrics: VqaMetrics, records: Sequence[VqaRunRecord]) -> Iterator[str]:
     data = metrics.data
     yield (
         "The controls see only a question's type. prior-only gives its commonest training answer, runner-up its "
@@ -74,14 +91,16 @@ def notes(metrics: VqaMetrics, records: Sequence[VqaRunRecord]) -> Iterator[str]
     )
     if data.split_here:
         yield "DATA did not give both a training and a test file, so its questions got a changing-prior split."
-    if (least := min(each.known_words or 100 for each in records)) < MOSTLY or (records[0].ceiling or 100) < MOSTLY:
+    known_words, ceiling = min(each.known_words or 100 for each in records), records[0].ceiling or 100
+    if min(known_words, ceiling) < MOSTLY:
         yield (
-            f"The vocabulary is that of a small training set: {least:.0f}% of the test's words are known, "
-            f"and the best known answers would score {records[0].ceiling or 100:.0f}."
+            f"The vocabulary is that of a small training set: {known_words:.0f}% of the test's words are known, "
+            f"and the best known answers would score {ceiling:.0f}."
         )
     if implied := sorted({row.method for row in metrics.rows if implied_base(row.method)}):
         yield f"As in the authors' code, lmh is part of {', '.join(implied)}. Add +plain to leave it out."
-    if blurred := [name(row, metrics) for row in metrics.rows if _value(row.grounding.get("hits")) < FEW_HITS]:
+    hits = {label: row.grounding.get("hits") for label, row in _labelled(metrics).items()}
+    if blurred := [label for label, figure in hits.items() if figure and figure.value < FEW_HITS]:
         yield (
             f"CGD says little for {', '.join(blurred)}: on over {100 - FEW_HITS}% of the questions no hinted region "
             "gets a fifth of the attention."
@@ -107,7 +126,7 @@ def notes(metrics: VqaMetrics, records: Sequence[VqaRunRecord]) -> Iterator[str]
 
 
 def _tables(metrics: VqaMetrics) -> Iterator[Table]:
-    everyone = {name(row, metrics): row for row in metrics.rows + metrics.controls}
+    everyone = _labelled(metrics) | {row.method: row for row in metrics.controls}
     shifted = SHIFTED[metrics.data.shift]
     yield Table(
         "Accuracy",
@@ -128,110 +147,50 @@ def _tables(metrics: VqaMetrics) -> Iterator[Table]:
         yield Table("Out of distribution", ("", *sets), rows)
     if metrics.rows[0].grounding:
         rows = [
-            (name(row, metrics), *map(ACCURACY.value, row.grounding.values()), ACCURACY.interval(row.grounding["CGD"]))
-            for row in metrics.rows
+            (label, *map(ACCURACY.value, row.grounding.values()), ACCURACY.interval(row.grounding["CGD"]))
+            for label, row in _labelled(metrics).items()
         ]
         source = "object boxes" if metrics.data.hints_from == "boxes" else "hint files"
         yield Table(f"Grounding, from {source}", ("", "CGR", "CGW", "CGD", "Hits, %", "CGD's interval"), rows)
-
-
-def ood_notes(sizes: dict[str, int]) -> Iterator[str]:
-    if sizes and (absent := [each for each in OOD_SETS if not sizes.get(each)]):
-        yield f"The mean leaves out {', '.join(absent)}, which have no questions."
-    if sizes and "KO" not in sizes:
-        yield "Sets with KO need objects, from images.jsonl or COCO's instances files."
-    if small := [each for each, size in sizes.items() if 0 < size < FEW_QUESTIONS]:
-        yield f"Under {FEW_QUESTIONS} questions, and so rough: {', '.join(small)}."
-
-
-def _seeds(row: MethodMetrics) -> str:
-    return f"{len(row.seeds)} seeds" if row.seeds[1:] else "one seed"
 
 
 def _side(figure: Figure | None) -> int:
     return figure.side if figure else 0
 
 
-def _value(figure: Figure | None) -> float:
-    return figure.value if figure else math.inf
-
-
-class Example(NamedTuple):
-    question: VqaQuestion
-    photo: Path
-    boxes: ArrayLike
-
-
-class Look(NamedTuple):
-    model: str
-    answer: str
-    score: float
-    strongest: float
-    picture: str
-
-
-class LineChart(NamedTuple):
-    lines: list[str]  # SVG points, one line for each seed
-    low: float
-    high: float
-
-
-def vqa_page(metrics: VqaMetrics, corpus: Corpus, entries: RunsByModel, examples: Sequence[Example]) -> str:
-    runs = {name(row, metrics): entries[str(row.backbone), row.method] for row in metrics.rows}
-    records = [run.record for each in runs.values() for run in each]
-    accuracies = [point.validation for record in records for point in record.curve]
-    return render(
-        "vqa.html",
-        metrics=metrics,
-        record=records[0],
-        rows={name(row, metrics): row for row in metrics.rows},
-        controls={row.method: row for row in metrics.controls},
-        sentences=sentences(metrics),
-        notes=notes(metrics, records),
-        shifted=SHIFTED[metrics.data.shift],
-        curves={
-            name: (_curve(each, "loss", []), _curve(each, "validation", accuracies)) for name, each in runs.items()
-        },
-        distributions=dict(_distributions(corpus, runs)),
-        gallery=list(_gallery(corpus, runs, examples)),
-    )
-
-
-def _curve(runs: Sequence[FinishedRun], measure: str, others: list[float]) -> LineChart:
-    """Its axis also holds `others`, so that small charts can share one."""
+def _chart(runs: Sequence[FinishedRun], measure: str, others: Sequence[float] = ()) -> dict[str, Any]:
+    """Draw a line of SVG points for each seed. The axis also holds `others`, so that charts can share one."""
     series = np.array([[getattr(point, measure) for point in run.record.curve] for run in runs])
     low, high = min([series.min(), *others]), max([series.max(), *others])
     across = np.linspace(0, 100, min(CURVE_POINTS, max(2, series.shape[1])))
     heights = (np.interp(across, np.linspace(0, 100, len(line)), (line - low) / (high - low or 1)) for line in series)
     lines = [" ".join(f"{x:.1f},{40 - 40 * y:.1f}" for x, y in zip(across, line, strict=True)) for line in heights]
-    return LineChart(lines, low, high)
+    return {"lines": lines, "low": low, "high": high}
 
 
-def _distributions(
-    corpus: Corpus, runs: Mapping[str, Sequence[FinishedRun]]
-) -> Iterator[tuple[str, tuple[list[str], dict[str, list[float]]]]]:
-    """For the commonest types: their commonest answers, and the share of each in the data and in the predictions."""
+def _distributions(corpus: Corpus, runs: Mapping[str, Sequence[FinishedRun]]) -> Iterator[tuple[str, list[str], Any]]:
+    """Yield the commonest types, each with its commonest answers and their shares in the data and the predictions."""
     train, test = answers_by_type(corpus.train), answers_by_type(corpus.test)
     for kind in commonest_types(train, test)[:TYPES]:
-        places = [n for n, question in enumerate(corpus.test, len(corpus.validation)) if question.type == kind]
-        given = {name: Counter(run.answers[n] for run in each for n in places) for name, each in runs.items()}
+        rows = [n for n, question in enumerate(corpus.test, len(corpus.validation)) if question.type == kind]
+        predicted = {label: Counter(run.answers[n] for run in each for n in rows) for label, each in runs.items()}
         shown = [answer for answer, _ in (train[kind] + test[kind]).most_common(ANSWERS)]
-        counts = {"Training answers": train[kind], "Test answers": test[kind]} | given
-        yield kind, (shown, {name: [each[answer] / each.total() for answer in shown] for name, each in counts.items()})
+        counts = {"Training answers": train[kind], "Test answers": test[kind]} | predicted
+        yield kind, shown, {label: [each[answer] / each.total() for answer in shown] for label, each in counts.items()}
 
 
-def _gallery(
-    corpus: Corpus, runs: Mapping[str, Sequence[FinishedRun]], examples: Sequence[Example]
-) -> Iterator[tuple[VqaQuestion, list[Look]]]:
-    places = {question.id: n for n, question in enumerate(corpus.test, len(corpus.validation))}
-    for question, file, boxes in examples:
+def _gallery(data: VqaData, runs: Mapping[str, Sequence[FinishedRun]]) -> Iterator[tuple[VqaQuestion, dict[str, Any]]]:
+    """Yield the example questions, each with the first models' answers and pictures of their attention."""
+    rows = {question.id: n for n, question in enumerate(data.corpus.test, len(data.corpus.validation))}
+    for question in data.examples:
         try:
-            photo, n, looks = read_photo(file, PICTURE_SIDE), places[question.id], []
+            photo = read_photo(data.photos[question.image][0], PICTURE_SIDE)
         except UnreadableMedia:  # the features were there, and a lost photo must not cost the report
             continue
-        for name, (run, *_) in list(runs.items())[:MODELS_PICTURED]:
+        n, pictures = rows[question.id], {}
+        for label, (run, *_) in list(runs.items())[:MODELS_PICTURED]:
             if attention := run.attention.get(question.id):
-                picture = data_url(draw_attention(photo, boxes, attention))
-                looks.append(Look(name, run.answers[n], run.scores[n], max(attention), picture))
-        if looks:
-            yield question, looks
+                url = data_url(draw_attention(photo, data.features.regions[question.image].boxes, attention))
+                pictures[label] = {"url": url, "answer": run.answers[n], "score": run.scores[n], "peak": max(attention)}
+        if pictures:
+            yield question, pictures

@@ -1,7 +1,7 @@
-"""modbias vqa split, and modbias vqa generate."""
+"""`split` and `generate`, which write a DATA folder."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,13 +17,15 @@ from modbias.vqa.data import priors, shapes, splits
 from modbias.vqa.data.corpus import PARTS, SPLIT, Corpus, QuestionFiles, SplitRecord, read_split
 from modbias.vqa.data.photos import find_objects
 from modbias.vqa.data.records import write_questions
-from modbias.vqa.report import ood_notes
+from modbias.vqa.data.splits import ood_notes
 
 TYPES_SHOWN = 10
 
 
 @dataclass(frozen=True, repr=False)
 class SplitResult(Result):
+    """What `split` and `generate` return: the DATA folder, and how far its priors moved."""
+
     folder: Path
     text_report: TextReport
 
@@ -60,7 +62,7 @@ def split(options: SplitOptions) -> SplitResult:
         rest, test = splits.changing_prior(questions, options.seed, options.share_photos)
     train, validation = splits.hold_out_validation(rest, options.seed)
     corpus = Corpus(files.name, options.kind, train, validation, test, places, ood, files.vision)
-    return _write(options.out, corpus, options.seed, lambda: None)
+    return _write(options.out, corpus, options.seed)
 
 
 @command(GenerateOptions)
@@ -69,11 +71,10 @@ def generate(options: GenerateOptions) -> SplitResult:
     parts = shapes.plan_scenes(options.questions, options.strength, options.seed)
     train, validation, test = ([scene.question for scene in part] for part in parts)
     corpus = Corpus("shapes", "generated", train, validation, test, [], vision=PIXELS)
-    scenes = [scene for part in parts for scene in part]
-    return _write(options.out, corpus, options.seed, lambda: shapes.draw_scenes(options.out, scenes, options.seed))
+    return _write(options.out, corpus, options.seed, [scene for part in parts for scene in part])
 
 
-def _write(folder: Path, corpus: Corpus, seed: int, write_pictures: Callable[[], None]) -> SplitResult:
+def _write(folder: Path, corpus: Corpus, seed: int, scenes: Sequence[shapes.ShapeScene] = ()) -> SplitResult:
     record = SplitRecord(
         shift=corpus.shift, seed=seed, fingerprint=corpus.fingerprint, places=corpus.places, vision=corpus.vision
     )
@@ -83,17 +84,17 @@ def _write(folder: Path, corpus: Corpus, seed: int, write_pictures: Callable[[],
         if (earlier := read_split(folder)) and earlier.fingerprint != record.fingerprint:
             raise InputError(f"{folder} holds a different split. Give --out another folder, or delete that one.")
         SplitFolder(folder).write_record(record)
-        write_pictures()
+        if scenes:
+            shapes.draw_scenes(folder, scenes, seed)
         for part in PARTS:
             write_questions(folder, part, getattr(corpus, part), corpus.ood if part == "test" else {})
-    return SplitResult(folder, split_report(corpus))
+    return SplitResult(folder, _text_report(corpus))
 
 
-def split_report(corpus: Corpus) -> TextReport:
+def _text_report(corpus: Corpus) -> TextReport:
     sizes = f"{len(corpus.train):,} training, {len(corpus.validation):,} validation and {len(corpus.test):,} test"
-    to_test, to_validation = (
-        SHARE.number(priors.prior_shift(corpus.train, part)) for part in (corpus.test, corpus.validation)
-    )
+    to_test = SHARE.number(priors.prior_shift(corpus.train, corpus.test))
+    to_validation = SHARE.number(priors.prior_shift(corpus.train, corpus.validation))
     moved = f"Answer priors moved by {to_test} in the test, and by {to_validation} in validation, by chance."
     before, after = priors.answers_by_type(corpus.train), priors.answers_by_type(corpus.test)
     rows = []
@@ -104,9 +105,8 @@ def split_report(corpus: Corpus) -> TextReport:
     if corpus.ood:
         sets = [(name, f"{len(ids):,}") for name, ids in corpus.ood.items()]
         tables.append(Table("Test questions on which a shortcut misleads", ("Set", "Questions"), sets))
-    return TextReport(
-        [f"{sizes} questions.", moved], tables, list(ood_notes({n: len(i) for n, i in corpus.ood.items()}))
-    )
+    notes = ood_notes({name: len(ids) for name, ids in corpus.ood.items()})
+    return TextReport([f"{sizes} questions.", moved], tables, list(notes))
 
 
 def _top(counts: Counter[str]) -> str:

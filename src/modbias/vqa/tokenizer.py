@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, processors
+from torch import Tensor
 
 from modbias.utils.errors import InputError
 
@@ -18,6 +19,7 @@ MAX_GLOVE_LINE = 100_000
 
 
 def word_tokenizer(questions: Iterable[str], fewest_uses: int, with_start: bool) -> Tokenizer:
+    """Build a tokenizer of the questions' whole words. `with_start` opens every text with [CLS], as LXMERT needs."""
     normalizer = normalizers.Sequence([normalizers.NFKC(), normalizers.Lowercase()])
     splitter = pre_tokenizers.Split(Regex(r"\W+"), "removed")
     uses = Counter(word for text in questions for word, _ in splitter.pre_tokenize_str(normalizer.normalize_str(text)))
@@ -26,7 +28,7 @@ def word_tokenizer(questions: Iterable[str], fewest_uses: int, with_start: bool)
     tokenizer.normalizer, tokenizer.pre_tokenizer = normalizer, splitter
     if with_start:
         tokenizer.post_processor = processors.TemplateProcessing(f"{START} $A", special_tokens=[(START, 1)])
-    return to_length(tokenizer, MAX_WORDS + with_start)
+    return to_length(tokenizer, MAX_WORDS + 1 if with_start else MAX_WORDS)
 
 
 def to_length(tokenizer: Tokenizer, length: int) -> Tokenizer:
@@ -35,26 +37,28 @@ def to_length(tokenizer: Tokenizer, length: int) -> Tokenizer:
     return tokenizer
 
 
-def tokenize(tokenizer: Tokenizer, texts: Sequence[str], types: Sequence[str]) -> torch.Tensor:
-    """Three layers of questions × words: the tokens, which are not padding, and which are words after the type."""
+def tokenize(tokenizer: Tokenizer, texts: Sequence[str], types: Sequence[str]) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the tokens, their attention mask, and a mask of the words that follow each question's type."""
     layers = np.zeros((3, len(texts), len(tokenizer.encode(""))), np.int32)
     for n, (text, kind) in enumerate(zip(texts, types, strict=True)):
         encoding = tokenizer.encode(text)
         start = len(kind) if " ".join(text.lower().split()).startswith(kind) else 0
         content = [left >= start and text[left:right].isalnum() for left, right in encoding.offsets]
         layers[:, n] = encoding.ids, encoding.attention_mask, content
-    return torch.from_numpy(layers)
+    tokens, attention_mask, is_content = torch.from_numpy(layers)
+    return tokens.long(), attention_mask.bool(), is_content.bool()
 
 
 def read_glove(path: Path, vocabulary: dict[str, int]) -> dict[int, list[float]]:
-    """The vectors of the words that it has, by token."""
+    """Read GloVe's vectors for the words of the vocabulary that it has, by token."""
     vectors, size = {}, 0
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         for number, line in enumerate(iter(lambda: file.readline(MAX_GLOVE_LINE), ""), start=1):
             if not line.strip() or (number == 1 and re.fullmatch(r"\d+ \d+\s*", line)):  # word2vec's header
                 continue
             size = size or len(line.split()) - 1
-            if (word := line.split(maxsplit=1)[0]) in vocabulary and len(cells := line.split()[1:]) <= size:
+            word = line.split(maxsplit=1)[0]
+            if word in vocabulary and len(cells := line.split()[1:]) <= size:  # longer: a word with spaces
                 try:
                     vectors[vocabulary[word]] = list(map(float, cells))
                 except ValueError:

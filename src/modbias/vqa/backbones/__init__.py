@@ -1,1 +1,1 @@
-"""The networks that join a question and a picture. Each has an entry in the catalogue."""
+"""The networks that join a question and a picture. Each has an entry in `registry.BACKBONES`."""

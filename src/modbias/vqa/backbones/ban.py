@@ -5,17 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torchvision.ops import box_area
 
-from modbias.vqa.model import (
-    Backbone,
-    Encoded,
-    Inputs,
-    QuestionEncoder,
-    VqaModelConfig,
-    fc,
-    linear,
-    masked_softmax,
-    pooled,
-)
+from modbias.vqa.model import Backbone, Encoded, Inputs, QuestionRNN, VqaModelConfig, fc, linear, masked_softmax, pooled
 
 MAX_COUNT = 10
 PIECES = 16
@@ -35,27 +25,29 @@ class PiecewiseLinear(nn.Module):
 
 
 class CountingModule(nn.Module):
+    """Turns attention on overlapping boxes into a count of distinct objects (Zhang et al. 2018)."""
+
     def __init__(self) -> None:
         super().__init__()
         self.curves = nn.ModuleList(PiecewiseLinear() for _ in range(8))
 
     def forward(self, scores: Tensor, boxes: Tensor) -> Tensor:
-        """A soft one-hot of the count, from 0 to ten, scaled by how sure it is."""
+        """Return a soft one-hot of the count, from 0 to ten, scaled by how sure it is."""
         f = self.curves
         scores, top = scores.float().topk(min(MAX_COUNT, scores.shape[1]))
         weights = scores.sigmoid()
         both = weights[:, :, None] * weights[:, None]
         apart = 1 - _overlaps(boxes.gather(1, top[..., None].expand(-1, -1, 4)))
 
-        # Two boxes show one thing if they weigh the same and have the same edges to all the others.
+        # Two boxes show one object if they weigh the same and have the same edges to all the others.
         edges = f[3](both) * f[4](apart)
         alike = f[2](1 - (edges[:, :, None] - edges[:, None]).abs()).prod(-1)
         copies = (alike * f[2](1 - (weights[:, :, None] - weights[:, None]).abs())).sum(2)
         between = f[0](both) * f[1](apart) / (copies[:, :, None] * copies[:, None])
         count = (between.sum((1, 2)) + (f[0](weights**2) / copies).sum(1) + 1e-6).sqrt().clamp(max=MAX_COUNT)
 
-        sureness = f[7]((f[5](weights) - 0.5).abs().mean(1) + (f[6](apart) - 0.5).abs().mean((1, 2)))
-        return sureness[:, None] * functional.relu(1 - (count[:, None] - torch.arange(MAX_COUNT + 1).to(count)).abs())
+        confidence = f[7]((f[5](weights) - 0.5).abs().mean(1) + (f[6](apart) - 0.5).abs().mean((1, 2)))
+        return confidence[:, None] * functional.relu(1 - (count[:, None] - torch.arange(MAX_COUNT + 1).to(count)).abs())
 
 
 def _overlaps(boxes: Tensor) -> Tensor:
@@ -81,7 +73,7 @@ class Ban(Backbone):
     def __init__(self, config: VqaModelConfig) -> None:
         width, glimpses = config.scaled(1280), max(2, config.scaled(8))
         super().__init__(width, config.feature_size, width)
-        self.reader = QuestionEncoder(config, width)
+        self.reader = QuestionRNN(config, width)
         self.keys, self.queries = fc(config.feature_size, width), fc(width, width)
         self.forms = nn.Parameter(torch.randn(glimpses, width) / width**0.5)
         self.glimpses = nn.ModuleList(Glimpse(config.feature_size, width) for _ in range(glimpses))
@@ -98,6 +90,5 @@ class Ban(Backbone):
             count = self.counter(strongest[:, n], inputs.boxes)
             states = states + glimpse(inputs.features, states, on_pairs[:, n], count)[:, None]
         attention = on_pairs.sum(3).mean(1)
-        return Encoded(
-            words, question, pooled(attention, inputs.features), pooled(inputs.attention_mask, states), attention
-        )
+        vision, joint = pooled(attention, inputs.features), pooled(inputs.attention_mask, states)
+        return Encoded(words, question, vision, joint, attention)

@@ -16,7 +16,7 @@ HEAD_SIZE = 32
 
 class Lxmert(Backbone):
     def __init__(self, config: VqaModelConfig) -> None:
-        sizes = LxmertConfig.from_dict(config.lxmert or _small(config))
+        sizes = LxmertConfig.from_dict(config.lxmert or _small_config(config))
         super().__init__(sizes.hidden_size, sizes.hidden_size, sizes.hidden_size)
         self.lxmert = LxmertModel(sizes)
         self.language_layers = sizes.l_layers
@@ -41,7 +41,7 @@ class Lxmert(Backbone):
 
 
 def load_pretrained(name: str, feature_size: int) -> tuple[LxmertModel, Any]:
-    """The model and its tokenizer."""
+    """Load a pre-trained LXMERT and its tokenizer, and check that it takes features of this size."""
     try:
         with quiet():
             model = load_strict(LxmertModel, name)
@@ -57,7 +57,7 @@ def load_pretrained(name: str, feature_size: int) -> tuple[LxmertModel, Any]:
     return model, tokenizer
 
 
-def _small(config: VqaModelConfig) -> dict[str, int | float]:
+def _small_config(config: VqaModelConfig) -> dict[str, int | float]:
     heads = max(1, config.width // HEAD_SIZE)
     width = config.width // heads * heads
     sizes = {"hidden_size": width, "intermediate_size": 2 * width, "num_attention_heads": heads}

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from modbias.vqa.model import Backbone, Encoded, Inputs, QuestionEncoder, VqaModelConfig, masked_softmax, pooled
+from modbias.vqa.model import Backbone, Encoded, Inputs, QuestionRNN, VqaModelConfig, masked_softmax, pooled
 
 HOPS = 2
 
@@ -23,7 +23,7 @@ class San(Backbone):
     def __init__(self, config: VqaModelConfig) -> None:
         width = config.width
         super().__init__(width, width, width)
-        self.reader = QuestionEncoder(config, width, nn.LSTM)
+        self.reader = QuestionRNN(config, width, nn.LSTM)
         self.start = nn.Linear(width, width)
         self.regions = nn.Sequential(nn.Linear(config.feature_size, width), nn.Tanh())
         self.hops = nn.ModuleList(Hop(width) for _ in range(HOPS))

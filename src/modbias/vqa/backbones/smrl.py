@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from modbias.vqa.model import Backbone, Encoded, Inputs, QuestionEncoder, VqaModelConfig, masked_softmax, pooled
+from modbias.vqa.model import Backbone, Encoded, Inputs, QuestionRNN, VqaModelConfig, masked_softmax, pooled
 
 GLIMPSES, CHUNKS, RANK = 2, 20, 15
 
@@ -36,7 +36,7 @@ class Smrl(Backbone):
     def __init__(self, config: VqaModelConfig) -> None:
         state, inner = config.scaled(2400), config.scaled(512)
         super().__init__(GLIMPSES * state, config.feature_size, config.scaled(2048))
-        self.reader = QuestionEncoder(config, state)
+        self.reader = QuestionRNN(config, state)
         self.word_scores = nn.Sequential(nn.Linear(state, inner), nn.ReLU(), nn.Linear(inner, GLIMPSES, bias=False))
         self.block = Block(self.question_size, config.feature_size, max(2, config.scaled(50)), self.joint_size)
 
@@ -47,8 +47,6 @@ class Smrl(Backbone):
         fused = self.block(question, inputs.features)
         joint, winners = fused.masked_fill(~inputs.region_mask[..., None], -torch.inf).max(1)
         # It has no attention of its own. A region gets the share of the channels in which it is the maximum.
-        wins = torch.zeros(inputs.region_mask.shape, device=joint.device).scatter_add(
-            1, winners, torch.ones_like(joint).float()
-        )
-        attention = wins / self.joint_size
+        wins = torch.zeros_like(inputs.region_mask, dtype=torch.float32)
+        attention = wins.scatter_add(1, winners, torch.ones_like(joint).float()) / self.joint_size
         return Encoded(words, question, pooled(attention, inputs.features), joint, attention)

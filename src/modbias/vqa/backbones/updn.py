@@ -2,24 +2,14 @@
 
 from torch import nn
 
-from modbias.vqa.model import (
-    Backbone,
-    Encoded,
-    Inputs,
-    QuestionEncoder,
-    VqaModelConfig,
-    fc,
-    linear,
-    masked_softmax,
-    pooled,
-)
+from modbias.vqa.model import Backbone, Encoded, Inputs, QuestionRNN, VqaModelConfig, fc, linear, masked_softmax, pooled
 
 
 class UpDn(Backbone):
     def __init__(self, config: VqaModelConfig) -> None:
         width = config.width
         super().__init__(width, config.feature_size, width)
-        self.reader = QuestionEncoder(config, width)
+        self.reader = QuestionRNN(config, width)
         self.keys, self.query = fc(config.feature_size, width), fc(width, width)
         self.score = nn.Sequential(nn.Dropout(0.2), linear(width, 1))
         self.question_map, self.vision_map = super().side_maps()

@@ -1,4 +1,4 @@
-"""VQA's accuracy, with every quirk of the official evaluator."""
+"""VQA's accuracy, with every quirk of the official evaluator, and the `score` command."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -35,7 +35,7 @@ Weights = dict[str, Floats]
 
 
 def official(prediction: str, answers: Sequence[str]) -> float:
-    """From 0 to 1: the mean, over leaving each person out, of a third for each of the others who agrees."""
+    """Score an answer from 0 to 1: the mean, over leaving each person out, of a third for each other who agrees."""
     prediction, answers = _trimmed(prediction), list(map(_trimmed, answers))
     if len(set(answers)) > 1:
         prediction, answers = normalised(prediction), list(map(normalised, answers))
@@ -44,7 +44,7 @@ def official(prediction: str, answers: Sequence[str]) -> float:
 
 
 def by_votes(prediction: str, answers: Sequence[str]) -> float:
-    """What VQA-VS's scorer computes. It is about a point kinder."""
+    """Score an answer as VQA-VS does, which is about a point kinder."""
     return min(1, answers.count(prediction) / 3)
 
 
@@ -71,7 +71,7 @@ def by_answer_type(answer_types: Sequence[str]) -> Weights:
 
 
 def by_ood_set(ids: Sequence[str], sets: Mapping[str, Sequence[str]]) -> Weights:
-    """With `mean`, whose weights give the plain mean of the sets that have any question."""
+    """Weigh the questions for each set, and for `mean`: the plain mean of the sets that have any question."""
     members = {name: set(listed) for name, listed in sets.items()}
     weights = {name: np.array([each in inside for each in ids], float) for name, inside in members.items()}
     shares = [inside / inside.sum() for inside in weights.values() if inside.any()]
@@ -79,9 +79,7 @@ def by_ood_set(ids: Sequence[str], sets: Mapping[str, Sequence[str]]) -> Weights
 
 
 def percentages(scores: Sequence[float], weights: Weights) -> dict[str, float | None]:
-    return {
-        name: 100 * float(np.average(scores, weights=each)) if each.any() else None for name, each in weights.items()
-    }
+    return {name: 100 * float(np.average(scores, weights=row)) if row.any() else None for name, row in weights.items()}
 
 
 class Scores(dict[str, Any]):
@@ -95,12 +93,13 @@ class Scores(dict[str, Any]):
 @command(ScoreOptions)
 def score(options: ScoreOptions) -> Scores:
     """Score a file in VQA's results format. It must answer every annotated question, and may answer more."""
-    answers, (notes, ood) = read_results(options.results), read_annotations(options.annotations)
-    if missing := [name for name in notes if name not in answers]:
+    answers = read_results(options.results)
+    labels, ood = read_annotations(options.annotations)
+    if missing := [name for name in labels if name not in answers]:
         raise InputError(
-            f"{options.results} does not answer {len(missing):,} of the {len(notes):,} questions in "
+            f"{options.results} does not answer {len(missing):,} of the {len(labels):,} questions in "
             f"{options.annotations}, such as {missing[0]:.60}. Give the annotations of the split that was answered."
         )
-    scores = [METRICS[options.metric](answers[name], note.answers) for name, note in notes.items()]
-    by_type = percentages(scores, by_answer_type([note.answer_type for note in notes.values()]))
-    return Scores(by_type | ({"ood": percentages(scores, by_ood_set(list(notes), ood))} if ood else {}))
+    scores = [METRICS[options.metric](answers[name], each.answers) for name, each in labels.items()]
+    by_type = percentages(scores, by_answer_type([each.answer_type for each in labels.values()]))
+    return Scores(by_type | ({"ood": percentages(scores, by_ood_set(list(labels), ood))} if ood else {}))

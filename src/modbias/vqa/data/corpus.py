@@ -17,7 +17,7 @@ from modbias.utils.config import user_path
 from modbias.utils.errors import InputError
 from modbias.utils.folders import read_stored
 from modbias.utils.storage import key
-from modbias.vqa.data.records import OOD_FIELDS, VqaQuestion, read_annotations, read_question_texts, read_questions
+from modbias.vqa.data.records import OOD_FIELDS, VqaQuestion, read_annotations, read_questions, read_texts
 from modbias.vqa.data.splits import changing_prior, hold_out_validation
 
 SPLIT = "modbias-split.json"
@@ -38,6 +38,8 @@ class SplitRecord(BaseModel, frozen=True):
 
 @dataclass(frozen=True)
 class Corpus:
+    """Questions in three parts, with the folders (`places`) that may hold their photos, features and objects."""
+
     name: str
     shift: Shift  # how the test differs from training
     train: list[VqaQuestion]
@@ -76,21 +78,22 @@ class QuestionFiles:
             raise InputError(f"{path} is a split that lacks a part. Run the command that wrote it again.")
 
     def parts(self) -> dict[str, list[VqaQuestion]]:
-        """By the part that each file's name gives, in an order that the files' own does not change."""
+        """Read the questions, sorted by id, under the part that each file's name gives."""
         parts: dict[str, list[VqaQuestion]] = {}
         source: dict[str, Path] = {}
         for part, (questions, annotations) in self.pairs.items():
             known_types = {question.type for question in parts.get("train", [])}
-            parts[part] = sorted(read_questions(questions, annotations, known_types), key=_by_id)
+            parts[part] = sorted(read_questions(questions, annotations, known_types), key=_id_order)
             for question in parts[part]:
                 if (first := source.setdefault(question.id, questions)) != questions:
                     raise InputError(f"Question {question.id} is in both {first} and {questions}. Keep it in one.")
         return parts
 
     def pooled(self) -> list[VqaQuestion]:
-        return sorted((question for part in self.parts().values() for question in part), key=_by_id)
+        return sorted((question for part in self.parts().values() for question in part), key=_id_order)
 
     def corpus(self) -> Corpus:
+        """Read the files' own split. Without one, make a changing-prior split."""
         if "train" not in self.pairs or len(self.pairs) == 1:
             rest, test = changing_prior(self.pooled(), seed=0)
             train, validation = hold_out_validation(rest, seed=0)
@@ -100,18 +103,13 @@ class QuestionFiles:
         given = (parts["train"], parts["validation"]) if "validation" in parts else None
         train, validation = given or hold_out_validation(parts["train"], seed=0)
         ood = self._ood_sets(test)
-        return Corpus(
-            self.name, "shortcuts" if ood else self._shift, train, validation, test, self.places, ood, self.vision
-        )
-
-    @property
-    def _shift(self) -> Shift:
+        shift: Shift = "changing-prior" if "vqacp" in self.pairs["train"][0].name.lower() else "none"
         if self.record:
-            return self.record.shift
-        return "changing-prior" if "vqacp" in self.pairs["train"][0].name.lower() else "none"
+            shift = self.record.shift
+        return Corpus(self.name, "shortcuts" if ood else shift, train, validation, test, self.places, ood, self.vision)
 
     def _question_files(self) -> Iterator[Path]:
-        """A split that was written inside the folder is no part of it."""
+        """Find the questions files, except those of a split that was written inside the folder."""
         inner = [path.parent for path in self.json_files if path.name == SPLIT and path.parent != self.folder]
         for path in self.json_files:
             is_named_so = re.search(r"(questions|Ques)(?![a-z])", path.name)
@@ -119,6 +117,7 @@ class QuestionFiles:
                 yield path
 
     def _pairs(self, files: list[Path]) -> dict[str, tuple[Path, Path]]:
+        """Pair each questions file with its annotations, by part. The part is "" where the name gives none."""
         found = defaultdict(list)
         for questions in files:
             if annotations := self._annotations(questions):
@@ -130,7 +129,7 @@ class QuestionFiles:
             raise InputError(f"{self.folder} holds no VQA questions, such as questions.json with annotations.json.")
         everything = [pair for pairs in found.values() for pair in pairs]
         for rivals in (*found.values(), everything if "" in found else []):
-            if rivals[1:]:
+            if len(rivals) > 1:
                 raise InputError(
                     f"{rivals[0][0]} and {rivals[1][0]} are not two parts of one data set. Give a folder with one "
                     "file each for train, val and test. Links will do."
@@ -163,9 +162,8 @@ class QuestionFiles:
         sets = read_annotations(bundles[0])[1] if bundles else {}
         for path in self.json_files:
             if named := re.fullmatch(r"OOD-Test-(.+)-Ques\.json", path.name):
-                sets[OOD_FIELDS.get(re.sub("[^A-Z]", "", named[1]) + "_qid", named[1])] = list(
-                    read_question_texts(path)
-                )
+                name = OOD_FIELDS.get(re.sub("[^A-Z]", "", named[1]) + "_qid", named[1])
+                sets[name] = list(read_texts(path))
         known = {question.id for question in test}
         for name, ids in sets.items():
             if not known.issuperset(ids):
@@ -182,9 +180,11 @@ def read_split(folder: Path) -> SplitRecord | None:
 
 
 def _annotation_names(questions: Path) -> list[str]:
-    names = [vqa_answers_name(questions.name), *["test_annotations.json"] * ("IID-Test" in questions.name)]
+    names = [vqa_answers_name(questions.name)]
+    if "IID-Test" in questions.name:
+        names.append("test_annotations.json")
     return [name for name in names if name != questions.name]
 
 
-def _by_id(question: VqaQuestion) -> tuple[int, str]:
+def _id_order(question: VqaQuestion) -> tuple[int, str]:
     return len(question.id), question.id

@@ -27,6 +27,7 @@ OTHER_NAMES = {
 def hints_from_files(
     paths: Sequence[Path], questions: Sequence[VqaQuestion], boxes: Mapping[str, Singles]
 ) -> dict[str, Singles]:
+    """Read a score for each region of a question's photo, from files that map question ids to them."""
     hints = {}
     for path in paths:
         given = read_mapping(path)
@@ -46,11 +47,11 @@ def hints_from_files(
 def hints_from_objects(
     objects: Mapping[str, list[ObjectBox]], questions: Sequence[VqaQuestion], boxes: Mapping[str, Singles]
 ) -> dict[str, Singles]:
-    """The share of each region that lies on a thing which the question or its answer names."""
+    """Score each region by the share of it that lies on an object which the question or its answer names."""
     hints = {}
     for question in questions:
-        said = f" {' '.join(words(f'{question.text} {question.answer}'))} "
-        if named := [thing.box for thing in objects.get(question.image, []) if _is_named(thing.name, said)]:
+        text = f" {' '.join(words(f'{question.text} {question.answer}'))} "
+        if named := [each.box for each in objects.get(question.image, []) if _is_named(each.name, text)]:
             regions, marked = boxes[question.image][:, None], np.array(named, np.float32)
             sides = np.minimum(regions[..., 2:], marked[:, 2:]) - np.maximum(regions[..., :2], marked[:, :2])
             areas = (regions[..., 2:] - regions[..., :2]).prod(-1).clip(1e-9)
@@ -59,7 +60,7 @@ def hints_from_objects(
 
 
 def grounding(hints: Singles, attention: Singles) -> float:
-    """The sum of the hints of the regions that were attended to. It can exceed 1."""
+    """Sum the hints of the regions that were attended to. The sum can exceed 1."""
     return float(hints[attention[: len(hints)] > ATTENDED_ABOVE].sum())
 
 
@@ -74,8 +75,8 @@ def _scores(value: object) -> Singles:
     return scores if np.isfinite(scores).all() else scores[:0]
 
 
-def _is_named(category: str, said: str) -> bool:
+def _is_named(category: str, text: str) -> bool:
     names = [category, *OTHER_NAMES.get(category, "").split()]
     if category not in ("hot dog", "teddy bear"):  # which are no dog and no bear
         names += category.split()[-1:]
-    return any(f" {name}{ending} " in said for name in names for ending in ("", "s", "es"))
+    return any(f" {name}{ending} " in text for name in names for ending in ("", "s", "es"))

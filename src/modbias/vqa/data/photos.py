@@ -1,4 +1,4 @@
-"""The photos that questions ask about, and the things that are marked on them."""
+"""The photos that questions ask about, the objects that are marked on them, and attention drawn on them."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,6 @@ from modbias.vqa.data.records import as_id, image_id
 
 INDEX = "images.jsonl"
 NOT_PHOTOS = {".h5", ".hdf"}  # Pillow registers these
-
 DIMMEST = 0.25
 OUTLINE = (255, 60, 40)
 
@@ -29,10 +28,7 @@ class ObjectBox(NamedTuple):
 
 
 def find_photos(places: Sequence[Path]) -> dict[str, list[Path]]:
-    """The files that could be each image: the one that images.jsonl names, or those named after its id.
-
-    An earlier place wins.
-    """
+    """Find each image's files: the one that images.jsonl names, or those named after its id. An earlier place wins."""
     photos: dict[str, list[Path]] = {}
     for place in places:
         named = defaultdict(list)
@@ -45,7 +41,7 @@ def find_photos(places: Sequence[Path]) -> dict[str, list[Path]]:
 
 
 def find_objects(places: Sequence[Path]) -> dict[str, list[ObjectBox]]:
-    """From images.jsonl, or from COCO's instances files."""
+    """Find each image's objects, in images.jsonl or else in COCO's instances files."""
     for place in places:
         objects = {name: found for name, _, found in _index(place) if found}
         if not objects:
@@ -83,7 +79,8 @@ def _instances(path: Path) -> dict[str, list[ObjectBox]]:
         names = {category["id"]: category["name"].lower() for category in document["categories"]}
         sizes = {image["id"]: (float(image["width"]), float(image["height"])) for image in document["images"]}
         for mark in document["annotations"]:
-            (left, top, width, height), (across, down) = map(float, mark["bbox"]), sizes[mark["image_id"]]
+            left, top, width, height = map(float, mark["bbox"])
+            across, down = sizes[mark["image_id"]]
             box = left / across, top / down, (left + width) / across, (top + height) / down
             objects[image_id(mark["image_id"])].append(ObjectBox(names[mark["category_id"]], box))
     except (KeyError, TypeError, ValueError, AttributeError, ZeroDivisionError):
@@ -92,7 +89,7 @@ def _instances(path: Path) -> dict[str, list[ObjectBox]]:
 
 
 def draw_attention(photo: Image.Image, boxes: ArrayLike, attention: ArrayLike) -> Image.Image:
-    """Regions are bright in proportion to their attention, and the strongest is outlined."""
+    """Light each region in proportion to its attention, and outline the strongest."""
     corners, weights = (np.clip(boxes, 0, 1) * np.tile(photo.size, 2)).round().astype(int), np.asarray(attention)
     light = np.zeros((photo.height, photo.width, 1))
     for (left, top, right, bottom), weight in zip(corners, weights, strict=True):

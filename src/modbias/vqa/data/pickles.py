@@ -60,7 +60,7 @@ class _DataOnly(pickle.Unpickler):
 
 
 def read_mapping(path: Path) -> dict[str, Any]:
-    """Keys become text, and arrays flat."""
+    """Read a dictionary from JSON or a pickle. Keys become text, and arrays flat."""
     if not path.is_file():
         raise InputError(f"{path} is not a file. Check the path.")
     mapping = load(path) if path.suffix.lower() == ".json" else _unpickle(path)

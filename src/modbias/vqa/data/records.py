@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from modbias.data.formats.json_files import load
 from modbias.utils.errors import InputError
@@ -21,9 +21,8 @@ VOTE_FIELDS = {"answer", "answer_confidence", "answer_id"}
 VOTES, FEWEST_VOTES, MOST_VOTES = 10, 4, 100
 
 
-@dataclass(frozen=True, slots=True)
-class Annotation:
-    answer: str  # the commonest
+class Annotation(NamedTuple):
+    answer: str
     answers: tuple[str, ...]
     answer_type: str
     question_type: str | None
@@ -35,10 +34,10 @@ class VqaQuestion:
     id: str
     image: str
     text: str
-    type: str
+    type: str  # its first words, such as "how many"
     answer_type: str
-    answer: str
-    answers: tuple[str, ...]
+    answer: str  # the commonest
+    answers: tuple[str, ...]  # one vote from each annotator
 
 
 def words(text: str) -> list[str]:
@@ -46,7 +45,7 @@ def words(text: str) -> list[str]:
 
 
 def image_id(name: str) -> str:
-    """One spelling for 9, 000000000009 and COCO_train2014_000000000009."""
+    """Return one spelling for 9, 000000000009 and COCO_train2014_000000000009."""
     number = re.fullmatch(r"(?:COCO_[a-z-]+\d{4}_)?0*([0-9]+)", name)
     return number[1] if number else name
 
@@ -57,31 +56,31 @@ def as_id(value: object) -> str:
 
 def read_questions(questions: Path, annotations: Path, known_types: Collection[str] = ()) -> list[VqaQuestion]:
     """Join the two files. A question without a type gets the longest known one that starts it, or its first words."""
-    asked, answered = read_question_texts(questions), read_annotations(annotations)[0]
-    for path, ids, other, others in (
-        (questions, asked, annotations, answered),
-        (annotations, answered, questions, asked),
-    ):
-        if alone := [name for name in ids if name not in others]:
-            raise InputError(
-                f"{len(alone):,} questions of {path} are not in {other}, such as {alone[0]}. "
-                "Use the questions and annotations of one split."
-            )
+    asked, answered = read_texts(questions), read_annotations(annotations)[0]
+    if unmatched := [name for name in asked if name not in answered]:
+        source, other = questions, annotations
+    else:
+        unmatched, source, other = [name for name in answered if name not in asked], annotations, questions
+    if unmatched:
+        raise InputError(
+            f"{len(unmatched):,} questions of {source} are not in {other}, such as {unmatched[0]}. "
+            "Use the questions and annotations of one split."
+        )
     joined = []
     for name, (image, text) in asked.items():
-        note = answered[name]
-        if note.image not in (None, image):
+        given = answered[name]
+        if given.image not in (None, image):
             raise InputError(
-                f"Question {name} is about image {image} in {questions}, but about {note.image} in {annotations}. "
+                f"Question {name} is about image {image} in {questions}, but about {given.image} in {annotations}. "
                 "Use the questions and annotations of one data set."
             )
-        kind = note.question_type or _question_type(text, known_types)
-        joined.append(VqaQuestion(name, image, text, kind, note.answer_type, note.answer, note.answers))
+        kind = given.question_type or _question_type(text, known_types)
+        joined.append(VqaQuestion(name, image, text, kind, given.answer_type, given.answer, given.answers))
     return joined
 
 
-def read_question_texts(path: Path) -> dict[str, tuple[str, str]]:
-    """Each question's image and text."""
+def read_texts(path: Path) -> dict[str, tuple[str, str]]:
+    """Read each question's image and text, by id."""
 
     def asked(record: Any) -> tuple[str, str]:
         if not words(text := _text(record["question"])):
@@ -92,7 +91,7 @@ def read_question_texts(path: Path) -> dict[str, tuple[str, str]]:
 
 
 def read_annotations(path: Path) -> tuple[dict[str, Annotation], dict[str, list[str]]]:
-    """The annotations, and the ids of any out-of-distribution sets that come with them."""
+    """Read the annotations, and the ids of any out-of-distribution sets that come with them."""
     document = _load(path)
     annotations = _by_id(path, document, "annotations", _annotation)
     ood = {}
@@ -135,6 +134,7 @@ def _load(path: Path) -> Any:
 
 
 def _by_id(path: Path, document: Any, wrapper: str, read: Callable[[Any], T]) -> dict[str, T]:
+    """Read a list of records, bare or under the key `wrapper`, by question id. An error names the record."""
     records = document.get(wrapper) if isinstance(document, dict) else document
     if not isinstance(records, list) or not records:
         raise InputError(f"{path} holds no {wrapper}. Give a JSON list of them, each with a question_id.")
@@ -156,7 +156,9 @@ def _by_id(path: Path, document: Any, wrapper: str, read: Callable[[Any], T]) ->
 def _annotation(record: Any) -> Annotation:
     answers = _answers(record)
     answer = sys.intern(_text(record.get("multiple_choice_answer") or Counter(answers).most_common(1)[0][0]))
-    usual_type = "yes/no" if answer.lower() in ("yes", "no") else "number" if answer.isdigit() else "other"
+    usual_type = "number" if answer.isdigit() else "other"
+    if answer.lower() in ("yes", "no"):
+        usual_type = "yes/no"
     if (answer_type := _text(record.get("answer_type") or usual_type).strip().lower()) not in ANSWER_TYPES:
         raise ValueError(f"its answer_type is {answer_type!r:.40}, not one of {', '.join(ANSWER_TYPES)}")
     kind = " ".join(_text(record.get("question_type") or "").lower().split()) or None

@@ -6,10 +6,10 @@ neither following the prior nor inverting it gains anything: only looking does.
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import product
+from itertools import count, product
 from pathlib import Path
 from random import Random
+from typing import NamedTuple
 
 from PIL import Image, ImageDraw
 
@@ -29,32 +29,17 @@ FORMS = {
 }
 
 
-@dataclass(frozen=True)
-class ShapeScene:
+class ShapeScene(NamedTuple):
     question: VqaQuestion
     shapes: list[tuple[str, str]]  # each with its colour
 
 
-def plan_scenes(count: int, strength: float, seed: int) -> list[list[ShapeScene]]:
-    """Training, validation and test."""
-    random = seeded(seed, "shapes")
-    forms = list(product(FORMS, enumerate(SHAPES)))
-    parts: list[list[ShapeScene]] = []
-    for size, is_biased in ((count, True), (VALIDATION_SHARE * count, True), (TEST_SHARE * count, False)):
-        parts.append([])
-        for _ in range(round(size)):
-            answer_type, (place, shape) = random.choice(forms)
-            text, kind, answers = FORMS[answer_type]
-            usual = max(strength * is_biased, 1 / len(answers))
-            chances = [
-                usual if n == place % len(answers) else (1 - usual) / (len(answers) - 1) for n in range(len(answers))
-            ]
-            (answer,), name = random.choices(answers, chances), str(sum(map(len, parts)))
-            question = VqaQuestion(
-                name, name, text.format(shape), kind.format(shape), answer_type, answer, (answer,) * VOTES
-            )
-            parts[-1].append(ShapeScene(question, _shapes(shape, answer, random)))
-    return parts
+def plan_scenes(size: int, strength: float, seed: int) -> list[list[ShapeScene]]:
+    """Choose the questions and shapes of training, validation and the test."""
+    random, ids = seeded(seed, "shapes"), map(str, count())
+    train = [_scene(next(ids), strength, random) for _ in range(size)]
+    validation = [_scene(next(ids), strength, random) for _ in range(round(VALIDATION_SHARE * size))]
+    return [train, validation, [_scene(next(ids), 0, random) for _ in range(round(TEST_SHARE * size))]]
 
 
 def draw_scenes(folder: Path, scenes: Sequence[ShapeScene], seed: int) -> None:
@@ -66,12 +51,20 @@ def draw_scenes(folder: Path, scenes: Sequence[ShapeScene], seed: int) -> None:
             print(json.dumps({"image_id": scene.question.image, "file": file, "objects": objects}), file=index)
 
 
-def _shapes(shape: str, answer: str, random: Random) -> list[tuple[str, str]]:
-    """As many in every picture, so that their number tells nothing."""
-    count = int(answer) if answer.isdigit() else answer != "no"
-    asked = [(shape, answer if answer in COLOURS else random.choice(list(COLOURS))) for _ in range(count)]
+def _scene(name: str, strength: float, random: Random) -> ShapeScene:
+    """Choose a question and shapes that answer it. Every picture has as many, so that their number tells nothing."""
+    answer_type, shape = random.choice(list(product(FORMS, SHAPES)))
+    text, kind, answers = FORMS[answer_type]
+    usual = max(strength, 1 / len(answers))
+    chances = [(1 - usual) / (len(answers) - 1)] * len(answers)
+    chances[list(SHAPES).index(shape) % len(answers)] = usual
+    (answer,) = random.choices(answers, chances)
+    question = VqaQuestion(name, name, text.format(shape), kind.format(shape), answer_type, answer, (answer,) * VOTES)
+    copies = int(answer) if answer.isdigit() else int(answer != "no")
+    shapes = [(shape, answer if answer in COLOURS else random.choice(list(COLOURS))) for _ in range(copies)]
     others = [other for other in SHAPES if other != shape]
-    return asked + [(random.choice(others), random.choice(list(COLOURS))) for _ in range(1 + OTHERS - count)]
+    shapes += [(random.choice(others), random.choice(list(COLOURS))) for _ in range(1 + OTHERS - copies)]
+    return ShapeScene(question, shapes)
 
 
 def _draw(scene: ShapeScene, random: Random) -> tuple[Image.Image, Sequence[object]]:

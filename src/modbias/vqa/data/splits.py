@@ -1,17 +1,19 @@
-"""Dividing questions, with each photo on one side only."""
+"""Splits like VQA-CP's, with each photo on one side only, and out-of-distribution sets like VQA-VS's."""
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter
 
 from modbias.data.splits import group_by, split_groups
 from modbias.utils.errors import InputError
 from modbias.utils.storage import key, seeded
 from modbias.vqa.data.photos import ObjectBox
-from modbias.vqa.data.priors import answers_by_type
+from modbias.vqa.data.priors import answers_by_type, commonest_first
 from modbias.vqa.data.records import OOD_SETS, VqaQuestion, words
 
 Parts = tuple[list[VqaQuestion], list[VqaQuestion]]
+Concept = tuple[str, ...]
 
 TEST_SHARE = 1 / 3  # as in VQA-CP
 VALIDATION_SHARE, MOST_VALIDATION = 0.15, 8000
@@ -20,8 +22,7 @@ SHORTCUTS_TEST_SHARE = 0.25
 IMBALANCED_BELOW = 0.9  # normalised entropy
 RARE_BELOW = 1.2  # times the mean count of a group's answers
 FEWEST_USES = 20  # a word that is used once has the most information about its answer, and is no shortcut
-
-Concept = tuple[str, ...]
+FEW_QUESTIONS = 100
 
 
 def hold_out_validation(questions: Sequence[VqaQuestion], seed: int) -> Parts:
@@ -29,32 +30,30 @@ def hold_out_validation(questions: Sequence[VqaQuestion], seed: int) -> Parts:
 
 
 def at_random(questions: Sequence[VqaQuestion], count: float, seed: object) -> Parts:
-    """The rest, and about `count` questions."""
-    return _take(questions, _shuffled_units(questions, lambda question: question.image, seed), count)
+    """Set about `count` questions aside. Return the rest, then those."""
+    return _take(questions, _shuffled_units(questions, "image", seed), count)
 
 
 def changing_prior(questions: Sequence[VqaQuestion], seed: int, share_photos: bool = False) -> Parts:
-    """Training and test questions whose types have different answers."""
+    """Split into training and test questions, so that a type has different answers in each."""
     for_test = _test_answers(questions, seed)
-    units = _shuffled_units(questions, lambda question: question.id if share_photos else question.image, seed)
+    units = _shuffled_units(questions, "id" if share_photos else "image", seed)
     units.sort(key=lambda unit: -sum((question.type, question.answer) in for_test for question in unit) / len(unit))
     return _take(questions, units, TEST_SHARE * len(questions))
 
 
 def _test_answers(questions: Sequence[VqaQuestion], seed: int) -> set[tuple[str, str]]:
-    """One of each two answers of a type that are next to each other by frequency, by the toss of a coin."""
+    """Pair each type's answers by frequency, and choose one of each pair for the test by the toss of a coin."""
     chosen = set()
     for kind, counts in answers_by_type(questions).items():
-        ranked = sorted(counts, key=lambda answer: (-counts[answer], answer))
+        ranked = commonest_first(counts)
         coin = seeded(seed, "priors", kind)
         chosen |= {(kind, coin.choice(two)) for two in zip(ranked[::2], ranked[1::2], strict=False)}
     return chosen
 
 
-def _shuffled_units(
-    questions: Iterable[VqaQuestion], unit: Callable[[VqaQuestion], str], seed: object
-) -> list[list[VqaQuestion]]:
-    units = group_by(questions, unit)
+def _shuffled_units(questions: Iterable[VqaQuestion], field: str, seed: object) -> list[list[VqaQuestion]]:
+    units = group_by(questions, attrgetter(field))
     return [units[name] for name in sorted(units, key=lambda name: key(seed, name))]
 
 
@@ -68,11 +67,9 @@ def _take(questions: Sequence[VqaQuestion], units: Sequence[list[VqaQuestion]], 
 def ood_sets(
     questions: Sequence[VqaQuestion], test: Sequence[VqaQuestion], objects: Mapping[str, list[ObjectBox]]
 ) -> dict[str, list[str]]:
-    """The ids of the test questions in each set. Without `things`, the sets that need key objects are left out."""
+    """List the ids of the test questions on which each shortcut misleads. Sets with key objects need `objects`."""
     keywords = _most_telling(questions, [set(words(each.text)) - set(words(each.type)) for each in questions])
-    key_objects = _most_telling(
-        questions, [{thing.name for thing in objects.get(each.image, [])} for each in questions]
-    )
+    key_objects = _most_telling(questions, [{box.name for box in objects.get(each.image, [])} for each in questions])
     concepts: dict[str, list[Concept]] = {
         "QT": [(question.type,) for question in questions],
         "KW": [ranked[:1] for ranked in keywords],
@@ -88,7 +85,7 @@ def ood_sets(
 
 
 def _most_telling(questions: Sequence[VqaQuestion], clues: Sequence[set[str]]) -> list[Concept]:
-    """Each question's two clues of the highest pointwise mutual information with its answer."""
+    """Find each question's two clues of the highest pointwise mutual information with its answer."""
     uses = Counter(clue for own in clues for clue in own)
     together = Counter((clue, each.answer) for each, own in zip(questions, clues, strict=True) for clue in own)
     ranked = []
@@ -103,6 +100,7 @@ def _pair(ranked: Concept) -> Concept:
 
 
 def _tail(questions: Sequence[VqaQuestion], concepts: Sequence[tuple[Concept, ...]]) -> set[str]:
+    """Find the questions whose answer is rare in an imbalanced group of those that share their concepts."""
     groups = defaultdict(list)
     for question, concept in zip(questions, concepts, strict=True):
         if all(concept):
@@ -114,3 +112,13 @@ def _tail(questions: Sequence[VqaQuestion], concepts: Sequence[tuple[Concept, ..
         if entropy < IMBALANCED_BELOW * math.log(len(counts)):
             tail |= {each.id for each in group if counts[each.answer] < RARE_BELOW * len(group) / len(counts)}
     return tail
+
+
+def ood_notes(sizes: dict[str, int]) -> Iterator[str]:
+    """Say which out-of-distribution sets are absent or small."""
+    if sizes and (absent := [each for each in OOD_SETS if not sizes.get(each)]):
+        yield f"The mean leaves out {', '.join(absent)}, which have no questions."
+    if sizes and "KO" not in sizes:
+        yield "Sets with KO need objects, from images.jsonl or COCO's instances files."
+    if small := [each for each, size in sizes.items() if 0 < size < FEW_QUESTIONS]:
+        yield f"Under {FEW_QUESTIONS} questions, and so rough: {', '.join(small)}."

@@ -1,7 +1,6 @@
 """Bottom-up features as published: TSV in two layouts, and HDF5 in two."""
 
 import base64
-import binascii
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -31,7 +30,7 @@ ID_MAPS = ("_imgid2idx.pkl", "_imgid2img.pkl", "_imgid2idx.json")
 
 
 def holds_features(path: Path) -> bool:
-    """Tells them from other files of the same kind that lie beside the questions."""
+    """Tell bottom-up features from other TSV and HDF5 files that lie beside the questions."""
     if path.suffix.lower() != ".tsv":
         with suppress(OSError), h5py.File(path) as file:
             return "image_features" in file or "features" in file
@@ -41,7 +40,7 @@ def holds_features(path: Path) -> bool:
 
 
 def stamp(path: Path) -> str:
-    """Stands for the contents of a file that would take minutes to read."""
+    """Fingerprint a file by its size and its two ends, since all of it would take minutes to read."""
     with path.open("rb") as file:
         head, size = file.read(SAMPLE), file.seek(0, 2)
         file.seek(max(0, size - SAMPLE))
@@ -49,6 +48,7 @@ def stamp(path: Path) -> str:
 
 
 def read_features(path: Path, wanted: set[str], track: ProgressFn) -> dict[str, Regions]:
+    """Find the wanted images' regions. A file that cannot be memory-mapped is converted into the cache, once."""
     if path.suffix.lower() == ".tsv":
         return _converted(path, _tsv_pictures(path), wanted, track)
     try:
@@ -85,15 +85,16 @@ def _tsv_pictures(path: Path) -> Iterator[Picture]:
             if not line.strip() or b"features" in cells[-1:]:
                 continue
             try:
-                picture = _tsv_picture(cells)
-                if (width := width or picture[1].shape[1]) != picture[1].shape[1]:
-                    raise ValueError(f"its regions have {picture[1].shape[1]} numbers, and earlier ones {width}")
-            except (ValueError, binascii.Error) as error:
+                name, features, boxes = _tsv_picture(cells)
+                width = width or features.shape[1]
+                if features.shape[1] != width:
+                    raise ValueError(f"its regions have {features.shape[1]} numbers, and earlier ones {width}")
+            except ValueError as error:
                 raise InputError(
                     f"{path}, line {number} is not a row of bottom-up features ({first_line(error):.100}). "
                     "The file may be cut short: download or unpack it again."
                 ) from None
-            yield picture
+            yield name, features, boxes
 
 
 def _tsv_picture(cells: list[bytes]) -> Picture:
@@ -124,9 +125,8 @@ def _hdf5_regions(path: Path, file: Any, wanted: set[str], track: ProgressFn) ->
         )
         return _converted(path, pictures, wanted, track, rows)
     matrix = FileMatrix(path, width, features.dtype.str, offset)
-    return {
-        name: Regions(matrix, rows[name] * count, _hdf5_boxes(file, rows[name], count)) for name in wanted & rows.keys()
-    }
+    found = {name: rows[name] for name in wanted & rows.keys()}
+    return {name: Regions(matrix, row * count, _hdf5_boxes(file, row, count)) for name, row in found.items()}
 
 
 def _rows_by_id(path: Path, file: Any) -> dict[str, int]:
@@ -140,7 +140,7 @@ def _rows_by_id(path: Path, file: Any) -> dict[str, int]:
 
 
 def _hdf5_boxes(file: Any, row: int, count: int, is_transposed: bool = False) -> Singles:
-    """Empty ones where the file has none."""
+    """Read one image's boxes as fractions of it. They are all 0 where the file has none."""
     if "spatial_features" in file:
         return np.array(file["spatial_features"][row][:, :4], np.float32)
     if (name := next((name for name in ("boxes", "image_bb") if name in file), None)) is None:

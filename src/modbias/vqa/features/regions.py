@@ -1,9 +1,8 @@
-"""Region features on disk, read a batch at a time."""
+"""Region features on disk: read a batch at a time, and cached once they are extracted or converted."""
 
 import mmap
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,10 +16,10 @@ from modbias.utils.storage import Store, key
 
 FEATURES, BOXES = "features.f32", "boxes.f32"
 BYTES_PER_NUMBER = 4
+PICTURES, TOTALS = "pictures", "shelf"  # namespaces, as the indexes on disk spell them
 
 
-@dataclass(frozen=True)
-class FileMatrix:
+class FileMatrix(NamedTuple):
     """A matrix that lies whole in a file."""
 
     path: Path
@@ -29,7 +28,7 @@ class FileMatrix:
     offset: int = 0
 
     def mapped(self, wanted: Iterable[tuple[int, int]] = ()) -> NDArray[np.generic]:
-        """Map it anew for each batch: the pages of a lasting mapping would pile up in this process's memory.
+        """Memory-map the matrix, anew for each batch: a lasting mapping's pages would pile up in memory.
 
         The disk is asked for the `wanted` starts and counts at once. Otherwise it reads megabytes around each.
         """
@@ -52,7 +51,7 @@ class Regions(NamedTuple):
 
 
 def gather(pictures: Sequence[Regions]) -> tuple[Singles, Singles, NDArray[np.bool_]]:
-    """Features and boxes, padded to the most regions, and which of them are real."""
+    """Read a batch's features and boxes, padded to the most regions, with a mask of the real ones."""
     counts = np.array([len(picture.boxes) for picture in pictures])
     features = np.empty((len(pictures), counts.max(), pictures[0].rows.width), np.float32)
     boxes = np.zeros((*features.shape[:2], 4), np.float32)
@@ -73,33 +72,31 @@ class RegionCache:
         self.folder, self.index = folder, index
 
     def __contains__(self, name: str) -> bool:
-        return self.index.get("pictures", name) is not None
+        return self.index.get(PICTURES, name) is not None
 
     @property
     def is_complete(self) -> bool:
-        return bool(self.index.get("shelf", "complete"))
+        return bool(self.index.get(TOTALS, "complete"))
 
     def complete(self) -> None:
         """Record that the source has no more pictures."""
-        self.index.put([("shelf", "complete", True)])
+        self.index.put([(TOTALS, "complete", True)])
 
     def add(self, name: str, features: Singles, boxes: Singles) -> None:
-        start = self.index.get("shelf", "rows") or 0
+        start = self.index.get(TOTALS, "rows") or 0
         for file, values in ((FEATURES, features), (BOXES, boxes)):
             with (self.folder / file).open("ab") as out:
                 out.truncate(start * values.shape[1] * BYTES_PER_NUMBER)  # what a killed run left half written
                 out.write(values.astype("<f4").tobytes())
-        sizes = [("shelf", "rows", start + len(boxes)), ("shelf", "width", features.shape[1])]
-        self.index.put([("pictures", name, [start, len(boxes)]), *sizes])
+        sizes = [(TOTALS, "rows", start + len(boxes)), (TOTALS, "width", features.shape[1])]
+        self.index.put([(PICTURES, name, [start, len(boxes)]), *sizes])
 
     def regions(self, names: Iterable[str]) -> dict[str, Regions]:
-        """Of those pictures that it has."""
-        if not (places := {name: place for name in names if (place := self.index.get("pictures", name))}):
+        """Return the regions of those pictures that it has."""
+        if not (places := {name: place for name in names if (place := self.index.get(PICTURES, name))}):
             return {}
-        rows, boxes = (
-            FileMatrix(self.folder / FEATURES, self.index.get("shelf", "width")),
-            FileMatrix(self.folder / BOXES, 4).mapped(),
-        )
+        rows = FileMatrix(self.folder / FEATURES, self.index.get(TOTALS, "width"))
+        boxes = FileMatrix(self.folder / BOXES, 4).mapped()
         return {
             name: Regions(rows, start, np.array(boxes[start : start + count], np.float32))
             for name, (start, count) in places.items()
@@ -108,7 +105,7 @@ class RegionCache:
 
 @contextmanager
 def open_cache(*source: object) -> Iterator[RegionCache]:
-    """The cache for one source of features. Other processes wait their turn."""
+    """Open the cache for one source of features. Other processes wait their turn."""
     folder = cache_folder() / "features" / key(*source)
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / "lock"), closing(Store(folder / "index.sqlite")) as index:

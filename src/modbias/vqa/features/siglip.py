@@ -20,7 +20,7 @@ from modbias.utils.stats import Singles
 
 
 class Siglip:
-    """The weights load on first use, which a full cache spares."""
+    """A `PhotoEncoder` on SigLIP's vision tower. The weights load on first use, which a full cache spares."""
 
     def __init__(self, name: str, device: torch.device, side: int, trained_with: str | None) -> None:
         is_folder = (folder := user_path(name)).is_dir()
@@ -44,18 +44,17 @@ class Siglip:
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:
         keep_freed_memory()
+        name, commit = self.name, self._commit
         try:
             with quiet():
-                config = AutoConfig.from_pretrained(self.name, revision=self._commit, trust_remote_code=False)
+                config = AutoConfig.from_pretrained(name, revision=commit, trust_remote_code=False)
                 if config.model_type not in ("siglip", "siglip_vision_model"):
                     raise ValueError("it is another kind of model")
                 model = load_strict(
-                    SiglipVisionModel, self.name, revision=self._commit, dtype=torch.float32, device_map=self.device
+                    SiglipVisionModel, name, revision=commit, dtype=torch.float32, device_map=self.device
                 )
-                processor = AutoImageProcessor.from_pretrained(
-                    self.name, revision=self._commit, trust_remote_code=False
-                )
+                processor = AutoImageProcessor.from_pretrained(name, revision=commit, trust_remote_code=False)
         except Exception as error:  # each weight format has errors of its own
-            message = f"{self.name} did not load as SigLIP: {first_line(error)}. Check --vision."
-            raise load_error(self.name, error, message) from error
+            message = f"{name} did not load as SigLIP: {first_line(error)}. Check --vision."
+            raise load_error(name, error, message) from error
         return processor, model

@@ -1,4 +1,4 @@
-"""Finding every image's features, and naming what is missing before any work starts."""
+"""Every image's features, from files or by encoding photos. What is missing is named before any work starts."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -25,7 +25,6 @@ from modbias.vqa.features.regions import Regions, open_cache
 
 SIDE = 6
 GRID = np.divide([(x, y, x + 1, y + 1) for y, x in product(range(SIDE), repeat=2)], SIDE).astype(np.float32)
-
 PHOTOS_AT_ONCE = 8
 
 
@@ -34,7 +33,7 @@ class PhotoEncoder(Protocol):
     revision: str
 
     def encode(self, photos: Sequence[Image.Image]) -> Singles:
-        """Photos × regions × size, with the regions of `GRID`."""
+        """Return features as photos × regions × size, with the regions of `GRID`."""
 
 
 class Pixels:
@@ -73,7 +72,7 @@ class Features:
 
 
 def feature_files(places: Sequence[Path]) -> list[Path]:
-    """The files that are named, and those with features in the folders."""
+    """List the feature files among these paths, and in those that are folders."""
     files: list[Path] = []
     for place in places:
         if place.is_dir():
@@ -87,7 +86,8 @@ def from_files(files: Sequence[Path], images: Collection[str], track: ProgressFn
     regions: dict[str, Regions] = {}
     stamps = []
     for path in sorted(files, key=_cost):
-        if (wanted := set(images) - regions.keys()) and (found := bottom_up.read_features(path, wanted, track)):
+        wanted = set(images) - regions.keys()
+        if wanted and (found := bottom_up.read_features(path, wanted, track)):
             regions |= found
             stamps.append((bottom_up.stamp(path), {name: each.start for name, each in found.items()}))
     _check_all_found(images, regions, f"features in {', '.join(path.name for path in files):.200}", "--features")
@@ -99,7 +99,7 @@ def from_files(files: Sequence[Path], images: Collection[str], track: ProgressFn
 def from_photos(
     photos: Mapping[str, list[Path]], images: Collection[str], encoder: PhotoEncoder, track: ProgressFn
 ) -> Features:
-    """Cached by each photo's bytes, so that every split of the same photos shares the work."""
+    """Encode the images' photos. They are cached by their bytes, so every split of them shares the work."""
     _check_all_found(images, photos, "photo", "--media-dir, or bottom-up features with --features")
     try:
         digests = {name: _digest(name, photos[name]) for name in track(images, len(images), "Finding photos")}
@@ -121,16 +121,15 @@ def from_photos(
 
 
 def _cost(path: Path) -> tuple[bool, bool]:
-    """Files are read only while images are missing, so COCO's unannotated test photos and TSV come last."""
+    """Put COCO's unannotated test photos and TSV last: each is read only if images are missing."""
     return bool(re.search(r"test20\d\d", f"{path.parent.name}/{path.name}")), path.suffix.lower() == ".tsv"
 
 
 def _digest(image: str, files: Sequence[Path]) -> str:
-    first, *others = map(content_digest, files)
-    for file, digest in zip(files[1:], others, strict=True):
-        if digest != first:
-            raise InputError(f"Image {image} could be {files[0]} or {file}. Remove one, or choose with --media-dir.")
-    return first
+    digest = content_digest(files[0])
+    if rivals := [file for file in files[1:] if content_digest(file) != digest]:
+        raise InputError(f"Image {image} could be {files[0]} or {rivals[0]}. Remove one, or choose with --media-dir.")
+    return digest
 
 
 def _check_all_found(images: Collection[str], found: Collection[str], what: str, option: str) -> None:

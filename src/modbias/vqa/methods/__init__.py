@@ -1,1 +1,1 @@
-"""The debiasing methods. Each amends the lesson that a batch teaches, and has an entry in the catalogue."""
+"""The debiasing methods. Each is a subclass of `Method`, with an entry in `registry.METHODS`."""

@@ -15,8 +15,8 @@ class AdaVqa(Method):
     cosine = over_softmax = True
 
     def modify_loss(self, context: LossContext) -> None:
-        votes = context.labels.type_votes * (context.labels.type_votes >= FEWEST_VOTES)
+        votes = context.labels.type_votes.where(context.labels.type_votes >= FEWEST_VOTES, 0)
         shares = votes / votes.sum(1, keepdim=True).clamp(min=1)
         bits = torch.special.entr(shares).sum(1, keepdim=True) / math.log(2)
-        margins = 1 - shares * (bits < EVEN_FROM_BITS)
+        margins = 1 - shares.where(bits < EVEN_FROM_BITS, 0)
         context.criterion = lambda cosines, target: cross_entropy(SCALE * (cosines - margins), target)

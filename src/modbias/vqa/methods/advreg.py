@@ -2,8 +2,8 @@
 
 from torch import Tensor
 
-from modbias.vqa.methods.base import LossContext, Method, cross_entropy
-from modbias.vqa.model import VqaModel, mlp
+from modbias.vqa.methods.base import LossContext, Method, answer_head, cross_entropy
+from modbias.vqa.model import VqaModel
 
 REVERSAL = 0.005
 ENTROPY_WEIGHT = 0.05
@@ -12,7 +12,7 @@ ENTROPY_WEIGHT = 0.05
 class AdvReg(Method):
     def __init__(self, model: VqaModel) -> None:
         super().__init__(model)
-        self.adversary = mlp(model.backbone.question_size, model.config.width, len(model.config.answers))
+        self.adversary = answer_head(model.backbone.question_size, model.config)
 
     def modify_loss(self, context: LossContext) -> None:
         question = context.encoded.question

@@ -11,7 +11,7 @@ from modbias.vqa.model import VqaModel
 
 
 class BalGrad(Method):
-    lessons: Tensor
+    lessons: Tensor  # the number of updates so far, under its name in saved weights
 
     def __init__(self, model: VqaModel) -> None:
         super().__init__(model)
@@ -20,10 +20,11 @@ class BalGrad(Method):
         self.register_buffer("lessons", torch.zeros(()))
 
     def modify_loss(self, context: LossContext) -> None:
-        """Taking c × the KL term's gradient out of the task's equals giving that term c more weight."""
-        q_out, v_out = self.question(context.encoded.question).float(), self.vision(context.encoded.vision).float()
-        losses = torch.stack([cross_entropy(logits, context.labels.shares) for logits in (q_out, v_out)])
-        pulls = torch.stack([_divergence(q_out, v_out), _divergence(v_out, q_out)])
+        """Add the KL term. Taking c × its gradient out of the task's equals giving it c more weight."""
+        q_logits = self.question(context.encoded.question).float()
+        v_logits = self.vision(context.encoded.vision).float()
+        losses = torch.stack([cross_entropy(logits, context.labels.shares) for logits in (q_logits, v_logits)])
+        pulls = torch.stack([_divergence(q_logits, v_logits), _divergence(v_logits, q_logits)])
         shares = losses.detach() / losses.detach().sum().clamp(min=1e-9)
         balance = (1 + self.lessons.sigmoid()) / 2 * (shares * pulls).sum()
         self.lessons += 1

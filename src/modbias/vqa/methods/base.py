@@ -1,14 +1,13 @@
-"""What a method can change. The base class changes nothing, and is `plain`."""
+"""The hooks of a debiasing method, and the labels, losses and layers that methods share."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from modbias.vqa.model import Encoded, Inputs, VqaModel, VqaModelConfig, mlp
+from modbias.vqa.model import Encoded, Inputs, VqaModel, VqaModelConfig
 
 SCORE_PER_VOTE = 0.3
 
@@ -34,6 +33,12 @@ class Labels(NamedTuple):
         return self.hints.sum(1) > 0
 
 
+def answer_head(size: int, config: VqaModelConfig) -> nn.Sequential:
+    width, answers = config.width, len(config.answers)
+    layers = nn.Linear(size, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU(), nn.Linear(width, answers)
+    return nn.Sequential(*layers)
+
+
 def soft_target(votes: Tensor) -> Tensor:
     return torch.clamp(SCORE_PER_VOTE * votes, max=1)
 
@@ -43,7 +48,7 @@ def bce_each(logits: Tensor, target: Tensor) -> Tensor:
 
 
 def bce(logits: Tensor, target: Tensor) -> Tensor:
-    """Summed over the answers, and averaged over the questions."""
+    """Binary cross-entropy, summed over the answers and averaged over the questions."""
     return bce_each(logits, target).mean()
 
 
@@ -52,35 +57,33 @@ def cross_entropy(logits: Tensor, target: Tensor) -> Tensor:
 
 
 def mean_where(values: Tensor, counted: Tensor) -> Tensor:
-    """0 where nothing counts."""
+    """Average the values that are counted. With none, it is 0."""
     return (values * counted).sum() / counted.sum().clamp(min=1)
 
 
-@dataclass
 class LossContext:
-    """One batch on its way to a loss: the criterion on every view of the answer, plus the penalties."""
+    """A batch's forward pass, and the loss that methods modify: the criterion on each view, plus the penalties."""
 
-    model: VqaModel
-    inputs: Inputs
-    labels: Labels
-    done: float  # the share of the schedule that has passed
-    encoded: Encoded
-    logits: Tensor
-    target: Tensor
-    views: list[Tensor]
-    over_softmax: bool
-    criterion: Callable[[Tensor, Tensor], Tensor] = bce
-    penalties: list[Tensor] = field(default_factory=list)
+    def __init__(self, model: VqaModel, inputs: Inputs, labels: Labels, done: float, over_softmax: bool) -> None:
+        self.model, self.inputs, self.labels, self.over_softmax = model, inputs, labels, over_softmax
+        self.done = done  # the share of the schedule that has passed
+        self.encoded, self.logits = model(inputs)
+        self.views = [self.logits]  # all the logits that are trained towards the target
+        self.target = labels.target
+        self.criterion: Callable[[Tensor, Tensor], Tensor] = bce
+        self.penalties: list[Tensor] = []
 
     def loss(self) -> Tensor:
         return torch.stack([*(self.criterion(view, self.target) for view in self.views), *self.penalties]).sum()
 
     def importance(self, answers: Tensor) -> Tensor:
-        """How much each region raises the logits of these answers. It can be differentiated again."""
+        """Return how much each region raises the logits of these answers. It can be differentiated again."""
         return torch.autograd.grad((self.logits * answers).sum(), self.inputs.features, create_graph=True)[0].sum(2)
 
 
 class Method(nn.Module):
+    """A debiasing method, which overrides the hooks that it needs. This class changes nothing, and is `plain`."""
+
     cosine = False  # whether logits are cosines
     over_softmax = False  # whether its loss is a cross-entropy, and not one sigmoid for each answer
 
@@ -88,33 +91,35 @@ class Method(nn.Module):
         super().__init__()
 
     def early_losses(self, model: VqaModel, inputs: Inputs, labels: Labels) -> Iterable[Tensor]:
-        """Losses for updates that come before the lesson's."""
+        """Return the losses of updates that come before the batch's main one."""
         return ()
 
     def rate_limit(self, done: float) -> float:
-        """The highest learning rate that it allows, as a share of the schedule's peak."""
+        """Return the highest learning rate that it allows, as a share of the schedule's peak."""
         return 1.0
 
     def wants_importance(self, done: float) -> bool:
+        """Tell whether `modify_loss` will call `LossContext.importance`."""
         return False
 
     def modify_loss(self, context: LossContext) -> None:
-        pass
+        """Change the context's criterion or target, or add to its views or penalties."""
 
     def counterfactuals(self, model: VqaModel, inputs: Inputs, labels: Labels) -> Iterable[tuple[Inputs, Labels]]:
-        """Batches for further lessons."""
+        """Return altered batches, each for an update after the main one."""
         return ()
 
     def predict(self, inputs: Inputs, encoded: Encoded, scores: Tensor) -> Tensor:
+        """Adjust the answers' scores at inference."""
         return scores
 
 
 class Branch(nn.Module):
-    """Its gradient stops at its input. It gives a score per answer, and logits made from those scores."""
+    """A classifier of one modality, whose gradient stops at its input. It gives scores, and logits made from them."""
 
     def __init__(self, size: int, config: VqaModelConfig) -> None:
         super().__init__()
-        self.scores = mlp(size, config.width, len(config.answers))
+        self.scores = answer_head(size, config)
         self.logits = nn.Linear(len(config.answers), len(config.answers))
 
     def forward(self, modality: Tensor) -> tuple[Tensor, Tensor]:

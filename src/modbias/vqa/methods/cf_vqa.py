@@ -18,17 +18,17 @@ class CounterfactualVqa(Method):
         self.absent = nn.Parameter(torch.tensor(0.0))  # stands in for the vision and the joint
 
     def modify_loss(self, context: LossContext) -> None:
-        q_out, q_logits = self.question(context.encoded.question)
-        v_out, v_logits = self.vision(context.inputs.picture)
+        q_scores, q_logits = self.question(context.encoded.question)
+        v_scores, v_logits = self.vision(context.inputs.picture)
         context.target = context.labels.shares
-        context.criterion = lambda logits, target: cross_entropy(logsigmoid(logits + q_out + v_out), target)
-        factual = logsigmoid(context.logits + q_out + v_out).detach().softmax(1)
+        context.criterion = lambda logits, target: cross_entropy(logsigmoid(logits + q_scores + v_scores), target)
+        factual = logsigmoid(context.logits + q_scores + v_scores).detach().softmax(1)
         context.penalties += [
             cross_entropy(q_logits, context.target),
             cross_entropy(v_logits, context.target),
-            cross_entropy(logsigmoid(q_out.detach() + 2 * self.absent), factual),
+            cross_entropy(logsigmoid(q_scores.detach() + 2 * self.absent), factual),
         ]
 
     def predict(self, inputs: Inputs, encoded: Encoded, scores: Tensor) -> Tensor:
-        q_out, v_out = self.question(encoded.question)[0], self.vision(inputs.picture)[0]
-        return logsigmoid(scores + q_out + v_out) - logsigmoid(q_out + 2 * self.absent)
+        q_scores, v_scores = self.question(encoded.question)[0], self.vision(inputs.picture)[0]
+        return logsigmoid(scores + q_scores + v_scores) - logsigmoid(q_scores + 2 * self.absent)

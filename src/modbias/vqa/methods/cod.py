@@ -5,14 +5,14 @@ Choosing that modality takes the label, so the fusion is a second view for train
 
 from torch import Tensor, nn
 
-from modbias.vqa.methods.base import LossContext, Method, bce, bce_each
-from modbias.vqa.model import VqaModel, fc, mlp
+from modbias.vqa.methods.base import LossContext, Method, answer_head, bce, bce_each
+from modbias.vqa.model import VqaModel, fc
 
 STAGE_TWO = 0.25
 
 
 class ScarceFusion(Method):
-    """Equation 5, from stage two on."""
+    """Adds a view in which the scarce modality is fused with the joint (equation 5), from stage two on."""
 
     def __init__(self, model: VqaModel) -> None:
         super().__init__(model)
@@ -26,33 +26,27 @@ class ScarceFusion(Method):
             context.views.append(context.model.classify(scarce * encoded.joint))
 
     def choose(self, context: LossContext) -> Tensor:
-        """A column: whether vision is each question's scarce modality."""
-        raise NotImplementedError
-
-
-class ScarceLanguage(ScarceFusion):
-    def choose(self, context: LossContext) -> Tensor:
+        """Return a column that tells whether vision is each question's scarce modality. Here it never is."""
         return context.logits.new_zeros(len(context.logits), 1).bool()
 
 
 class ScarceVision(ScarceFusion):
     def choose(self, context: LossContext) -> Tensor:
-        return context.logits.new_ones(len(context.logits), 1).bool()
+        return ~super().choose(context)
 
 
 class WithoutDetector(ScarceFusion):
-    """Equations 2 to 4: the modality whose bias branch does better is the rich one."""
+    """Takes the modality whose bias branch does better for the rich one (equations 2 to 4)."""
 
     def __init__(self, model: VqaModel) -> None:
         super().__init__(model)
-        config = model.config
-        self.question = mlp(model.backbone.question_size, config.width, len(config.answers))
-        self.vision = mlp(config.feature_size, config.width, len(config.answers))
+        self.question = answer_head(model.backbone.question_size, model.config)
+        self.vision = answer_head(model.config.feature_size, model.config)
 
     def choose(self, context: LossContext) -> Tensor:
-        q_out = self.question(context.encoded.question.detach())
-        v_out = self.vision(context.inputs.picture.detach())
-        return (self._cost(context, q_out) <= self._cost(context, v_out))[:, None]
+        q_logits = self.question(context.encoded.question.detach())
+        v_logits = self.vision(context.inputs.picture.detach())
+        return (self._cost(context, q_logits) <= self._cost(context, v_logits))[:, None]
 
     def detect(self, context: LossContext, bias: Tensor) -> Tensor | float:
         return 1.0
@@ -64,13 +58,12 @@ class WithoutDetector(ScarceFusion):
 
 
 class Cod(WithoutDetector):
-    """The detector gives the chance that a branch is wrong, so it lowers the cost of a branch that it trusts."""
+    """The full method. A detector gives the chance that a branch is wrong, which scales that branch's cost."""
 
     def __init__(self, model: VqaModel) -> None:
         super().__init__(model)
-        self.detector = nn.Sequential(
-            fc(len(model.config.answers), model.config.width), nn.Linear(model.config.width, 1)
-        )
+        config = model.config
+        self.detector = nn.Sequential(fc(len(config.answers), config.width), nn.Linear(config.width, 1))
 
     def detect(self, context: LossContext, bias: Tensor) -> Tensor:
         doubt = self.detector(bias.sigmoid()).float()

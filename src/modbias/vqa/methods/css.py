@@ -23,13 +23,15 @@ class Css(Method):
             by_regions = regions.any(1, keepdim=True) & (heads | ~words.any(1, keepdim=True))
             words, regions = words & ~by_regions, regions & by_regions
             with torch.no_grad():
-                logits = model(_hiding(model, inputs, labels.content & ~words & ~by_regions, by_regions & ~regions))[1]
+                critical_only = _hiding(model, inputs, labels.content & ~words & ~by_regions, by_regions & ~regions)
+                _, logits = model(critical_only)
         votes = labels.votes.scatter(1, logits.topk(min(RULED_OUT, logits.shape[1])).indices, 0)
         votes = votes.where(by_regions | words.any(1, keepdim=True), labels.votes)
         yield _hiding(model, inputs, words, regions), labels._replace(votes=votes)
 
 
 def critical_parts(model: VqaModel, inputs: Inputs, labels: Labels) -> tuple[Tensor, Tensor]:
+    """Return masks of the word and the hinted regions that matter most to each question's right answers."""
     features = inputs.features.detach().requires_grad_()
     encoded, logits = model(inputs._replace(features=features))
     on_words, on_regions = torch.autograd.grad((logits * (labels.votes > 0)).sum(), [encoded.words, features])
@@ -52,7 +54,7 @@ def _hiding(model: VqaModel, inputs: Inputs, words: Tensor, regions: Tensor) -> 
 
 @contextmanager
 def _without_dropout(model: VqaModel) -> Iterator[None]:
-    """Not `eval()`, after which cuDNN refuses the gradient of a recurrent layer."""
+    """Switch dropout off without `eval()`, after which cuDNN refuses the gradient of a recurrent layer."""
     active = [module for module in model.modules() if isinstance(module, nn.Dropout) and module.training]
     for module in active:
         module.eval()

@@ -19,7 +19,7 @@ class Bias(nn.Module):
         self.head, self.gate = nn.Linear(width, answers), nn.Linear(width, 1)
 
     def forward(self, modality: Tensor) -> tuple[Tensor, Tensor]:
-        """The gated bias feature, and logits."""
+        """Return one modality's gated bias feature, and its logits."""
         feature = self.encoder(modality.detach())
         return self.gate(feature).sigmoid() * feature, self.head(feature)
 
@@ -36,9 +36,9 @@ class DVqa(Method):
 
     def modify_loss(self, context: LossContext) -> None:
         joint = context.encoded.joint
-        q_out, q_logits = self.question(context.encoded.question)
-        v_out, v_logits = self.vision(context.encoded.vision)
-        bias = torch.stack([q_out, v_out], dim=-1).float().mul(self.mixture.softmax(0)).sum(-1)
+        q_bias, q_logits = self.question(context.encoded.question)
+        v_bias, v_logits = self.vision(context.encoded.vision)
+        bias = torch.stack([q_bias, v_bias], dim=-1).float().mul(self.mixture.softmax(0)).sum(-1)
         clean = self.cleaner(joint.detach() - bias)
         context.penalties += [bce(each, context.labels.target) for each in (q_logits, v_logits, self.head(clean))]
         context.penalties.append(softplus(cosine_similarity(joint, bias) - cosine_similarity(joint, clean)).mean())

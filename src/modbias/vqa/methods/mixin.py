@@ -25,6 +25,6 @@ class LearnedMixin(Method):
 
 
 class LearnedMixinEntropy(LearnedMixin):
-    """The penalty on the prior's entropy stops the gate from closing."""
+    """LMH, whose penalty on the prior's entropy stops the gate from closing."""
 
     entropy_weight = 0.36

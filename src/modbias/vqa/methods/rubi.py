@@ -1,4 +1,4 @@
-"""RUBi (Cadene et al. 2019): a question-only branch masks the logits, so that guessable questions teach less."""
+"""RUBi (Cadene et al. 2019): a question-only branch masks the logits, so that guessable questions count for less."""
 
 from modbias.vqa.methods.base import Branch, LossContext, Method, cross_entropy
 from modbias.vqa.model import VqaModel

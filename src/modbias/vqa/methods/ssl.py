@@ -11,7 +11,7 @@ PICTURE, QUESTION = ("features", "boxes", "region_mask"), ("tokens", "attention_
 
 
 def still_answered(context: LossContext, swapped: tuple[str, ...]) -> Tensor:
-    """The probability left on the top answer when some inputs are the neighbour's. Batches come shuffled."""
+    """Return the top answer's probability when the `swapped` inputs are a neighbour's. Batches come shuffled."""
     inputs = context.inputs._replace(**{name: getattr(context.inputs, name).roll(1, 0) for name in swapped})
     votes, top = context.labels.votes.max(1)
     return mean_where(context.model(inputs)[1].softmax(1).gather(1, top[:, None])[:, 0], votes > 0)
