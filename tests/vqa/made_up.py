@@ -7,9 +7,8 @@ import random
 import numpy as np
 import torch
 
-from modbias.vqa.methods.base import Labels
+from modbias.vqa.methods.base import Labels, Network
 from modbias.vqa.model import Inputs, VqaModelConfig
-from modbias.vqa.network import Network
 
 PRIORS = {
     "is the": ["yes", "no"],

@@ -6,8 +6,8 @@ import torch
 from modbias import InputError
 from modbias.vqa.backbones.ban import CountingModule
 from modbias.vqa.backbones.smrl import CHUNKS, Block
+from modbias.vqa.methods.base import Network
 from modbias.vqa.model import Inputs
-from modbias.vqa.network import Network
 from modbias.vqa.registry import BACKBONES, METHODS, method_classes, method_names
 from tests.vqa.made_up import batch, network
 

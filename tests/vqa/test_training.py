@@ -14,14 +14,13 @@ from transformers import BertTokenizer, LxmertConfig, LxmertForPreTraining
 
 from modbias import InputError, vqa
 from modbias.training.trainer import loaded
+from modbias.vqa.batches import QuestionSet, TrainingSet, word_tokenizer
 from modbias.vqa.config import VqaConfig
 from modbias.vqa.data.corpus import QuestionFiles
 from modbias.vqa.data.records import VqaQuestion
-from modbias.vqa.datasets import QuestionSet, TrainingSet
 from modbias.vqa.features.regions import FileMatrix, Regions
 from modbias.vqa.folder import STATE, VqaRunFolder
 from modbias.vqa.task import VqaTask
-from modbias.vqa.tokenizer import word_tokenizer
 from tests.processes import WATCHED_CLI
 from tests.vqa.made_up import records, tsv_row, write, write_pair, write_tsv
 

@@ -17,15 +17,15 @@ from modbias.utils.config import command, user_path
 from modbias.utils.errors import InputError, first_line, printable
 from modbias.utils.stats import Singles
 from modbias.utils.storage import write_atomically
+from modbias.vqa.batches import tokenize
 from modbias.vqa.config import VqaAskOptions
 from modbias.vqa.data.photos import draw_attention
 from modbias.vqa.data.records import image_id, words
 from modbias.vqa.features.regions import gather
 from modbias.vqa.features.sources import GRID, PhotoEncoder, choose_encoder, feature_files, from_files
 from modbias.vqa.folder import MODEL
+from modbias.vqa.methods.base import Network
 from modbias.vqa.model import Inputs, VqaModelConfig
-from modbias.vqa.network import Network
-from modbias.vqa.tokenizer import tokenize
 
 CONFIG, WEIGHTS, TOKENIZER = "model.json", "model.safetensors", "tokenizer.json"
 RANKED = 5

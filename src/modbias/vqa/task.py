@@ -10,14 +10,22 @@ from tokenizers import Tokenizer
 
 from modbias.training.trainer import Indices, Schedule
 from modbias.utils.storage import seeded
+from modbias.vqa.batches import (
+    MAX_WORD_PIECES,
+    UNKNOWN,
+    WORD_SIZE,
+    QuestionSet,
+    TrainingSet,
+    answer_vocabulary,
+    read_glove,
+    to_length,
+    word_tokenizer,
+)
 from modbias.vqa.config import Recipe, VqaConfig
 from modbias.vqa.data.accuracy import METRICS
-from modbias.vqa.datasets import QuestionSet, TrainingSet, answer_vocabulary
-from modbias.vqa.methods.base import Labels
+from modbias.vqa.methods.base import Labels, Network
 from modbias.vqa.model import Inputs, VqaModelConfig
-from modbias.vqa.network import Network
 from modbias.vqa.prepared import VqaData
-from modbias.vqa.tokenizer import MAX_WORD_PIECES, UNKNOWN, WORD_SIZE, read_glove, to_length, word_tokenizer
 
 
 class VqaTask:

@@ -25,12 +25,12 @@ from modbias.training.trainer import Trainer
 from modbias.utils.config import command
 from modbias.utils.errors import InputError
 from modbias.utils.storage import write_atomically
+from modbias.vqa.batches import QuestionSet
 from modbias.vqa.classifier import Classifier, save_classifier
 from modbias.vqa.config import SharedConfig, VqaConfig, VqaStudyOptions, VqaTrainOptions
 from modbias.vqa.data.accuracy import METRICS
 from modbias.vqa.data.corpus import QuestionFiles, data_name
 from modbias.vqa.data.hints import grounding
-from modbias.vqa.datasets import QuestionSet
 from modbias.vqa.folder import (
     HELD_OUT,
     MODEL,
