@@ -1,9 +1,7 @@
 """Questions as tensors: their tokens, their labels and their batches."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -20,9 +18,7 @@ from modbias.vqa.methods.base import Labels, Network, soft_target
 from modbias.vqa.model import Inputs
 
 UNKNOWN, START = "[UNK]", "[CLS]"
-MAX_WORDS, MAX_WORD_PIECES = 14, 20  # UpDn's and LXMERT's
-WORD_SIZE = 300
-MAX_GLOVE_LINE = 100_000
+MAX_WORDS = 14  # UpDn's
 MAX_ANSWERS = 5000
 ROWS_AT_ONCE = 4096
 
@@ -56,27 +52,6 @@ def tokenize(tokenizer: Tokenizer, texts: Sequence[str], types: Sequence[str]) -
         layers[:, n] = encoding.ids, encoding.attention_mask, content
     tokens, attention_mask, is_content = torch.from_numpy(layers)
     return tokens.long(), attention_mask.bool(), is_content.bool()
-
-
-def read_glove(path: Path, vocabulary: dict[str, int]) -> dict[int, list[float]]:
-    """Read GloVe's vectors for the words of the vocabulary that it has, by token."""
-    vectors, size = {}, 0
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        for number, line in enumerate(iter(lambda: file.readline(MAX_GLOVE_LINE), ""), start=1):
-            if not line.strip() or (number == 1 and re.fullmatch(r"\d+ \d+\s*", line)):  # word2vec's header
-                continue
-            size = size or len(line.split()) - 1
-            word = line.split(maxsplit=1)[0]
-            if word in vocabulary and len(cells := line.split()[1:]) <= size:  # longer: a word with spaces
-                try:
-                    vectors[vocabulary[word]] = list(map(float, cells))
-                except ValueError:
-                    cells = []
-                if len(cells) < max(size, 1) or not np.isfinite(vectors[vocabulary[word]]).all():
-                    raise InputError(f"{path}, line {number} is not a word and {size} numbers. Download it again.")
-    if not vectors:
-        raise InputError(f"{path} has none of the questions' words. Give GloVe's text file, unpacked.")
-    return vectors
 
 
 def answer_vocabulary(train: Sequence[VqaQuestion], fewest_uses: int) -> list[str]:

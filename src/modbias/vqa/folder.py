@@ -1,7 +1,8 @@
 """The folders of a run and a study, and the records in them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -17,9 +18,8 @@ from modbias.vqa.config import Recipe, VqaConfig
 from modbias.vqa.data.corpus import Shift
 from modbias.vqa.data.records import results_json
 
-RECORD, STUDY = "training.json", "study.json"
 STATE, MODEL = "training-state.safetensors", "model"
-PREDICTIONS, SUMMARY, REPORT = "predictions.jsonl", "summary.json", "report.html"
+PREDICTIONS = "predictions.jsonl"
 HELD_OUT: tuple[Literal["validation", "test"], ...] = ("validation", "test")
 
 
@@ -86,7 +86,7 @@ class FinishedRun(NamedTuple):
 
 
 class VqaRunFolder(OutputFolder[VqaRunRecord]):
-    kind, record_file, record_type = "VQA run", RECORD, VqaRunRecord
+    kind, record_file, record_type = "VQA run", "training.json", VqaRunRecord
 
     def has_work(self) -> bool:
         return any((self / name).exists() for name in (STATE, MODEL, PREDICTIONS))
@@ -124,7 +124,10 @@ class VqaStudyRecord(BaseModel, frozen=True, extra="forbid"):
 
 
 class VqaStudyFolder(OutputFolder[VqaStudyRecord]):
-    kind, record_file, record_type = "VQA study", STUDY, VqaStudyRecord
+    kind, record_file, record_type = "VQA study", "study.json", VqaStudyRecord
 
     def has_work(self) -> bool:
-        return (self / STUDY).is_file()
+        return (self / self.record_file).is_file()
+
+    def write_runs(self, runs: Iterable[Path]) -> None:
+        self.write_record(VqaStudyRecord(runs=[path.name for path in runs]))

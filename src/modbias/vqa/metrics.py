@@ -12,11 +12,12 @@ from modbias.utils.stats import ALPHA, Figure, Statistic, difference, mean, over
 from modbias.vqa.config import Metric
 from modbias.vqa.data.accuracy import by_answer_type, by_ood_set
 from modbias.vqa.data.corpus import Corpus
-from modbias.vqa.data.hints import RIGHT_FROM
 from modbias.vqa.data.priors import control_scores
 from modbias.vqa.folder import FinishedRun, VqaDataRecord
 
 Figures = dict[str, Figure | None]
+
+RIGHT_FROM = 0.6  # the score at which an answer counts as right, for grounding
 GROUPS = ("test", "validation", "ood", "grounding")
 
 

@@ -1,7 +1,9 @@
 """Training a VQA classifier, as a task for the `Trainer`."""
 
 import math
+import re
 from collections.abc import Iterator
+from pathlib import Path
 from statistics import fmean
 
 import numpy as np
@@ -9,23 +11,18 @@ import torch
 from tokenizers import Tokenizer
 
 from modbias.training.trainer import Indices, Schedule
+from modbias.utils.errors import InputError
 from modbias.utils.storage import seeded
-from modbias.vqa.batches import (
-    MAX_WORD_PIECES,
-    UNKNOWN,
-    WORD_SIZE,
-    QuestionSet,
-    TrainingSet,
-    answer_vocabulary,
-    read_glove,
-    to_length,
-    word_tokenizer,
-)
+from modbias.vqa.batches import UNKNOWN, QuestionSet, TrainingSet, answer_vocabulary, to_length, word_tokenizer
 from modbias.vqa.config import Recipe, VqaConfig
 from modbias.vqa.data.accuracy import METRICS
 from modbias.vqa.methods.base import Labels, Network
 from modbias.vqa.model import Inputs, VqaModelConfig
 from modbias.vqa.prepared import VqaData
+
+WORD_SIZE = 300
+MAX_WORD_PIECES = 20  # LXMERT's
+MAX_GLOVE_LINE = 100_000
 
 
 class VqaTask:
@@ -86,7 +83,7 @@ def _untrained(data: VqaData, settings: VqaConfig, recipe: Recipe) -> tuple[Netw
         lxmert_config = {name: value for name, value in pretrained.config.to_dict().items() if not name.startswith("_")}
     else:
         tokenizer = word_tokenizer((question.text for question in train), recipe.fewest_word_uses, is_lxmert)
-    glove = read_glove(settings.glove, tokenizer.get_vocab()) if settings.glove and not is_lxmert else {}
+    glove = _read_glove(settings.glove, tokenizer.get_vocab()) if settings.glove and not is_lxmert else {}
     vectors = torch.tensor(list(glove.values()))
     config = VqaModelConfig(
         backbone=settings.backbone,
@@ -110,3 +107,24 @@ def _untrained(data: VqaData, settings: VqaConfig, recipe: Recipe) -> tuple[Netw
         embeddings *= vectors.std(correction=0)  # the other words start at the same scale
         embeddings[list(glove)] = vectors
     return network, tokenizer
+
+
+def _read_glove(path: Path, vocabulary: dict[str, int]) -> dict[int, list[float]]:
+    """Read GloVe's vectors for the words of the vocabulary that it has, by token."""
+    vectors, size = {}, 0
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_GLOVE_LINE), ""), start=1):
+            if not line.strip() or (number == 1 and re.fullmatch(r"\d+ \d+\s*", line)):  # word2vec's header
+                continue
+            size = size or len(line.split()) - 1
+            word = line.split(maxsplit=1)[0]
+            if word in vocabulary and len(cells := line.split()[1:]) <= size:  # longer: a word with spaces
+                try:
+                    vectors[vocabulary[word]] = list(map(float, cells))
+                except ValueError:
+                    cells = []
+                if len(cells) < max(size, 1) or not np.isfinite(vectors[vocabulary[word]]).all():
+                    raise InputError(f"{path}, line {number} is not a word and {size} numbers. Download it again.")
+    if not vectors:
+        raise InputError(f"{path} has none of the questions' words. Give GloVe's text file, unpacked.")
+    return vectors

@@ -31,25 +31,14 @@ from modbias.vqa.config import SharedConfig, VqaConfig, VqaStudyOptions, VqaTrai
 from modbias.vqa.data.accuracy import METRICS
 from modbias.vqa.data.corpus import QuestionFiles, data_name
 from modbias.vqa.data.hints import grounding
-from modbias.vqa.folder import (
-    HELD_OUT,
-    MODEL,
-    RECORD,
-    REPORT,
-    STATE,
-    SUMMARY,
-    VqaPrediction,
-    VqaRunFolder,
-    VqaRunRecord,
-    VqaStudyFolder,
-    VqaStudyRecord,
-)
+from modbias.vqa.folder import HELD_OUT, MODEL, STATE, VqaPrediction, VqaRunFolder, VqaRunRecord, VqaStudyFolder
 from modbias.vqa.metrics import VqaMetrics, compute_metrics
 from modbias.vqa.prepared import VqaData, check_sources, prepare_data
 from modbias.vqa.registry import BACKBONES, METHODS
 from modbias.vqa.report import html_report, text_report
 from modbias.vqa.task import VqaTask
 
+SUMMARY, REPORT = "summary.json", "report.html"
 MAX_RUNS = 1000
 
 
@@ -114,8 +103,7 @@ def _train_all(runs: dict[Path, VqaConfig], folder: Path, options: VqaTrainOptio
         records = {VqaRunFolder(path): _plan(data, settings, distributed) for path, settings in runs.items()}
         distributed.on_main(lambda: _check_runs(records, data))
         if is_study:
-            study_record = VqaStudyRecord(runs=[path.name for path in runs])
-            distributed.on_main(lambda: VqaStudyFolder(folder).write_record(study_record))
+            distributed.on_main(lambda: VqaStudyFolder(folder).write_runs(runs))
         for run_folder, record in records.items():
             with distributed.held_on_main(run_folder.claim()) if is_study else nullcontext():
                 _complete(run_folder, record, data, distributed, track)
@@ -208,7 +196,7 @@ def _report(folder: Path, paths: Collection[Path], data: VqaData) -> TrainingRes
     write_atomically(folder / REPORT, html_report(metrics, text, data, list(by_model.values())))
     summary = metrics.run_summary() if folder in paths else metrics.model_dump(mode="json")
     write_atomically(folder / SUMMARY, json.dumps(summary, indent=1))
-    if left_out := {path.parent for path in folder.glob(f"*/{RECORD}")} - set(paths):
+    if left_out := {path.parent for path in folder.glob(f"*/{VqaRunFolder.record_file}")} - set(paths):
         text.notes.append(f"{len(left_out)} more runs in this folder are not in the table. Name them too to add them.")
     return TrainingResult(folder, metrics, text)
 

@@ -20,14 +20,14 @@ class Block(nn.Module):
         self.output = nn.Linear(CHUNKS * chunk, outputs)
 
     def forward(self, question: Tensor, regions: Tensor) -> Tensor:
-        asked, shown = (
+        question, regions = (
             functional.pad(side.unflatten(-1, (CHUNKS, -1)), (0, 1), value=1)
             for side in (self.question(question), self.region(regions))
         )
         # Summing over the rank before the regions come in gives the same result for a fraction of the work.
-        by_rank = torch.einsum("bci,croi->bcro", asked, self.factors[0])
+        by_rank = torch.einsum("bci,croi->bcro", question, self.factors[0])
         maps = torch.einsum("bcro,croi->bcoi", by_rank, self.factors[1])
-        fused = (shown.transpose(1, 2) @ maps.mT).float()
+        fused = (regions.transpose(1, 2) @ maps.mT).float()
         signed_root = fused * torch.rsqrt(fused.abs() + 1e-4)  # with a finite slope at 0
         return self.output(functional.normalize(signed_root, dim=-1).transpose(1, 2).flatten(2))
 

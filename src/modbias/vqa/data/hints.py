@@ -11,8 +11,9 @@ from modbias.vqa.data.photos import ObjectBox
 from modbias.vqa.data.pickles import read_mapping
 from modbias.vqa.data.records import VqaQuestion, words
 
+Boxes = Mapping[str, Singles]  # of each image's regions
+
 ATTENDED_ABOVE = 0.2
-RIGHT_FROM = 0.6
 # What people call COCO's categories, where that is not the category's name or its last word.
 OTHER_NAMES = {
     "person": "people man men woman women boy girl child children kid lady guy player",
@@ -24,9 +25,7 @@ OTHER_NAMES = {
 }
 
 
-def hints_from_files(
-    paths: Sequence[Path], questions: Sequence[VqaQuestion], boxes: Mapping[str, Singles]
-) -> dict[str, Singles]:
+def hints_from_files(paths: Sequence[Path], questions: Sequence[VqaQuestion], boxes: Boxes) -> dict[str, Singles]:
     """Read a score for each region of a question's photo, from files that map question ids to them."""
     hints = {}
     for path in paths:
@@ -45,7 +44,7 @@ def hints_from_files(
 
 
 def hints_from_objects(
-    objects: Mapping[str, list[ObjectBox]], questions: Sequence[VqaQuestion], boxes: Mapping[str, Singles]
+    objects: Mapping[str, list[ObjectBox]], questions: Sequence[VqaQuestion], boxes: Boxes
 ) -> dict[str, Singles]:
     """Score each region by the share of it that lies on an object which the question or its answer names."""
     hints = {}

@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from modbias.vqa.config import Metric
 from modbias.vqa.data.accuracy import METRICS
 from modbias.vqa.data.records import VqaQuestion
 
@@ -38,9 +37,7 @@ def prior_shift(train: Sequence[VqaQuestion], test: Sequence[VqaQuestion]) -> fl
     return sum(distance(before.get(kind, Counter()), after[kind]) * after[kind].total() for kind in after) / len(test)
 
 
-def control_scores(
-    train: Sequence[VqaQuestion], asked: Sequence[VqaQuestion], metric: Metric
-) -> dict[str, list[float]]:
+def control_scores(train: Sequence[VqaQuestion], asked: Sequence[VqaQuestion], metric: str) -> dict[str, list[float]]:
     """Return each control's expected score on each question. A control sees only the question's type."""
     votes: dict[str | None, Counter[str]] = defaultdict(Counter)
     for question in train:

@@ -44,15 +44,13 @@ class Siglip:
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:
         keep_freed_memory()
-        name, commit = self.name, self._commit
+        name, commit, device = self.name, self._commit, self.device
         try:
             with quiet():
                 config = AutoConfig.from_pretrained(name, revision=commit, trust_remote_code=False)
                 if config.model_type not in ("siglip", "siglip_vision_model"):
                     raise ValueError("it is another kind of model")
-                model = load_strict(
-                    SiglipVisionModel, name, revision=commit, dtype=torch.float32, device_map=self.device
-                )
+                model = load_strict(SiglipVisionModel, name, revision=commit, dtype=torch.float32, device_map=device)
                 processor = AutoImageProcessor.from_pretrained(name, revision=commit, trust_remote_code=False)
         except Exception as error:  # each weight format has errors of its own
             message = f"{name} did not load as SigLIP: {first_line(error)}. Check --vision."
