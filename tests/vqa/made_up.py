@@ -7,6 +7,7 @@ import random
 import numpy as np
 import torch
 
+from modbias.vqa.data.records import VqaQuestion
 from modbias.vqa.methods.base import Labels, Network
 from modbias.vqa.model import Inputs, VqaModelConfig
 
@@ -54,6 +55,22 @@ def records(count, seed=0, start=0):
         kinds = {"question_type": kind, "answer_type": answer_type, "multiple_choice_answer": answer}
         annotations.append(ids | kinds | {"answers": votes})
     return questions, annotations
+
+
+def question(answer, text="Is the sky clear?", kind="is the"):
+    return VqaQuestion("1", "1", text, kind, "other", answer, (answer,) * 10)
+
+
+def ids(questions):
+    return {int(question.id) for question in questions}
+
+
+def photos(questions):
+    return {question.image for question in questions}
+
+
+def no_progress(steps, *_):
+    return steps
 
 
 def write(path, document):

@@ -1,7 +1,6 @@
 """Whole runs: the protocol, the files, resuming, and several processes."""
 
 import json
-import pickle
 import shutil
 import signal
 import sys
@@ -10,19 +9,14 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
-from transformers import BertTokenizer, LxmertConfig, LxmertForPreTraining
 
 from modbias import InputError, vqa
 from modbias.training.trainer import loaded
-from modbias.vqa.batches import QuestionSet, TrainingSet, word_tokenizer
-from modbias.vqa.config import VqaConfig
 from modbias.vqa.data.corpus import QuestionFiles
-from modbias.vqa.data.records import VqaQuestion
-from modbias.vqa.features.regions import FileMatrix, Regions
 from modbias.vqa.folder import STATE, VqaRunFolder
 from modbias.vqa.task import VqaTask
 from tests.processes import WATCHED_CLI
-from tests.vqa.made_up import records, tsv_row, write, write_pair, write_tsv
+from tests.vqa.made_up import records, tsv_row, write, write_pair
 
 AVERAGING = """
 import atexit, pathlib, torch
@@ -54,6 +48,7 @@ def answers(run, part="test"):
     return json.loads((run.folder / f"{part}_results.json").read_text())
 
 
+@pytest.mark.slow
 def test_without_a_shortcut_a_model_learns_to_look(tmp_path, train):
     data = vqa.generate(out=tmp_path / "data", questions=1200, strength=0).folder
     run = train(data, epochs=12, width=48, batch_size=32)
@@ -92,80 +87,6 @@ def test_no_label_outside_training_reaches_a_weight_or_a_prediction(shapes, tmp_
     assert false.summary["test"] == {"all": 0, "yes/no": None, "number": None, "other": 0}
 
 
-def test_selection_keeps_the_best_epoch_on_validation(shapes, train, monkeypatch):
-    scores, seen = iter([1, 3, 3, 2]), []
-    monkeypatch.setattr(
-        VqaTask, "validate", lambda self: seen.append(self.model.model.output.bias.clone()) or (next(scores), {})
-    )
-    run = train(shapes, epochs=4, select="validation")
-    assert torch.equal(load_file(run.folder / "model/model.safetensors")["model.output.bias"], seen[1])
-    assert "a little high" in repr(run)
-
-
-def test_targets_and_priors_by_hand(tmp_path):
-    votes = [("is", ["yes"] * 8 + ["no", "maybe"]), ("is", ["no"] * 5), ("what", ["red"] * 10)]
-    questions = [
-        VqaQuestion(str(n), "1", f"{kind}\xa0it, Bob?", kind, "other", "", tuple(said))
-        for n, (kind, said) in enumerate(votes)
-    ]
-    np.ones(3, "<f4").tofile(tmp_path / "rows")
-    regions = {"1": Regions(FileMatrix(tmp_path / "rows", 3), 0, np.zeros((1, 4)))}
-    asked = QuestionSet(questions, word_tokenizer([each.text for each in questions], 2, with_start=False), regions)
-    _, labels = TrainingSet(asked, ["yes", "no"], {"1": np.array([0.5])}).batch(np.arange(3))
-    np.testing.assert_allclose(labels.target, [[1, 0.3], [0, 1], [0, 0]])
-    np.testing.assert_allclose(labels.prior, [[0.5, 0.65], [0.5, 0.65], [0, 0]])
-    assert labels.type_votes.tolist() == [[8, 11], [8, 11], [0, 0]]
-    assert (labels.hints.tolist(), labels.content.tolist()) == ([[0], [0.5], [0]], [[False, True, True]] * 3)
-
-
-def test_a_study_pairs_its_rows_and_reuses_its_runs(shapes, tmp_path, train, monkeypatch):
-    options = {"out": tmp_path / "study", "epochs": 2, "width": 16, "progress": False, "seed": [0, 1]}
-    study = vqa.study(shapes, method=["gge+lmh", "plain"], backbone=["updn", "san"], **options)
-    singles = [train(shapes, f"single-{seed}", method="lmh+gge", seed=seed).summary for seed in (0, 1)]
-    debiased, plain, *_ = study.findings.rows
-    assert (debiased.method, debiased.baseline, plain.change, study.findings.level) == ("lmh+gge", "plain", {}, 0.975)
-    assert debiased.shifted.value == pytest.approx(np.mean([each["test"]["all"] for each in singles]))
-    assert debiased.change["shifted"].value == pytest.approx(debiased.shifted.value - plain.shifted.value)
-    assert [row["method"] for row in study.summary["controls"]] == ["prior-only", "inverted-prior", "runner-up"]
-    monkeypatch.delattr(VqaTask, "losses")
-    smaller = vqa.study(shapes, method="plain", **options)
-    assert (smaller.findings.rows, "6 more runs in this folder" in repr(smaller)) == ([plain], True)
-
-
-def test_the_mean_of_the_shortcut_sets_is_unweighted(shapes, tmp_path, train):
-    data = vqa.split(shapes, out=tmp_path / "vs", kind="shortcuts").folder
-    run = train(data)
-    scores = vqa.score(run.folder / "test_results.json", annotations=data / "test_annotations.json")
-    *sets, mean = run.summary["ood"].values()
-    assert run.summary["ood"] == pytest.approx(scores["ood"])
-    assert mean == pytest.approx(np.mean([each for each in sets if each is not None]))
-    assert run.findings.rows[0].in_distribution.value == run.summary["test"]["all"]
-
-
-def test_grounding_from_hint_files(tmp_path, train):
-    data = write_pair(tmp_path / "data", records(200))
-    rows = write_tsv(data / "features.tsv", range(100)).read_text().splitlines()
-    hints = {
-        int(each.id): np.linspace(0, 1, int(rows[int(each.image)].split("\t")[3]))
-        for each in QuestionFiles(data).pooled()
-    }
-    with pytest.raises(InputError, match="hint needs hints"):
-        train(data, method="hint")
-    (tmp_path / "hints.pkl").write_bytes(pickle.dumps(hints))
-    run = train(data, method="hint", hints=tmp_path / "hints.pkl")
-    rows = [json.loads(line) for line in (run.folder / "predictions.jsonl").read_text().splitlines()]
-    right, wrong = (
-        100 * np.mean([row["grounding"] for row in rows if row["part"] == "test" and (row["score"] >= 0.6) == side])
-        for side in (True, False)
-    )
-    assert right > 0
-    assert 0 < (grounding := run.summary["grounding"]).pop("hits") <= 100
-    assert grounding == pytest.approx({"CGR": right, "CGW": wrong, "CGD": right - wrong})
-    assert "Grounding, from hint files" in repr(run)
-    with pytest.raises(InputError, match="a number for each of its"):
-        train(data, "other", hints=write(tmp_path / "hints.json", {"0": [1] * 36}))
-
-
 def test_a_finished_run_is_measured_again_without_training(tmp_path, train, monkeypatch):
     data = write_pair(tmp_path / "data", records(80))
     (data / "features.tsv").write_text("".join(tsv_row(image, np.eye(2)) for image in range(40)))
@@ -176,55 +97,6 @@ def test_a_finished_run_is_measured_again_without_training(tmp_path, train, monk
     ).summary
     assert (first["grounding"], again["grounding"]["hits"], again["metric"]) == (None, 100, "vqa-vs")
     assert again["test"] == first["test"]
-
-
-def test_hint_fine_tunes_at_a_low_rate(shapes, train, monkeypatch):
-    rates, step = [], torch.optim.Adamax.step
-    monkeypatch.setattr(
-        torch.optim.Adamax, "step", lambda self, *_: rates.append(self.param_groups[0]["lr"]) or step(self)
-    )
-    train(shapes, method="hint", preset="paper", epochs=4)
-    assert rates == pytest.approx([1e-3, 1e-3, 1e-3, 2e-5])
-
-
-def test_glove_starts_the_words(shapes, tmp_path, train):
-    (tmp_path / "glove.txt").write_text("2 3\nthe 0 0 1\n. . . 1 1 1\ncircle 0.5 -1 2\r\n")
-    classifier = vqa.Classifier(train(shapes, glove=tmp_path / "glove.txt", learning_rate=1e-9).folder)
-    vector = classifier.network.model.backbone.reader.embedding.weight[classifier.tokenizer.token_to_id("circle")]
-    assert vector.tolist() == pytest.approx([0.5, -1, 2])
-    (tmp_path / "glove.txt").write_text("the 0 0 1\ncircle 0.5 -")
-    with pytest.raises(InputError, match="line 2 is not a word and 3 numbers"):
-        train(shapes, "cut", glove=tmp_path / "glove.txt")
-
-
-def test_lxmert_starts_from_saved_weights_and_outlives_them(shapes, tmp_path, train):
-    vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "is", "there", "a", "star", "##s", "?"]
-    sizes = {"hidden_size": 8, "num_attention_heads": 2, "intermediate_size": 8, "visual_feat_dim": 192}
-    saved = LxmertForPreTraining(LxmertConfig(vocab_size=11, l_layers=2, r_layers=1, x_layers=1, **sizes))
-    saved.save_pretrained(tmp_path / "lxmert")
-    BertTokenizer({word: n for n, word in enumerate(vocabulary)}).save_pretrained(tmp_path / "lxmert")
-    run = train(shapes, backbone="lxmert", method="css+cod", lxmert=str(tmp_path / "lxmert"))
-    (tmp_path / "lxmert/model.safetensors").unlink()
-    classifier = vqa.Classifier(run.folder)
-    tuned, start = (each.pooler.dense.weight for each in (classifier.network.model.backbone.lxmert, saved.lxmert))
-    assert 0 < (tuned - start).abs().max() < 1e-3
-    assert classifier.tokenizer.encode("Stars?").ids[:5] == [2, 8, 9, 10, 3]
-    assert classifier.ask(shapes / "images/1.png", "Is there a star?").answer in classifier.config.answers
-    with pytest.raises(InputError, match="LXMERT's weights did not load"):
-        train(shapes, "other", backbone="lxmert", lxmert=str(tmp_path / "lxmert"))
-
-
-def test_large_sets_get_the_papers_settings():
-    recipe = VqaConfig().recipe(438_183, 2048)
-    assert (recipe.width, recipe.batch_size, recipe.epochs, recipe.optimizer, recipe.learning_rate) == (
-        1024,
-        512,
-        30,
-        "Adamax",
-        1e-3,
-    )
-    assert VqaConfig(backbone="lxmert").recipe(438_183, 2048).lxmert == "unc-nlp/lxmert-base-uncased"
-    assert VqaConfig(backbone="lxmert").recipe(438_183, 768).lxmert is None
 
 
 def test_mixed_precision_and_full_precision_can_follow_each_other(shapes, train):

@@ -1,20 +1,13 @@
-"""The command line and the report."""
-
 import inspect
 import json
 import shlex
-import shutil
 import sys
 from contextlib import suppress
 
-import numpy as np
 import pytest
 from PIL import Image
 
 from modbias import cli, vqa
-from modbias.vqa.data.photos import draw_attention
-from tests.pages import MARKUP, open_report
-from tests.vqa.made_up import write
 
 
 @pytest.fixture
@@ -51,9 +44,7 @@ def test_from_a_split_to_an_answer(command, tmp_path):
 
 @pytest.mark.parametrize("name", cli.vqa.vqa.commands)
 def test_a_command_and_its_function_have_the_same_options(name):
-    parameters = dict(inspect.signature(getattr(vqa, name)).parameters)
-    if parameters.pop("options", None):
-        parameters = dict(inspect.signature(vqa.train).parameters) | parameters
+    parameters = inspect.signature(getattr(vqa, name)).parameters
     options = {option.name: option for option in cli.vqa.vqa.commands[name].params if option.name != "as_json"}
     assert options.keys() == parameters.keys()
     for option in options.values():
@@ -94,35 +85,3 @@ def test_wrong_input_gives_one_line_and_leaves_nothing(command, tmp_path, line, 
     assert (code, output, errors.count("\n")) == (2, "", 1)
     assert message in errors
     assert not list(tmp_path.glob("runs/*"))
-
-
-@pytest.mark.parametrize("width", [320, 1200])
-def test_the_report_shows_tables_curves_answers_and_attention(browser, shapes, tmp_path, width):
-    study = vqa.study(shapes, out=tmp_path / "study", seed=[0, 1], epochs=3, width=16, progress=False)
-    page = open_report(browser, study, width)
-    shifted = page.locator(".row", has_text="lmh+gge+cod").first
-    assert f"{study.findings.rows[1].shifted.value:.1f}" in shifted.inner_text()
-    assert page.locator("polyline").count() == 2 * 2 * 2
-    assert page.locator(".shares", has_text="Training answers").count() == 6
-    assert page.locator("img").evaluate_all("all => all.map(image => image.naturalWidth)") == [144] * 18
-
-
-def test_users_text_stays_text(browser, shapes, tmp_path, train):
-    data = shutil.copytree(shapes, tmp_path / "<b>data")
-    for part in ("train", "validation", "test"):
-        asked, notes = (
-            json.loads((data / f"{part}_{kind}.json").read_text())[kind] for kind in ("questions", "annotations")
-        )
-        write(data / f"{part}_questions.json", [each | {"question": MARKUP} for each in asked])
-        marked = {"question_type": MARKUP, "multiple_choice_answer": MARKUP, "answers": [MARKUP]}
-        write(data / f"{part}_annotations.json", [each | marked if n % 2 else each for n, each in enumerate(notes)])
-    page = open_report(browser, train(data))
-    assert page.title() == "VQA on <b>data"
-    assert page.locator("script, img[src=x]").count() == 0
-    assert "{{ 7*7 }}" in page.inner_text("body")
-    assert "\x1b" not in repr(vqa.split(data, out=tmp_path / "split"))
-
-
-def test_attention_is_drawn_where_it_fell():
-    drawn = draw_attention(Image.new("RGB", (100, 40), "white"), [[0, 0, 0.5, 1], [0.5, 0, 1, 1]], [0.2, 0.8])
-    assert np.asarray(drawn)[20, [25, 75], 1].tolist() == [111, 255]

@@ -9,17 +9,9 @@ from hypothesis import strategies as st
 
 from modbias import InputError, vqa
 from modbias.vqa.data.accuracy import normalised, official
-from modbias.vqa.data.hints import grounding, hints_from_objects
-from modbias.vqa.data.photos import ObjectBox
-from modbias.vqa.data.priors import control_scores
-from modbias.vqa.data.records import VqaQuestion
 from tests.vqa.made_up import write
 
 OFFICIAL = json.loads(Path(__file__).with_name("vqa_accuracy_cases.json").read_text(encoding="utf-8"))
-
-
-def question(answer, text="Is the sky clear?", kind="is the"):
-    return VqaQuestion("1", "1", text, kind, "other", answer, (answer,) * 10)
 
 
 @pytest.mark.parametrize("case", OFFICIAL["cases"], ids=lambda case: f"{case['id']} {case['category']}")
@@ -77,31 +69,3 @@ def test_scores_by_type_and_by_set(scored):
 def test_results_that_do_not_fit_are_refused(scored, answers, message):
     with pytest.raises(InputError, match=message):
         scored(answers)
-
-
-def test_the_controls_follow_and_invert_the_training_prior():
-    train = [question("yes")] * 80 + [question("no")] * 20 + [question("left")]
-    scores = control_scores(train, [question("yes"), question("no"), question("yes", kind="new")], "official")
-    assert scores["prior-only"] == [1, 0, 1]
-    assert scores["inverted-prior"] == pytest.approx([0.2, 0.8, 0.2])
-    assert scores["runner-up"] == [0, 1, 0]
-    skewed = [question("yes")] * 99 + [question("no")]
-    assert control_scores(skewed, [question("no")], "official")["inverted-prior"] == pytest.approx([0.99])
-
-
-def test_hints_from_boxes_cover_only_what_is_named():
-    boxes = {"1": np.array([[0, 0, 0.5, 1], [0.5, 0, 1, 1]], np.float32)}
-    objects = {"1": [ObjectBox("person", (0, 0, 0.5, 0.5)), ObjectBox("hot dog", (0.25, 0, 1, 1))]}
-
-    def hints(text, answer="yes"):
-        return {
-            name: list(scores) for name, scores in hints_from_objects(objects, [question(answer, text)], boxes).items()
-        }
-
-    assert hints("Is the woman's hat on?") == {"1": [0.5, 0]}
-    assert hints("What is that?", "hot dogs") == {"1": [0.5, 1]}
-    assert hints("How many dogs?") == {}
-
-
-def test_grounding_sums_the_hints_of_attended_regions():
-    assert grounding(np.array([0.9, 0.7, 0.5]), np.array([0.5, 0.3, 0.2, 0])) == pytest.approx(1.6)

@@ -56,7 +56,8 @@ class Case:
         self.net = network(method, seed=seed)
         self.model, self.method = self.net.model, self.net.methods[-1]
         encoded, logits = self.model(INPUTS)
-        self.q, self.v, self.j, self.z = (each.detach().double().numpy() for each in (*encoded[1:4], logits))
+        outputs = encoded.question, encoded.vision, encoded.joint, logits
+        self.q, self.v, self.j, self.z = (each.detach().double().numpy() for each in outputs)
 
     def losses(self, done=0.9):
         return [loss.item() for loss in self.net.losses(INPUTS, LABELS, done)]
