@@ -6,8 +6,9 @@ import pytest
 
 from modbias import InputError, vqa
 from modbias.vqa.data.corpus import QuestionFiles
+from modbias.vqa.metrics import control_scores
 from modbias.vqa.task import VqaTask
-from tests.vqa.made_up import records, write, write_pair, write_tsv
+from tests.vqa.made_up import question, records, write, write_pair, write_tsv
 
 
 def test_a_study_pairs_its_rows_and_reuses_its_runs(shapes, tmp_path, train, monkeypatch):
@@ -56,3 +57,13 @@ def test_grounding_from_hint_files(tmp_path, train):
     assert "Grounding, from hint files" in repr(run)
     with pytest.raises(InputError, match="a number for each of its"):
         train(data, "other", hints=write(tmp_path / "hints.json", {"0": [1] * 36}))
+
+
+def test_the_controls_follow_and_invert_the_training_prior():
+    train = [question("yes")] * 80 + [question("no")] * 20 + [question("left")]
+    scores = control_scores(train, [question("yes"), question("no"), question("yes", kind="new")], "official")
+    assert scores["prior-only"] == [1, 0, 1]
+    assert scores["inverted-prior"] == pytest.approx([0.2, 0.8, 0.2])
+    assert scores["runner-up"] == [0, 1, 0]
+    skewed = [question("yes")] * 99 + [question("no")]
+    assert control_scores(skewed, [question("no")], "official")["inverted-prior"] == pytest.approx([0.99])

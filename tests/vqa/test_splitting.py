@@ -3,8 +3,8 @@ import pytest
 
 from modbias import InputError, vqa
 from modbias.vqa.data.corpus import QuestionFiles
-from modbias.vqa.data.priors import control_scores
 from modbias.vqa.data.records import OOD_SETS
+from modbias.vqa.metrics import control_scores
 from tests.vqa.made_up import records, write_pair
 
 

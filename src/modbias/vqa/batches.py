@@ -11,8 +11,8 @@ from torch import Tensor
 from modbias.training.trainer import Indices, loaded
 from modbias.utils.errors import InputError
 from modbias.utils.stats import Singles
-from modbias.vqa.data.priors import commonest_first
 from modbias.vqa.data.records import VOTES, VqaQuestion
+from modbias.vqa.data.splits import commonest_first
 from modbias.vqa.features.regions import Regions, gather
 from modbias.vqa.methods.base import Labels, Network, soft_target
 from modbias.vqa.model import Inputs

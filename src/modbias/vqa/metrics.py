@@ -1,6 +1,7 @@
 """The accuracy, change and grounding of every method and control, with intervals."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -10,15 +11,17 @@ from pydantic import BaseModel
 
 from modbias.utils.stats import ALPHA, Figure, Statistic, difference, mean, over_seeds
 from modbias.vqa.config import Metric
-from modbias.vqa.data.accuracy import by_answer_type, by_ood_set
+from modbias.vqa.data.accuracy import METRICS, by_answer_type, by_ood_set
 from modbias.vqa.data.corpus import Corpus
-from modbias.vqa.data.priors import control_scores
+from modbias.vqa.data.records import VqaQuestion
+from modbias.vqa.data.splits import commonest_first
 from modbias.vqa.folder import FinishedRun, VqaDataRecord
 
 Figures = dict[str, Figure | None]
 
 RIGHT_FROM = 0.6  # the score at which an answer counts as right, for grounding
 GROUPS = ("test", "validation", "ood", "grounding")
+USUAL_SHARE = 0.05
 
 
 class MethodMetrics(BaseModel, frozen=True):
@@ -150,3 +153,35 @@ class Estimator:
 def _grounding_where(run: FinishedRun, chosen: Any, counted: Any, most: float) -> Statistic:
     columns = np.column_stack([100 * np.nan_to_num(run.grounding) * chosen, chosen])
     return Statistic(columns, counted.astype(float), np.array([[0, 1], [most, 1]], float), lambda m: m[0] / m[1])
+
+
+def control_scores(train: Sequence[VqaQuestion], asked: Sequence[VqaQuestion], metric: str) -> dict[str, list[float]]:
+    """Return each control's expected score on each question. A control sees only the question's type."""
+    votes: dict[str | None, Counter[str]] = defaultdict(Counter)
+    for question in train:
+        votes[question.type].update(question.answers)
+    votes[None] = Counter(question.answer for question in train)  # for a type that training lacks
+    score, scores = METRICS[metric], {}
+    for name, control in CONTROLS.items():
+        chances = {kind: control(counts) for kind, counts in votes.items()}
+        scores[name] = [
+            sum(chance * score(guess, each.answers) for guess, chance in chances.get(each.type, chances[None]).items())
+            for each in asked
+        ]
+    return scores
+
+
+def _inverted(votes: Counter[str]) -> dict[str, float]:
+    """Return chances in proportion to 1 / prior. Strays beyond the first two would take nearly all, so are left out."""
+    total = votes.total()
+    shares = {answer: votes[answer] / total for answer in commonest_first(votes)}
+    weights = {answer: 1 / share for n, (answer, share) in enumerate(shares.items()) if n < 2 or share >= USUAL_SHARE}
+    return {answer: weight / sum(weights.values()) for answer, weight in weights.items()}
+
+
+# Each maps a type's training votes to its chance of giving each answer.
+CONTROLS: dict[str, Callable[[Counter[str]], dict[str, float]]] = {
+    "prior-only": lambda votes: {commonest_first(votes)[0]: 1.0},
+    "inverted-prior": _inverted,
+    "runner-up": lambda votes: {commonest_first(votes)[:2][-1]: 1.0},
+}

@@ -13,9 +13,8 @@ from modbias.reporting.tables import Table, TextReport
 from modbias.utils.stats import Figure
 from modbias.vqa.data.corpus import Corpus
 from modbias.vqa.data.photos import draw_attention
-from modbias.vqa.data.priors import answers_by_type, commonest_types
 from modbias.vqa.data.records import ANSWER_TYPES, VqaQuestion
-from modbias.vqa.data.splits import ood_notes
+from modbias.vqa.data.splits import answers_by_type, commonest_types, ood_notes
 from modbias.vqa.folder import FinishedRun, VqaRunRecord
 from modbias.vqa.metrics import MethodMetrics, VqaMetrics
 from modbias.vqa.prepared import VqaData

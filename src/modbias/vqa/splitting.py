@@ -13,7 +13,7 @@ from modbias.utils.config import command
 from modbias.utils.errors import InputError, printable
 from modbias.utils.folders import OutputFolder
 from modbias.vqa.config import PIXELS, GenerateOptions, SplitOptions
-from modbias.vqa.data import priors, shapes, splits
+from modbias.vqa.data import shapes, splits
 from modbias.vqa.data.corpus import PARTS, SPLIT, Corpus, QuestionFiles, SplitRecord, read_split
 from modbias.vqa.data.photos import find_objects
 from modbias.vqa.data.records import write_questions
@@ -93,13 +93,13 @@ def _write(folder: Path, corpus: Corpus, seed: int, scenes: Sequence[shapes.Shap
 
 def _text_report(corpus: Corpus) -> TextReport:
     sizes = f"{len(corpus.train):,} training, {len(corpus.validation):,} validation and {len(corpus.test):,} test"
-    to_test = SHARE.number(priors.prior_shift(corpus.train, corpus.test))
-    to_validation = SHARE.number(priors.prior_shift(corpus.train, corpus.validation))
+    to_test = SHARE.number(splits.prior_shift(corpus.train, corpus.test))
+    to_validation = SHARE.number(splits.prior_shift(corpus.train, corpus.validation))
     moved = f"Answer priors moved by {to_test} in the test, and by {to_validation} in validation, by chance."
-    before, after = priors.answers_by_type(corpus.train), priors.answers_by_type(corpus.test)
+    before, after = splits.answers_by_type(corpus.train), splits.answers_by_type(corpus.test)
     rows = []
-    for kind in priors.commonest_types(before, after)[:TYPES_SHOWN]:
-        distance = SHARE.number(priors.distance(before[kind], after[kind]))
+    for kind in splits.commonest_types(before, after)[:TYPES_SHOWN]:
+        distance = SHARE.number(splits.distance(before[kind], after[kind]))
         rows.append((printable(kind), _top(before[kind]), _top(after[kind]), distance))
     tables = [Table("The commonest answers", ("Question type", "Training", "Test", "Moved"), rows)]
     if corpus.ood:

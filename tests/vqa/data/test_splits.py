@@ -3,8 +3,8 @@ from hypothesis import strategies as st
 
 from modbias.vqa.data import splits
 from modbias.vqa.data.photos import ObjectBox
-from modbias.vqa.data.priors import prior_shift
 from modbias.vqa.data.records import OOD_SETS, VqaQuestion
+from modbias.vqa.data.splits import prior_shift
 from tests.vqa.made_up import ids, photos, records
 
 

@@ -1,4 +1,4 @@
-"""Splits like VQA-CP's, with each photo on one side only, and out-of-distribution sets like VQA-VS's."""
+"""Answer priors, splits that shift them as VQA-CP does, and out-of-distribution sets like VQA-VS's."""
 
 import math
 from collections import Counter, defaultdict
@@ -9,7 +9,6 @@ from modbias.data.splits import group_by, split_groups
 from modbias.utils.errors import InputError
 from modbias.utils.storage import key, seeded
 from modbias.vqa.data.photos import ObjectBox
-from modbias.vqa.data.priors import answers_by_type, commonest_first
 from modbias.vqa.data.records import OOD_SETS, VqaQuestion, words
 
 Parts = tuple[list[VqaQuestion], list[VqaQuestion]]
@@ -23,6 +22,34 @@ IMBALANCED_BELOW = 0.9  # normalised entropy
 RARE_BELOW = 1.2  # times the mean count of a group's answers
 FEWEST_USES = 20  # a word that is used once has the most information about its answer, and is no shortcut
 FEW_QUESTIONS = 100
+
+
+def commonest_first(counts: Counter[str]) -> list[str]:
+    return sorted(counts, key=lambda answer: (-counts[answer], answer))
+
+
+def answers_by_type(questions: Iterable[VqaQuestion]) -> dict[str, Counter[str]]:
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for question in questions:
+        counts[question.type][question.answer] += 1
+    return dict(counts)
+
+
+def commonest_types(one: Mapping[str, Counter[str]], other: Mapping[str, Counter[str]]) -> list[str]:
+    """List the types that both have, the commonest first."""
+    return sorted(one.keys() & other.keys(), key=lambda kind: (-one[kind].total() - other[kind].total(), kind))
+
+
+def distance(one: Counter[str], other: Counter[str]) -> float:
+    """Return two priors' total variation: the share of answers that would have to change for them to agree."""
+    totals = one.total(), other.total()
+    return 1 - sum(min(one[answer] / totals[0], other[answer] / totals[1]) for answer in one if other[answer])
+
+
+def prior_shift(train: Sequence[VqaQuestion], test: Sequence[VqaQuestion]) -> float:
+    """Return the distance between the two parts' priors, averaged over the test's questions."""
+    before, after = answers_by_type(train), answers_by_type(test)
+    return sum(distance(before.get(kind, Counter()), after[kind]) * after[kind].total() for kind in after) / len(test)
 
 
 def hold_out_validation(questions: Sequence[VqaQuestion], seed: int) -> Parts:
@@ -58,6 +85,7 @@ def _shuffled_units(questions: Iterable[VqaQuestion], field: str, seed: object) 
 
 
 def _take(questions: Sequence[VqaQuestion], units: Sequence[list[VqaQuestion]], count: float) -> Parts:
+    """Take about `count` questions in whole units, so that a photo is on one side only."""
     if len(units) < 2:
         raise InputError("Too few photos are asked about to fill training, validation and test. Give more questions.")
     taken = {question.id for question in split_groups(units, {"rest": 0, "taken": count})["taken"]}
