@@ -176,6 +176,8 @@ def test_two_processes_share_each_batch_and_resume(shapes, tmp_path, python):
     assert (tmp_path / "steps-0").read_text().split().count("0") == 1
     assert (tmp_path / "weights-0").read_text() == (tmp_path / "weights-1").read_text()
     assert VqaRunFolder(tmp_path / "run").read_record().processes == 2
+    rescored = python(*command, "--metric=vqa-vs", processes=2)
+    assert (rescored.returncode, rescored.stdout.count("VQA-VS's min")) == (0, 1), rescored.stderr
     refused = python(*command, "--seed=1", processes=2)
     assert (refused.returncode != 0, refused.stderr.count("differs in its seed")) == (True, 1)
 
