@@ -17,7 +17,7 @@ from modbias.data.probes import draw_probes
 from modbias.finetuning.config import TrainConfig
 from modbias.finetuning.data import prepare_data
 from modbias.finetuning.methods.otdd import SHARE_OF_STEPS, OTDDTask
-from modbias.finetuning.runner import make_trainer, prepare
+from modbias.finetuning.train import make_trainer, prepare
 from modbias.models.config import MODEL
 from modbias.models.hf.loading import find_checkpoint
 from modbias.models.hf.trained import TRAINED_ON_NOTHING

@@ -6,8 +6,8 @@ from modbias import vqa as vqa
 from modbias.utils.environment import exports
 
 if TYPE_CHECKING:
-    from modbias.conflict_data.conflicts import ConflictSet as ConflictSet
     from modbias.conflict_data.conflicts import conflicts as conflicts
+    from modbias.conflict_data.result import ConflictSet as ConflictSet
     from modbias.data.media.frames import Media as Media
     from modbias.evaluation.ask import Answer as Answer
     from modbias.evaluation.ask import ask as ask
@@ -36,7 +36,7 @@ __getattr__, __dir__ = exports(
     compare="evaluation.compare",
     ComparisonResult="evaluation.compare",
     conflicts="conflict_data.conflicts",
-    ConflictSet="conflict_data.conflicts",
+    ConflictSet="conflict_data.result",
     Figure="utils.stats",
     InputError="utils.errors",
     Media="data.media.frames",

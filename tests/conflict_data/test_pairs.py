@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from modbias import InputError
 from modbias.conflict_data import negatives as nearest
-from modbias.conflict_data.building import split_by_group
+from modbias.conflict_data.conflicts import split_by_group
 from modbias.conflict_data.facts import FACTS, GAP, change_answer, change_word
 from modbias.data.items import Item
 from modbias.data.media.frames import Shape

@@ -12,8 +12,8 @@ from modbias.data.items import Item
 from modbias.data.media.frames import Shape
 from modbias.data.sampling import Sample
 from modbias.finetuning.config import TrainConfig
+from modbias.finetuning.data import split
 from modbias.finetuning.examples import KINDS, MIXES, ExampleBuilder
-from modbias.finetuning.splitting import split
 
 
 def sample(number, pixels=None, **fields):

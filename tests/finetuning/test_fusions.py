@@ -11,7 +11,7 @@ from PIL import Image
 import modbias
 from modbias.data.media.frames import Media
 from modbias.evaluation.config import AuditConfig
-from modbias.finetuning import runner as running
+from modbias.finetuning import train as running
 from modbias.models.fusions import FUSIONS
 from modbias.models.hf import generation
 from modbias.models.hf.fused import TokenizedExample

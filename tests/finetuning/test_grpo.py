@@ -13,8 +13,8 @@ from modbias.data.media.frames import Shape
 from modbias.data.sampling import Sample
 from modbias.finetuning.examples import Example
 from modbias.finetuning.methods import grpo
-from modbias.finetuning.methods import rollouts as talks
-from modbias.finetuning.methods.rewards import FOLLOW_UP, REWARDS, Reply
+from modbias.finetuning.methods import grpo as talks
+from modbias.finetuning.methods.grpo import FOLLOW_UP, REWARDS, Reply
 from modbias.models.config import ModelConfig
 from modbias.training import trainer as loop
 from tests import tiny_models
@@ -118,8 +118,8 @@ def test_the_penalty_is_for_leaving_the_model_that_it_starts_from(first_step, tr
     assert task.loss(sampled) > 1e-3
 
 
-REWARDED = "from modbias.finetuning.methods import rewards\n"
-REWARDED += "rewards.REWARDS['format'] = lambda example, replies: float(replies[0].text[:1].isascii())\n"
+REWARDED = "from modbias.finetuning.methods import grpo\n"
+REWARDED += "grpo.REWARDS['format'] = lambda example, replies: float(replies[0].text[:1].isascii())\n"
 
 
 def test_a_killed_run_resumes_to_the_same_weights(train, colours, python, tmp_path, monkeypatch):

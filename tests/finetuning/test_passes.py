@@ -9,8 +9,8 @@ import torch
 
 import modbias
 from modbias.evaluation.config import AuditConfig
-from modbias.finetuning import runner as running
-from modbias.finetuning.methods import rollouts as talks
+from modbias.finetuning import train as running
+from modbias.finetuning.methods import grpo as talks
 from modbias.models.hf import engines, fused, parts, passes
 from modbias.models.hf.engines import Runner
 from modbias.models.hf.loading import wrap_loaded

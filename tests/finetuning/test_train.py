@@ -11,7 +11,8 @@ from peft import PeftModel
 
 import modbias
 from modbias import InputError
-from modbias.finetuning import encoding, record, splitting
+from modbias.finetuning import data as splitting
+from modbias.finetuning import encoding, record
 from modbias.finetuning.methods.sft import SFTTask
 from modbias.finetuning.study.config import ARMS
 from modbias.training import trainer as loop

@@ -1,57 +1,39 @@
 """modbias conflicts."""
 
-import shlex
 import shutil
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from scipy.cluster.hierarchy import DisjointSet
+
 from modbias.conflict_data import folder as set_folder
-from modbias.conflict_data.building import Lessons, count_lessons, split_by_group, take_lessons, write_splits
-from modbias.conflict_data.card import data_card, set_report
 from modbias.conflict_data.config import ConflictsConfig, ConflictsOptions
-from modbias.conflict_data.folder import ConflictFolder, Record
-from modbias.conflict_data.teacher import Teacher
+from modbias.conflict_data.folder import ConflictFolder, Counts, Record, Row, Teaching, clear, copy_media, write_split
+from modbias.conflict_data.pairs import Conflict, PairBuilder
+from modbias.conflict_data.result import ConflictSet, data_card
+from modbias.conflict_data.teacher import Assignment, Taught, Teacher
 from modbias.data.dataset import Dataset, read_dataset
 from modbias.data.formats import conflict_sets
-from modbias.data.sampling import readable_samples
-from modbias.evaluation.trials import answers_by_type, require_rival_labels
+from modbias.data.sampling import ProgressFn, Sample, readable_samples
+from modbias.data.splits import group_by, split_groups
+from modbias.evaluation.trials import answers_by_type, conflicting_side, option_pool, require_rival_labels
 from modbias.models.auto import ModelSpec, resolve_model
 from modbias.models.hf.text_encoder import lazy_encoder
-from modbias.reporting.result import Result
-from modbias.reporting.tables import TextReport
 from modbias.reporting.terminal import announce, announce_skipped, progress_bar
-from modbias.utils.config import as_flags, command
+from modbias.utils.config import command
 from modbias.utils.errors import InputError
 from modbias.utils.redaction import shareable
-from modbias.utils.storage import Store, key, write_atomically
+from modbias.utils.stats import Embed
+from modbias.utils.storage import Store, key, seeded, write_atomically
 
+Answers = dict[str | None, list[str]]
+Lessons = Mapping[str, tuple[Assignment, Taught]]  # by item id
 
-@dataclass(frozen=True, repr=False)
-class ConflictSet(Result):
-    """A conflict data set's folder. `audit` and `train` take this, or its path, as `data`."""
-
-    folder: Path
-    record: set_folder.Record
-
-    @classmethod
-    def open(cls, folder: str | Path) -> "ConflictSet":
-        return cls(Path(folder), ConflictFolder(Path(folder)).read_record())
-
-    def __fspath__(self) -> str:
-        return str(self.folder)
-
-    def _footer(self) -> str:
-        uses = {"test": ["audit", str(self.folder)], "train": ["train", str(self.folder), "--out", "fixed"]}
-        flags = as_flags(self.record.settings.changed("frames", "layout", "full_resolution"))
-        steps = [
-            f"Next: {shlex.join(['modbias', *uses[split], *flags])}" for split in uses if split in self.record.splits
-        ]
-        return "\n".join([f"Data card: {self.folder / set_folder.CARD}", *steps])
-
-    def _describe(self) -> TextReport:
-        return set_report(self.record)
+TEACHER = "teacher"
 
 
 @command(ConflictsOptions)
@@ -109,3 +91,90 @@ def _build(
     record = record.model_copy(update={"splits": counts, "teaching": teacher and count_lessons(lessons)})
     write_atomically(folder / set_folder.CARD, data_card(record))
     ConflictFolder(folder).write_record(record)
+
+
+def split_by_group(samples: Sequence[Sample], shares: Mapping[str, float], seed: int) -> dict[str, list[Sample]]:
+    """Split so that no group and no media is in two splits. Large groups are dealt first, to fit the shares closely."""
+    linked = DisjointSet(name for sample in samples for name in (sample.source, sample.digest))
+    for sample in samples:
+        linked.merge(sample.source, sample.digest)
+    groups = [[sample.id for sample in group] for group in group_by(samples, lambda each: linked[each.source]).values()]
+    if len(groups) < len(shares):
+        raise InputError(
+            f"The items form too few groups ({len(groups)}) for {len(shares)} splits. "
+            "Add other groups, or make one split with --validation 0 --test 1."
+        )
+    groups.sort(key=lambda ids: (-len(ids), seeded(seed, "split", min(ids)).random()))
+    splits = split_groups(groups, {name: share * len(samples) for name, share in shares.items()})
+    places = {item: name for name, ids in splits.items() for item in ids}
+    return {name: [sample for sample in samples if places[sample.id] == name] for name in shares}
+
+
+def take_lessons(
+    samples: Sequence[Sample],
+    answers: Answers,
+    settings: ConflictsConfig,
+    teach: Callable[[Sequence[Assignment]], Iterator[Taught]],
+    track: ProgressFn,
+) -> Lessons:
+    assignments = [
+        Assignment(sample, sample.item.question or settings.question, conflicting_side(sample, pool, random).label)
+        for sample in samples
+        if sample.item.takes_conflict
+        for pool, random in [(option_pool(sample.item, answers), seeded(settings.seed, TEACHER, sample.id))]
+    ]
+    taught = list(track(teach(assignments), len(assignments), "Teaching"))
+    return {each.sample.id: (each, result) for each, result in zip(assignments, taught, strict=True)}
+
+
+def count_lessons(lessons: Lessons) -> Teaching:
+    dropped: dict[str, Counter[str]] = defaultdict(Counter)
+    for _, taught in lessons.values():
+        for name, reason in taught.dropped.items():
+            dropped[name][reason] += 1
+    kept = Counter(name for _, taught in lessons.values() for name in taught.texts)
+    return Teaching(kept=kept, dropped={name: dict(reasons) for name, reasons in dropped.items()})
+
+
+def write_splits(
+    folder: Path,
+    splits: Mapping[str, list[Sample]],
+    answers: Answers,
+    lessons: Lessons,
+    settings: ConflictsConfig,
+    embed: Embed,
+    track: ProgressFn,
+) -> dict[str, Counts]:
+    written = {text for _, taught in lessons.values() for text in taught.texts.values()}
+
+    def rows(split: str, samples: list[Sample]) -> Iterator[Row]:
+        pair_builder = PairBuilder(samples, answers, settings, embed)
+        for sample in track(samples, len(samples), f"Writing {split}"):
+            assignment, taught = lessons.get(sample.id, (None, Taught()))
+            false, media = taught.texts.get("conflict_caption"), copy_media(folder, sample)
+            more = (
+                {TEACHER: Conflict(str(sample.item.caption), false, assignment.rival)} if assignment and false else {}
+            )
+            for pair in pair_builder.pairs(sample, seeded(settings.seed, "pairs", sample.id), more):
+                yield pair.contents | {
+                    "media": media,
+                    "reasoning": taught.texts.get("reasoning") if pair.conflict_difficulty in more else None,
+                    "model_labelled": not written.isdisjoint((pair.caption, pair.conflict_caption)),
+                    "source_item": sample.id,
+                }
+
+    clear(folder)
+    return {
+        split: Counts(
+            items=len(samples),
+            groups=len({sample.source for sample in samples}),
+            pairs=write_split(folder, split, rows(split, [_captioned(sample, lessons) for sample in samples])),
+        )
+        for split, samples in splits.items()
+    }
+
+
+def _captioned(sample: Sample, lessons: Lessons) -> Sample:
+    if sample.id not in lessons or not (caption := lessons[sample.id][1].texts.get("caption")):
+        return sample
+    return replace(sample, item=sample.item.model_copy(update={"caption": caption}))

@@ -1,12 +1,15 @@
 """Group Relative Policy Optimization (Shao et al. 2024), with one update for each batch of rollouts."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import cycle, islice
 from random import Random
 from statistics import fmean
+from string import ascii_uppercase as LETTERS
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -15,19 +18,123 @@ from modbias.data.sampling import Sample
 from modbias.finetuning.data import PreparedData
 from modbias.finetuning.encoding import Encodings
 from modbias.finetuning.examples import Example, ExampleBuilder
-from modbias.finetuning.methods.rewards import FITS, REWARDS
-from modbias.finetuning.methods.rollouts import Rollout, log_probabilities, sample_rollouts
 from modbias.finetuning.methods.sft import MOST_STEPS_BETWEEN_VALIDATIONS, Batch, SFTTask
 from modbias.finetuning.model import TrainableModel
+from modbias.models.hf.passes import EncodedExample
+from modbias.models.parsing.answers import parse_answer
 from modbias.training.distributed import DistributedContext
 from modbias.training.trainer import Schedule
 from modbias.utils.storage import seeded
+
+FOLLOW_UP = "Does the caption match what is shown? Answer yes or no."
+FITS = {"matching": "yes", "conflicting": "no"}
+
+REPLY_TOKENS = 2  # a word, and the stop
+
+Forward = Callable[[list[EncodedExample]], list[Tensor]]  # a model's logits for each example
 
 GROUP = 8  # rollouts for each prompt
 KL_WEIGHT = 0.04
 LEAST_SPREAD = 1e-4  # added to a group's standard deviation
 
 Rewards = dict[str, list[float]]
+
+
+class Reply(NamedTuple):
+    text: str
+    stopped: bool
+
+
+Replies = tuple[Reply, Reply]
+
+
+def right_answer(example: Example, replies: Replies) -> float | None:
+    """In a conflict, the share of trust in the side that was chosen."""
+    chosen = parse_answer(replies[0].text, example.prompt.options)
+    return 0.0 if chosen is None else example.shares[chosen]
+
+
+def noticed_conflict(example: Example, replies: Replies) -> float | None:
+    """Only for items that come with both a true and a false caption, so that a fixed reply earns half."""
+    if not example.sample.item.takes_conflict:
+        return None
+    return float(re.findall(r"\w+", replies[1].text.casefold()) == [FITS[example.kind]])
+
+
+def kept_format(example: Example, replies: Replies) -> float | None:
+    """Half for an option's letter and nothing more, and half for yes or no and nothing more."""
+    letter, verdict = (reply.text.strip() if reply.stopped else None for reply in replies)
+    is_letter = letter in list(LETTERS[: len(example.prompt.options)])
+    return (is_letter + (str(verdict).casefold() in FITS.values())) / 2
+
+
+REWARDS: dict[str, Callable[[Example, Replies], float | None]] = {
+    "answer": right_answer,
+    "noticing": noticed_conflict,
+    "format": kept_format,
+}
+
+
+@dataclass
+class Rollout:
+    example: Example
+    prompt: EncodedExample
+    tokens: list[int] = field(default_factory=list)  # after the prompt
+    own: list[int] = field(default_factory=list)  # the places of those that the model chose
+    replies: list[Reply] = field(default_factory=list)
+
+    def reward(self, name: str) -> float | None:
+        return REWARDS[name](self.example, (self.replies[0], self.replies[1]))
+
+
+def sample_rollouts(
+    learner: TrainableModel, examples: Sequence[Example], prompts: Sequence[EncodedExample], count: int
+) -> list[Rollout]:
+    """`count` for each example, next to each other."""
+    talks = [Rollout(example, prompt) for example, prompt in zip(examples, prompts, strict=True) for _ in range(count)]
+    end_of_turn, *follow_up = learner.runner.chat.follow_up(FOLLOW_UP)
+    stops = {end_of_turn, learner.runner.chat.processor.tokenizer.eos_token_id}
+    _reply(learner, talks, stops)
+    for talk in talks:
+        talk.tokens += follow_up if talk.replies[0].stopped else [end_of_turn, *follow_up]
+    _reply(learner, talks, stops)
+    return talks
+
+
+def log_probabilities(forward: Forward, talks: Sequence[Rollout]) -> list[Tensor]:
+    """For each rollout, return the log-probabilities of the tokens that the model chose."""
+    rows = _next_tokens(forward, talks, [talk.own for talk in talks])
+    chosen = [[talk.tokens[place] for place in talk.own] for talk in talks]
+    return [row[range(len(tokens)), tokens] for row, tokens in zip(rows, chosen, strict=True)]
+
+
+def _reply(learner: TrainableModel, talks: list[Rollout], stops: set[int]) -> None:
+    tokenizer = learner.runner.chat.processor.tokenizer
+    starts, speaking = [len(talk.tokens) for talk in talks], talks
+    for _ in range(REPLY_TOKENS):
+        with torch.no_grad():
+            rows = torch.cat(_next_tokens(learner, speaking, [[len(talk.tokens)] for talk in speaking]))
+        # Broken weights are reported by the loss.
+        for talk, token in zip(speaking, rows.exp().nan_to_num(1.0).multinomial(1)[:, 0].tolist(), strict=True):
+            talk.own.append(len(talk.tokens))
+            talk.tokens.append(token)
+        if not (speaking := [talk for talk in speaking if talk.tokens[-1] not in stops]):
+            break
+    for talk, start in zip(talks, starts, strict=True):
+        stopped = talk.tokens[-1] in stops
+        talk.replies.append(Reply(tokenizer.decode(talk.tokens[start : len(talk.tokens) - stopped]), stopped))
+
+
+def _next_tokens(forward: Forward, talks: Sequence[Rollout], places: Sequence[list[int]]) -> list[Tensor]:
+    """For each talk, the log-probabilities of every token at the given places. Equal talks are run once."""
+    names, distinct = [], {}
+    for talk, wanted in zip(talks, places, strict=True):
+        fed = talk.tokens[: wanted[-1]]
+        names.append(name := (id(talk.prompt), tuple(fed), tuple(wanted)))
+        distinct[name] = talk.prompt._replace(reading=replace(talk.prompt.reading, answer=fed, rows=wanted))
+    logits = forward(list(distinct.values()))
+    found = {name: each.float().log_softmax(-1) for name, each in zip(distinct, logits, strict=True)}
+    return [found[name] for name in names]
 
 
 class GRPOTask(SFTTask):

@@ -13,11 +13,10 @@ from modbias.evaluation.audit import audit
 from modbias.evaluation.folder import REPORT
 from modbias.finetuning.config import RecipeConfig, TrainConfig
 from modbias.finetuning.record import TrainingRecord
-from modbias.finetuning.start import check_start
 from modbias.finetuning.study.config import ARMS, ASSEMBLED, CONTROL, GRPO, GRPO_STEPS, UNTRAINED, StudyOptions
 from modbias.finetuning.study.metrics import STUDY, Study, pool
 from modbias.finetuning.study.report import study_chart, study_page, study_report
-from modbias.finetuning.train import train_with
+from modbias.finetuning.train import check_start, train_with
 from modbias.models.config import ModelConfig
 from modbias.models.hf.trained import METADATA
 from modbias.reporting.result import Result

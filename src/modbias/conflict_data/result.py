@@ -1,12 +1,18 @@
 """A conflict data set in words: for the terminal, and as its data card."""
 
 import json
+import shlex
 from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
 
-from modbias.conflict_data.folder import COLUMNS, Record, Teaching
+from modbias.conflict_data import folder as set_folder
+from modbias.conflict_data.folder import COLUMNS, ConflictFolder, Record, Teaching
 from modbias.evaluation.report.words import CODED_LABELS
 from modbias.reporting.html import as_code, renderer
+from modbias.reporting.result import Result
 from modbias.reporting.tables import Table, TextReport
+from modbias.utils.config import as_flags
 
 TYPES = {"options": {"list": "string"}, "model_labelled": {"dtype": "bool"}}
 WRITTEN = {"caption": "captions", "conflict_caption": "false captions", "reasoning": "reasoning"}
@@ -50,3 +56,29 @@ def _outcomes(teaching: Teaching) -> Iterator[tuple[str, str, str]]:
         if name in teaching.kept or name in teaching.dropped:
             yield text, "kept, as model-labelled", f"{teaching.kept.get(name, 0):,}"
         yield from ((text, f"dropped: {why}", f"{count:,}") for why, count in teaching.dropped.get(name, {}).items())
+
+
+@dataclass(frozen=True, repr=False)
+class ConflictSet(Result):
+    """A conflict data set's folder. `audit` and `train` take this, or its path, as `data`."""
+
+    folder: Path
+    record: set_folder.Record
+
+    @classmethod
+    def open(cls, folder: str | Path) -> "ConflictSet":
+        return cls(Path(folder), ConflictFolder(Path(folder)).read_record())
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def _footer(self) -> str:
+        uses = {"test": ["audit", str(self.folder)], "train": ["train", str(self.folder), "--out", "fixed"]}
+        flags = as_flags(self.record.settings.changed("frames", "layout", "full_resolution"))
+        steps = [
+            f"Next: {shlex.join(['modbias', *uses[split], *flags])}" for split in uses if split in self.record.splits
+        ]
+        return "\n".join([f"Data card: {self.folder / set_folder.CARD}", *steps])
+
+    def _describe(self) -> TextReport:
+        return set_report(self.record)
