@@ -17,7 +17,7 @@ from modbias.data.probes import draw_probes
 from modbias.finetuning.config import TrainConfig
 from modbias.finetuning.data import prepare_data
 from modbias.finetuning.methods.otdd import SHARE_OF_STEPS, OTDDTask
-from modbias.finetuning.train import make_trainer, prepare
+from modbias.finetuning.train import build_task, make_trainer
 from modbias.models.config import MODEL
 from modbias.models.hf.loading import find_checkpoint
 from modbias.models.hf.trained import TRAINED_ON_NOTHING
@@ -40,10 +40,10 @@ def unwatched(steps, *_):
 
 
 def trainer(data: Path, settings: TrainConfig, distributed: DistributedContext) -> Trainer:
-    materials = prepare_data(
+    data = prepare_data(
         read_dataset(data, 0, {}, for_training=True), settings, TRAINED_ON_NOTHING, distributed, unwatched
     )
-    task = prepare(find_checkpoint(settings.model, settings), settings, materials, distributed, unwatched)
+    task = build_task(find_checkpoint(settings.model, settings), settings, data, distributed, unwatched)
     if "otdd" not in settings.method:
         return make_trainer(task, data.with_name("no state"))
     task = OTDDTask(task)

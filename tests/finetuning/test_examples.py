@@ -22,8 +22,8 @@ def sample(number, pixels=None, **fields):
 
 
 def written(samples, seed, captions=None, **options):
-    writer = ExampleBuilder(samples, captions or {}, ["answering"], TrainConfig.parse(**options))
-    return dict(zip(KINDS, writer.examples(samples[0], KINDS, Random(seed)), strict=True))
+    builder = ExampleBuilder(samples, captions or {}, ["answering"], TrainConfig.parse(**options))
+    return dict(zip(KINDS, builder.examples(samples[0], KINDS, Random(seed)), strict=True))
 
 
 def wanted(example):
@@ -61,8 +61,8 @@ def test_an_item_with_a_question_conflicts_with_itself():
 @pytest.mark.parametrize(("mix", "shown"), [("conflict", {None, "other"}), ("matching", {None})])
 def test_captioning_never_shows_its_own_answer(mix, shown):
     samples = [sample(0, caption="own"), sample(1, caption="own"), sample(2, caption="other")]
-    writer = ExampleBuilder(samples, {}, ["captioning"], TrainConfig.parse(mix=mix))
-    examples = [example for seed in range(40) for example in writer.examples(samples[0], KINDS, Random(seed))]
+    builder = ExampleBuilder(samples, {}, ["captioning"], TrainConfig.parse(mix=mix))
+    examples = [example for seed in range(40) for example in builder.examples(samples[0], KINDS, Random(seed))]
     assert ({example.prompt.caption for example in examples}, {example.reply for example in examples}) == (
         shown,
         {"own"},

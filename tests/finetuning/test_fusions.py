@@ -44,14 +44,14 @@ def clips(colours):
 
 
 @pytest.fixture
-def learners(monkeypatch):
+def models(monkeypatch):
     """Each learner that training makes, with its weights at the start."""
     made, make = [], running.TrainableModel
 
     def recorded(*given):
-        learner = make(*given)
-        made.append((learner, {name: each.detach().clone() for name, each in learner.named_parameters()}))
-        return learner
+        model = make(*given)
+        made.append((model, {name: each.detach().clone() for name, each in model.named_parameters()}))
+        return model
 
     monkeypatch.setattr(running, "TrainableModel", recorded)
     return made
@@ -59,13 +59,13 @@ def learners(monkeypatch):
 
 @pytest.mark.parametrize(("family", "layout"), FAMILIES)
 @pytest.mark.parametrize("fusion", FUSIONS)
-def test_contract(train, tiny, clips, learners, fusion, family, layout, monkeypatch):
+def test_contract(train, tiny, clips, models, fusion, family, layout, monkeypatch):
     options = {"fusion": fusion, "layout": layout, "objective": ("answering", "captioning"), "learning_rate": 0.01}
     result = train(clips, model=tiny(family), limit=8, **options)
-    ((learner, before),) = learners
+    ((model, before),) = models
     # Weight decay alone would move a tensor by less than this.
-    moved = {name for name, each in learner.named_parameters() if (each - before[name]).abs().max() > 5e-4}
-    assert moved == {name for name, each in learner.named_parameters() if each.requires_grad}
+    moved = {name for name, each in model.named_parameters() if (each - before[name]).abs().max() > 5e-4}
+    assert moved == {name for name, each in model.named_parameters() if each.requires_grad}
     assert [any(word in name for name in moved) for word in ("lora_", "modules_to_save", "tower", "vision")] == [
         1,
         1,
@@ -83,18 +83,18 @@ def test_contract(train, tiny, clips, learners, fusion, family, layout, monkeypa
     inputs = runner.whole(media, PROMPTS[0])
     features, prompt = runner.features(media, inputs), inputs["input_ids"][0].tolist()
     with torch.no_grad():
-        (as_trained,) = learner.fused.logits([TokenizedExample(features, prompt)])
+        (as_trained,) = model.fused.logits([TokenizedExample(features, prompt)])
         torch.testing.assert_close(runner.chat.letters(as_trained)[0, :3], packed[0], atol=1e-3, rtol=0)
         # No answer reaches the visual tokens: what comes before each answer token does not depend on it.
         short, one, other = (
-            learner.fused.logits([TokenizedExample(features, prompt, a)])[0] for a in ([40], [40, 41, 42], [50] * 9)
+            model.fused.logits([TokenizedExample(features, prompt, a)])[0] for a in ([40], [40, 41, 42], [50] * 9)
         )
         torch.testing.assert_close((short[:1], other[:1], one[:2]), (as_trained, as_trained, short), atol=1e-4, rtol=0)
         assert not torch.allclose(one[1], other[1], atol=1e-2)
         generated = runner.model.generate(
             **inputs, max_new_tokens=3, do_sample=False, output_logits=True, return_dict_in_generate=True
         )
-        (forced,) = learner.fused.logits(
+        (forced,) = model.fused.logits(
             [TokenizedExample(features, prompt, generated.sequences[0, len(prompt) : -1].tolist())]
         )
         torch.testing.assert_close(torch.cat(generated.logits), forced, atol=1e-3, rtol=0)
@@ -141,11 +141,11 @@ def test_ivtp_reads_its_prefix_first_and_leaves_the_templates_end_alone(train):
 
 
 @pytest.mark.parametrize("family", ["qwen", "gemma"])
-def test_a_model_with_its_own_positions_or_masks_trains_through_its_own_pass(train, tiny, learners, family):
+def test_a_model_with_its_own_positions_or_masks_trains_through_its_own_pass(train, tiny, models, family):
     result = train(model=tiny(family), objective=("answering", "captioning"), learning_rate=0.01)
-    ((learner, before),) = learners
-    assert not learner.packs
-    assert all(not each.equal(before[name]) for name, each in learner.named_parameters() if each.requires_grad)
+    ((model, before),) = models
+    assert not model.packs
+    assert all(not each.equal(before[name]) for name, each in model.named_parameters() if each.requires_grad)
     media = noise("grid")
     assert loaded(result.folder).score(media, PROMPTS) != loaded(tiny(family)).score(media, PROMPTS)
     with pytest.raises(modbias.InputError, match="Use --fusion mlp"):

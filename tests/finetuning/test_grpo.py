@@ -11,10 +11,10 @@ from modbias import InputError, Prompt
 from modbias.data.items import Item
 from modbias.data.media.frames import Shape
 from modbias.data.sampling import Sample
-from modbias.finetuning.examples import Example
+from modbias.finetuning.examples import TrainingExample
 from modbias.finetuning.methods import grpo
 from modbias.finetuning.methods import grpo as talks
-from modbias.finetuning.methods.grpo import FOLLOW_UP, REWARDS, Reply
+from modbias.finetuning.methods.grpo import FOLLOW_UP, REWARDS, SampledReply
 from modbias.models.config import ModelConfig
 from modbias.training import trainer as loop
 from tests import tiny_models
@@ -25,19 +25,19 @@ from tests.processes import WATCHED_CLI
 @pytest.mark.parametrize(
     ("kind", "first", "second", "rewards"),
     [
-        ("conflicting", Reply(" B", True), Reply(" No", True), [1, 1, 1]),
-        ("matching", Reply("B", True), Reply("no", True), [1, 0, 1]),
-        ("matching", Reply(" A", True), Reply(" Yes.", False), [0, 1, 0.5]),
-        ("conflicting", Reply(" B.", False), Reply(" Not", True), [1, 0, 0]),
-        ("conflicting", Reply(" C", True), Reply("yes no", False), [0, 0, 0]),
-        ("conflicting", Reply("", True), Reply("", True), [0, 0, 0]),
-        ("irrelevant", Reply("B", True), Reply("yes", True), [1, None, 1]),
+        ("conflicting", SampledReply(" B", True), SampledReply(" No", True), [1, 1, 1]),
+        ("matching", SampledReply("B", True), SampledReply("no", True), [1, 0, 1]),
+        ("matching", SampledReply(" A", True), SampledReply(" Yes.", False), [0, 1, 0.5]),
+        ("conflicting", SampledReply(" B.", False), SampledReply(" Not", True), [1, 0, 0]),
+        ("conflicting", SampledReply(" C", True), SampledReply("yes no", False), [0, 0, 0]),
+        ("conflicting", SampledReply("", True), SampledReply("", True), [0, 0, 0]),
+        ("irrelevant", SampledReply("B", True), SampledReply("yes", True), [1, None, 1]),
     ],
 )
 def test_rewards(kind, first, second, rewards):
     unopposed = {"pair_kind": kind, "question": "Which?", "caption": "Hello."} if kind == "irrelevant" else {}
     sample = Sample(Item(id="a", media=Path("a"), **unopposed), "", Shape(1, 1, 1), "")
-    example = Example(kind, sample, Prompt("", "", None, ("cat", "dog")), (0.0, 1.0))
+    example = TrainingExample(kind, sample, Prompt("", "", None, ("cat", "dog")), (0.0, 1.0))
     assert [reward(example, (first, second)) for reward in REWARDS.values()] == rewards
 
 
@@ -49,7 +49,7 @@ def first_step(train, monkeypatch):
         pass
 
     def stop(self, parts):
-        raise Stop(self.task, talks.sample_rollouts(self.task.model, *parts[0], grpo.GROUP))
+        raise Stop(self.task, talks.sample_rollouts(self.task.model, *parts[0], grpo.GROUP_SIZE))
 
     def first_step(**options):
         monkeypatch.setattr(loop.Trainer, "step", stop)
@@ -63,27 +63,29 @@ def first_step(train, monkeypatch):
 @pytest.mark.parametrize("family", ["llava", "video_llava", "qwen"])
 def test_a_talks_probabilities_are_those_of_the_plain_model(first_step, tiny, family):
     task, sampled = first_step(model=tiny(family))
-    assert [talk.example.kind for talk in sampled] == ["matching"] * 8 + ["conflicting"] * 8
+    assert [rollout.example.kind for rollout in sampled] == ["matching"] * 8 + ["conflicting"] * 8
     ours = talks.log_probabilities(task.model, sampled)
     model, chat = hf.AutoModelForImageTextToText.from_pretrained(tiny(family)), task.chat
-    for talk, row in zip(sampled[::5], ours[::5], strict=True):
-        said = chat.processor.tokenizer.decode([t for place, t in enumerate(talk.tokens) if place not in talk.own])
+    for rollout, row in zip(sampled[::5], ours[::5], strict=True):
+        said = chat.processor.tokenizer.decode(
+            [t for place, t in enumerate(rollout.tokens) if place not in rollout.own]
+        )
         assert FOLLOW_UP in said and said.casefold().endswith("assistant:")
-        media = ModelConfig().media_loader.show(talk.example.sample.item.media)
-        inputs, tokens = chat.inputs(media, "", talk.example.prompt.text), torch.tensor([talk.tokens])
+        media = ModelConfig().media_loader.show(rollout.example.sample.item.media)
+        inputs, tokens = chat.inputs(media, "", rollout.example.prompt.text), torch.tensor([rollout.tokens])
         start = inputs["input_ids"].shape[1]
         for name in inputs.keys() & {"input_ids", "attention_mask", "mm_token_type_ids"}:
             more = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}.get(name, 0 * tokens)
             inputs[name] = torch.cat([inputs[name], more], dim=1)
         theirs = model(**inputs).logits[0, start - 1 : -1].log_softmax(-1).gather(1, tokens.T)[:, 0]
-        torch.testing.assert_close(row, theirs[talk.own], atol=1e-3, rtol=0)
+        torch.testing.assert_close(row, theirs[rollout.own], atol=1e-3, rtol=0)
 
 
 def test_the_gradient_is_that_of_group_relative_advantages(first_step, monkeypatch):
     task, sampled = first_step()
     scores = torch.arange(16.0).square() % 7
     monkeypatch.setattr(
-        talks.Rollout, "reward", lambda talk, name: float(scores[list(map(id, sampled)).index(id(talk))])
+        talks.Rollout, "reward", lambda rollout, name: float(scores[list(map(id, sampled)).index(id(rollout))])
     )
     trained = [each for each in task.model.parameters() if each.requires_grad]
     task.model.train()
@@ -164,8 +166,8 @@ def test_the_loss_and_its_gradient_are_those_of_trl(parts, tmp_path, monkeypatch
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True)
     trl, datasets = pytest.importorskip("trl"), pytest.importorskip("datasets")
     torch.manual_seed(0)
-    prompt, completions = [5, 6, 7], [torch.randint(10, 200, (1 + n % 4,)).tolist() for n in range(2 * grpo.GROUP)]
-    rewards = torch.cat([torch.rand(grpo.GROUP), torch.full((grpo.GROUP,), 0.3)])
+    prompt, completions = [5, 6, 7], [torch.randint(10, 200, (1 + n % 4,)).tolist() for n in range(2 * grpo.GROUP_SIZE)]
+    rewards = torch.cat([torch.rand(grpo.GROUP_SIZE), torch.full((grpo.GROUP_SIZE,), 0.3)])
     reference, ours, theirs = (hf.AutoModelForCausalLM.from_pretrained(parts["llm"]) for _ in range(3))
     for one, other in zip(ours.parameters(), theirs.parameters(), strict=True):
         one.data += 0.05 * torch.randn_like(one)
@@ -180,7 +182,11 @@ def test_the_loss_and_its_gradient_are_those_of_trl(parts, tmp_path, monkeypatch
     torch.optim.SGD(ours.parameters(), lr=1.0).step()
 
     rollouts = {"prompt_ids": [prompt] * len(completions), "completion_ids": completions, "logprobs": None}
-    options = {"num_generations": grpo.GROUP, "per_device_train_batch_size": len(completions), "beta": grpo.KL_WEIGHT}
+    options = {
+        "num_generations": grpo.GROUP_SIZE,
+        "per_device_train_batch_size": len(completions),
+        "beta": grpo.KL_WEIGHT,
+    }
     options |= {"loss_type": "grpo", "max_steps": 1, "optim": "sgd", "learning_rate": 1.0, "max_grad_norm": 0}
     options |= {"use_cpu": True, "bf16": False, "gradient_checkpointing": False, "save_strategy": "no"}
     trainer = trl.GRPOTrainer(

@@ -55,17 +55,17 @@ def own_logits(teaching, example, answer):
 @torch.no_grad()
 def test_training_and_grpo_get_the_logits_of_the_plain_pass(prepared, tiny, family, packs):
     teaching = prepared(model=tiny(family), objective=("answering", "captioning"))
-    learner, (examples, prompts) = teaching.model, teaching.load(np.arange(2))
-    assert learner.packs == packs
-    for example, prompt, logits in zip(examples, prompts, learner(prompts), strict=True):
+    model, (examples, prompts) = teaching.model, teaching.load(np.arange(2))
+    assert model.packs == packs
+    for example, prompt, logits in zip(examples, prompts, model(prompts), strict=True):
         torch.testing.assert_close(logits, own_logits(teaching, example, prompt.reading.answer), atol=1e-4, rtol=0)
 
     torch.manual_seed(0)
-    sampled = talks.sample_rollouts(learner, examples[:1], prompts[:1], 3)
-    chosen = talks.log_probabilities(learner, sampled)
-    for talk, row in zip(sampled, chosen, strict=True):
-        exact = own_logits(teaching, talk.example, talk.tokens).log_softmax(-1)
-        wanted = exact[talk.own, [talk.tokens[place] for place in talk.own]]
+    sampled = talks.sample_rollouts(model, examples[:1], prompts[:1], 3)
+    chosen = talks.log_probabilities(model, sampled)
+    for rollout, row in zip(sampled, chosen, strict=True):
+        exact = own_logits(teaching, rollout.example, rollout.tokens).log_softmax(-1)
+        wanted = exact[rollout.own, [rollout.tokens[place] for place in rollout.own]]
         torch.testing.assert_close(row, wanted, atol=1e-4, rtol=0)
 
 

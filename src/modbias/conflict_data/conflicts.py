@@ -12,10 +12,19 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from modbias.conflict_data import folder as set_folder
 from modbias.conflict_data.config import ConflictsConfig, ConflictsOptions
-from modbias.conflict_data.folder import ConflictFolder, Counts, Record, Row, Teaching, clear, copy_media, write_split
+from modbias.conflict_data.folder import (
+    ConflictFolder,
+    ConflictRecord,
+    Row,
+    SplitCounts,
+    TeacherCounts,
+    clear,
+    copy_media,
+    write_split,
+)
 from modbias.conflict_data.pairs import Conflict, PairBuilder
 from modbias.conflict_data.result import ConflictSet, data_card
-from modbias.conflict_data.teacher import Assignment, Taught, Teacher
+from modbias.conflict_data.teacher import Assignment, Teacher, TeacherOutput
 from modbias.data.dataset import Dataset, read_dataset
 from modbias.data.formats import conflict_sets
 from modbias.data.sampling import ProgressFn, Sample, readable_samples
@@ -31,7 +40,7 @@ from modbias.utils.stats import Embed
 from modbias.utils.storage import Store, key, seeded, write_atomically
 
 Answers = dict[str | None, list[str]]
-Lessons = Mapping[str, tuple[Assignment, Taught]]  # by item id
+Lessons = Mapping[str, tuple[Assignment, TeacherOutput]]  # by item id
 
 TEACHER = "teacher"
 
@@ -63,7 +72,7 @@ def _build(
     samples, skipped = readable_samples(
         dataset, settings.media_loader, settings.seed, settings.limit, work / "media", track
     )
-    record = Record(
+    record = ConflictRecord(
         settings=replace(settings, media_dir=None, encoder=shareable(settings.encoder)),
         source=dataset.name,
         fingerprint=key([(sample.item.contents, sample.content) for sample in samples]),
@@ -114,7 +123,7 @@ def take_lessons(
     samples: Sequence[Sample],
     answers: Answers,
     settings: ConflictsConfig,
-    teach: Callable[[Sequence[Assignment]], Iterator[Taught]],
+    teach: Callable[[Sequence[Assignment]], Iterator[TeacherOutput]],
     track: ProgressFn,
 ) -> Lessons:
     assignments = [
@@ -127,13 +136,13 @@ def take_lessons(
     return {each.sample.id: (each, result) for each, result in zip(assignments, taught, strict=True)}
 
 
-def count_lessons(lessons: Lessons) -> Teaching:
+def count_lessons(lessons: Lessons) -> TeacherCounts:
     dropped: dict[str, Counter[str]] = defaultdict(Counter)
     for _, taught in lessons.values():
         for name, reason in taught.dropped.items():
             dropped[name][reason] += 1
     kept = Counter(name for _, taught in lessons.values() for name in taught.texts)
-    return Teaching(kept=kept, dropped={name: dict(reasons) for name, reasons in dropped.items()})
+    return TeacherCounts(kept=kept, dropped={name: dict(reasons) for name, reasons in dropped.items()})
 
 
 def write_splits(
@@ -144,13 +153,13 @@ def write_splits(
     settings: ConflictsConfig,
     embed: Embed,
     track: ProgressFn,
-) -> dict[str, Counts]:
+) -> dict[str, SplitCounts]:
     written = {text for _, taught in lessons.values() for text in taught.texts.values()}
 
     def rows(split: str, samples: list[Sample]) -> Iterator[Row]:
         pair_builder = PairBuilder(samples, answers, settings, embed)
         for sample in track(samples, len(samples), f"Writing {split}"):
-            assignment, taught = lessons.get(sample.id, (None, Taught()))
+            assignment, taught = lessons.get(sample.id, (None, TeacherOutput()))
             false, media = taught.texts.get("conflict_caption"), copy_media(folder, sample)
             more = (
                 {TEACHER: Conflict(str(sample.item.caption), false, assignment.rival)} if assignment and false else {}
@@ -165,7 +174,7 @@ def write_splits(
 
     clear(folder)
     return {
-        split: Counts(
+        split: SplitCounts(
             items=len(samples),
             groups=len({sample.source for sample in samples}),
             pairs=write_split(folder, split, rows(split, [_captioned(sample, lessons) for sample in samples])),

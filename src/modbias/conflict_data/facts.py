@@ -28,7 +28,7 @@ GAP = "____"
 MOST_CHARACTERS = 500
 
 
-class Changed(NamedTuple):
+class ChangedWord(NamedTuple):
     """A false caption, and a question on which it and the true one disagree."""
 
     caption: str
@@ -50,7 +50,7 @@ def change_answer(caption: str, label: str, rival: str) -> str | None:
     return re.sub(rf"(?P<article>\ban? )?{_word(label)}", with_rival, caption, flags=re.IGNORECASE)
 
 
-def change_word(caption: str, random: Random) -> Changed | None:
+def change_word(caption: str, random: Random) -> ChangedWord | None:
     """The question is the caption with a gap. A set of which the caption names two is passed over as ambiguous."""
     if len(caption) > MOST_CHARACTERS:
         return None
@@ -61,7 +61,7 @@ def change_word(caption: str, random: Random) -> Changed | None:
     rival = random.choice([other for other in words if other != word])
     before, after = re.split(_word(word), caption, flags=re.IGNORECASE)
     spelt = rival.capitalize() if caption[len(before)].isupper() else rival
-    return Changed(before + spelt + after, f'Which word fills the gap? "{before}{GAP}{after}"', word, rival, words)
+    return ChangedWord(before + spelt + after, f'Which word fills the gap? "{before}{GAP}{after}"', word, rival, words)
 
 
 def mentions(text: str, words: str) -> bool:

@@ -27,27 +27,27 @@ MAY_DIFFER = {"device", "dtype", "media_dir", "trust_remote_code"}
 Row = dict[str, Any]
 
 
-class Counts(BaseModel, frozen=True):
+class SplitCounts(BaseModel, frozen=True):
     items: int
     groups: int
     pairs: dict[str, int]  # by kind, and for conflicts by difficulty
 
 
-class Teaching(BaseModel, frozen=True):
+class TeacherCounts(BaseModel, frozen=True):
     """By field."""
 
     kept: dict[str, int]
     dropped: dict[str, dict[str, int]]  # and by reason
 
 
-class Record(Stamp, frozen=True):
+class ConflictRecord(Stamp, frozen=True):
     settings: ConflictsConfig
     source: str
     fingerprint: str
     teacher: str | None
     versions: dict[str, str] = Field(default_factory=library_versions)
-    splits: dict[str, Counts] = Field(default_factory=dict)
-    teaching: Teaching | None = None
+    splits: dict[str, SplitCounts] = Field(default_factory=dict)
+    teaching: TeacherCounts | None = None
     numbered_labels: bool  # which the pairs' options would hide from an audit
     skipped: list[str]  # only ids, since a reason can hold a path
 
@@ -57,10 +57,10 @@ class Record(Stamp, frozen=True):
         return settings | {"data": self.fingerprint, "teacher": self.teacher}
 
 
-class ConflictFolder(OutputFolder[Record]):
+class ConflictFolder(OutputFolder[ConflictRecord]):
     """Its record is written last, and marks a whole data set."""
 
-    kind, record_file, record_type = "conflict data", RECORD, Record
+    kind, record_file, record_type = "conflict data", RECORD, ConflictRecord
 
     def has_work(self) -> bool:
         return (self / WORK / TEACHER_STORE).exists() or (self / RECORD).exists()

@@ -27,7 +27,7 @@ class Conflict(NamedTuple):
     label: str
 
 
-Fields = dict[str, Any]
+PairFields = dict[str, Any]
 
 
 class PairBuilder:
@@ -53,7 +53,7 @@ class PairBuilder:
             with suppress(ValidationError):  # a text that was near the limit on length may now be past it
                 yield Item(id=name, **shared | fields)
 
-    def _fields(self, sample: Sample, random: Random, more: Mapping[str, Conflict]) -> Iterator[Fields]:
+    def _fields(self, sample: Sample, random: Random, more: Mapping[str, Conflict]) -> Iterator[PairFields]:
         item, pool = sample.item, option_pool(sample.item, self.answers)
         if not (conflicts := self._borrowed(sample, random)):
             sample = replace(sample, item=item.model_copy(update={"question": item.question or self.settings.question}))
@@ -108,7 +108,7 @@ def _stated(sample: Sample, pool: Sequence[str], random: Random) -> dict[str, Co
     return {difficulty: Conflict(own_side(sample).caption, other.caption, other.label)}
 
 
-def _conflicting(difficulty: str, conflict: Conflict) -> Fields:
+def _conflicting(difficulty: str, conflict: Conflict) -> PairFields:
     return {
         "pair_kind": "conflicting",
         "conflict_difficulty": difficulty,
@@ -118,7 +118,7 @@ def _conflicting(difficulty: str, conflict: Conflict) -> Fields:
     }
 
 
-def _complementary(question: str, label: str, rival: str, random: Random) -> Fields:
+def _complementary(question: str, label: str, rival: str, random: Random) -> PairFields:
     """The caption gives a rule, and only the media says which half of it applies."""
     top, bottom = order = random.sample([label, rival], 2)
     return {

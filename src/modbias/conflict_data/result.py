@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from modbias.conflict_data import folder as set_folder
-from modbias.conflict_data.folder import COLUMNS, ConflictFolder, Record, Teaching
+from modbias.conflict_data.folder import COLUMNS, ConflictFolder, ConflictRecord, TeacherCounts
 from modbias.evaluation.report.words import CODED_LABELS
 from modbias.reporting.html import as_code, renderer
 from modbias.reporting.result import Result
@@ -20,7 +20,7 @@ WRITTEN = {"caption": "captions", "conflict_caption": "false captions", "reasoni
 render = renderer("modbias.conflict_data")
 
 
-def set_report(record: Record) -> TextReport:
+def set_report(record: ConflictRecord) -> TextReport:
     splits = record.splits.values()
     kinds = sorted({kind for split in splits for kind in split.pairs})
     rows = [
@@ -38,7 +38,7 @@ def set_report(record: Record) -> TextReport:
     return TextReport([f"{pairs:,} pairs, made from {items:,} items."], tables, notes)
 
 
-def data_card(record: Record) -> str:
+def data_card(record: ConflictRecord) -> str:
     """`datasets` reads the splits and the columns' types from its head. JSON is YAML too."""
     files = [{"split": split, "path": f"{split}.jsonl"} for split in record.splits]
     return render(
@@ -51,7 +51,7 @@ def data_card(record: Record) -> str:
     )
 
 
-def _outcomes(teaching: Teaching) -> Iterator[tuple[str, str, str]]:
+def _outcomes(teaching: TeacherCounts) -> Iterator[tuple[str, str, str]]:
     for name, text in WRITTEN.items():
         if name in teaching.kept or name in teaching.dropped:
             yield text, "kept, as model-labelled", f"{teaching.kept.get(name, 0):,}"
@@ -63,7 +63,7 @@ class ConflictSet(Result):
     """A conflict data set's folder. `audit` and `train` take this, or its path, as `data`."""
 
     folder: Path
-    record: set_folder.Record
+    record: ConflictRecord
 
     @classmethod
     def open(cls, folder: str | Path) -> "ConflictSet":

@@ -36,7 +36,7 @@ class Assignment(NamedTuple):
 
 
 @dataclass
-class Taught:
+class TeacherOutput:
     """What passed its checks and, for what did not, why."""
 
     texts: dict[str, str] = field(default_factory=dict)  # by field: caption, conflict_caption, reasoning
@@ -49,18 +49,18 @@ class Teacher:
     def __init__(self, model: Model, store: Store, media_loader: MediaLoader) -> None:
         self.model, self.cache, self.media_loader = model, ResponseCache(store, model.fingerprint), media_loader
 
-    def teach_all(self, assignments: Sequence[Assignment], at_once: int) -> Iterator[Taught]:
+    def teach_all(self, assignments: Sequence[Assignment], at_once: int) -> Iterator[TeacherOutput]:
         """Yield each item's texts in order. The requests of `at_once` items go to the model together."""
         for start in range(0, len(assignments), at_once):
             chunk = assignments[start : start + at_once]
-            results = [Taught() for _ in chunk]
+            results = [TeacherOutput() for _ in chunk]
             waiting = [(steps, next(steps)) for steps in map(self._teach, chunk, results)]
             while waiting:
                 self.cache.ask(self.model, [request for _, requests in waiting for request in requests])
                 waiting = [(steps, requests) for steps, _ in waiting if (requests := next(steps, None))]
             yield from results
 
-    def _teach(self, assignment: Assignment, taught: Taught) -> Iterator[list[Request]]:
+    def _teach(self, assignment: Assignment, taught: TeacherOutput) -> Iterator[list[Request]]:
         """Fill `taught`, yielding the requests that must be in the cache before each step.
 
         Each text builds on the one before, so the first that fails ends the item.

@@ -105,16 +105,16 @@ class TrainConfig(RecipeConfig):
         if given.keys().isdisjoint(OVERRIDES["model"]):
             given.setdefault("model", MODEL)
         config = super().parse(**given)
-        usual_rate = GRPO_LEARNING_RATE if config.reinforces else LEARNING_RATE
+        usual_rate = GRPO_LEARNING_RATE if config.uses_grpo else LEARNING_RATE
         return replace(config, learning_rate=config.learning_rate or usual_rate)
 
     @property
-    def reinforces(self) -> bool:
+    def uses_grpo(self) -> bool:
         return GRPO in self.method
 
     @property
     def is_steered(self) -> bool:
-        return 0 < self.trust < 1 and not self.reinforces
+        return 0 < self.trust < 1 and not self.uses_grpo
 
     @property
     def has_joint_loss(self) -> bool:
@@ -151,9 +151,9 @@ class TrainConfig(RecipeConfig):
             raise InputError("--ot-weight and --anchor-weight belong to the joint loss. Add --method ot.")
         if "ot-temporal" in self.method and self.layout == "grid" and self.full_resolution:
             raise InputError("--method ot-temporal cannot find the frames of a tiled grid. Use --layout frames.")
-        if self.reinforces and (len(self.method) > 1 or self.fusion != "mlp" or self.llm):
+        if self.uses_grpo and (len(self.method) > 1 or self.fusion != "mlp" or self.llm):
             raise InputError("--method grpo goes on from a --model with the mlp fusion, and takes no other method.")
-        if self.reinforces and (self.mix == "matching" or "captioning" in self.objective):
+        if self.uses_grpo and (self.mix == "matching" or "captioning" in self.objective):
             raise InputError("--method grpo rewards answers under conflict. Leave out --mix matching and --objective.")
 
 

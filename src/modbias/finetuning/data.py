@@ -14,7 +14,7 @@ from modbias.data.sampling import ProgressFn, Sample, readable_samples
 from modbias.data.splits import group_by, split_groups
 from modbias.evaluation.trials import answers_by_type, require_rival_labels
 from modbias.finetuning.config import TrainConfig
-from modbias.finetuning.encoding import Source
+from modbias.finetuning.encoding import MediaSource
 from modbias.finetuning.examples import ExampleBuilder, choose_mix, choose_objectives, serves
 from modbias.finetuning.record import TrainingData
 from modbias.models.hf.text_encoder import lazy_encoder
@@ -31,7 +31,7 @@ ENOUGH_LENDERS = 1000  # so that a short schedule does not embed every caption o
 
 
 @dataclass(frozen=True)
-class Split:
+class DataSplit:
     train: list[Sample]
     validation: list[Sample]
     spare: list[Sample]  # of the held-out groups, what validation does not use
@@ -39,14 +39,14 @@ class Split:
     unreached: list[Sample]  # by a short schedule
 
     @property
-    def examined(self) -> list[Sample]:
+    def validated(self) -> list[Sample]:
         """With nothing held out, one training item shows at least that the weights work."""
         return self.validation or self.train[:1]
 
 
 def split(
     samples: Sequence[Sample], settings: TrainConfig, given: Collection[str] = (), known: Collection[str] = ()
-) -> Split:
+) -> DataSplit:
     """Whole groups are held out. Items that a short schedule never reaches are left out, and so are never encoded.
 
     `given` holds the ids of the data's own validation split, and `known` those that the starting model was trained on.
@@ -73,7 +73,7 @@ def split(
     steps = settings.steps or math.ceil((settings.epochs or 1) * len(train) / settings.items_per_step)
     used = {sample.id for sample in validation}
     spare, end = [sample for sample in held if sample.id not in used], steps * settings.items_per_step
-    return Split(train[:end], validation, spare, steps, train[end:])
+    return DataSplit(train[:end], validation, spare, steps, train[end:])
 
 
 def _held_out(groups: dict[str, list[Sample]], wanted: int, total: int, seed: int) -> list[str]:
@@ -87,19 +87,19 @@ def _held_out(groups: dict[str, list[Sample]], wanted: int, total: int, seed: in
 
 @dataclass(frozen=True)
 class PreparedData:
-    split: Split
-    writer: ExampleBuilder
-    examiner: ExampleBuilder  # of the held-out items
+    split: DataSplit
+    builder: ExampleBuilder
+    validation_builder: ExampleBuilder  # of the held-out items
     record: TrainingData
     skipped: list[Skipped]
     seen: TrainedOn  # in this run, or by the model that it starts from
 
     @property
-    def sources(self) -> list[Source]:
+    def sources(self) -> list[MediaSource]:
         """All that is to be encoded."""
         train, validation = self.split.train, self.split.validation
-        greyed = self.split.examined + ([] if self.writer.settings.mix == "matching" else train)
-        shapes = [sample.shape for sample in greyed if "answering" in self.writer.objectives]
+        greyed = self.split.validated + ([] if self.builder.settings.mix == "matching" else train)
+        shapes = [sample.shape for sample in greyed if "answering" in self.builder.objectives]
         return [*train, *validation, *shapes]
 
 
@@ -116,14 +116,14 @@ def prepare_data(
     skipped += [Skipped(item=s.id, reason=f"it has no {lacking}") for s in readable if not serves(s, objectives)]
     parts = split(samples, settings, dataset.held_out, set.union(*seen.known(samples)))
     skipped += [Skipped(item=s.id, reason=SPARE) for s in parts.spare]
-    lending = parts.train + parts.unreached  # so that a short schedule still has other labels to conflict with
+    candidates = parts.train + parts.unreached  # so that a short schedule still has other labels to conflict with
     pair_builder = distributed.on_each(
-        lambda: _maker(lending, len(parts.train), settings) if settings.mix == "hard" else None
+        lambda: _maker(candidates, len(parts.train), settings) if settings.mix == "hard" else None
     )
-    writer = ExampleBuilder(lending, dataset.captions, objectives, settings, pair_builder)
+    builder = ExampleBuilder(candidates, dataset.captions, objectives, settings, pair_builder)
     if "answering" in objectives:
         remedy = "Add items of another label, or give --validation 0"
-        require_rival_labels(writer.negatives.labels, "item without a question that would be trained on", remedy)
+        require_rival_labels(builder.negatives.labels, "item without a question that would be trained on", remedy)
     described = (key(s.item.contents, s.digest, dataset.captions.get(s.id)) for s in samples)
     record = TrainingData(
         name=dataset.name,
@@ -133,15 +133,15 @@ def prepare_data(
         skipped=len(skipped),
         holds_pairs=holds_pairs(sample.item for sample in samples),
     )
-    examiner = ExampleBuilder(lending + parts.validation, dataset.captions, objectives, settings)
-    return PreparedData(parts, writer, examiner, record, skipped, seen | TrainedOn.of(parts.train))
+    validation_builder = ExampleBuilder(candidates + parts.validation, dataset.captions, objectives, settings)
+    return PreparedData(parts, builder, validation_builder, record, skipped, seen | TrainedOn.of(parts.train))
 
 
-def _maker(lending: list[Sample], reached: int, settings: TrainConfig) -> PairBuilder:
-    answers = answers_by_type([sample.item for sample in lending if sample.label])
+def _maker(candidates: list[Sample], reached: int, settings: TrainConfig) -> PairBuilder:
+    answers = answers_by_type([sample.item for sample in candidates if sample.label])
     try:
         return PairBuilder(
-            lending[: max(reached, ENOUGH_LENDERS)], answers, settings, lazy_encoder(settings.encoder, "cpu")
+            candidates[: max(reached, ENOUGH_LENDERS)], answers, settings, lazy_encoder(settings.encoder, "cpu")
         )
     except InputError as error:
         raise InputError(f"{error} Hard conflicts need that encoder; --mix conflict trains without one.") from error

@@ -15,19 +15,19 @@ from modbias.models.prompts import Prompt
 from modbias.utils.errors import InputError, RequestFailed
 from modbias.utils.storage import key
 
-Source = Sample | Shape  # an item's media, or grey of a shape
+MediaSource = Sample | Shape  # an item's media, or grey of a shape
 
 ANY_PROMPT = Prompt("", "A", None, ())
 GIGABYTE = 10**9
 
 
-class Encodings:
+class EncodingCache:
     """For each media, its sight and the prompt's start. The start lies apart, since only it depends on the wording."""
 
     def __init__(self, runner: Runner, feature_cache: FeatureCache, media_loader: MediaLoader) -> None:
         self.runner, self.feature_cache, self.media_loader = runner, feature_cache, media_loader
 
-    def fill(self, sources: Sequence[Source], first: int, track: ProgressFn) -> None:
+    def fill(self, sources: Sequence[MediaSource], first: int, track: ProgressFn) -> None:
         """Processes start at different places. Where they share a disk, each finds the others' part done."""
         distinct = list({_digest(source): source for source in sources}.values())
         missing = [each for each in distinct[first:] + distinct[:first] if not self._is_stored(each)]
@@ -37,7 +37,7 @@ class Encodings:
             if not done:
                 self._require_space(source, missing)
 
-    def get(self, source: Source) -> tuple[VisionFeatures, Inputs]:
+    def get(self, source: MediaSource) -> tuple[VisionFeatures, Inputs]:
         features, start = map(self.feature_cache.get, self._names(source))
         if features is None or start is None:
             raise InputError(
@@ -45,7 +45,7 @@ class Encodings:
             )
         return VisionFeatures(**features), start
 
-    def show(self, source: Source) -> Media:
+    def show(self, source: MediaSource) -> Media:
         if isinstance(source, Shape):
             return Media.grey(source)
         try:
@@ -56,7 +56,7 @@ class Encodings:
             ) from None
 
     @explain_out_of_memory("encode the media", SMALLER_INPUT)
-    def _encode(self, source: Source) -> None:
+    def _encode(self, source: MediaSource) -> None:
         features, start = self._names(source)
         try:
             shared_prefix = self.runner.shared_prefix(self.show(source), [ANY_PROMPT])
@@ -69,13 +69,13 @@ class Encodings:
             )
         self.feature_cache[start] = shared_prefix.without_pixels
 
-    def _names(self, source: Source) -> tuple[str, str]:
+    def _names(self, source: MediaSource) -> tuple[str, str]:
         return _digest(source), key(_digest(source), self.runner.chat.lead, self.runner.chat.template)
 
-    def _is_stored(self, source: Source) -> bool:
+    def _is_stored(self, source: MediaSource) -> bool:
         return all(self.feature_cache.path(name).exists() for name in self._names(source))
 
-    def _require_space(self, typical: Source, sources: Sequence[Source]) -> None:
+    def _require_space(self, typical: MediaSource, sources: Sequence[MediaSource]) -> None:
         left = sum(not self.feature_cache.path(_digest(source)).exists() for source in sources)
         needed = left * self.feature_cache.path(_digest(typical)).stat().st_size
         if needed > (free := shutil.disk_usage(self.feature_cache.folder).free):
@@ -85,7 +85,7 @@ class Encodings:
             )
 
 
-def _digest(source: Source) -> str:
+def _digest(source: MediaSource) -> str:
     return _grey_digest(source) if isinstance(source, Shape) else source.digest
 
 

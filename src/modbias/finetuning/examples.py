@@ -25,7 +25,7 @@ FEWEST_OPTIONS = 4
 
 
 @dataclass(frozen=True)
-class Example:
+class TrainingExample:
     kind: str
     sample: Sample
     prompt: Prompt
@@ -45,7 +45,7 @@ def choose_objectives(samples: Sequence[Sample], settings: TrainConfig) -> tuple
         raise InputError("--objective answering needs labels. Data without labels serves only to train captioning.")
     if "captioning" in settings.objective and not captioned:
         raise InputError("--objective captioning needs captions, and no item has one. Add a 'caption' column.")
-    wanted = {"--trust": settings.trust != 1, "--method grpo": settings.reinforces}
+    wanted = {"--trust": settings.trust != 1, "--method grpo": settings.uses_grpo}
     if not labelled and (option := next(filter(wanted.get, wanted), None)):
         raise InputError(f"{option} needs labels, to tell which captions conflict. Add a 'label' column.")
     suited: dict[Objective, bool] = {
@@ -93,7 +93,7 @@ class ExampleBuilder:
         self.captioned = [sample for sample in samples if sample.item.true_caption]
         self.negatives = NegativeSampler(samples, captions)
 
-    def examples(self, sample: Sample, kinds: Sequence[str], random: Random) -> Iterator[Example]:
+    def examples(self, sample: Sample, kinds: Sequence[str], random: Random) -> Iterator[TrainingExample]:
         """A pair without a conflict is one question, whatever kinds are wanted."""
         item = sample.item
         if "answering" in self.objectives and sample.label and (item.question or len(self.negatives.labels) > 1):
@@ -103,22 +103,22 @@ class ExampleBuilder:
         if "captioning" in self.objectives and item.true_caption:
             yield self._description(sample, random)
 
-    def longest(self, sample: Sample) -> Example:
+    def longest(self, sample: Sample) -> TrainingExample:
         """The item with its longest caption, to see whether that fits the model."""
         item = sample.item
         caption = max([item.caption or "", item.conflict_caption or "", *self.captions.get(item.id, ())], key=len)
-        return Example(
+        return TrainingExample(
             "matching", sample, write_prompt(caption, item.question or self.settings.question, item.options or ())
         )
 
-    def _description(self, sample: Sample, random: Random) -> Example:
+    def _description(self, sample: Sample, random: Random) -> TrainingExample:
         """Half the time, conflict training puts another item's caption in the way."""
         own = self.captions.get(sample.id) or [str(sample.item.caption)]
         stranger = random.choice(self.captioned)
         misleads = self.settings.mix != "matching" and self.settings.trust == 1 and random.random() < 0.5
         wrong = stranger.item.caption if misleads and stranger.source != sample.source else None
         prompt = write_prompt(None if wrong in own else wrong, DESCRIBE, ())
-        return Example("captioning", sample, prompt, reply=random.choice(own))
+        return TrainingExample("captioning", sample, prompt, reply=random.choice(own))
 
     def _made(self, sample: Sample, random: Random) -> dict[str, Sample]:
         """By kind, the pairs that a conflict data set would hold.
@@ -135,7 +135,7 @@ class ExampleBuilder:
         others = {str(each.item.pair_kind): each for each in pairs if not each.item.true_caption}
         return dict.fromkeys(KINDS, random.choice(conflicts)) | others
 
-    def _question(self, kind: str, sample: Sample, random: Random) -> Example:
+    def _question(self, kind: str, sample: Sample, random: Random) -> TrainingExample:
         item, own, pool = sample.item, self.negatives.side(sample, random), option_pool(sample.item, self.answers)
         other = conflicting_side(sample, pool, random) if item.question else self.negatives.partner(sample, random)
         caption = {"conflicting": other.caption, "absent": None}.get(kind, own.caption)
@@ -148,4 +148,4 @@ class ExampleBuilder:
         required = [own.label] if kind == "irrelevant" and not item.question else [own.label, other.label]
         options = draw_options(required, pool, count, random)
         prompt = write_prompt(caption, item.question or self.settings.question, options)
-        return Example(kind, sample, prompt, tuple(shares.get(option, 0.0) for option in options))
+        return TrainingExample(kind, sample, prompt, tuple(shares.get(option, 0.0) for option in options))

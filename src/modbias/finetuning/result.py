@@ -58,7 +58,7 @@ def training_report(record: TrainingRecord) -> TextReport:
         f"Trained for {' and '.join(taught)} with {means}: {counted(len(record.losses), 'step')} on "
         f"{counted(data.train, _unit(record))}, in {record.seconds / 60:.1f} minutes."
     )
-    tables = [_validation_table(record), *([_reward_table(record)] if settings.reinforces else [])]
+    tables = [_validation_table(record), *([_reward_table(record)] if settings.uses_grpo else [])]
     return TextReport([sentence], tables if data.validation else [], list(_notes(record)))
 
 
@@ -130,7 +130,7 @@ def _notes(record: TrainingRecord) -> Iterator[str]:
     if record.alignment:
         before, after = (-point.validation for point in record.alignment)
         yield f"Aligning the projector first took OTDD from {before:.3f} to {after:.3f}."
-    if record.settings.reinforces:
+    if record.settings.uses_grpo:
         yield "The training loss of GRPO is the share of the reward that was missed."
     if record.last_target in (0, 1):
         side = "caption" if record.last_target else "picture"

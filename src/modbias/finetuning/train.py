@@ -14,7 +14,7 @@ from modbias.data.dataset import read_dataset
 from modbias.data.sampling import ProgressFn
 from modbias.finetuning.config import GRPO, TrainConfig, TrainOptions
 from modbias.finetuning.data import PreparedData, prepare_data
-from modbias.finetuning.encoding import Encodings
+from modbias.finetuning.encoding import EncodingCache
 from modbias.finetuning.methods.grpo import GRPOTask
 from modbias.finetuning.methods.sft import SFTTask
 from modbias.finetuning.model import TrainableModel
@@ -30,7 +30,7 @@ from modbias.models.hf.passes import can_pack
 from modbias.models.hf.quiet import quiet
 from modbias.models.hf.trained import BASE, METADATA, TRAINED_ON, TRAINED_ON_NOTHING, ModelMetadata, TrainedOn
 from modbias.reporting.terminal import announce, announce_skipped, progress_bar
-from modbias.training.checkpoints import Progress
+from modbias.training.checkpoints import TrainerState
 from modbias.training.distributed import DistributedContext
 from modbias.training.trainer import Diverged, Trainer
 from modbias.utils.config import command
@@ -64,22 +64,22 @@ def train_with(
         distributed.held_on_main(TrainingFolder(folder).claim()),
         torch.random.fork_rng([distributed.device] if distributed.device.type == "cuda" else []),
     ):
-        materials = prepare_data(dataset, settings, start.seen, distributed, track)
-        announce_skipped(materials.skipped, speaks)
+        data = prepare_data(dataset, settings, start.seen, distributed, track)
+        announce_skipped(data.skipped, speaks)
         record = TrainingRecord(
-            settings=materials.writer.settings.without_paths(),
-            objectives=tuple(materials.writer.objectives),
+            settings=data.builder.settings.without_paths(),
+            objectives=tuple(data.builder.objectives),
             start=start.revisions,
             earlier_seconds=start.seconds,
-            data=materials.record,
-            steps=materials.split.steps,
+            data=data.record,
+            steps=data.split.steps,
             device=distributed.device.type,
             dtype=distributed.dtype,
             processes=distributed.size,
         )
         if not distributed.on_main(lambda: TrainingFolder(folder).is_finished(record)):
             announce(f"Loading {settings.model or f'{settings.vision} and {settings.llm}'}", speaks)
-            carry_out(folder, record, materials, distributed, track, partial(_write_card, folder))
+            _fit(folder, record, data, distributed, track, partial(_write_card, folder))
         trained = distributed.on_main(lambda: TrainedModel.open(folder))
     if trained.record.stopped_early:
         steps = len(trained.record.losses)
@@ -96,7 +96,7 @@ def _write_card(folder: Path, record: TrainingRecord, base: str | None) -> None:
     write_atomically(folder / CARD, model_card(record, base))
 
 
-class Start(NamedTuple):
+class StartingModel(NamedTuple):
     revisions: list[str]
     seen: TrainedOn = TRAINED_ON_NOTHING  # these two for a model that modbias has trained before
     seconds: float = 0.0
@@ -110,43 +110,43 @@ def check_methods(settings: TrainConfig) -> None:
             raise InputError(missing)
 
 
-def check_start(settings: TrainConfig) -> Start:
+def check_start(settings: TrainConfig) -> StartingModel:
     check_methods(settings)
     if settings.vision and settings.llm:
         parts = {"--vision": settings.vision, "--llm": settings.llm}
         revisions = [revision(name, "config.json", option) for option, name in parts.items()]
         check_parts(settings.vision, settings.llm)
-        return Start(revisions)
+        return StartingModel(revisions)
     origin = find_checkpoint(str(settings.model), settings).origin
     if not origin.trained:
         if origin.adapter:
             raise InputError(
                 f"{origin.name} is an adapter. Train from its base, {origin.base}, or merge the two first."
             )
-        return Start([origin.revision])
+        return StartingModel([origin.revision])
     earlier = TrainingFolder(origin.trained.folder).read_record()
     for name in ("fusion", "rank"):
         if (value := getattr(earlier.settings, name)) != getattr(settings, name):
             raise InputError(f"{origin.name} was trained with --{name} {value}. Give the same to go on from it.")
     seen = read_stored(TrainedOn, origin.trained.folder / TRAINED_ON)
-    return Start([origin.revision], seen, earlier.earlier_seconds + earlier.seconds)
+    return StartingModel([origin.revision], seen, earlier.earlier_seconds + earlier.seconds)
 
 
 @explain_out_of_memory("train", SMALLER_BATCH)
-def carry_out(
+def _fit(
     folder: Path,
     record: TrainingRecord,
-    materials: PreparedData,
+    data: PreparedData,
     distributed: DistributedContext,
     track: ProgressFn,
     write_card: Callable[[TrainingRecord, str | None], None],
 ) -> None:
     """Train, or go on from where a killed run stopped."""
-    settings = materials.writer.settings  # with its paths
+    settings = data.builder.settings  # with its paths
     distributed.on_main(lambda: _begin(folder, record, settings))
     checkpoint = distributed.on_each(lambda: _checkpoint(folder, settings, distributed))
-    teaching = distributed.on_each(lambda: prepare(checkpoint, settings, materials, distributed, track))
-    aligned = _align(teaching, folder, track) if "otdd" in settings.method else Progress()
+    teaching = distributed.on_each(lambda: build_task(checkpoint, settings, data, distributed, track))
+    aligned = _align(teaching, folder, track) if "otdd" in settings.method else TrainerState()
     trainer = make_trainer(teaching, folder / STATE)
 
     def finish() -> None:
@@ -162,7 +162,7 @@ def carry_out(
         result = record.model_copy(update=done)
         description = _describe(checkpoint, record, teaching.model.packs)
         teaching.model.save(folder, description)
-        write_atomically(folder / TRAINED_ON, materials.seen.model_dump_json())
+        write_atomically(folder / TRAINED_ON, data.seen.model_dump_json())
         TrainingFolder(folder).write_record(result)
         write_card(result, description.base)
         write_atomically(folder / METADATA, description.model_dump_json(indent=1))  # last: it marks a whole model
@@ -196,15 +196,15 @@ def _checkpoint(folder: Path, settings: TrainConfig, distributed: DistributedCon
     return find_checkpoint(settings.model or str(folder / BASE), placed, FUSIONS[settings.fusion].lead)
 
 
-def prepare(
+def build_task(
     checkpoint: Checkpoint,
     settings: TrainConfig,
-    materials: PreparedData,
+    data: PreparedData,
     distributed: DistributedContext,
     track: ProgressFn,
 ) -> SFTTask:
     runner = Runner(checkpoint.base_model(), checkpoint.chat)
-    encodings, sources = Encodings(runner, checkpoint.feature_cache(), settings.media_loader), materials.sources
+    encodings, sources = EncodingCache(runner, checkpoint.feature_cache(), settings.media_loader), data.sources
     with quiet(), torch.no_grad():
         packs = can_pack(runner, encodings.show(sources[0]))
         if not packs and settings.fusion != "mlp":
@@ -212,11 +212,11 @@ def prepare(
                 f"{checkpoint.origin.name} has layers, positions or masks of its own kind, which "
                 f"--fusion {settings.fusion} cannot be trained through. Use --fusion mlp."
             )
-        encodings.fill(sources, distributed.rank * len(materials.split.train) // distributed.size, track)
-    learner = TrainableModel(runner, settings, packs, checkpoint.origin.trained)
-    if not settings.reinforces:
-        return SFTTask(learner, materials, encodings, distributed)
-    return GRPOTask(learner, materials, encodings, distributed)
+        encodings.fill(sources, distributed.rank * len(data.split.train) // distributed.size, track)
+    model = TrainableModel(runner, settings, packs, checkpoint.origin.trained)
+    if not settings.uses_grpo:
+        return SFTTask(model, data, encodings, distributed)
+    return GRPOTask(model, data, encodings, distributed)
 
 
 def make_trainer(teaching: SFTTask, file: Path) -> Trainer:
@@ -228,7 +228,7 @@ def make_trainer(teaching: SFTTask, file: Path) -> Trainer:
     return Trainer(teaching, teaching.model.optimizer(), teaching.schedule, teaching.distributed, file)
 
 
-def _align(teaching: SFTTask, folder: Path, track: ProgressFn) -> Progress:
+def _align(teaching: SFTTask, folder: Path, track: ProgressFn) -> TrainerState:
     """Its gradients reach the projector alone. Its state is kept to the end, since a resumed run starts from it."""
     from modbias.finetuning.methods.otdd import OTDDTask
 

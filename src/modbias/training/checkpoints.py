@@ -16,7 +16,7 @@ from modbias.utils.errors import InputError
 Weights = dict[str, torch.Tensor]
 
 
-class Progress(BaseModel):
+class TrainerState(BaseModel):
     format: Literal[1] = 1
     step: int = 0
     seconds: float = 0.0
@@ -26,33 +26,33 @@ class Progress(BaseModel):
 
 
 @dataclass
-class State:
-    progress: Progress
+class TrainingCheckpoint:
+    progress: TrainerState
     weights: Weights
     best: Weights
     moments: dict[int, Weights]  # the optimiser's, by parameter
 
 
-def as_bytes(state: State) -> bytes:
+def as_bytes(state: TrainingCheckpoint) -> bytes:
     groups = {"weights": state.weights, "best": state.best} | {str(n): group for n, group in state.moments.items()}
     tensors = {f"{group}/{name}": tensor for group, members in groups.items() for name, tensor in members.items()}
     return save(copied(tensors), {"progress": state.progress.model_dump_json()})
 
 
-def load_state(path: Path) -> State | None:
+def load_state(path: Path) -> TrainingCheckpoint | None:
     if not path.exists():
         return None
     groups: dict[str, Weights] = defaultdict(dict)
     try:
         with safe_open(path, "pt") as file:
-            progress = Progress.model_validate_json(file.metadata()["progress"])
+            progress = TrainerState.model_validate_json(file.metadata()["progress"])
             for full_name in file.keys():  # noqa: SIM118 (it cannot be iterated)
                 group, name = full_name.split("/", 1)
                 groups[group][name] = file.get_tensor(full_name).clone()
     except (SafetensorError, ValidationError):
         raise InputError(f"{path} is damaged, or from a later version. Delete it to train from the start.") from None
     weights, best = groups.pop("weights"), groups.pop("best", {})
-    return State(progress, weights, best, {int(n): group for n, group in groups.items()})
+    return TrainingCheckpoint(progress, weights, best, {int(n): group for n, group in groups.items()})
 
 
 def copied(weights: Weights) -> Weights:

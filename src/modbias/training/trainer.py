@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from modbias.training.checkpoints import Progress, State, Weights, as_bytes, copied, load_state
+from modbias.training.checkpoints import TrainerState, TrainingCheckpoint, Weights, as_bytes, copied, load_state
 from modbias.training.curve import Point
 from modbias.training.distributed import DistributedContext
 from modbias.utils.errors import InputError
@@ -97,7 +97,7 @@ class Trainer:
         self.parameters = [each for group in optimizer.param_groups for each in group["params"]]
         if schedule.smallest_batch < distributed.size:
             raise InputError(f"A batch is too small to share among {distributed.size} processes. Raise --batch-size.")
-        self.progress, self.best = Progress(), dict[str, torch.Tensor]()
+        self.progress, self.best = TrainerState(), dict[str, torch.Tensor]()
         self.restore()
 
     @property
@@ -191,7 +191,7 @@ class Trainer:
     def _state(self) -> bytes:
         self.progress.scaler = self.scaler.state_dict()
         moments = self.optimizer.state_dict()["state"]
-        return as_bytes(State(self.progress, self._weights(), self.best, moments))
+        return as_bytes(TrainingCheckpoint(self.progress, self._weights(), self.best, moments))
 
 
 def loaded(load: Callable[[Indices], T], batches: Iterable[Indices], device: torch.device) -> Iterator[T]:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from modbias.data.media.frames import grid_size
 from modbias.data.sampling import Sample
-from modbias.finetuning.examples import Example, true_words
+from modbias.finetuning.examples import TrainingExample, true_words
 from modbias.finetuning.methods.transport import EPSILON, distances, entropy_share, sinkhorn
 from modbias.finetuning.model import TrainableModel
 from modbias.models.hf.passes import EncodedExample
@@ -21,13 +21,13 @@ TEMPORAL_WEIGHT = 1.0
 class JointLoss:
     """Each item's visual tokens are moved towards the words of its true caption, never those of a false one."""
 
-    def __init__(self, learner: TrainableModel) -> None:
-        self.learner, self.settings = learner, learner.settings
-        self.weights = [each for each in learner.parameters() if each.requires_grad]
+    def __init__(self, model: TrainableModel) -> None:
+        self.model, self.settings = model, model.settings
+        self.weights = [each for each in model.parameters() if each.requires_grad]
         self.start = [each.detach().clone() for each in self.weights]
 
     def __call__(
-        self, examples: Sequence[Example], loaded: Sequence[EncodedExample], logits: Sequence[Tensor]
+        self, examples: Sequence[TrainingExample], loaded: Sequence[EncodedExample], logits: Sequence[Tensor]
     ) -> Tensor:
         shown: dict[str, list[int]] = defaultdict(list)
         for index, example in enumerate(examples):
@@ -36,7 +36,7 @@ class JointLoss:
         costs = [
             self._transport(
                 examples[places[0]].sample,
-                loaded[places[0]].reading.features.projected(self.learner.runner.model),
+                loaded[places[0]].reading.features.projected(self.model.runner.model),
                 self._epsilon([(examples[place], logits[place]) for place in places]),
             )
             for places in shown.values()
@@ -45,17 +45,17 @@ class JointLoss:
         return self.settings.ot_weight * sum(costs) / max(1, len(costs)) + self.settings.anchor_weight * drift.sum()
 
     def _transport(self, sample: Sample, visual: Tensor, epsilon: float) -> Tensor:
-        cost = distances(visual, self.learner.embedded(true_words(sample)))
+        cost = distances(visual, self.model.embedded(true_words(sample)))
         if "ot-temporal" in self.settings.method and (times := frame_times(sample, len(visual))) is not None:
             cost = cost + TEMPORAL_WEIGHT * (times[:, None] - _middles(cost.shape[1])).square().to(cost)
         return sinkhorn(cost, epsilon)
 
-    def _epsilon(self, answered: list[tuple[Example, Tensor]]) -> float:
+    def _epsilon(self, answered: list[tuple[TrainingExample, Tensor]]) -> float:
         """The plan is sharper where the model is sure of its answer with no true caption to help."""
         if "ot-entropy" not in self.settings.method:
             return EPSILON
         unaided = [each for each in answered if each[0].kind != "matching"] or answered
-        letters = self.learner.runner.chat.letters
+        letters = self.model.runner.chat.letters
         shares = [
             entropy_share(logits if example.reply else letters(logits)[:, : len(example.shares)])
             for example, logits in unaided

@@ -31,7 +31,7 @@ class OTDDTask:
     def __init__(self, teaching: SFTTask) -> None:
         self.model, self.encodings, self.distributed = teaching.model, teaching.encodings, teaching.distributed
         self.settings, self.steps = teaching.settings, min(math.ceil(SHARE_OF_STEPS * teaching.split.steps), MOST_STEPS)
-        self.train, self.held_out = _by_class(teaching.split.train), _by_class(teaching.split.examined)
+        self.train, self.held_out = _by_class(teaching.split.train), _by_class(teaching.split.validated)
         if not self.train:
             raise InputError("--method otdd needs items with a true caption or a label to align with.")
 

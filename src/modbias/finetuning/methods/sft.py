@@ -13,8 +13,8 @@ from torch.nn.functional import cross_entropy
 from modbias.data.media.frames import Media
 from modbias.data.sampling import Sample
 from modbias.finetuning.data import PreparedData
-from modbias.finetuning.encoding import Encodings
-from modbias.finetuning.examples import KINDS, MIXES, Example
+from modbias.finetuning.encoding import EncodingCache
+from modbias.finetuning.examples import KINDS, MIXES, TrainingExample
 from modbias.finetuning.model import TrainableModel
 from modbias.models.hf.chat import Inputs
 from modbias.models.hf.features import VisionFeatures
@@ -29,22 +29,22 @@ LONG_TEXT = 500  # characters
 VALIDATIONS = 3
 MOST_STEPS_BETWEEN_VALIDATIONS = 1000
 
-Batch = tuple[list[Example], list[EncodedExample]]
+Batch = tuple[list[TrainingExample], list[EncodedExample]]
 
 
 class SFTTask:
     """A row is a turn: the training items come up in shuffled rounds, with new examples each time."""
 
     def __init__(
-        self, model: TrainableModel, materials: PreparedData, encodings: Encodings, distributed: DistributedContext
+        self, model: TrainableModel, data: PreparedData, encodings: EncodingCache, distributed: DistributedContext
     ) -> None:
         self.model, self.encodings, self.distributed = model, encodings, distributed
-        self.split, self.writer, self.examiner = materials.split, materials.writer, materials.examiner
+        self.split, self.builder, self.validation_builder = data.split, data.builder, data.validation_builder
         self.settings, self.chat = model.settings, model.runner.chat
-        self.penalty: Callable[[list[Example], list[EncodedExample], list[torch.Tensor]], torch.Tensor | float] = (
-            lambda *_: 0.0
-        )
-        for example in map(self.examiner.longest, self.split.train + self.split.validation):
+        self.penalty: Callable[
+            [list[TrainingExample], list[EncodedExample], list[torch.Tensor]], torch.Tensor | float
+        ] = lambda *_: 0.0
+        for example in map(self.validation_builder.longest, self.split.train + self.split.validation):
             if len(example.prompt.text) > LONG_TEXT:
                 self.loaded([example])  # refused now, and not hours later when another item borrows the caption
 
@@ -65,21 +65,21 @@ class SFTTask:
         return (np.arange(step * size, (step + 1) * size) for step in range(self.split.steps))
 
     def load(self, rows: Indices) -> Batch:
-        seed, train, examples = self.settings.seed, self.split.train, list[Example]()
+        seed, train, examples = self.settings.seed, self.split.train, list[TrainingExample]()
         for turn in rows.tolist():
             sample = train[_round(seed, turn // len(train), len(train))[turn % len(train)]]
             examples += self.turn(sample, seeded(seed, "examples", turn))
         return self.loaded(examples)
 
-    def turn(self, sample: Sample, random: Random) -> list[Example]:
-        return list(self.writer.examples(sample, MIXES[str(self.settings.mix)](random), random))
+    def turn(self, sample: Sample, random: Random) -> list[TrainingExample]:
+        return list(self.builder.examples(sample, MIXES[str(self.settings.mix)](random), random))
 
     def losses(self, batch: Batch, done: float) -> Iterator[torch.Tensor]:
         examples, logits, steering = batch[0], self.model(batch[1]), self.model.steering
         for example, each in zip(examples, logits, strict=True):
             if example.kind == "conflicting":
                 steering.observe(example, int(self._letters(example, each).argmax()))
-        marks = map(self._mark, map(steering.aimed, examples), logits)
+        marks = map(self._score, map(steering.aimed, examples), logits)
         yield torch.stack([loss for loss, _ in marks]).mean() + self.penalty(*batch, logits)
         steering.settle(self.distributed)  # the loop comes back to a step's first part only, after the update
 
@@ -91,23 +91,23 @@ class SFTTask:
         losses: list[float] = []
         rights: dict[str, list[float]] = defaultdict(list)
         self.model.eval()
-        samples = self.split.examined
+        samples = self.split.validated
         for start in range(0, len(samples), self.settings.batch_size):
             examples = [
                 example
                 for sample in samples[start : start + self.settings.batch_size]
-                for example in self.examiner.examples(
+                for example in self.validation_builder.examples(
                     sample, KINDS, seeded(self.settings.seed, "validation", sample.id)
                 )
             ]
             with torch.no_grad(), self.distributed.autocast():
-                marks = list(map(self._mark, examples, self.model(self.loaded(examples)[1]) if examples else []))
+                marks = list(map(self._score, examples, self.model(self.loaded(examples)[1]) if examples else []))
             for example, (loss, right) in zip(examples, marks, strict=True):
                 losses.append(float(loss))
                 rights[example.kind].append(right)
         return -fmean(losses or [0.0]), {kind: fmean(each) for kind, each in rights.items()}
 
-    def loaded(self, examples: list[Example]) -> Batch:
+    def loaded(self, examples: list[TrainingExample]) -> Batch:
         stored: dict[object, tuple[VisionFeatures, Inputs]] = {}  # examples of one sight share its work
         loaded = []
         for example in examples:
@@ -125,7 +125,7 @@ class SFTTask:
             loaded.append(EncodedExample(reading, start))
         return examples, loaded
 
-    def _mark(self, example: Example, logits: torch.Tensor) -> tuple[torch.Tensor, float]:
+    def _score(self, example: TrainingExample, logits: torch.Tensor) -> tuple[torch.Tensor, float]:
         """The loss, and whether the item's label was picked or, for a caption, the share of right tokens."""
         if example.reply:
             wanted = torch.tensor(self.chat.reply(example.reply), device=logits.device)
@@ -134,7 +134,7 @@ class SFTTask:
         chosen = example.prompt.options[int(letters.argmax())]
         return -(letters * letters.new_tensor(example.shares)).sum(), float(chosen == example.sample.label)
 
-    def _letters(self, example: Example, logits: torch.Tensor) -> torch.Tensor:
+    def _letters(self, example: TrainingExample, logits: torch.Tensor) -> torch.Tensor:
         return self.chat.letters(logits)[0, : len(example.shares)]
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import torch
 
-from modbias.finetuning.examples import Example
+from modbias.finetuning.examples import TrainingExample
 from modbias.training.distributed import DistributedContext
 
 GAIN = 0.04  # for each step; small, since a model follows its target with a lag, and a quicker one could swing
@@ -22,14 +22,14 @@ class Steering(torch.nn.Module):
         self.trust, self.items_per_step, self.excess = trust, items_per_step, 0.0
         self.register_buffer("target", torch.tensor(trust))
 
-    def aimed(self, example: Example) -> Example:
+    def aimed(self, example: TrainingExample) -> TrainingExample:
         if not _is_split(example):
             return example
         target, options = float(self.target), zip(example.prompt.options, example.shares, strict=True)
         shares = [target if option == example.sample.label else (1 - target) * (share > 0) for option, share in options]
         return replace(example, shares=tuple(shares))
 
-    def observe(self, example: Example, chosen: int) -> None:
+    def observe(self, example: TrainingExample, chosen: int) -> None:
         """An answer that follows neither side says nothing about trust."""
         if _is_split(example) and example.shares[chosen]:
             self.excess += (example.prompt.options[chosen] == example.sample.label) - self.trust
@@ -45,5 +45,5 @@ class Steering(torch.nn.Module):
         self.excess = 0.0
 
 
-def _is_split(example: Example) -> bool:
+def _is_split(example: TrainingExample) -> bool:
     return any(0 < share < 1 for share in example.shares)

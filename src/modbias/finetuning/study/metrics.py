@@ -26,7 +26,7 @@ INDICES = ("harm", "TBI", "VBI", "MRS", "lean")
 THESIS_PROMPT = "prefix"  # the one in its Figure 3
 
 
-class Row(BaseModel, frozen=True):
+class StudyRow(BaseModel, frozen=True):
     """Each set of figures holds the six accuracies, the harm and the four indices."""
 
     name: str  # a variant of the untrained model, or an arm
@@ -40,7 +40,7 @@ class Row(BaseModel, frozen=True):
     from_control: Figures | None
 
 
-class Rung(BaseModel, frozen=True):
+class RankedPair(BaseModel, frozen=True):
     """The thesis ranks `better` above `worse`, by a smaller MRS."""
 
     better: str
@@ -55,8 +55,8 @@ class Study(BaseModel, frozen=True):
     items: int
     seeds: list[int]
     levels: dict[str, float]  # of the intervals of each kind of change, which allow for their number
-    rows: list[Row]
-    ranking: dict[str, list[Rung]]  # by mix
+    rows: list[StudyRow]
+    ranking: dict[str, list[RankedPair]]  # by mix
 
 
 class _Audited(NamedTuple):
@@ -66,7 +66,7 @@ class _Audited(NamedTuple):
     trained_on: int
 
 
-def pool(audits: Mapping[str, Sequence[Path]], trainings: Mapping[str, TrainingRecord]) -> Study:
+def pool_audits(audits: Mapping[str, Sequence[Path]], trainings: Mapping[str, TrainingRecord]) -> Study:
     """`audits` holds each model's run folders, in the order of the seeds."""
     entries: dict[str, list[_Audited]] = {}
     for model, folders in audits.items():
@@ -87,7 +87,7 @@ def pool(audits: Mapping[str, Sequence[Path]], trainings: Mapping[str, TrainingR
         return _means([paired_change(one.outcomes, other.outcomes, alphas[kind]) for one, other in pairs])
 
     rows = [
-        Row(
+        StudyRow(
             name=name,
             seconds=trainings[name].earlier_seconds + trainings[name].seconds if name in trainings else None,
             held_out_loss=_held_out_loss(trainings[name], trainings.get(CONTROL)) if name in trainings else None,
@@ -111,7 +111,10 @@ def pool(audits: Mapping[str, Sequence[Path]], trainings: Mapping[str, TrainingR
         levels={kind: 1 - alpha for kind, alpha in alphas.items()},
         rows=rows,
         ranking={
-            mix: [Rung(better=one, worse=other, change=change(one, other, "ranking")) for one, other in pairwise(names)]
+            mix: [
+                RankedPair(better=one, worse=other, change=change(one, other, "ranking"))
+                for one, other in pairwise(names)
+            ]
             for mix, names in ladders.items()
         },
     )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from modbias.evaluation.conditions import AMC_T, BL, CONDITIONS, THESIS_CONDITIONS
 from modbias.evaluation.metrics.core import Figures
 from modbias.finetuning.study.config import CONTROL, UNTRAINED
-from modbias.finetuning.study.metrics import Rung, Study
+from modbias.finetuning.study.metrics import RankedPair, Study
 from modbias.reporting.html import renderer
 from modbias.reporting.scales import ABSOLUTE_POINTS, INDEX, PERCENT, POINTS, SHARE_CHANGE, counted
 from modbias.reporting.tables import Table, TextReport
@@ -69,7 +69,7 @@ def _notes(study: Study) -> Iterator[str]:
         yield _ranking_sentence(mix, rungs)
 
 
-def _ranking_sentence(mix: str, rungs: list[Rung]) -> str:
+def _ranking_sentence(mix: str, rungs: list[RankedPair]) -> str:
     changes = [rung.change["MRS"] for rung in rungs]
     if all(change and change.side < 0 for change in changes):
         outcome = "holds"

@@ -14,7 +14,7 @@ from modbias.evaluation.folder import REPORT
 from modbias.finetuning.config import RecipeConfig, TrainConfig
 from modbias.finetuning.record import TrainingRecord
 from modbias.finetuning.study.config import ARMS, ASSEMBLED, CONTROL, GRPO, GRPO_STEPS, UNTRAINED, StudyOptions
-from modbias.finetuning.study.metrics import STUDY, Study, pool
+from modbias.finetuning.study.metrics import STUDY, Study, pool_audits
 from modbias.finetuning.study.report import study_chart, study_page, study_report
 from modbias.finetuning.train import check_start, train_with
 from modbias.models.config import ModelConfig
@@ -128,7 +128,7 @@ def _check_data(data: Any, settings: DataConfig, trainings: dict[str, TrainConfi
 
 
 def _report(folder: Path, audits: dict[str, list[Path]], records: dict[str, TrainingRecord]) -> StudyResult:
-    found = pool(audits, records)
+    found = pool_audits(audits, records)
     write_atomically(folder / CHART, study_chart(found))
     write_atomically(folder / REPORT, study_page(found))
     StudyFolder(folder).write_record(found)
