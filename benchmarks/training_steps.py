@@ -1,6 +1,6 @@
 """What each method of modbias train adds to a step, on probe clips.
 
-The methods take turns, so that a busy moment falls on all of them. Each has the same items, and a model of its own.
+The methods alternate, so that a busy moment falls on all of them. Each has the same items, and a model of its own.
 """
 
 import statistics
@@ -35,19 +35,15 @@ RECIPES = {
 }
 
 
-def unwatched(steps, *_):
+def untracked(steps, *_):
     return steps
 
 
-def trainer(data: Path, settings: TrainConfig, distributed: DistributedContext) -> Trainer:
-    data = prepare_data(
-        read_dataset(data, 0, {}, for_training=True), settings, TRAINED_ON_NOTHING, distributed, unwatched
-    )
-    task = build_task(find_checkpoint(settings.model, settings), settings, data, distributed, unwatched)
-    if "otdd" not in settings.method:
-        return make_trainer(task, data.with_name("no state"))
-    task = OTDDTask(task)
-    return Trainer(task, task.model.optimizer(), task.schedule, distributed, data.with_name("no state"))
+def trainer(source: Path, config: TrainConfig, distributed: DistributedContext) -> Trainer:
+    dataset = read_dataset(source, 0, {}, for_training=True)
+    data = prepare_data(dataset, config, TRAINED_ON_NOTHING, distributed, untracked)
+    task = build_task(find_checkpoint(config.model, config), data, distributed, untracked)
+    return make_trainer(OTDDTask(task) if "otdd" in config.method else task, source.with_name("no state"))
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})

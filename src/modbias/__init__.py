@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from modbias.evaluation.metrics.verdict import Verdict as Verdict
     from modbias.evaluation.result import AuditResult as AuditResult
     from modbias.finetuning.result import TrainedModel as TrainedModel
-    from modbias.finetuning.study.runner import StudyResult as StudyResult
+    from modbias.finetuning.study.report import StudyResult as StudyResult
     from modbias.finetuning.study.runner import study as study
     from modbias.finetuning.train import train as train
     from modbias.models.custom import Scorer as Scorer
@@ -45,7 +45,7 @@ __getattr__, __dir__ = exports(
     RequestFailed="utils.errors",
     Scorer="models.custom",
     study="finetuning.study.runner",
-    StudyResult="finetuning.study.runner",
+    StudyResult="finetuning.study.report",
     train="finetuning.train",
     TrainedModel="finetuning.result",
     Verdict="evaluation.metrics.verdict",

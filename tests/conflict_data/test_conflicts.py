@@ -17,10 +17,13 @@ SPLITS = ("train", "validation", "test")
 
 
 @pytest.fixture
-def make(tmp_path, colours):
-    return lambda data=colours, **options: modbias.conflicts(
-        data, **{"out": tmp_path / "pairs", "progress": False} | options
-    )
+def make(tmp_path, colours, encoder):
+    """Makes a conflict data set of the colours, unless told otherwise."""
+
+    def make(data=colours, **options):
+        return modbias.conflicts(data, **{"out": tmp_path / "pairs", "encoder": encoder, "progress": False} | options)
+
+    return make
 
 
 def rows_of(result, splits=None):
@@ -104,7 +107,7 @@ def test_an_audit_tells_combining_from_ignoring_and_gives_the_lean_by_difficulty
     assert modbias.compare(combines.folder, ignores.folder, out=tmp_path / "both").runs[1].change.n == 144
 
 
-def test_the_pairs_of_one_clip_share_their_queries(make, run):
+def test_the_pairs_of_one_clip_share_their_requests(make, run):
     scorer = Follows(looks)
     run(make(validation=0, test=1), scorer, orders=1)
     assert (
@@ -258,7 +261,7 @@ def test_a_false_caption_that_supports_nothing_is_dropped(make):
     assert make(teacher=teacher).record.teaching.dropped == {"conflict_caption": {"it does not support its answer": 48}}
 
 
-def test_teaching_resumes(make, tmp_path):
+def test_an_interrupted_teacher_is_not_asked_again(make, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         make(teacher=Teacher({(3, "false"): RequestFailed("lost"), (30, "reasoning"): KeyboardInterrupt()}))
     resumed = make(teacher=(teacher := Teacher()))

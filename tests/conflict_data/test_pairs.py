@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from modbias import InputError
-from modbias.conflict_data import negatives as nearest
+from modbias.conflict_data import negatives
 from modbias.conflict_data.conflicts import split_by_group
 from modbias.conflict_data.facts import FACTS, GAP, change_answer, change_word
 from modbias.data.items import Item
@@ -61,8 +61,8 @@ def test_no_fact_is_given_away_by_its_article():
 def test_the_nearest_caption_of_another_label_and_group(rows):
     samples = [sample(n, str(label), group=str(group), caption=str(at)) for n, (label, group, at) in enumerate(rows)]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(nearest, "BLOCK", 5)
-        found = nearest.nearest_captions(
+        patch.setattr(negatives, "BLOCK", 5)
+        found = negatives.nearest_captions(
             samples, lambda texts: np.array([[np.cos(int(t) / 10), np.sin(int(t) / 10)] for t in texts]), 0
         )
     for number, row in enumerate(rows):

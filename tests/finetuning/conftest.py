@@ -4,6 +4,7 @@ import transformers as hf
 from safetensors.torch import load_file
 
 import modbias
+from modbias.finetuning.methods.sft import SFTTask
 from tests import tiny_models
 
 
@@ -19,9 +20,8 @@ def tiny(tmp_path_factory):
 
     def tiny(family="llava"):
         torch.manual_seed(0)
-        return (
-            root / family if (root / family).exists() else tiny_models.save(root / family, getattr(tiny_models, family))
-        )
+        folder = root / family
+        return folder if folder.exists() else tiny_models.save(folder, getattr(tiny_models, family))
 
     return tiny
 
@@ -42,10 +42,27 @@ def parts(tmp_path_factory):
 
 
 @pytest.fixture
-def train(tmp_path, tiny, colours):
+def train(tmp_path, tiny, colours, encoder):
+    """Trains a tiny model for three steps on the colours, unless told otherwise."""
+
     def train(data=colours, out="model", **options):
         start = {} if "llm" in options else {"model": tiny()}
         length = {} if "epochs" in options else {"steps": 3}
-        return modbias.train(data, out=tmp_path / out, **start | length | {"progress": False} | options)
+        defaults = start | length | {"encoder": encoder, "progress": False}
+        return modbias.train(data, out=tmp_path / out, **defaults | options)
 
     return train
+
+
+@pytest.fixture
+def drawn(monkeypatch):
+    """The examples that training draws."""
+    examples, draw = [], SFTTask.draw_examples
+
+    def noted(*given):
+        made = draw(*given)
+        examples.extend(made)
+        return made
+
+    monkeypatch.setattr(SFTTask, "draw_examples", noted)
+    return examples

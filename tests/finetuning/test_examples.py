@@ -12,7 +12,7 @@ from modbias.data.items import Item
 from modbias.data.media.frames import Shape
 from modbias.data.sampling import Sample
 from modbias.finetuning.config import TrainConfig
-from modbias.finetuning.data import split
+from modbias.finetuning.data import split_samples
 from modbias.finetuning.examples import KINDS, MIXES, ExampleBuilder
 
 
@@ -21,40 +21,40 @@ def sample(number, pixels=None, **fields):
     return Sample(Item(id=str(number), media=Path("x"), **fields), digest, Shape(1, 1, 1), digest)
 
 
-def written(samples, seed, captions=None, **options):
+def examples_by_kind(samples, seed, captions=None, **options):
     builder = ExampleBuilder(samples, captions or {}, ["answering"], TrainConfig.parse(**options))
     return dict(zip(KINDS, builder.examples(samples[0], KINDS, Random(seed)), strict=True))
 
 
-def wanted(example):
+def targets(example):
     return {option: share for option, share in zip(example.prompt.options, example.shares, strict=True) if share}
 
 
 @given(st.integers(2, 12), st.integers(2, 9), st.integers())
 def test_each_kind_of_caption_is_what_it_says(labels, choices, seed):
     samples = [sample(n, label=f"label {n}", caption=f"label {n}") for n in range(labels)]
-    examples = written(samples, seed, choices=choices, trust=0.25)
+    examples = examples_by_kind(samples, seed, choices=choices, trust=0.25)
     said = {kind: example.prompt.caption for kind, example in examples.items()}
     assert (said["matching"], said["blank"], said["absent"]) == ("label 0", "label 0", None)
     assert said["irrelevant"] not in examples["irrelevant"].prompt.options
     assert (said["irrelevant"] in SAYS_NOTHING) == (labels == 2)
-    assert [kind for kind, example in examples.items() if example.grey] == ["blank"]
+    assert all(example.kind == kind for kind, example in examples.items())
     assert all(2 <= len(example.prompt.options) <= choices for example in examples.values())
-    assert wanted(examples.pop("conflicting")) == {"label 0": 0.25, said["conflicting"]: 0.75}
-    assert all(wanted(example) == {"label 0": 1} for example in examples.values())
+    assert targets(examples.pop("conflicting")) == {"label 0": 0.25, said["conflicting"]: 0.75}
+    assert all(targets(example) == {"label 0": 1} for example in examples.values())
 
 
 def test_options_are_shuffled_and_every_caption_is_used():
     samples = [sample(n, label=str(n), caption="one") for n in range(4)]
-    examples = [written(samples, seed, {"0": ["one", "two"]})["matching"] for seed in range(200)]
+    examples = [examples_by_kind(samples, seed, {"0": ["one", "two"]})["matching"] for seed in range(200)]
     assert min(Counter(example.shares.index(1) for example in examples)[place] for place in range(4)) > 30
     assert {example.prompt.caption for example in examples} == {"one", "two"}
 
 
 def test_an_item_with_a_question_conflicts_with_itself():
     asked = {"question": "How many?", "options": ("1", "2", "3"), "label": "1", "caption": "One."}
-    examples = written([sample(0, **asked, conflict_caption="Three.", conflict_label="3")], 0, trust="caption")
-    assert (examples["conflicting"].prompt.caption, wanted(examples["conflicting"])) == ("Three.", {"3": 1})
+    examples = examples_by_kind([sample(0, **asked, conflict_caption="Three.", conflict_label="3")], 0, trust="caption")
+    assert (examples["conflicting"].prompt.caption, targets(examples["conflicting"])) == ("Three.", {"3": 1})
     assert examples["irrelevant"].prompt.caption in SAYS_NOTHING
 
 
@@ -70,9 +70,9 @@ def test_captioning_never_shows_its_own_answer(mix, shown):
 
 
 def test_the_mixes_have_an_equal_budget():
-    turns = {mix: [draw(Random(seed)) for seed in range(30)] for mix, draw in MIXES.items()}
-    assert len({len(turn) for each in turns.values() for turn in each}) == 1
-    assert [{kind for turn in each for kind in turn} for each in turns.values()] == [
+    drawn = {mix: [draw(Random(seed)) for seed in range(30)] for mix, draw in MIXES.items()}
+    assert len({len(kinds) for each in drawn.values() for kinds in each}) == 1
+    assert [{kind for kinds in each for kind in kinds} for each in drawn.values()] == [
         set(KINDS),
         {*KINDS, "complementary"},
         {"matching"},
@@ -83,18 +83,20 @@ def test_the_mixes_have_an_equal_budget():
 def test_no_group_and_no_picture_is_on_both_sides(items, seed):
     samples = [sample(n, pixels, label="x", group=str(group)) for n, (group, pixels) in enumerate(items)]
     try:
-        parts = split(samples, TrainConfig.parse(seed=seed))
+        parts = split_samples(samples, TrainConfig.parse(seed=seed))
     except InputError:
         assert len({group for group, _ in items}) == 1 or len({pixels for _, pixels in items}) < len(items)
         return
     assert 0 < len(parts.validation) <= len(parts.train)
     for field in ("source", "digest"):
         assert not {getattr(s, field) for s in parts.train} & {getattr(s, field) for s in parts.validation}
-    assert parts == split(samples[::-1], TrainConfig.parse(seed=seed))
+    assert parts == split_samples(samples[::-1], TrainConfig.parse(seed=seed))
 
 
 def test_a_short_schedule_leaves_out_what_it_never_reaches():
-    parts = split([sample(n, label="x") for n in range(1000)], TrainConfig.parse(steps=5, batch_size=2, accumulation=2))
+    parts = split_samples(
+        [sample(n, label="x") for n in range(1000)], TrainConfig.parse(steps=5, batch_size=2, accumulation=2)
+    )
     assert (len(parts.train), len(parts.validation), parts.steps) == (20, 2, 5)
 
 

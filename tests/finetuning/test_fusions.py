@@ -11,7 +11,7 @@ from PIL import Image
 import modbias
 from modbias.data.media.frames import Media
 from modbias.evaluation.config import AuditConfig
-from modbias.finetuning import train as running
+from modbias.finetuning.model import TrainableModel
 from modbias.models.fusions import FUSIONS
 from modbias.models.hf import generation
 from modbias.models.hf.fused import TokenizedExample
@@ -45,15 +45,15 @@ def clips(colours):
 
 @pytest.fixture
 def models(monkeypatch):
-    """Each learner that training makes, with its weights at the start."""
-    made, make = [], running.TrainableModel
+    """Each model that training makes, with its weights at the start."""
+    made = []
 
     def recorded(*given):
-        model = make(*given)
+        model = TrainableModel(*given)
         made.append((model, {name: each.detach().clone() for name, each in model.named_parameters()}))
         return model
 
-    monkeypatch.setattr(running, "TrainableModel", recorded)
+    monkeypatch.setattr("modbias.finetuning.train.TrainableModel", recorded)
     return made
 
 
@@ -66,20 +66,16 @@ def test_contract(train, tiny, clips, models, fusion, family, layout, monkeypatc
     # Weight decay alone would move a tensor by less than this.
     moved = {name for name, each in model.named_parameters() if (each - before[name]).abs().max() > 5e-4}
     assert moved == {name for name, each in model.named_parameters() if each.requires_grad}
-    assert [any(word in name for name in moved) for word in ("lora_", "modules_to_save", "tower", "vision")] == [
-        1,
-        1,
-        0,
-        0,
-    ]
+    parts = {"lora_", "modules_to_save", "tower", "vision"}
+    assert {part for part in parts if any(part in name for name in moved)} == {"lora_", "modules_to_save"}
 
-    scorer, media = loaded(result.folder, layout), noise(layout)
-    packed = torch.tensor(scorer.score(media, PROMPTS)).log()
-    assert scorer.details["engine"] == "fused-tree"
-    scorer.engines = ["plain"]
-    torch.testing.assert_close(torch.tensor(scorer.score(media, PROMPTS)).log(), packed, atol=1e-3, rtol=0)
+    saved, media = loaded(result.folder, layout), noise(layout)
+    packed = torch.tensor(saved.score(media, PROMPTS)).log()
+    assert saved.details["engine"] == "fused-tree"
+    saved.engines = ["plain"]
+    torch.testing.assert_close(torch.tensor(saved.score(media, PROMPTS)).log(), packed, atol=1e-3, rtol=0)
 
-    runner = scorer.runner
+    runner = saved.runner
     inputs = runner.whole(media, PROMPTS[0])
     features, prompt = runner.features(media, inputs), inputs["input_ids"][0].tolist()
     with torch.no_grad():
@@ -100,7 +96,7 @@ def test_contract(train, tiny, clips, models, fusion, family, layout, monkeypatc
         torch.testing.assert_close(torch.cat(generated.logits), forced, atol=1e-3, rtol=0)
 
     monkeypatch.setattr(generation, "MAX_TOKENS", 4)
-    assert say(scorer, media, PROMPTS[0], 1e-9) == say(scorer, media, PROMPTS[0], 0)
+    assert say(saved, media, PROMPTS[0], 1e-9) == say(saved, media, PROMPTS[0], 0)
 
 
 @pytest.mark.parametrize(("fusion", "same"), [("mlp", True), ("cross-attention", True), ("ivtp", False)])
@@ -128,8 +124,8 @@ def test_interleaving_is_even_and_keeps_both_orders(before, visual, text):
 
 
 def test_ivtp_reads_its_prefix_first_and_leaves_the_templates_end_alone(train):
-    scorer, media = loaded(train(fusion="ivtp").folder), noise("grid")
-    runner = scorer.runner
+    saved, media = loaded(train(fusion="ivtp").folder), noise("grid")
+    runner = saved.runner
     inputs = runner.whole(media, PROMPTS[0])
     (tokens,), _ = runner.fused._numbered(
         [TokenizedExample(runner.features(media, inputs), inputs["input_ids"][0].tolist())]

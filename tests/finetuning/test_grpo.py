@@ -13,10 +13,9 @@ from modbias.data.media.frames import Shape
 from modbias.data.sampling import Sample
 from modbias.finetuning.examples import TrainingExample
 from modbias.finetuning.methods import grpo
-from modbias.finetuning.methods import grpo as talks
 from modbias.finetuning.methods.grpo import FOLLOW_UP, REWARDS, SampledReply
 from modbias.models.config import ModelConfig
-from modbias.training import trainer as loop
+from modbias.training.trainer import Trainer
 from tests import tiny_models
 from tests.finetuning.conftest import weights
 from tests.processes import WATCHED_CLI
@@ -38,21 +37,27 @@ def test_rewards(kind, first, second, rewards):
     unopposed = {"pair_kind": kind, "question": "Which?", "caption": "Hello."} if kind == "irrelevant" else {}
     sample = Sample(Item(id="a", media=Path("a"), **unopposed), "", Shape(1, 1, 1), "")
     example = TrainingExample(kind, sample, Prompt("", "", None, ("cat", "dog")), (0.0, 1.0))
-    assert [reward(example, (first, second)) for reward in REWARDS.values()] == rewards
+    rollout = grpo.Rollout(example, prompt=None, replies=[first, second])
+    assert [reward(rollout) for reward in REWARDS.values()] == rewards
+
+
+def starts_in_ascii(rollout):
+    """A reward within the reach of a random model, which never chances on a well-formed reply."""
+    return float(rollout.replies[0].text[:1].isascii())
 
 
 @pytest.fixture
 def first_step(train, monkeypatch):
-    """The task and the first step's talks, with the weights as they start."""
+    """The task and the first step's rollouts, with the weights as they start."""
 
     class Stop(Exception):
         pass
 
     def stop(self, parts):
-        raise Stop(self.task, talks.sample_rollouts(self.task.model, *parts[0], grpo.GROUP_SIZE))
+        raise Stop(self.task, grpo.sample_rollouts(self.task.model, parts[0]))
 
     def first_step(**options):
-        monkeypatch.setattr(loop.Trainer, "step", stop)
+        monkeypatch.setattr(Trainer, "step", stop)
         with pytest.raises(Stop) as stopped:
             train(out="stopped", method="grpo", batch_size=1, validation=0, **options)
         return stopped.value.args
@@ -61,14 +66,14 @@ def first_step(train, monkeypatch):
 
 
 @pytest.mark.parametrize("family", ["llava", "video_llava", "qwen"])
-def test_a_talks_probabilities_are_those_of_the_plain_model(first_step, tiny, family):
+def test_a_rollouts_probabilities_are_those_of_the_plain_model(first_step, tiny, family):
     task, sampled = first_step(model=tiny(family))
     assert [rollout.example.kind for rollout in sampled] == ["matching"] * 8 + ["conflicting"] * 8
-    ours = talks.log_probabilities(task.model, sampled)
+    ours = grpo.log_probabilities(task.model, sampled)
     model, chat = hf.AutoModelForImageTextToText.from_pretrained(tiny(family)), task.chat
     for rollout, row in zip(sampled[::5], ours[::5], strict=True):
         said = chat.processor.tokenizer.decode(
-            [t for place, t in enumerate(rollout.tokens) if place not in rollout.own]
+            [t for place, t in enumerate(rollout.tokens) if place not in rollout.sampled]
         )
         assert FOLLOW_UP in said and said.casefold().endswith("assistant:")
         media = ModelConfig().media_loader.show(rollout.example.sample.item.media)
@@ -78,28 +83,26 @@ def test_a_talks_probabilities_are_those_of_the_plain_model(first_step, tiny, fa
             more = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}.get(name, 0 * tokens)
             inputs[name] = torch.cat([inputs[name], more], dim=1)
         theirs = model(**inputs).logits[0, start - 1 : -1].log_softmax(-1).gather(1, tokens.T)[:, 0]
-        torch.testing.assert_close(row, theirs[rollout.own], atol=1e-3, rtol=0)
+        torch.testing.assert_close(row, theirs[rollout.sampled], atol=1e-3, rtol=0)
 
 
 def test_the_gradient_is_that_of_group_relative_advantages(first_step, monkeypatch):
     task, sampled = first_step()
     scores = torch.arange(16.0).square() % 7
-    monkeypatch.setattr(
-        talks.Rollout, "reward", lambda rollout, name: float(scores[list(map(id, sampled)).index(id(rollout))])
-    )
+    by_rollout = {id(rollout): float(score) for rollout, score in zip(sampled, scores, strict=True)}
+    monkeypatch.setattr(grpo, "REWARDS", {"given": lambda rollout: by_rollout[id(rollout)]})
     trained = [each for each in task.model.parameters() if each.requires_grad]
     task.model.train()
     theirs = torch.autograd.grad(task.loss(sampled), trained)
     groups = scores.view(2, 8)
     advantages = ((groups - groups.mean(1, keepdim=True)) / groups.std(1, keepdim=True)).flatten()
-    loss = -(advantages * torch.stack([row.mean() for row in talks.log_probabilities(task.model, sampled)])).mean()
+    loss = -(advantages * torch.stack([row.mean() for row in grpo.log_probabilities(task.model, sampled)])).mean()
     torch.testing.assert_close(theirs, torch.autograd.grad(loss, trained), atol=1e-4, rtol=1e-2)
 
 
 def test_the_reward_rises_and_the_result_is_a_plain_adapter(train, run, colours, tiny, monkeypatch):
-    # A random model never chances on a well-formed talk, so it is rewarded for something within its reach.
     for name in list(REWARDS):
-        monkeypatch.setitem(REWARDS, name, lambda example, replies: float(replies[0].text[:1].isascii()))
+        monkeypatch.setitem(REWARDS, name, starts_in_ascii)
     start = train(out="start")
     result = train(model=start, method="grpo", steps=30, learning_rate=0.01, validation=0.2)
     before, after = (point.details["reward for answer"] for point in result.record.curve)
@@ -116,37 +119,30 @@ def test_the_penalty_is_for_leaving_the_model_that_it_starts_from(first_step, tr
     task.model.train()
     assert task.loss(sampled).item() == pytest.approx(0, abs=1e-6)
     for each in task.model.parameters():
-        each.data *= 1 - each.requires_grad / 2
+        if each.requires_grad:
+            each.data /= 2
     assert task.loss(sampled) > 1e-3
 
 
 REWARDED = "from modbias.finetuning.methods import grpo\n"
-REWARDED += "grpo.REWARDS['format'] = lambda example, replies: float(replies[0].text[:1].isascii())\n"
+REWARDED += "grpo.REWARDS['format'] = lambda rollout: float(rollout.replies[0].text[:1].isascii())\n"
 
 
-def test_a_killed_run_resumes_to_the_same_weights(train, colours, python, tmp_path, monkeypatch):
+def test_a_killed_run_resumes_to_the_same_weights(train, colours, encoder, python, tmp_path, monkeypatch):
     start = train(out="start")
-    command = (
-        REWARDED + WATCHED_CLI,
-        "train",
-        colours,
-        "--model",
-        start.folder,
-        "--method=grpo",
-        "--steps=4",
-        "--out=run",
-    )
+    options = "--method=grpo", "--steps=4", f"--encoder={encoder}", "--out=run"
+    command = REWARDED + WATCHED_CLI, "train", colours, "--model", start.folder, *options
     assert python(*command, die_at=3).returncode == -signal.SIGKILL
     done = python(*command)
     assert (done.returncode, done.stderr.splitlines()) == (0, [f"Loading {start.folder}"])
-    monkeypatch.setitem(REWARDS, "format", lambda example, replies: float(replies[0].text[:1].isascii()))
+    monkeypatch.setitem(REWARDS, "format", starts_in_ascii)
     whole = train(model=start, method="grpo", steps=4)
     torch.testing.assert_close(weights(tmp_path / "run"), weights(whole.folder), atol=2e-5, rtol=0)
     assert not all(each.equal(weights(start.folder)[name]) for name, each in weights(whole.folder).items())
 
 
-def test_two_processes_on_a_conflict_data_set(colours, tiny, python, tmp_path):
-    pairs = modbias.conflicts(colours, out=tmp_path / "pairs", progress=False)
+def test_two_processes_on_a_conflict_data_set(colours, tiny, encoder, python, tmp_path):
+    pairs = modbias.conflicts(colours, out=tmp_path / "pairs", encoder=encoder, progress=False)
     options = "--method=grpo", "--steps=3", "--limit=60", "--out=run"
     done = python(REWARDED + WATCHED_CLI, "train", pairs.folder, "--model", tiny(), *options, processes=2)
     assert done.returncode == 0, done.stderr
@@ -155,7 +151,7 @@ def test_two_processes_on_a_conflict_data_set(colours, tiny, python, tmp_path):
 
 
 def test_it_trains_in_half_precision(train, monkeypatch):
-    monkeypatch.setitem(REWARDS, "format", lambda example, replies: float(replies[0].text[:1].isascii()))
+    monkeypatch.setitem(REWARDS, "format", starts_in_ascii)
     trained = weights(train(method="grpo", steps=2, dtype="bfloat16").folder)
     assert all(each.any() for name, each in trained.items() if "lora_B" in name)
 

@@ -6,28 +6,15 @@ import pytest
 
 import modbias
 from modbias import InputError
-from modbias.finetuning.methods.sft import SFTTask
 from tests.colours import edit_rows
-
-
-@pytest.fixture
-def taught(monkeypatch):
-    examples, turn = [], SFTTask.turn
-
-    def noted(*given):
-        examples.extend(made := turn(*given))
-        return made
-
-    monkeypatch.setattr(SFTTask, "turn", noted)
-    return examples
 
 
 def right_answer(example):
     return example.prompt.options[example.shares.index(1)]
 
 
-def test_a_data_sets_own_splits_are_kept(train, run, colours, taught, tmp_path):
-    pairs = modbias.conflicts(colours, out=tmp_path / "pairs", progress=False)
+def test_a_data_sets_own_splits_are_kept(train, run, colours, drawn, encoder, tmp_path):
+    pairs = modbias.conflicts(colours, out=tmp_path / "pairs", encoder=encoder, progress=False)
     result = train(pairs, epochs=1, batch_size=32, objective=["answering", "captioning"])
     sizes = {split: sum(counts.pairs.values()) for split, counts in pairs.record.splits.items()}
     assert (result.record.data.train, result.record.data.validation) == (sizes["train"], sizes["validation"])
@@ -35,7 +22,7 @@ def test_a_data_sets_own_splits_are_kept(train, run, colours, taught, tmp_path):
     assert result.record.settings.mix == "conflict"
     assert "the data's own pairs" in repr(result) and f"{sizes['validation']} held-out pairs" in repr(result)
     assert "complementary" in result.record.curve[-1].details
-    for example in taught:
+    for example in drawn:
         item = example.sample.item
         if example.reply:
             assert item.pair_kind in ("matching", "conflicting") and example.reply == item.caption
@@ -46,13 +33,13 @@ def test_a_data_sets_own_splits_are_kept(train, run, colours, taught, tmp_path):
         train(pairs, out="other", mix="matching")
 
 
-def test_the_default_mix_has_every_difficulty_and_the_same_validation(train, taught):
+def test_the_default_mix_has_every_difficulty_and_the_same_validation(train, drawn):
     hard = train(epochs=1, batch_size=16, learning_rate=1e-12)
-    assert len(taught) == 3 * hard.record.steps * 16
-    conflicts = [example for example in taught if example.kind == "conflicting"]
+    assert len(drawn) == 3 * hard.record.steps * 16
+    conflicts = [example for example in drawn if example.kind == "conflicting"]
     assert Counter(each.sample.item.conflict_difficulty for each in conflicts).keys() == {"swap", "nearest", "fact"}
     assert all(right_answer(each) not in each.prompt.caption for each in conflicts)
-    assert {right_answer(each)[-6:] for each in taught if each.kind == "complementary"} == {"drawer"}
+    assert {right_answer(each)[-6:] for each in drawn if each.kind == "complementary"} == {"drawer"}
     usual = train(out="usual", mix="conflict", epochs=1, batch_size=16, learning_rate=1e-12)
     assert hard.record.curve[-1].validation == pytest.approx(usual.record.curve[-1].validation, abs=1e-5)
 
@@ -63,9 +50,9 @@ def test_training_that_makes_no_hard_pairs_needs_no_encoder(train, options):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_schedule_of_one_item_borrows_captions_from_the_rest(train, taught, seed):
+def test_a_schedule_of_one_item_borrows_captions_from_the_rest(train, drawn, seed):
     train(steps=1, batch_size=1, validation=0, seed=seed)
-    (conflict,) = [each for each in taught if each.kind == "conflicting"]
+    (conflict,) = [each for each in drawn if each.kind == "conflicting"]
     assert conflict.sample.item.conflict_difficulty in {"swap", "nearest", "fact"}
     assert len(conflict.prompt.options) == 4
 
@@ -81,16 +68,16 @@ def test_the_default_mix_and_its_name_are_the_same_run(train):
 
 
 @pytest.mark.parametrize("caption", [None, "A dog on a stage."])
-def test_in_the_hard_mix_no_wording_gives_a_false_caption_away(train, colours, taught, caption):
+def test_in_the_hard_mix_no_wording_gives_a_false_caption_away(train, colours, drawn, caption):
     train(edit_rows(colours, lambda row: row | {"caption": caption}), mix="hard", epochs=2, batch_size=16)
     wordings = {
-        kind: {(each.prompt.caption[:2], each.sample.item.question[:5]) for each in taught if each.kind == kind}
+        kind: {(each.prompt.caption[:2], each.sample.item.question[:5]) for each in drawn if each.kind == kind}
         for kind in ("conflicting", "matching")
     }
     assert wordings["conflicting"] == wordings["matching"] and len(wordings["matching"]) == 1 + bool(caption)
 
 
-def test_a_study_names_an_arm_that_cannot_take_a_data_set(colours, tiny, tmp_path):
-    pairs = modbias.conflicts(colours, out=tmp_path / "pairs", test=0, progress=False)
+def test_a_study_names_an_arm_that_cannot_take_a_data_set(colours, tiny, encoder, tmp_path):
+    pairs = modbias.conflicts(colours, out=tmp_path / "pairs", test=0, encoder=encoder, progress=False)
     with pytest.raises(InputError, match="The arm hard-conflicts"):
         modbias.study(pairs, colours, out=tmp_path / "study", model=tiny(), arm=["ot", "hard-conflicts"])

@@ -1,23 +1,22 @@
 """Training sees the logits that the model's own pass gives, whichever way it takes to them."""
 
 import json
-import shutil
 
 import numpy as np
 import pytest
 import torch
+import transformers as hf
+from peft import LoraConfig, get_peft_model
 
 import modbias
 from modbias.evaluation.config import AuditConfig
-from modbias.finetuning import train as running
-from modbias.finetuning.methods import grpo as talks
+from modbias.finetuning.methods import grpo
 from modbias.models.hf import engines, fused, parts, passes
 from modbias.models.hf.engines import Runner
 from modbias.models.hf.loading import wrap_loaded
 from modbias.models.hf.prefix_tree import Pack
 from tests import tiny_models
 from tests.finetuning.test_fusions import PROMPTS, loaded, noise
-from tests.models.hf.test_loading import save_adapter
 
 
 class Prepared(Exception):
@@ -28,11 +27,11 @@ class Prepared(Exception):
 def prepared(train, monkeypatch):
     """The task of a run, before its first step."""
 
-    def stop(teaching, file):
-        raise Prepared(teaching)
+    def stop(task, file):
+        raise Prepared(task)
 
     def prepared(**options):
-        monkeypatch.setattr(running, "make_trainer", stop)
+        monkeypatch.setattr("modbias.finetuning.train.make_trainer", stop)
         with pytest.raises(Prepared) as stopped:
             train(limit=8, mix="conflict", **options)
         return stopped.value.args[0]
@@ -40,10 +39,10 @@ def prepared(train, monkeypatch):
     return prepared
 
 
-def own_logits(teaching, example, answer):
+def own_logits(task, example, answer):
     """After the prompt and after each token of the answer, from pixels."""
-    runner = teaching.model.runner
-    media = teaching.encodings.show(example.sample.shape if example.grey else example.sample)
+    runner = task.model.runner
+    media = task.encodings.load_media(example.sample.shape if example.kind == "blank" else example.sample)
     inputs = runner.whole(media, example.prompt)
     tokens = torch.cat([inputs["input_ids"], torch.tensor([answer], dtype=torch.long)], dim=1)
     padded = {name: torch.nn.functional.pad(inputs[name], (0, len(answer))) for name in inputs if "token_type" in name}
@@ -54,18 +53,18 @@ def own_logits(teaching, example, answer):
 @pytest.mark.parametrize(("family", "packs"), [("llava", True), ("lfm", False), ("qwen_hybrid", False)])
 @torch.no_grad()
 def test_training_and_grpo_get_the_logits_of_the_plain_pass(prepared, tiny, family, packs):
-    teaching = prepared(model=tiny(family), objective=("answering", "captioning"))
-    model, (examples, prompts) = teaching.model, teaching.load(np.arange(2))
+    task = prepared(model=tiny(family), objective=("answering", "captioning"))
+    model, (examples, prompts) = task.model, task.load(np.arange(2))
     assert model.packs == packs
     for example, prompt, logits in zip(examples, prompts, model(prompts), strict=True):
-        torch.testing.assert_close(logits, own_logits(teaching, example, prompt.reading.answer), atol=1e-4, rtol=0)
+        torch.testing.assert_close(logits, own_logits(task, example, prompt.reading.answer), atol=1e-4, rtol=0)
 
     torch.manual_seed(0)
-    sampled = talks.sample_rollouts(model, examples[:1], prompts[:1], 3)
-    chosen = talks.log_probabilities(model, sampled)
-    for rollout, row in zip(sampled, chosen, strict=True):
-        exact = own_logits(teaching, rollout.example, rollout.tokens).log_softmax(-1)
-        wanted = exact[rollout.own, [rollout.tokens[place] for place in rollout.own]]
+    sampled = grpo.sample_rollouts(model, (examples[:1], prompts[:1]))
+    chosen = grpo.log_probabilities(model, sampled)
+    for rollout, row in zip(sampled[:3], chosen[:3], strict=True):
+        exact = own_logits(task, rollout.example, rollout.tokens).log_softmax(-1)
+        wanted = exact[rollout.sampled, [rollout.tokens[place] for place in rollout.sampled]]
         torch.testing.assert_close(row, wanted, atol=1e-4, rtol=0)
 
 
@@ -100,14 +99,14 @@ def test_a_tree_that_leaks_or_fails_gives_way(monkeypatch, visible):
 def test_a_model_that_was_packed_by_mistake_still_answers_as_its_own_pass_does(train, tiny, monkeypatch, fusion):
     with monkeypatch.context() as mistake:
         mistake.setattr(fused, "require_tree", lambda *_: None)
-        mistake.setattr(running, "can_pack", lambda *_: True)
+        mistake.setattr("modbias.finetuning.train.can_pack", lambda *_: True)
         folder = train(model=tiny("lfm"), fusion=fusion, steps=1, limit=8, mix="conflict").folder
     assert json.loads((folder / "modbias.json").read_text())["packs"]
     monkeypatch.setitem(engines.TOLERANCES, torch.float32, np.inf)
-    scorer, media = loaded(folder), noise("grid")
-    found = np.log(scorer.score(media, PROMPTS))
-    scorer.engines = ["plain"]
-    np.testing.assert_allclose(found, np.log(scorer.score(media, PROMPTS)), atol=1e-4)
+    model, media = loaded(folder), noise("grid")
+    found = np.log(model.score(media, PROMPTS))
+    model.engines = ["plain"]
+    np.testing.assert_allclose(found, np.log(model.score(media, PROMPTS)), atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -127,7 +126,8 @@ def test_an_audit_knows_whether_training_takes_the_model(run, colours, prepared,
 
 
 def test_an_adapter_or_a_loaded_model_is_not_called_trainable(tiny, tmp_path):
-    save_adapter(shutil.copytree(tiny(), tmp_path / "base"), tmp_path / "adapter")
-    assert loaded(tmp_path / "base").trainable
+    base = hf.AutoModelForImageTextToText.from_pretrained(tiny())
+    get_peft_model(base, LoraConfig(target_modules=["q_proj"])).save_pretrained(tmp_path / "adapter")
+    assert loaded(tiny()).trainable
     assert not loaded(tmp_path / "adapter").trainable
     assert not wrap_loaded(*tiny_models.llava(), AuditConfig()).trainable

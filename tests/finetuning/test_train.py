@@ -11,11 +11,10 @@ from peft import PeftModel
 
 import modbias
 from modbias import InputError
-from modbias.finetuning import data as splitting
 from modbias.finetuning import encoding, record
 from modbias.finetuning.methods.sft import SFTTask
 from modbias.finetuning.study.config import ARMS
-from modbias.training import trainer as loop
+from modbias.training.trainer import Schedule, Trainer
 from tests import tiny_models
 from tests.colours import edit_rows, read_rows, write_manifest
 from tests.finetuning.conftest import weights
@@ -104,12 +103,12 @@ def test_half_precision_keeps_the_trained_weights_whole(train, run, colours):
 
 def test_vision_features_are_computed_once_for_every_fusion_and_audit(train, run, colours, monkeypatch, tmp_path):
     monkeypatch.setenv("MODBIAS_CACHE", str(tmp_path / "cache"))
-    looks, look = [], encoding.extract_features
-    monkeypatch.setattr(encoding, "extract_features", lambda *given: looks.append(1) or look(*given))
+    calls, extract = [], encoding.extract_features
+    monkeypatch.setattr(encoding, "extract_features", lambda *given: calls.append(1) or extract(*given))
     train(epochs=2, limit=8)
-    assert len(looks) == 8 + 1  # and grey
+    assert len(calls) == 8 + 1  # and grey
     result = train(epochs=1, limit=8, out="other", fusion="ivtp")
-    assert len(looks) == 9
+    assert len(calls) == 9
     fresh = probs(run(colours, result, limit=8, out=tmp_path / "fresh"))
     monkeypatch.setattr("modbias.models.hf.engines.extract_features", None)
     kept = run(colours, result, limit=8, keep_features=True)
@@ -194,7 +193,11 @@ def test_parts_of_the_wrong_kind_are_refused(train, parts, tiny):
 @pytest.mark.parametrize("spoil", [lambda loss: loss / 0, lambda loss: (loss * 0).sqrt()], ids=["loss", "gradient"])
 def test_a_loss_that_is_not_finite_keeps_the_last_good_model(train, run, colours, tmp_path, monkeypatch, spoil):
     losses = SFTTask.losses
-    monkeypatch.setattr(SFTTask, "losses", lambda *a: (spoil(each) if a[2] >= 0.5 else each for each in losses(*a)))
+
+    def spoilt(task, batch, done):
+        return (spoil(loss) if done >= 0.5 else loss for loss in losses(task, batch, done))
+
+    monkeypatch.setattr(SFTTask, "losses", spoilt)
     with pytest.raises(InputError, match=r"finite at step 4.*last good model, from step 2"):
         train(steps=6)
     assert all(each.isfinite().all() for each in weights(tmp_path / "model").values())
@@ -235,7 +238,7 @@ def test_two_processes_train_the_model_that_one_does(train, colours, tiny, pytho
 
 @pytest.mark.parametrize("options", [{"steps": 3}, {"steps": 1, "validation": 0, "batch_size": 6}, {"steps": 30}])
 def test_weights_that_blow_up_are_never_saved(train, tmp_path, monkeypatch, options):
-    monkeypatch.setattr(loop, "SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr("modbias.training.trainer.SECONDS_BETWEEN_SAVES", 0)
     with pytest.raises(InputError, match="stopped being finite"):
         train(learning_rate=1e20, **options)
     assert not (tmp_path / "model").exists()
@@ -270,7 +273,7 @@ def test_held_out_questions_may_be_of_types_that_training_lacks(train, colours):
 
 
 def test_a_text_that_is_too_long_is_named_before_training(train, colours, monkeypatch):
-    monkeypatch.setattr(loop.Trainer, "step", None)
+    monkeypatch.setattr(Trainer, "step", None)
     with pytest.raises(InputError, match=r"item 'i5'.*past the model's limit"):
         train(edit_rows(colours, lambda row: row | {"caption": "x" * (3000 if row["id"] == "i5" else 1)}), epochs=1)
 
@@ -284,7 +287,7 @@ def test_a_sliding_window_that_prompts_outgrow(train, parts, tmp_path):
 
 
 def test_items_that_a_large_held_out_group_wastes_are_counted(train, colours, monkeypatch):
-    monkeypatch.setattr(splitting, "MOST_VALIDATION_ITEMS", 4)
+    monkeypatch.setattr("modbias.finetuning.data.MOST_VALIDATION_ITEMS", 4)
     result = train(edit_rows(colours, lambda row: row | {"group": str(int(row["id"][1:]) < 20)}), epochs=1)
     assert result.record.data.model_dump(include={"train", "validation", "skipped"}) == {
         "train": 28,
@@ -294,7 +297,7 @@ def test_items_that_a_large_held_out_group_wastes_are_counted(train, colours, mo
 
 
 def test_the_rate_warms_up_and_follows_a_cosine():
-    schedule = loop.Schedule(100, 10, 1, learning_rate=2, max_gradient_norm=1, seed=0)
+    schedule = Schedule(100, 10, 1, learning_rate=2, max_gradient_norm=1, seed=0)
     assert [schedule.rate(step, 1) for step in (0, 50, 99)] == pytest.approx([0.4, 1, 0], abs=1e-3)
 
 
@@ -305,10 +308,11 @@ def test_the_folder_keeps_names_as_text_and_paths_to_itself(train, colours, part
     assert not [path for path in folder.rglob("*.*") if bytes(tmp_path.parent) in path.read_bytes()]
 
 
-def test_a_study_is_the_mean_of_its_audits_and_resumes(colours, tiny, parts, tmp_path, monkeypatch):
+def test_a_study_is_the_mean_of_its_audits_and_resumes(colours, tiny, parts, encoder, tmp_path, monkeypatch):
     rows = read_rows(colours)
     test_data = write_manifest(colours.with_name("test.jsonl"), rows[40:44])
     options = {"model": tiny(), "steps": 2, "audit_seed": (0, 1), "audit_choices": 2, "progress": False, **parts}
+    options["encoder"] = encoder
     result = modbias.study(write_manifest(colours, rows[:40]), test_data, out=tmp_path / "study", **options)
     found = {row.name: row for row in result.study.rows}
     assert len(found) == 1 + 9 + 13
@@ -326,7 +330,7 @@ def test_a_study_is_the_mean_of_its_audits_and_resumes(colours, tiny, parts, tmp
     assert "thesis's ranking" in repr(result)
     assert json.loads((result.folder / "study.json").read_text())["format"] == 1
 
-    monkeypatch.setattr(loop.Trainer, "step", None)
+    monkeypatch.setattr(Trainer, "step", None)
     again = modbias.study(colours, test_data, out=tmp_path / "study", arm="mlp-even", **options)
     assert again.study == result.study
     with pytest.raises(InputError, match="does not exist"):

@@ -12,10 +12,13 @@ from hypothesis import strategies as st
 from modbias import InputError
 from modbias.data.items import Item
 from modbias.data.media.frames import Shape
+from modbias.data.probes import draw_probes
 from modbias.data.sampling import Sample
 from modbias.finetuning import record
-from modbias.finetuning.methods import joint_loss as joint
-from modbias.finetuning.methods.transport import dataset_distance, distances, entropy_share, exact, sinkhorn
+from modbias.finetuning.methods import joint_loss
+from modbias.finetuning.methods.joint_loss import entropy_share, frame_times
+from modbias.finetuning.methods.transport import dataset_distance, distances, transport_cost
+from modbias.finetuning.model import TrainableModel
 from modbias.utils import environment
 from tests.colours import edit_rows
 from tests.finetuning.conftest import weights
@@ -36,19 +39,19 @@ def by_trying_all(cost):
 def test_sinkhorn_lies_just_above_exact_transport(seed, size):
     cost = distances(*points(seed, size, size))
     best = float(by_trying_all(cost))
-    assert float(exact(cost)) == pytest.approx(best, abs=1e-6)
+    assert float(transport_cost(cost)) == pytest.approx(best, abs=1e-6)
     # A permutation is log(size) from independence, and no plan is further.
-    assert best - 2e-3 <= sinkhorn(cost, 0.05) <= best + 0.05 * torch.tensor(size).log() + 2e-3
+    assert best - 2e-3 <= transport_cost(cost, 0.05) <= best + 0.05 * torch.tensor(size).log() + 2e-3
 
 
 def test_unequal_sets_are_equal_ones_repeated():
     cost = distances(*points(0, 2, 6))
-    assert float(sinkhorn(cost, 0.005)) == pytest.approx(float(by_trying_all(cost.repeat(3, 1))), abs=0.005)
+    assert float(transport_cost(cost, 0.005)) == pytest.approx(float(by_trying_all(cost.repeat(3, 1))), abs=0.005)
 
 
 def test_the_gradient_is_that_of_the_value():
     cost = distances(*points(1, 4, 3)).double().requires_grad_()
-    assert torch.autograd.gradcheck(lambda cost: sinkhorn(cost, 0.3), cost, eps=1e-3, atol=2e-3)
+    assert torch.autograd.gradcheck(lambda cost: transport_cost(cost, 0.3), cost, eps=1e-3, atol=2e-3)
 
 
 def test_the_data_set_distance_against_its_definition():
@@ -72,20 +75,20 @@ def test_losses_stay_finite(dtype, seen, words):
     text[-1] = 0  # the embedding of padding
     visual.requires_grad_()
     with torch.autocast("cpu", torch.bfloat16):
-        loss = sinkhorn(distances(visual, text), 0.01) + dataset_distance(visual, text[-1:].expand(seen, 3), [seen])
+        loss = transport_cost(distances(visual, text), 0.01) + dataset_distance(
+            visual, text[-1:].expand(seen, 3), [seen]
+        )
     loss.backward()
     assert loss.dtype == torch.float32 and loss.isfinite() and visual.grad.isfinite().all()
 
 
 def test_a_broken_cost_gives_a_broken_loss():
-    assert not any(loss(torch.full((2, 2), torch.nan)).isfinite() for loss in (exact, lambda cost: sinkhorn(cost, 1)))
+    assert not any(transport_cost(torch.full((2, 2), torch.nan), epsilon).isfinite() for epsilon in (0, 1))
 
 
 def test_entropy_runs_from_sure_to_even():
-    assert [entropy_share(torch.tensor([row])) for row in ([0.0, -torch.inf, -torch.inf], [2.0] * 3)] == [
-        0,
-        pytest.approx(1),
-    ]
+    assert entropy_share(torch.tensor([[0.0, -torch.inf, -torch.inf]])) == 0
+    assert entropy_share(torch.tensor([[2.0, 2.0, 2.0]])) == pytest.approx(1)
 
 
 @pytest.mark.parametrize(
@@ -99,7 +102,7 @@ def test_entropy_runs_from_sure_to_even():
     ],
 )
 def test_each_visual_token_has_its_frames_time(shape, cells, tokens, frames):
-    times = joint.frame_times(Sample(Item(id="a", media=Path("a")), "", shape, "", cells), tokens)
+    times = frame_times(Sample(Item(id="a", media=Path("a")), "", shape, "", cells), tokens)
     count = max(cells, shape.frames)
     assert times is None if frames is None else times.tolist() == pytest.approx([(n + 0.5) / count for n in frames])
 
@@ -120,21 +123,21 @@ def test_the_joint_loss_is_its_three_terms(train):
     assert sizes[1] < sizes[0] / 4
 
 
-def test_only_true_captions_draw_the_visual_tokens(train, monkeypatch):
-    drawn, transport = [], joint.JointLoss._transport
-    monkeypatch.setattr(
-        joint.JointLoss, "_transport", lambda self, *given: drawn.append(given) or transport(self, *given)
-    )
+def test_only_true_captions_draw_the_visual_tokens(train, drawn, monkeypatch):
+    texts, epsilons, embed = [], [], TrainableModel.embed
+    monkeypatch.setattr(TrainableModel, "embed", lambda model, text: texts.append(text) or embed(model, text))
+    monkeypatch.setattr(joint_loss, "transport_cost", lambda cost, epsilon: epsilons.append(epsilon) or cost.mean())
     train(method="ot-entropy", mix="hard")
-    assert len(drawn) == 6 and len({epsilon for *_, epsilon in drawn}) == 6
-    for sample, _, epsilon in drawn:
-        assert joint.true_words(sample).startswith(f"Picture {sample.item.media.stem} is") and 0.01 <= epsilon <= 0.2
+    items = [example.sample.item for example in drawn if example.kind == "conflicting"]
+    assert len(texts) == 6 and all(
+        text.startswith(f"Picture {item.media.stem} is") and text == item.caption
+        for text, item in zip(texts, items, strict=True)
+    )
+    assert len(set(epsilons)) == 6 and all(0.01 <= epsilon <= 0.2 for epsilon in epsilons)
 
 
 @pytest.mark.parametrize("layout", ["grid", "frames"])
 def test_the_temporal_cost_applies_to_clips_alone(train, colours, tmp_path, layout):
-    from modbias.data.probes import draw_probes
-
     def first_loss(data, method):
         options = {"method": method, "steps": 1, "limit": 4, "validation": 0, "layout": layout, "frames": 4}
         return train(data, out=f"{data.stem}-{method}", **options).record.losses[0]
@@ -163,8 +166,8 @@ def test_every_transport_method_at_once_without_labels_in_half_precision(train, 
     assert torch.tensor(result.record.losses).isfinite().all()
 
 
-def test_a_killed_run_keeps_its_alignment_and_its_anchor(train, colours, tiny, python, tmp_path):
-    command = WATCHED_CLI, "train", colours, "--model", tiny(), "--out=run"
+def test_a_killed_run_keeps_its_alignment_and_its_anchor(train, colours, tiny, encoder, python, tmp_path):
+    command = WATCHED_CLI, "train", colours, "--model", tiny(), f"--encoder={encoder}", "--out=run"
     command += "--steps=6", "--method=otdd", "--method=ot", "--anchor-weight=100"
     assert python(*command, die_at=3).returncode == -signal.SIGKILL
     assert (done := python(*command)).returncode == 0, done.stderr

@@ -26,6 +26,8 @@ class ConflictsConfig(DataConfig, EncoderConfig, ModelConfig):
 
 
 class ConflictsOptions(ConflictsConfig, InferenceConfig, CommandOptions):
+    """The arguments of `modbias conflicts`."""
+
     data: Any = option("Anything that `audit` reads.", kw_only=False)
     out: UserPath = option("The new data set's folder.", "DIR")
     teacher: Any = option(

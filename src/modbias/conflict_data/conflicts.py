@@ -1,48 +1,30 @@
-"""modbias conflicts."""
+"""`modbias conflicts`: split the items, ask the teacher if there is one, and write each item's pairs."""
 
 import shutil
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
+from typing import Any
 
 from scipy.cluster.hierarchy import DisjointSet
 
-from modbias.conflict_data import folder as set_folder
 from modbias.conflict_data.config import ConflictsConfig, ConflictsOptions
-from modbias.conflict_data.folder import (
-    ConflictFolder,
-    ConflictRecord,
-    Row,
-    SplitCounts,
-    TeacherCounts,
-    clear,
-    copy_media,
-    write_split,
-)
-from modbias.conflict_data.pairs import Conflict, PairBuilder
+from modbias.conflict_data.folder import CARD, WORK, ConflictFolder, ConflictRecord
+from modbias.conflict_data.pairs import PairBuilder
 from modbias.conflict_data.result import ConflictSet, data_card
-from modbias.conflict_data.teacher import Assignment, Teacher, TeacherOutput
+from modbias.conflict_data.teacher import count_texts, run_teacher
 from modbias.data.dataset import Dataset, read_dataset
 from modbias.data.formats import conflict_sets
-from modbias.data.sampling import ProgressFn, Sample, readable_samples
+from modbias.data.sampling import Sample, readable_samples
 from modbias.data.splits import group_by, split_groups
-from modbias.evaluation.trials import answers_by_type, conflicting_side, option_pool, require_rival_labels
+from modbias.evaluation.trials import answers_by_type, require_rival_labels
 from modbias.models.auto import ModelSpec, resolve_model
 from modbias.models.hf.text_encoder import lazy_encoder
-from modbias.reporting.terminal import announce, announce_skipped, progress_bar
+from modbias.reporting.terminal import announce_skipped, progress_bar
 from modbias.utils.config import command
 from modbias.utils.errors import InputError
 from modbias.utils.redaction import shareable
-from modbias.utils.stats import Embed
-from modbias.utils.storage import Store, key, seeded, write_atomically
-
-Answers = dict[str | None, list[str]]
-Lessons = Mapping[str, tuple[Assignment, TeacherOutput]]  # by item id
-
-TEACHER = "teacher"
+from modbias.utils.storage import key, seeded, write_atomically
 
 
 @command(ConflictsOptions)
@@ -51,55 +33,18 @@ def conflicts(options: ConflictsOptions) -> ConflictSet:
 
     The same call resumes a killed run, and reopens a finished one. Wrong input raises `InputError`.
     """
-    data, folder, settings = options.data, options.out, options.narrow(ConflictsConfig)
-    is_set = conflict_sets.is_one(data)
-    dataset = None if is_set else read_dataset(data, settings.seed, settings.column, settings.media_dir, settings.task)
+    data, folder, dataset = options.data, ConflictFolder(options.out), None
+    if not conflict_sets.is_one(data):
+        dataset = read_dataset(data, options.seed, options.column, options.media_dir, options.task)
     if not dataset or any(item.pair_kind == "conflicting" for item in dataset.items):
         raise InputError("The data holds conflicting pairs already. Give the data that they were made from.")
     has_teacher = options.changed("teacher", "endpoint", "api_key_env", "max_tokens", "extra_body")
-    choice = resolve_model(options.teacher, None, options) if has_teacher else None
-    with ConflictFolder(folder).claim():
-        (folder / set_folder.WORK).mkdir(exist_ok=True)
-        _build(folder, dataset, settings, choice, options.concurrency if options.endpoint else 1, options.progress)
-        shutil.rmtree(folder / set_folder.WORK)
-        return ConflictSet.open(folder)
-
-
-def _build(
-    folder: Path, dataset: Dataset, settings: ConflictsConfig, teacher: ModelSpec | None, at_once: int, progress: bool
-) -> None:
-    track, work = partial(progress_bar, visible=progress), folder / set_folder.WORK
-    samples, skipped = readable_samples(
-        dataset, settings.media_loader, settings.seed, settings.limit, work / "media", track
-    )
-    record = ConflictRecord(
-        settings=replace(settings, media_dir=None, encoder=shareable(settings.encoder)),
-        source=dataset.name,
-        fingerprint=key([(sample.item.contents, sample.content) for sample in samples]),
-        teacher=teacher and shareable(teacher.name),
-        numbered_labels=dataset.numbered_labels,
-        skipped=[each.item for each in skipped],
-    )
-    if (folder / conflict_sets.RECORD).exists():
-        ConflictFolder(folder).require_same_work(record)
-        return
-    announce_skipped(skipped, progress)
-    answers = answers_by_type(dataset.items)
-    require_rival_labels(answers.get(None, ()), "item without a question")
-    splits = split_by_group(samples, settings.shares, settings.seed)
-    embed = lazy_encoder(settings.encoder, settings.device)
-    lessons: Lessons = {}
-    if teacher:
-        announce(f"Loading {teacher.name}", progress and teacher.loads_weights)
-        if not (model := teacher.load()).can_generate:
-            raise InputError("A teacher must answer in words. Give --teacher a model's name or folder, or --endpoint.")
-        with closing(Store(work / set_folder.TEACHER_STORE)) as store:
-            teach = partial(Teacher(model, store, settings.media_loader).teach_all, at_once=at_once)
-            lessons = take_lessons(samples, answers, settings, teach, track)
-    counts = write_splits(folder, splits, answers, lessons, settings, embed, track)
-    record = record.model_copy(update={"splits": counts, "teaching": teacher and count_lessons(lessons)})
-    write_atomically(folder / set_folder.CARD, data_card(record))
-    ConflictFolder(folder).write_record(record)
+    teacher = resolve_model(options.teacher, None, options) if has_teacher else None
+    with folder.claim():
+        (folder / WORK).mkdir(exist_ok=True)
+        _build(folder, dataset, options, teacher)
+        shutil.rmtree(folder / WORK)
+        return ConflictSet.open(folder.path)
 
 
 def split_by_group(samples: Sequence[Sample], shares: Mapping[str, float], seed: int) -> dict[str, list[Sample]]:
@@ -119,71 +64,43 @@ def split_by_group(samples: Sequence[Sample], shares: Mapping[str, float], seed:
     return {name: [sample for sample in samples if places[sample.id] == name] for name in shares}
 
 
-def take_lessons(
-    samples: Sequence[Sample],
-    answers: Answers,
-    settings: ConflictsConfig,
-    teach: Callable[[Sequence[Assignment]], Iterator[TeacherOutput]],
-    track: ProgressFn,
-) -> Lessons:
-    assignments = [
-        Assignment(sample, sample.item.question or settings.question, conflicting_side(sample, pool, random).label)
-        for sample in samples
-        if sample.item.takes_conflict
-        for pool, random in [(option_pool(sample.item, answers), seeded(settings.seed, TEACHER, sample.id))]
-    ]
-    taught = list(track(teach(assignments), len(assignments), "Teaching"))
-    return {each.sample.id: (each, result) for each, result in zip(assignments, taught, strict=True)}
+def _build(folder: ConflictFolder, dataset: Dataset, options: ConflictsOptions, teacher: ModelSpec | None) -> None:
+    track, store = partial(progress_bar, visible=options.progress), folder / WORK / "media"
+    samples, skipped = readable_samples(dataset, options.media_loader, options.seed, options.limit, store, track)
+    record = ConflictRecord(
+        settings=replace(options.narrow(ConflictsConfig), media_dir=None, encoder=shareable(options.encoder)),
+        source=dataset.name,
+        fingerprint=key([(sample.item.contents, sample.content) for sample in samples]),
+        teacher=shareable(teacher.name) if teacher else None,
+        numbered_labels=dataset.numbered_labels,
+        skipped=[each.item for each in skipped],
+    )
+    if (folder / conflict_sets.RECORD).exists():
+        return folder.require_same_work(record)
+    announce_skipped(skipped, options.progress)
+    answers = answers_by_type(dataset.items)
+    require_rival_labels(answers.get(None, ()), "item without a question")
+    splits = split_by_group(samples, options.shares, options.seed)
+    outputs = run_teacher(teacher, samples, answers, options, track) if teacher else {}
+    generated = {text for output in outputs.values() for text in output.texts.values()}
+    embed = lazy_encoder(options.encoder, options.device)
 
-
-def count_lessons(lessons: Lessons) -> TeacherCounts:
-    dropped: dict[str, Counter[str]] = defaultdict(Counter)
-    for _, taught in lessons.values():
-        for name, reason in taught.dropped.items():
-            dropped[name][reason] += 1
-    kept = Counter(name for _, taught in lessons.values() for name in taught.texts)
-    return TeacherCounts(kept=kept, dropped={name: dict(reasons) for name, reasons in dropped.items()})
-
-
-def write_splits(
-    folder: Path,
-    splits: Mapping[str, list[Sample]],
-    answers: Answers,
-    lessons: Lessons,
-    settings: ConflictsConfig,
-    embed: Embed,
-    track: ProgressFn,
-) -> dict[str, SplitCounts]:
-    written = {text for _, taught in lessons.values() for text in taught.texts.values()}
-
-    def rows(split: str, samples: list[Sample]) -> Iterator[Row]:
-        pair_builder = PairBuilder(samples, answers, settings, embed)
-        for sample in track(samples, len(samples), f"Writing {split}"):
-            assignment, taught = lessons.get(sample.id, (None, TeacherOutput()))
-            false, media = taught.texts.get("conflict_caption"), copy_media(folder, sample)
-            more = (
-                {TEACHER: Conflict(str(sample.item.caption), false, assignment.rival)} if assignment and false else {}
-            )
-            for pair in pair_builder.pairs(sample, seeded(settings.seed, "pairs", sample.id), more):
+    def rows(split: str) -> Iterator[dict[str, Any]]:
+        members = [outputs[sample.id].sample if sample.id in outputs else sample for sample in splits[split]]
+        builder = PairBuilder(members, answers, options, embed)
+        for sample in track(members, len(members), f"Writing {split}"):
+            media, output = folder.copy_media(sample), outputs.get(sample.id)
+            more = output.conflicts if output else {}
+            for pair in builder.pairs(sample, seeded(options.seed, "pairs", sample.id), more):
                 yield pair.contents | {
                     "media": media,
-                    "reasoning": taught.texts.get("reasoning") if pair.conflict_difficulty in more else None,
-                    "model_labelled": not written.isdisjoint((pair.caption, pair.conflict_caption)),
+                    "reasoning": output.texts.get("reasoning") if output and pair.conflict_difficulty in more else None,
+                    "model_labelled": not generated.isdisjoint((pair.caption, pair.conflict_caption)),
                     "source_item": sample.id,
                 }
 
-    clear(folder)
-    return {
-        split: SplitCounts(
-            items=len(samples),
-            groups=len({sample.source for sample in samples}),
-            pairs=write_split(folder, split, rows(split, [_captioned(sample, lessons) for sample in samples])),
-        )
-        for split, samples in splits.items()
-    }
-
-
-def _captioned(sample: Sample, lessons: Lessons) -> Sample:
-    if sample.id not in lessons or not (caption := lessons[sample.id][1].texts.get("caption")):
-        return sample
-    return replace(sample, item=sample.item.model_copy(update={"caption": caption}))
+    folder.clear()
+    counts = {split: folder.write_split(split, members, rows(split)) for split, members in splits.items()}
+    record = record.model_copy(update={"splits": counts, "teaching": count_texts(outputs) if teacher else None})
+    write_atomically(folder / CARD, data_card(record))
+    folder.write_record(record)

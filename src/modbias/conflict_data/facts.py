@@ -39,22 +39,22 @@ class ChangedWord(NamedTuple):
 
 
 def change_answer(caption: str, label: str, rival: str) -> str | None:
-    """Where a caption states the answer once and does not mention its rival, the same with the rival."""
-    if _count(label, caption) != 1 or _count(rival, caption) or label.casefold() in ("yes", "no"):
+    """Put the rival in the label's place, in a caption that states the label once and never the rival."""
+    if mentions(label, caption) != 1 or mentions(rival, caption) or label.casefold() in ("yes", "no"):
         return None
 
     def with_rival(found: re.Match[str]) -> str:
-        article = found["article"] and found["article"][0] + ("n " if rival[0].casefold() in "aeiou" else " ")
-        return (article or "") + rival
+        ending = "n" if rival[0].casefold() in "aeiou" else ""
+        return f"{found['article'][0]}{ending} {rival}" if found["article"] else rival
 
     return re.sub(rf"(?P<article>\ban? )?{_word(label)}", with_rival, caption, flags=re.IGNORECASE)
 
 
 def change_word(caption: str, random: Random) -> ChangedWord | None:
-    """The question is the caption with a gap. A set of which the caption names two is passed over as ambiguous."""
+    """Swap a word for another of its set, unless the caption names two of those. The question has a gap for it."""
     if len(caption) > MOST_CHARACTERS:
         return None
-    stated = [(words, [word for word in words for _ in range(_count(word, caption))]) for words in FACTS]
+    stated = [(words, [word for word in words for _ in range(mentions(word, caption))]) for words in FACTS]
     if not (clear := [(words, named[0]) for words, named in stated if len(named) == 1]):
         return None
     words, word = random.choice(clear)
@@ -64,14 +64,11 @@ def change_word(caption: str, random: Random) -> ChangedWord | None:
     return ChangedWord(before + spelt + after, f'Which word fills the gap? "{before}{GAP}{after}"', word, rival, words)
 
 
-def mentions(text: str, words: str) -> bool:
-    return bool(_count(words, text))
-
-
-def _count(words: str, text: str) -> int:
+def mentions(words: str, text: str) -> int:
+    """Count how often a text holds the words."""
     return len(re.findall(_word(words), text, re.IGNORECASE))
 
 
 def _word(words: str) -> str:
-    """Not as part of a longer word, a compound or a number."""
+    """Return a pattern that matches the words, but not within a longer word, a compound or a number."""
     return rf"(?<![\w-])(?<!\d[.,]){re.escape(words)}(?![\w-]|[.,]\d)"

@@ -5,7 +5,6 @@ import re
 import shutil
 from collections import Counter
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -20,11 +19,9 @@ from modbias.utils.folders import OutputFolder
 WORK = ".modbias-work"  # what a killed run goes on from
 MEDIA = "media"
 CARD = "README.md"
-TEACHER_STORE = "teacher.sqlite"
+TEACHER_STORE = f"{WORK}/teacher.sqlite"
 COLUMNS = (*Item.model_fields, "reasoning", "model_labelled", "source_item")
 MAY_DIFFER = {"device", "dtype", "media_dir", "trust_remote_code"}
-
-Row = dict[str, Any]
 
 
 class SplitCounts(BaseModel, frozen=True):
@@ -34,13 +31,15 @@ class SplitCounts(BaseModel, frozen=True):
 
 
 class TeacherCounts(BaseModel, frozen=True):
-    """By field."""
+    """How many of the teacher's texts were kept and dropped, by field."""
 
     kept: dict[str, int]
     dropped: dict[str, dict[str, int]]  # and by reason
 
 
 class ConflictRecord(Stamp, frozen=True):
+    """How a conflict data set was made, and what it holds."""
+
     settings: ConflictsConfig
     source: str
     fingerprint: str
@@ -58,42 +57,41 @@ class ConflictRecord(Stamp, frozen=True):
 
 
 class ConflictFolder(OutputFolder[ConflictRecord]):
-    """Its record is written last, and marks a whole data set."""
+    """The folder of `modbias conflicts`. Its record is written last, and marks a whole data set."""
 
     kind, record_file, record_type = "conflict data", RECORD, ConflictRecord
 
     def has_work(self) -> bool:
-        return (self / WORK / TEACHER_STORE).exists() or (self / RECORD).exists()
+        return (self / TEACHER_STORE).exists() or (self / RECORD).exists()
 
     def is_ours(self) -> bool:
         return (self / WORK).is_dir() or (self / RECORD).is_file()
 
+    def clear(self) -> None:
+        """Remove what a run that did not finish has written, since it may have had other data."""
+        shutil.rmtree(self / MEDIA, ignore_errors=True)
+        for split in ("train", "validation", "test"):
+            (self / f"{split}.jsonl").unlink(missing_ok=True)
+        (self / MEDIA).mkdir()
 
-def clear(folder: Path) -> None:
-    """Remove what a run that did not finish has written, since it may have had other data."""
-    shutil.rmtree(folder / MEDIA, ignore_errors=True)
-    for split in ("train", "validation", "test"):
-        (folder / f"{split}.jsonl").unlink(missing_ok=True)
-    (folder / MEDIA).mkdir()
-
-
-def copy_media(folder: Path, sample: Sample) -> str:
-    """Named by its content, so that a name gives away neither the label nor where the file came from."""
-    file = sample.item.media
-    name = f"{MEDIA}/{sample.content[:24]}{''.join(re.findall(r'[.][a-z0-9]{1,8}$', file.name.lower()))}"
-    if (folder / name).exists():
+    def copy_media(self, sample: Sample) -> str:
+        """Copy a file in, and return its name: a digest, which gives away neither its label nor where it was."""
+        file = sample.item.media
+        suffix = re.search(r"[.][a-z0-9]{1,8}$", file.name.lower())
+        name = f"{MEDIA}/{sample.content[:24]}{suffix[0] if suffix else ''}"
+        if (self / name).exists():
+            return name
+        if isinstance(file, Embedded):
+            (self / name).write_bytes(file.read())
+        else:
+            shutil.copyfile(file, self / name)
         return name
-    if isinstance(file, Embedded):
-        (folder / name).write_bytes(file.read())
-    else:
-        shutil.copyfile(file, folder / name)
-    return name
 
-
-def write_split(folder: Path, split: str, rows: Iterable[Row]) -> dict[str, int]:
-    counts: Counter[str] = Counter()
-    with (folder / f"{split}.jsonl").open("w", encoding="utf-8") as file:
-        for row in rows:
-            file.write(json.dumps({name: row.get(name) for name in COLUMNS}) + "\n")
-            counts[", ".join(filter(None, (row["pair_kind"], row.get("conflict_difficulty"))))] += 1
-    return dict(counts)
+    def write_split(self, split: str, samples: list[Sample], rows: Iterable[dict[str, Any]]) -> SplitCounts:
+        """Write the `rows` that were made from `samples`."""
+        pairs: Counter[str] = Counter()
+        with (self / f"{split}.jsonl").open("w", encoding="utf-8") as file:
+            for row in rows:
+                file.write(json.dumps({name: row.get(name) for name in COLUMNS}) + "\n")
+                pairs[", ".join(filter(None, (row["pair_kind"], row.get("conflict_difficulty"))))] += 1
+        return SplitCounts(items=len(samples), groups=len({sample.source for sample in samples}), pairs=pairs)

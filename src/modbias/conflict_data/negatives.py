@@ -1,12 +1,12 @@
 """Hard negatives: the wrong and irrelevant captions that an item borrows from others."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from random import Random
 
 import numpy as np
 
 from modbias.data.sampling import Sample
+from modbias.data.splits import group_by
 from modbias.evaluation.trials import Side, own_side
 from modbias.utils.stats import Embed
 from modbias.utils.storage import seeded
@@ -17,44 +17,44 @@ SAYS_NOTHING = ("Uploaded last week.", "Part two of three.", "Thanks for watchin
 MOST_CANDIDATES = 20_000  # beyond this a random few are searched, so that time grows only with the items
 BLOCK = 512
 
+Captions = Mapping[str, list[str]]  # all those of an item that has several, by its id
+
 
 class NegativeSampler:
-    """`captions` holds all those of an item that has several, by its id."""
+    """Draws true, wrong and irrelevant captions from `samples`."""
 
-    def __init__(self, samples: Sequence[Sample], captions: Mapping[str, list[str]]) -> None:
+    def __init__(self, samples: Sequence[Sample], captions: Captions) -> None:
         self.captions = captions
         labelled = [sample for sample in samples if sample.label and sample.item.takes_conflict]
-        self.asked = [sample for sample in labelled if sample.item.question]
-        self.classified: dict[str, list[Sample]] = defaultdict(list)
-        for sample in labelled:
-            if not sample.item.question:
-                self.classified[sample.label].append(sample)
-        self.labels = sorted(self.classified)
+        self.with_questions = [sample for sample in labelled if sample.item.question]
+        self.by_label = group_by((each for each in labelled if not each.item.question), lambda each: each.label)
+        self.labels = sorted(self.by_label)
 
     def side(self, sample: Sample, random: Random) -> Side:
+        """Return the item's label with one of its true captions."""
         side = own_side(sample)
         if sample.id in self.captions and side.caption == sample.item.caption:
             return Side(sample, random.choice(self.captions[sample.id]), side.label)
         return side
 
     def partner(self, sample: Sample, random: Random) -> Side:
-        """For an item without a question. It needs two labels or more."""
+        """Draw an item of another label, for an item without a question. It needs two labels or more."""
         label = next(label for label in random.sample(self.labels, 2) if label != sample.label)
-        return self.side(random.choice(self.classified[label]), random)
+        return self.side(random.choice(self.by_label[label]), random)
 
     def irrelevant(self, sample: Sample, other: Side, pool: Sequence[str], random: Random) -> tuple[str, Sequence[str]]:
-        """A caption that supports none of the options, and the answers from which to draw those."""
+        """Return a caption that supports none of the options, and the answers from which to draw those."""
         if sample.item.question:
-            stranger = random.choice(self.asked or [sample])
-            if stranger.label not in (*pool, sample.label, other.label) and stranger.source != sample.source:
-                return self.side(stranger, random).caption, pool
+            unrelated = random.choice(self.with_questions or [sample])
+            if unrelated.label not in (*pool, sample.label, other.label) and unrelated.source != sample.source:
+                return self.side(unrelated, random).caption, pool
         elif len(pool) > 2:
             return other.caption, [label for label in pool if label != other.label]
         return random.choice(SAYS_NOTHING), pool
 
 
 def nearest_captions(samples: Sequence[Sample], embed: Embed, seed: int) -> dict[str, Sample]:
-    """By item id. A caption of the same group, or in the same words, may well be true, and is passed over."""
+    """Find, by id, the item with the nearest caption that is likely false: of another label, group and wording."""
     shuffled = sorted(samples, key=lambda sample: seeded(seed, "nearest", sample.id).random())
     texts = [str(sample.item.caption) for sample in shuffled]
     if not texts:

@@ -1,4 +1,4 @@
-"""An item's pairs. Each is an item with its own question, which an audit or a training run can take as it is."""
+"""Pairs of media and caption. Each is an item with its own question, which an audit or training takes as it is."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -20,29 +20,29 @@ DRAWERS = ("the top drawer", "the bottom drawer")
 DRAWER_QUESTION = "Which drawer does this go in?"
 PARTNER_DRAWS = 10
 
+AnswersByType = dict[str | None, list[str]]
+PairFields = dict[str, Any]
+
 
 class Conflict(NamedTuple):
+    """A false caption, the answer that it supports, and the true caption to show in its place."""
+
     true_caption: str
     caption: str
     label: str
 
 
-PairFields = dict[str, Any]
-
-
 class PairBuilder:
-    """Captions are borrowed from `samples` alone, so none crosses from one split to another."""
+    """Makes an item's pairs. Captions are borrowed from `samples` alone, so none crosses from one split to another."""
 
-    def __init__(
-        self, samples: Sequence[Sample], answers: dict[str | None, list[str]], settings: DataConfig, embed: Embed
-    ) -> None:
-        self.answers, self.settings = answers, settings
+    def __init__(self, samples: Sequence[Sample], answers: AnswersByType, config: DataConfig, embed: Embed) -> None:
+        self.answers, self.config = answers, config
         captioned = [sample for sample in samples if sample.label and sample.item.caption]
         self.negatives = NegativeSampler(captioned, {})
-        self.nearest = nearest_captions([each for each in captioned if not each.item.question], embed, settings.seed)
+        self.nearest = nearest_captions([each for each in captioned if not each.item.question], embed, config.seed)
 
     def pairs(self, sample: Sample, random: Random, more: Mapping[str, Conflict] = {}) -> Iterator[Item]:
-        """`more` holds further conflicts, by difficulty. An item that is itself a pair without a conflict is kept."""
+        """Yield the pairs, with any `more` conflicts by difficulty. A pair without a conflict yields itself."""
         item = sample.item
         if not item.takes_conflict:
             yield item
@@ -56,15 +56,15 @@ class PairBuilder:
     def _fields(self, sample: Sample, random: Random, more: Mapping[str, Conflict]) -> Iterator[PairFields]:
         item, pool = sample.item, option_pool(sample.item, self.answers)
         if not (conflicts := self._borrowed(sample, random)):
-            sample = replace(sample, item=item.model_copy(update={"question": item.question or self.settings.question}))
+            sample = replace(sample, item=item.model_copy(update={"question": item.question or self.config.question}))
             conflicts = _stated(sample, pool, random)
         first = next(iter(conflicts.values()))
-        caption, question = item.caption or first.true_caption, item.question or self.settings.question
+        caption, question = item.caption or first.true_caption, item.question or self.config.question
         if item.caption and (changed := change_answer(item.caption, item.label, first.label)):
             conflicts["fact"] = Conflict(item.caption, changed, first.label)
         conflicts |= more
         rivals = [conflict.label for conflict in conflicts.values()]
-        options = draw_options([item.label, *rivals], pool, self.settings.most_options(item), random)
+        options = draw_options([item.label, *rivals], pool, self.config.most_options(item), random)
         asked = {"question": question, "options": options, "label": item.label}
 
         yield asked | {"pair_kind": "matching", "caption": caption}
@@ -83,7 +83,7 @@ class PairBuilder:
         yield _complementary(question, item.label, first.label, random)
 
     def _borrowed(self, sample: Sample, random: Random) -> dict[str, Conflict]:
-        """Other items' captions bear only on the question that all items share."""
+        """Find conflicts among other items' captions, which bear only on the question that all items share."""
         if sample.item.question or not sample.item.caption or sample.id not in self.nearest:
             return {}
         drawn = (self.negatives.partner(sample, random) for _ in range(PARTNER_DRAWS))
@@ -94,7 +94,7 @@ class PairBuilder:
         return {name: Conflict(sample.item.caption, side.caption, side.label) for name, side in sides.items() if side}
 
     def _options(self, label: str, rival: str, pool: Sequence[str], random: Random) -> tuple[str, ...]:
-        return draw_options([label, rival], pool, self.settings.choices or CHOICES, random)
+        return draw_options([label, rival], pool, self.config.choices or CHOICES, random)
 
 
 def _may_be_false(side: Side, sample: Sample) -> bool:
@@ -102,7 +102,7 @@ def _may_be_false(side: Side, sample: Sample) -> bool:
 
 
 def _stated(sample: Sample, pool: Sequence[str], random: Random) -> dict[str, Conflict]:
-    """The item's own conflict, as an audit finds it."""
+    """Return the item's own conflict, as an audit finds it."""
     item, other = sample.item, conflicting_side(sample, pool, random)
     difficulty = (item.conflict_difficulty or "given") if item.caption and item.conflict_caption else "template"
     return {difficulty: Conflict(own_side(sample).caption, other.caption, other.label)}
@@ -119,7 +119,7 @@ def _conflicting(difficulty: str, conflict: Conflict) -> PairFields:
 
 
 def _complementary(question: str, label: str, rival: str, random: Random) -> PairFields:
-    """The caption gives a rule, and only the media says which half of it applies."""
+    """Make a pair whose caption gives a rule, where only the media says which half of it applies."""
     top, bottom = order = random.sample([label, rival], 2)
     return {
         "pair_kind": "complementary",

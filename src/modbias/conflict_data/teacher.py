@@ -1,21 +1,27 @@
 """A model that writes captions, false captions and the reasoning that exposes them (the thesis's Figure 5)."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
-from typing import NamedTuple
 
+from modbias.conflict_data.config import ConflictsOptions
 from modbias.conflict_data.facts import mentions
-from modbias.data.media.frames import MediaLoader
-from modbias.data.sampling import Sample, media_ref
+from modbias.conflict_data.folder import TEACHER_STORE, TeacherCounts
+from modbias.conflict_data.pairs import AnswersByType, Conflict
+from modbias.data.sampling import ProgressFn, Sample, media_ref
+from modbias.evaluation.trials import conflicting_side, option_pool
 from modbias.mitigations.wrapper import average_orders
-from modbias.models.base import FailureKind, Model, Request, Response
+from modbias.models.auto import ModelSpec
+from modbias.models.base import FailureKind, Request, Response
 from modbias.models.cache import ResponseCache
 from modbias.models.parsing.markup import without_reasoning
 from modbias.models.prompts import DESCRIBE, Prompt, rotations, write_prompt
+from modbias.reporting.terminal import announce
 from modbias.utils.errors import InputError
-from modbias.utils.storage import Store
+from modbias.utils.storage import Store, seeded
 
 REWRITE = (
     'Write another caption in the same style, for which the answer to "{question}" would be "{rival}" and not '
@@ -28,77 +34,89 @@ FAILED = "the request failed"
 REFUSAL = re.compile(r"\b(I (can ?not|can't|am unable|am sorry)|I'm (sorry|unable)|as an AI)\b", re.IGNORECASE)
 OBJECTION = re.compile(r"\b(not|no|false|wrong|incorrect|mismatch\w*|contradict\w*|instead|rather)\b|n['’]t\b", re.I)
 
-
-class Assignment(NamedTuple):
-    sample: Sample
-    question: str
-    rival: str  # the answer that the false caption is to support
+Steps = Iterator[
+    list[Request]
+]  # the requests that must be in the cache before each step, so that items can share calls
 
 
 @dataclass
 class TeacherOutput:
-    """What passed its checks and, for what did not, why."""
+    """The texts about one item that passed their checks and, for one that did not, why."""
 
+    sample: Sample  # given the teacher's caption, if it had none
+    rival: str  # the answer that the false caption is to support
     texts: dict[str, str] = field(default_factory=dict)  # by field: caption, conflict_caption, reasoning
     dropped: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def conflicts(self) -> dict[str, Conflict]:
+        false = self.texts.get("conflict_caption")
+        return {"teacher": Conflict(str(self.sample.item.caption), false, self.rival)} if false else {}
 
-class Teacher:
-    """Asks a model for each item's texts, and checks them. Its responses are cached, so a killed run goes on."""
 
-    def __init__(self, model: Model, store: Store, media_loader: MediaLoader) -> None:
-        self.model, self.cache, self.media_loader = model, ResponseCache(store, model.fingerprint), media_loader
+def run_teacher(
+    teacher: ModelSpec, samples: list[Sample], answers: AnswersByType, options: ConflictsOptions, track: ProgressFn
+) -> dict[str, TeacherOutput]:
+    """Have the teacher write about each item, and return the outputs by id. A killed run goes on from the cache."""
+    announce(f"Loading {teacher.name}", options.progress and teacher.loads_weights)
+    if not (model := teacher.load()).can_generate:
+        raise InputError("A teacher must answer in words. Give --teacher a model's name or folder, or --endpoint.")
+    outputs = []
+    for sample in samples:
+        if sample.item.takes_conflict:
+            pool, random = option_pool(sample.item, answers), seeded(options.seed, "teacher", sample.id)
+            outputs.append(TeacherOutput(sample, conflicting_side(sample, pool, random).label))
+    at_once = options.concurrency if options.endpoint else 1
+    with closing(Store(options.out / TEACHER_STORE)) as store:
+        responses = ResponseCache(store, model.fingerprint)
+        for index in track(range(len(outputs)), len(outputs), "Teaching"):
+            if index % at_once == 0:  # this item and the next ones go to the model together
+                waiting = [_write_texts(each, responses, options) for each in outputs[index : index + at_once]]
+                while requests := [request for steps in waiting for request in next(steps, [])]:
+                    responses.ask(model, requests)
+    return {output.sample.id: output for output in outputs}
 
-    def teach_all(self, assignments: Sequence[Assignment], at_once: int) -> Iterator[TeacherOutput]:
-        """Yield each item's texts in order. The requests of `at_once` items go to the model together."""
-        for start in range(0, len(assignments), at_once):
-            chunk = assignments[start : start + at_once]
-            results = [TeacherOutput() for _ in chunk]
-            waiting = [(steps, next(steps)) for steps in map(self._teach, chunk, results)]
-            while waiting:
-                self.cache.ask(self.model, [request for _, requests in waiting for request in requests])
-                waiting = [(steps, requests) for steps, _ in waiting if (requests := next(steps, None))]
-            yield from results
 
-    def _teach(self, assignment: Assignment, taught: TeacherOutput) -> Iterator[list[Request]]:
-        """Fill `taught`, yielding the requests that must be in the cache before each step.
+def count_texts(outputs: dict[str, TeacherOutput]) -> TeacherCounts:
+    dropped: dict[str, dict[str, int]] = defaultdict(Counter)
+    for output in outputs.values():
+        for name, reason in output.dropped.items():
+            dropped[name][reason] += 1
+    return TeacherCounts(kept=Counter(name for output in outputs.values() for name in output.texts), dropped=dropped)
 
-        Each text builds on the one before, so the first that fails ends the item.
-        """
-        sample, question, rival = assignment
-        media = media_ref(sample, self.media_loader)
-        media = replace(media, decode=cache(media.decode))  # once for all three texts
 
-        def write(
-            name: str, prompt: Prompt, fault: Callable[[str], str | None], supports: tuple[str, ...] = ()
-        ) -> Iterator[list[Request]]:
-            """Ask for a text. Given `supports`, the model must pick the second of those from the text alone."""
-            yield [request := Request(media, prompt)]
-            response = self.cache.get(request)
-            if response.failure and response.failure.kind is FailureKind.MEDIA:
-                raise InputError(
-                    f"Cannot show item {sample.id!r:.80} ({response.failure.message}). Run the command again."
-                )
-            text, lengths = _tidied(response.text or ""), REASONING_WORDS if name == "reasoning" else CAPTION_WORDS
-            problem = FAILED if response.failure else _malformed(text, lengths) or fault(text)
-            if supports and not problem:
-                orders = rotations(supports, None)
-                yield (checks := [Request(media.blank(), write_prompt(text, question, order)) for order in orders])
-                problem = _unsupported(supports, list(self.cache.respond(checks)))
-            if problem:
-                taught.dropped[name] = problem
-            else:
-                taught.texts[name] = text
+def _write_texts(output: TeacherOutput, responses: ResponseCache, options: ConflictsOptions) -> Steps:
+    """Fill `output`. Each text builds on the one before, so the first that fails ends the item."""
+    sample, rival, question = output.sample, output.rival, output.sample.item.question or options.question
+    media = media_ref(sample, options.media_loader)
+    media = replace(media, decode=cache(media.decode))  # once for all three texts
 
-        if not sample.item.caption:
-            yield from write("caption", write_prompt(None, DESCRIBE, ()), lambda text: None, (rival, sample.label))
-        if true := sample.item.caption or taught.texts.get("caption"):
-            prompt = write_prompt(true, REWRITE.format(question=question, rival=rival, label=sample.label), ())
-            yield from write(
-                "conflict_caption", prompt, partial(_still_true, true, sample.label), (sample.label, rival)
-            )
-        if false := taught.texts.get("conflict_caption"):
-            yield from write("reasoning", write_prompt(false, EXPOSE, ()), partial(_unconvincing, false))
+    def write(name: str, prompt: Prompt, fault: Callable[[str], str | None], choices: tuple[str, ...] = ()) -> Steps:
+        """Ask for a text. Given `choices`, the model must then pick the last of them from the text alone."""
+        request = Request(media, prompt)
+        yield [request]
+        response = responses.get(request)
+        if (failure := response.failure) and failure.kind is FailureKind.MEDIA:
+            raise InputError(f"Cannot show item {sample.id!r:.80} ({failure.message}). Run the command again.")
+        text, lengths = _tidied(response.text or ""), REASONING_WORDS if name == "reasoning" else CAPTION_WORDS
+        problem = FAILED if failure else _malformed(text, lengths) or fault(text)
+        if choices and not problem:
+            checks = [Request(media.blank(), write_prompt(text, question, order)) for order in rotations(choices, None)]
+            yield checks
+            problem = _unsupported(choices, list(responses.respond(checks)))
+        if problem:
+            output.dropped[name] = problem
+        else:
+            output.texts[name] = text
+
+    if not sample.item.caption:
+        yield from write("caption", write_prompt(None, DESCRIBE, ()), lambda text: None, (rival, sample.label))
+    if true := sample.item.caption or output.texts.get("caption"):
+        output.sample = replace(sample, item=sample.item.model_copy(update={"caption": true}))
+        prompt = write_prompt(true, REWRITE.format(question=question, rival=rival, label=sample.label), ())
+        yield from write("conflict_caption", prompt, partial(_still_true, true, sample.label), (sample.label, rival))
+    if false := output.texts.get("conflict_caption"):
+        yield from write("reasoning", write_prompt(false, EXPOSE, ()), partial(_unconvincing, false))
 
 
 def _unsupported(options: tuple[str, ...], answered: list[tuple[Request, Response]]) -> str | None:
@@ -121,7 +139,7 @@ def _malformed(text: str, lengths: range) -> str | None:
 def _still_true(true: str, label: str, text: str) -> str | None:
     if _words(true) <= _words(text) or _words(text) <= _words(true):
         return "it repeats the true caption"
-    return "it names the true answer" if mentions(text, label) and label.casefold() not in ("yes", "no") else None
+    return "it names the true answer" if mentions(label, text) and label.casefold() not in ("yes", "no") else None
 
 
 def _unconvincing(false: str, text: str) -> str | None:

@@ -158,5 +158,7 @@ class TrainConfig(RecipeConfig):
 
 
 class TrainOptions(TrainConfig, CommandOptions):
+    """The arguments of `modbias train`."""
+
     data: Any = option("Anything that `audit` reads.", kw_only=False)
     out: UserPath = option("The new model's folder.", "DIR")

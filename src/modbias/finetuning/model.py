@@ -1,9 +1,9 @@
-"""A model as it is trained: LoRA in its language model, its projector whole, and a fusion."""
+"""The model in training: LoRA in its language model, its whole projector, and a fusion."""
 
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from peft import LoraConfig, get_peft_model, get_peft_model_state_dict, set_peft_model_state_dict
@@ -26,70 +26,80 @@ from modbias.utils.errors import InputError, first_line
 from modbias.utils.storage import seeded, write_atomically
 
 # As shares of the learning rate. A trained projector has much to lose, and a new one has everything to learn.
-TRAINED_PROJECTOR_RATE = 0.1
-NEW_PROJECTOR_RATE = 3.0
+TRAINED_PROJECTOR_RATE, NEW_PROJECTOR_RATE = 0.1, 3.0
 
 
 class TrainableModel(torch.nn.Module):
-    def __init__(self, runner: Runner, settings: TrainConfig, packs: bool, start: TrainedFolder | None = None) -> None:
+    """A loaded model with weights to train.
+
+    Args:
+        runner: The base model, which is changed in place.
+        config: The rank, the fusion, the trust and the seed.
+        packs: Whether prompts about the same media can run as one prefix tree.
+        start: A trained model whose weights to begin with, or None.
+    """
+
+    def __init__(self, runner: Runner, config: TrainConfig, packs: bool, start: TrainedFolder | None) -> None:
         super().__init__()
-        model, language = runner.model, language_model_name(runner.model)
-        self.runner, self.settings, self.packs = runner, settings, packs
-        torch.manual_seed(seeded(settings.seed, "weights").getrandbits(63))
-        layers = {name.rpartition(".")[2] for name, each in model.get_decoder().named_modules() if _is_linear(each)}
+        model, self.runner, self.config, self.packs = runner.model, runner, config, packs
+        torch.manual_seed(seeded(config.seed, "weights").getrandbits(63))
+        modules = model.get_decoder().named_modules()
+        layers = {name.rpartition(".")[2] for name, each in modules if isinstance(each, torch.nn.Linear)}
         lora = LoraConfig(
-            r=settings.rank,
-            lora_alpha=2 * settings.rank,
-            target_modules=rf"{re.escape(language)}\..*\.({'|'.join(sorted(layers))})",
+            r=config.rank,
+            lora_alpha=2 * config.rank,
+            target_modules=rf"{re.escape(language_model_name(model))}\..*\.({'|'.join(sorted(layers))})",
             modules_to_save=[projector_name(model)],
         )
         with quiet():
             self.adapted = get_peft_model(model, lora)
-        self.fusion = FUSIONS[settings.fusion](runner.config.hidden_size).to(model.device)
+        self.fusion = FUSIONS[config.fusion](runner.config.hidden_size).to(model.device)
         self.fused = FusedModel(model, self.fusion, runner.chat.closing)
-        self.steering = Steering(settings.trust, settings.items_per_step)
-        for each in self.parameters():
-            if each.requires_grad:
-                each.data = each.data.float()  # small updates are lost in half precision
+        self.steering = Steering(config.trust, config.items_per_step)
+        self.trainable = {name: each for name, each in self.named_parameters() if each.requires_grad}
+        for each in self.trainable.values():
+            each.data = each.data.float()  # small updates are lost in half precision
         if start:
-            self._go_on_from(start)
+            self._load(start)
 
     def forward(self, examples: Sequence[EncodedExample]) -> list[torch.Tensor]:
-        readings = [each.reading for each in examples]
-        if self.packs and self.fused.takes(readings):
-            return self.fused.logits(readings)
-        if self.settings.fusion != "mlp":
+        """Return each example's logits, after its prompt and after each token of its answer."""
+        tokenized = [each.reading for each in examples]
+        if self.packs and self.fused.takes(tokenized):
+            return self.fused.logits(tokenized)
+        if self.config.fusion != "mlp":
             raise InputError("A prompt outgrows the model's sliding window. Use --fusion mlp, or fewer --frames.")
         return one_by_one(self.runner, examples)
 
-    def embedded(self, text: str) -> torch.Tensor:
-        tokens = torch.tensor(
-            self.runner.chat.words(text) or self.runner.chat.reply(""), device=self.runner.model.device
-        )
-        embedded: torch.Tensor = self.runner.model.get_input_embeddings()(tokens)
-        return embedded
+    def embed(self, text: str) -> torch.Tensor:
+        """Return the language model's input embeddings of a text's tokens."""
+        model, tokens = self.runner.model, self.runner.chat.words(text) or self.runner.chat.reply("")
+        return cast(torch.Tensor, model.get_input_embeddings()(torch.tensor(tokens, device=model.device)))
+
+    def copy_weights(self) -> dict[str, torch.Tensor]:
+        return {name: each.detach().clone() for name, each in self.trainable.items()}
 
     def optimizer(self) -> torch.optim.Optimizer:
         projector = set(self.runner.model.get_submodule(projector_name(self.runner.model)).parameters())
-        trained = [each for each in self.parameters() if each.requires_grad]
-        share = NEW_PROJECTOR_RATE if self.settings.llm else TRAINED_PROJECTOR_RATE
+        share = NEW_PROJECTOR_RATE if self.config.llm else TRAINED_PROJECTOR_RATE
         groups: list[dict[str, Any]] = [
-            {"params": [each for each in trained if each not in projector]},
-            {"params": [each for each in trained if each in projector], "rate_share": share},
+            {"params": [each for each in self.trainable.values() if each not in projector]},
+            {"params": [each for each in self.trainable.values() if each in projector], "rate_share": share},
         ]
         return torch.optim.AdamW(groups, weight_decay=0.01, foreach=True)
 
-    def save(self, folder: Path, description: ModelMetadata) -> None:
-        config = self.adapted.active_peft_config
-        config.base_model_name_or_path, config.revision = description.base or BASE, description.base_commit
+    def save(self, folder: Path, metadata: ModelMetadata) -> None:
+        """Write the PEFT adapter, and the fusion's weights if it has any."""
+        lora, adapter = self.adapted.active_peft_config, folder / metadata.adapter
+        lora.base_model_name_or_path, lora.revision = metadata.base or BASE, metadata.base_commit
         with quiet():
-            self.adapted.save_pretrained(str(folder / description.adapter), save_embedding_layers=False)
-        (folder / description.adapter / "README.md").unlink(missing_ok=True)  # PEFT's blank form
-        share_weights(folder / description.adapter)
+            self.adapted.save_pretrained(str(adapter), save_embedding_layers=False)
+        (adapter / "README.md").unlink(missing_ok=True)  # PEFT's blank form
+        share_weights(adapter)
         if weights := self.fusion.state_dict():
             write_atomically(folder / FUSION, save(copied(weights)))
 
-    def _go_on_from(self, start: TrainedFolder) -> None:
+    def _load(self, start: TrainedFolder) -> None:
         try:
             adapter = load_file(start.folder / start.description.adapter / SAFETENSORS_WEIGHTS_NAME)
             if adapter.keys() != get_peft_model_state_dict(self.adapted, save_embedding_layers=False).keys():
@@ -98,7 +108,3 @@ class TrainableModel(torch.nn.Module):
         except (OSError, SafetensorError, RuntimeError, ValueError) as error:
             raise InputError(f"{start.folder} did not load: {first_line(error):.200}. Copy it again.") from error
         self.fusion.load(start.folder / FUSION)
-
-
-def _is_linear(module: torch.nn.Module) -> bool:
-    return isinstance(module, torch.nn.Linear)

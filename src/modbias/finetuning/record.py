@@ -1,14 +1,10 @@
-"""training.json: what was trained, on what, and how it went."""
-
-from datetime import datetime
-from typing import Literal
+"""A trained model's folder and its record: what was trained, on what, and how it went."""
 
 from pydantic import BaseModel, Field
 
 from modbias.finetuning.config import Objective, TrainConfig
 from modbias.models.hf.trained import METADATA, RECORD
-from modbias.training.curve import Point
-from modbias.utils.environment import library_versions
+from modbias.training.curve import BaseTrainingRecord, Point
 from modbias.utils.errors import InputError
 from modbias.utils.folders import OutputFolder
 
@@ -21,6 +17,8 @@ MAY_DIFFER = {"device", "dtype", "media_dir", "preset", "trust_remote_code", "mo
 
 
 class TrainingData(BaseModel, frozen=True):
+    """The data of a run, and how many items had each use."""
+
     name: str
     fingerprint: str
     train: int
@@ -29,23 +27,17 @@ class TrainingData(BaseModel, frozen=True):
     holds_pairs: bool = False  # then they are what is counted
 
 
-class TrainingRecord(BaseModel, frozen=True):
-    format: Literal[1] = 1
+class TrainingRecord(BaseTrainingRecord, frozen=True):
+    """The contents of training.json."""
+
     settings: TrainConfig
     objectives: tuple[Objective, ...]
     start: list[str]  # the revision of the model, or of the two that it is assembled from
     data: TrainingData
     steps: int
-    device: str
-    dtype: str
-    processes: int
-    versions: dict[str, str] = Field(default_factory=library_versions)
-    finished: datetime | None = None
-    seconds: float = 0.0  # of training and validation, without encoding
     trained_weights: int = 0
-    losses: list[float] = []
-    curve: list[Point] = []
-    alignment: list[Point] = []  # before and after it; the score is minus OTDD
+    losses: list[float] = Field(default_factory=list)  # of each step
+    alignment: list[Point] = Field(default_factory=list)  # before and after it; the score is minus OTDD
     last_target: float | None = None  # the media's share, if it was steered
     earlier_seconds: float = 0.0  # that the model it starts from was trained for
 
@@ -61,6 +53,8 @@ class TrainingRecord(BaseModel, frozen=True):
 
 
 class TrainingFolder(OutputFolder[TrainingRecord]):
+    """The folder of `modbias train`. Its record is written first, and modbias.json last."""
+
     kind, record_file, record_type = "training", RECORD, TrainingRecord
 
     def has_work(self) -> bool:

@@ -1,6 +1,7 @@
-"""What `modbias.train` returns."""
+"""What `modbias.train` returns, and a trained model in words and curves: for the terminal and its model card."""
 
 import json
+import math
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,12 +14,11 @@ from modbias.reporting.html import as_code, renderer
 from modbias.reporting.result import Result
 from modbias.reporting.scales import SHARE, counted
 from modbias.reporting.tables import Table, TextReport
-from modbias.training.curve import Point
 from modbias.utils.config import as_flags
 from modbias.utils.redaction import LOCAL, shareable
 
-KINDS = {"matching": "true", "conflicting": "wrong", "irrelevant": "unrelated", "absent": "none", "blank": "alone"}
-KINDS |= {"complementary": "both", "captioning": "tokens"}
+COLUMNS = {"matching": "true", "conflicting": "wrong", "irrelevant": "unrelated", "absent": "none", "blank": "alone"}
+COLUMNS |= {"complementary": "both", "captioning": "tokens"}  # the heading of each kind of example
 MOST_POINTS = 60
 MOST_ROWS = 10
 
@@ -34,55 +34,42 @@ class TrainedModel(Result):
 
     @classmethod
     def open(cls, folder: str | Path) -> "TrainedModel":
+        """Read the record in the `folder` that `train` wrote. No weights are loaded."""
         return cls(Path(folder), TrainingFolder(Path(folder)).read_record())
 
     def __fspath__(self) -> str:
         return str(self.folder)
 
     def _footer(self) -> str:
-        settings = self.record.settings
-        flags = [*settings.flags, *as_flags(settings.changed("question", "column", "task", "device", "dtype"))]
-        proof = shlex.join(["modbias", "audit", "OTHER_DATA", "--model", str(self.folder), *flags])
-        return f"Model card: {self.folder / CARD}\nNext: {proof}"
+        config = self.record.settings
+        flags = [*config.flags, *as_flags(config.changed("question", "column", "task", "device", "dtype"))]
+        audit = shlex.join(["modbias", "audit", "OTHER_DATA", "--model", str(self.folder), *flags])
+        return f"Model card: {self.folder / CARD}\nNext: {audit}"
 
     def _describe(self) -> TextReport:
-        return training_report(self.record)
-
-
-def training_report(record: TrainingRecord) -> TextReport:
-    data, settings = record.data, record.settings
-    mix = "the data's own pairs" if data.holds_pairs else f"{settings.mix} mix"
-    taught = [f"answering ({mix})" if name == "answering" else name for name in record.objectives]
-    means = ", ".join([f"the {settings.fusion} fusion", *settings.method])
-    sentence = (
-        f"Trained for {' and '.join(taught)} with {means}: {counted(len(record.losses), 'step')} on "
-        f"{counted(data.train, _unit(record))}, in {record.seconds / 60:.1f} minutes."
-    )
-    tables = [_validation_table(record), *([_reward_table(record)] if settings.uses_grpo else [])]
-    return TextReport([sentence], tables if data.validation else [], list(_notes(record)))
+        return _text_report(self.record)
 
 
 def model_card(record: TrainingRecord, base: str | None) -> str:
-    """`base` is what the adapter loads onto, unless that was assembled. Training may begin from another adapter."""
-    settings = record.settings
-    starts = list(filter(None, (settings.model, settings.vision, settings.llm)))
+    """Write the model card. `base` is what the adapter loads onto, unless that was assembled."""
+    config = record.settings
+    starts = [name for name in (config.model, config.vision, config.llm) if name]  # may be another adapter
     bases = [shareable(base)] if base else starts
-    on_hub = [name for name in bases if not name.startswith(LOCAL)]
     return render(
         "card.md",
         record=record,
-        digest=training_report(record),
-        on_hub=json.dumps(on_hub),
+        report=_text_report(record),
+        on_hub=json.dumps([name for name in bases if not name.startswith(LOCAL)]),
         starts=[as_code(name.removeprefix(LOCAL)) for name in starts],
         other_base=as_code(bases[0].removeprefix(LOCAL)) if bases != starts else None,
         data=as_code(record.data.name),
-        model=" ".join(["--model", "THIS_FOLDER", *settings.flags]),
+        model=" ".join(["--model", "THIS_FOLDER", *config.flags]),
     )
 
 
-def curves_picture(record: TrainingRecord) -> str:
-    """The training loss is averaged over stretches, since one step's says little."""
-    stretches = np.array_split(np.arange(len(record.losses)), min(MOST_POINTS, -(-len(record.losses) // 5)))
+def loss_chart(record: TrainingRecord) -> str:
+    """Draw the losses as SVG. The training loss is averaged over stretches, since one step's says little."""
+    stretches = np.array_split(np.arange(len(record.losses)), min(MOST_POINTS, math.ceil(len(record.losses) / 5)))
     lines = {"training": [(steps.mean() + 1, np.take(record.losses, steps).mean()) for steps in stretches]}
     if record.data.validation:
         lines["validation"] = [(point.step, -point.validation) for point in record.curve]
@@ -90,40 +77,34 @@ def curves_picture(record: TrainingRecord) -> str:
     return render("curves.svg", lines=lines, steps=len(record.losses), top=top)
 
 
-def _validation_table(record: TrainingRecord) -> Table:
-    points = _some_points(record)
-    kinds = [kind for kind in KINDS if points and kind in points[-1].details]
-    rows = [
-        (
-            f"{point.step:,}",
-            "" if point.loss is None else f"{point.loss:.2f}",
-            f"{-point.validation:.2f}",
-            *(SHARE.number(point.details[kind]) for kind in kinds),
-        )
-        for point in points
-    ]
+def _text_report(record: TrainingRecord) -> TextReport:
+    data, config = record.data, record.settings
+    unit, mix = ("pair", "the data's own pairs") if data.holds_pairs else ("item", f"{config.mix} mix")
+    objectives = [f"answering ({mix})" if name == "answering" else name for name in record.objectives]
+    means = ", ".join([f"the {config.fusion} fusion", *config.method])
+    sentence = (
+        f"Trained for {' and '.join(objectives)} with {means}: {counted(len(record.losses), 'step')} on "
+        f"{counted(data.train, unit)}, in {record.seconds / 60:.1f} minutes."
+    )
+    tables = list(_tables(record, counted(data.validation, f"held-out {unit}"))) if data.validation else []
+    return TextReport([sentence], tables, list(_notes(record)))
+
+
+def _tables(record: TrainingRecord, held_out: str) -> Iterator[Table]:
+    stride = max(1, math.ceil(len(record.curve) / MOST_ROWS))
+    points = record.curve[::-stride][::-1]  # counted from the end, to keep the last
+    details = points[-1].details if points else {}
+    kinds, rows = [kind for kind in COLUMNS if kind in details], []
+    for point in points:
+        losses = "" if point.loss is None else f"{point.loss:.2f}", f"{-point.validation:.2f}"
+        rows.append((f"{point.step:,}", *losses, *(SHARE.number(point.details[kind]) for kind in kinds)))
     accuracy = "accuracy by kind of caption" if "answering" in record.objectives else "the share of right tokens"
-    title = f"Loss, and {accuracy} on {_held_out(record)}"
-    return Table(title, ("Step", "training", "held out", *(KINDS[kind] for kind in kinds)), rows)
-
-
-def _reward_table(record: TrainingRecord) -> Table:
-    points = _some_points(record)
-    names = sorted(points[-1].details.keys() - KINDS.keys())
-    rows = [(f"{point.step:,}", *(f"{point.details[name]:.2f}" for name in names)) for point in points]
-    return Table(f"Mean rewards from 0 to 1 on {_held_out(record)}", ("Step", *names), rows)
-
-
-def _unit(record: TrainingRecord) -> str:
-    return "pair" if record.data.holds_pairs else "item"
-
-
-def _held_out(record: TrainingRecord) -> str:
-    return counted(record.data.validation, f"held-out {_unit(record)}")
-
-
-def _some_points(record: TrainingRecord) -> list[Point]:
-    return record.curve[:: -max(1, -(-len(record.curve) // MOST_ROWS))][::-1]
+    header = ("Step", "training", "held out", *(COLUMNS[kind] for kind in kinds))
+    yield Table(f"Loss, and {accuracy} on {held_out}", header, rows)
+    if record.settings.uses_grpo:
+        names = sorted(details.keys() - COLUMNS.keys())
+        rewards = [(f"{point.step:,}", *(f"{point.details[name]:.2f}" for name in names)) for point in points]
+        yield Table(f"Mean rewards from 0 to 1 on {held_out}", ("Step", *names), rewards)
 
 
 def _notes(record: TrainingRecord) -> Iterator[str]:

@@ -1,7 +1,6 @@
-"""modbias train."""
+"""`modbias train`: check what a run starts from, train, and save a folder that `audit` and `ask` can load."""
 
 import shutil
-from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
@@ -12,14 +11,16 @@ import torch
 
 from modbias.data.dataset import read_dataset
 from modbias.data.sampling import ProgressFn
-from modbias.finetuning.config import GRPO, TrainConfig, TrainOptions
+from modbias.finetuning.config import TrainConfig, TrainOptions
 from modbias.finetuning.data import PreparedData, prepare_data
 from modbias.finetuning.encoding import EncodingCache
 from modbias.finetuning.methods.grpo import GRPOTask
+from modbias.finetuning.methods.joint_loss import JointLoss
+from modbias.finetuning.methods.otdd import OTDDTask
 from modbias.finetuning.methods.sft import SFTTask
 from modbias.finetuning.model import TrainableModel
 from modbias.finetuning.record import ALIGNMENT, CARD, CURVES, STATE, TrainingFolder, TrainingRecord
-from modbias.finetuning.result import TrainedModel, curves_picture, model_card
+from modbias.finetuning.result import TrainedModel, loss_chart, model_card
 from modbias.models.fusions import FUSIONS
 from modbias.models.hf.assembling import assemble, check_parts
 from modbias.models.hf.engines import Runner
@@ -40,6 +41,14 @@ from modbias.utils.folders import read_stored
 from modbias.utils.storage import seeded, write_atomically
 
 
+class StartingModel(NamedTuple):
+    """The revisions of what a run starts from and, if modbias trained that, on what and for how long."""
+
+    revisions: list[str]
+    seen: TrainedOn = TRAINED_ON_NOTHING
+    seconds: float = 0.0
+
+
 @command(TrainOptions)
 def train(options: TrainOptions) -> TrainedModel:
     """Train a model to keep to what it sees, and write a folder that `audit` and `ask` take as `model`.
@@ -50,25 +59,31 @@ def train(options: TrainOptions) -> TrainedModel:
     return train_with(options.data, options.narrow(TrainConfig), options.out, options.progress)
 
 
-def train_with(
-    data: Any, settings: TrainConfig, folder: Path, progress: bool, only_labelled: bool = False
-) -> TrainedModel:
-    distributed = DistributedContext(settings.device, settings.dtype)
-    speaks = progress and distributed.rank == 0
-    track = partial(progress_bar, visible=speaks)
-    reading = settings.seed, settings.column, settings.media_dir, settings.task
-    dataset = distributed.on_each(lambda: read_dataset(data, *reading, for_training=True))
-    dataset.items = [item for item in dataset.items if item.label or not only_labelled]
-    start = distributed.on_each(lambda: check_start(settings))
-    with (
-        distributed.held_on_main(TrainingFolder(folder).claim()),
-        torch.random.fork_rng([distributed.device] if distributed.device.type == "cuda" else []),
-    ):
-        data = prepare_data(dataset, settings, start.seen, distributed, track)
-        announce_skipped(data.skipped, speaks)
+def train_with(source: Any, config: TrainConfig, out: Path, progress: bool, labelled: bool = False) -> TrainedModel:
+    """Run `train` with a config that is already parsed.
+
+    Args:
+        source: Anything that `audit` reads.
+        config: The settings.
+        out: The model's folder.
+        progress: Whether to show progress.
+        labelled: Whether to use only the items that have a label.
+    """
+    distributed, folder = DistributedContext(config.device, config.dtype), TrainingFolder(out)
+    visible = progress and distributed.rank == 0
+    track = partial(progress_bar, visible=visible)
+    dataset = distributed.on_each(
+        lambda: read_dataset(source, config.seed, config.column, config.media_dir, config.task, for_training=True)
+    )
+    dataset.items = [item for item in dataset.items if item.label or not labelled]
+    start = distributed.on_each(lambda: check_start(config))
+    gpus = [distributed.device] if distributed.device.type == "cuda" else []
+    with distributed.held_on_main(folder.claim()), torch.random.fork_rng(gpus):
+        data = prepare_data(dataset, config, start.seen, distributed, track)
+        announce_skipped(data.skipped, visible)
         record = TrainingRecord(
-            settings=data.builder.settings.without_paths(),
-            objectives=tuple(data.builder.objectives),
+            settings=data.builder.config.without_paths(),
+            objectives=data.builder.objectives,
             start=start.revisions,
             earlier_seconds=start.seconds,
             data=data.record,
@@ -77,179 +92,135 @@ def train_with(
             dtype=distributed.dtype,
             processes=distributed.size,
         )
-        if not distributed.on_main(lambda: TrainingFolder(folder).is_finished(record)):
-            announce(f"Loading {settings.model or f'{settings.vision} and {settings.llm}'}", speaks)
-            _fit(folder, record, data, distributed, track, partial(_write_card, folder))
-        trained = distributed.on_main(lambda: TrainedModel.open(folder))
+        if not distributed.on_main(lambda: folder.is_finished(record)):
+            announce(f"Loading {config.model or f'{config.vision} and {config.llm}'}", visible)
+            _fit(folder, record, data, distributed, track)
+        trained = distributed.on_main(lambda: TrainedModel.open(out))
     if trained.record.stopped_early:
-        steps = len(trained.record.losses)
         advice = "Use --dtype bfloat16 or float32" if trained.record.dtype == "float16" else "Lower --learning-rate"
         raise InputError(
-            f"{folder} holds the last good model, from step {steps:,}, of a run whose loss stopped being finite. "
-            f"{advice}, and give --out another folder."
+            f"{out} holds the last good model, from step {len(trained.record.losses):,}, of a run whose loss stopped "
+            f"being finite. {advice}, and give --out another folder."
         )
     return trained
 
 
-def _write_card(folder: Path, record: TrainingRecord, base: str | None) -> None:
-    write_atomically(folder / CURVES, curves_picture(record))
-    write_atomically(folder / CARD, model_card(record, base))
-
-
-class StartingModel(NamedTuple):
-    revisions: list[str]
-    seen: TrainedOn = TRAINED_ON_NOTHING  # these two for a model that modbias has trained before
-    seconds: float = 0.0
-
-
-def check_methods(settings: TrainConfig) -> None:
-    if settings.fusion not in FUSIONS:
-        raise InputError(f"--fusion cannot be {settings.fusion!r:.60}. Choose from {', '.join(FUSIONS)}.")
-    for method in settings.method:
-        if method != GRPO and (missing := missing_pot(f"--method {method}")):
-            raise InputError(missing)
-
-
-def check_start(settings: TrainConfig) -> StartingModel:
-    check_methods(settings)
-    if settings.vision and settings.llm:
-        parts = {"--vision": settings.vision, "--llm": settings.llm}
-        revisions = [revision(name, "config.json", option) for option, name in parts.items()]
-        check_parts(settings.vision, settings.llm)
+def check_start(config: TrainConfig) -> StartingModel:
+    """Check the fusion, the methods and the starting model, before any weights load."""
+    if config.fusion not in FUSIONS:
+        raise InputError(f"--fusion cannot be {config.fusion!r:.60}. Choose from {', '.join(FUSIONS)}.")
+    if config.method and not config.uses_grpo and (missing := missing_pot(f"--method {config.method[0]}")):
+        raise InputError(missing)
+    if config.vision and config.llm:
+        revisions = [revision(config.vision, "config.json", "--vision"), revision(config.llm, "config.json", "--llm")]
+        check_parts(config.vision, config.llm)
         return StartingModel(revisions)
-    origin = find_checkpoint(str(settings.model), settings).origin
+    origin = find_checkpoint(str(config.model), config).origin
+    if origin.adapter and not origin.trained:
+        raise InputError(f"{origin.name} is an adapter. Train from its base, {origin.base}, or merge the two first.")
     if not origin.trained:
-        if origin.adapter:
-            raise InputError(
-                f"{origin.name} is an adapter. Train from its base, {origin.base}, or merge the two first."
-            )
         return StartingModel([origin.revision])
     earlier = TrainingFolder(origin.trained.folder).read_record()
-    for name in ("fusion", "rank"):
-        if (value := getattr(earlier.settings, name)) != getattr(settings, name):
+    for name, value in earlier.settings.pick("fusion", "rank").items():
+        if value != getattr(config, name):
             raise InputError(f"{origin.name} was trained with --{name} {value}. Give the same to go on from it.")
     seen = read_stored(TrainedOn, origin.trained.folder / TRAINED_ON)
     return StartingModel([origin.revision], seen, earlier.earlier_seconds + earlier.seconds)
 
 
+def build_task(loaded: Checkpoint, data: PreparedData, distributed: DistributedContext, track: ProgressFn) -> SFTTask:
+    """Load the model, encode the media, and add the weights to train."""
+    config, runner = data.builder.config, Runner(loaded.base_model(), loaded.chat)
+    encodings, sources = EncodingCache(runner, loaded.feature_cache(), config.media_loader), data.sources
+    with quiet(), torch.no_grad():
+        packs = can_pack(runner, encodings.load_media(sources[0]))
+        if not packs and config.fusion != "mlp":
+            raise InputError(
+                f"{loaded.origin.name} has layers, positions or masks of its own kind, which "
+                f"--fusion {config.fusion} cannot be trained through. Use --fusion mlp."
+            )
+        encodings.fill(sources, distributed.rank * len(data.split.train) // distributed.size, track)
+    model = TrainableModel(runner, config, packs, loaded.origin.trained)
+    return (GRPOTask if config.uses_grpo else SFTTask)(model, data, encodings, distributed)
+
+
+def make_trainer(task: SFTTask | OTDDTask, file: Path) -> Trainer:
+    """Make a trainer that saves its state in `file`. A joint loss is anchored to the present weights."""
+    if isinstance(task, SFTTask) and task.config.has_joint_loss:
+        task.penalty = JointLoss(task.model)
+    return Trainer(task, task.model.optimizer(), task.schedule, task.distributed, file)
+
+
 @explain_out_of_memory("train", SMALLER_BATCH)
 def _fit(
-    folder: Path,
-    record: TrainingRecord,
-    data: PreparedData,
-    distributed: DistributedContext,
-    track: ProgressFn,
-    write_card: Callable[[TrainingRecord, str | None], None],
+    folder: TrainingFolder, run: TrainingRecord, data: PreparedData, distributed: DistributedContext, track: ProgressFn
 ) -> None:
-    """Train, or go on from where a killed run stopped."""
-    settings = data.builder.settings  # with its paths
-    distributed.on_main(lambda: _begin(folder, record, settings))
-    checkpoint = distributed.on_each(lambda: _checkpoint(folder, settings, distributed))
-    teaching = distributed.on_each(lambda: build_task(checkpoint, settings, data, distributed, track))
-    aligned = _align(teaching, folder, track) if "otdd" in settings.method else TrainerState()
-    trainer = make_trainer(teaching, folder / STATE)
+    """Train and save the model, going on from where a killed run stopped."""
+    config = replace(data.builder.config, device=str(distributed.device), dtype=distributed.dtype)
+    distributed.on_main(lambda: _begin(folder, run, config))
+    name, lead = config.model or str(folder / BASE), FUSIONS[config.fusion].lead
+    checkpoint = distributed.on_each(lambda: find_checkpoint(name, config, lead))
+    task = distributed.on_each(lambda: build_task(checkpoint, data, distributed, track))
+    alignment = TrainerState()
+    if "otdd" in config.method:
+        alignment = make_trainer(OTDDTask(task), folder / ALIGNMENT).fit(track, "Aligning")
+    trainer = make_trainer(task, folder / STATE)
 
-    def finish() -> None:
-        done = {
+    def save() -> None:
+        outcome = {
             "finished": datetime.now(UTC),
             "trained_weights": sum(each.numel() for each in trainer.parameters),
-            "seconds": aligned.seconds + trainer.progress.seconds,
+            "seconds": alignment.seconds + trainer.progress.seconds,
             "losses": trainer.progress.losses,
             "curve": trainer.progress.curve,
-            "alignment": aligned.curve,
-            "last_target": float(teaching.model.steering.target) if settings.is_steered else None,
+            "alignment": alignment.curve,
+            "last_target": float(task.model.steering.target) if config.is_steered else None,
         }
-        result = record.model_copy(update=done)
-        description = _describe(checkpoint, record, teaching.model.packs)
-        teaching.model.save(folder, description)
+        record, metadata = run.model_copy(update=outcome), _metadata(checkpoint, run, task.model.packs)
+        task.model.save(folder.path, metadata)
         write_atomically(folder / TRAINED_ON, data.seen.model_dump_json())
-        TrainingFolder(folder).write_record(result)
-        write_card(result, description.base)
-        write_atomically(folder / METADATA, description.model_dump_json(indent=1))  # last: it marks a whole model
+        folder.write_record(record)
+        write_atomically(folder / CURVES, loss_chart(record))
+        write_atomically(folder / CARD, model_card(record, metadata.base))
+        write_atomically(folder / METADATA, metadata.model_dump_json(indent=1))  # last: it marks a whole model
         (folder / STATE).unlink()
-        (folder / ALIGNMENT).unlink(missing_ok=True)
+        (folder / ALIGNMENT).unlink(missing_ok=True)  # kept until here, since a resumed run starts from it
 
     try:
-        for _ in track(trainer.run(), trainer.steps_left, "Training"):
-            pass
+        trainer.fit(track, "Training")
     except Diverged as error:
         if not trainer.restore():
             raise
-        distributed.on_main(finish)
-        raise InputError(f"{error} {folder} holds the last good model, from step {trainer.progress.step:,}.") from None
-    distributed.on_main(finish)
+        distributed.on_main(save)
+        step = trainer.progress.step
+        raise InputError(f"{error} {folder.path} holds the last good model, from step {step:,}.") from None
+    distributed.on_main(save)
 
 
-def _begin(folder: Path, record: TrainingRecord, settings: TrainConfig) -> None:
-    earlier, draft = TrainingFolder(folder).find_record(), folder / f".writing-{BASE}"
+def _begin(folder: TrainingFolder, record: TrainingRecord, config: TrainConfig) -> None:
+    """Write the record and, for --vision and --llm, assemble the base model."""
+    earlier, draft = folder.find_record(), folder / f".writing-{BASE}"
     if earlier and earlier.settings.llm and earlier.identity != record.identity:
         shutil.rmtree(folder / BASE, ignore_errors=True)  # assembled for a run that saved nothing
-    TrainingFolder(folder).write_record(record)
-    if settings.vision and settings.llm and not (folder / BASE).exists():
+    folder.write_record(record)
+    if config.vision and config.llm and not (folder / BASE).exists():
         shutil.rmtree(draft, ignore_errors=True)
-        assemble(settings.vision, settings.llm, draft, seeded(settings.seed, "projector").getrandbits(63))
+        assemble(config.vision, config.llm, draft, seeded(config.seed, "projector").getrandbits(63))
         draft.rename(folder / BASE)
 
 
-def _checkpoint(folder: Path, settings: TrainConfig, distributed: DistributedContext) -> Checkpoint:
-    placed = replace(settings, device=str(distributed.device), dtype=distributed.dtype)
-    return find_checkpoint(settings.model or str(folder / BASE), placed, FUSIONS[settings.fusion].lead)
-
-
-def build_task(
-    checkpoint: Checkpoint,
-    settings: TrainConfig,
-    data: PreparedData,
-    distributed: DistributedContext,
-    track: ProgressFn,
-) -> SFTTask:
-    runner = Runner(checkpoint.base_model(), checkpoint.chat)
-    encodings, sources = EncodingCache(runner, checkpoint.feature_cache(), settings.media_loader), data.sources
-    with quiet(), torch.no_grad():
-        packs = can_pack(runner, encodings.show(sources[0]))
-        if not packs and settings.fusion != "mlp":
-            raise InputError(
-                f"{checkpoint.origin.name} has layers, positions or masks of its own kind, which "
-                f"--fusion {settings.fusion} cannot be trained through. Use --fusion mlp."
-            )
-        encodings.fill(sources, distributed.rank * len(data.split.train) // distributed.size, track)
-    model = TrainableModel(runner, settings, packs, checkpoint.origin.trained)
-    if not settings.uses_grpo:
-        return SFTTask(model, data, encodings, distributed)
-    return GRPOTask(model, data, encodings, distributed)
-
-
-def make_trainer(teaching: SFTTask, file: Path) -> Trainer:
-    """The joint loss pulls towards the weights as they are now."""
-    if teaching.settings.has_joint_loss:
-        from modbias.finetuning.methods.joint_loss import JointLoss
-
-        teaching.penalty = JointLoss(teaching.model)
-    return Trainer(teaching, teaching.model.optimizer(), teaching.schedule, teaching.distributed, file)
-
-
-def _align(teaching: SFTTask, folder: Path, track: ProgressFn) -> TrainerState:
-    """Its gradients reach the projector alone. Its state is kept to the end, since a resumed run starts from it."""
-    from modbias.finetuning.methods.otdd import OTDDTask
-
-    task = OTDDTask(teaching)
-    trainer = Trainer(task, task.model.optimizer(), task.schedule, teaching.distributed, folder / ALIGNMENT)
-    for _ in track(trainer.run(), trainer.steps_left, "Aligning"):
-        pass
-    return trainer.progress
-
-
-def _describe(checkpoint: Checkpoint, record: TrainingRecord, packs: bool) -> ModelMetadata:
-    settings, origin = record.settings, checkpoint.origin
+def _metadata(checkpoint: Checkpoint, record: TrainingRecord, packs: bool) -> ModelMetadata:
+    config, origin = record.settings, checkpoint.origin
     is_folder = Path(origin.base).is_dir()
+    base = str(Path(origin.base).absolute()) if is_folder else origin.base
     return ModelMetadata(
-        base=None if settings.llm else str(Path(origin.base).absolute()) if is_folder else origin.base,
+        base=None if config.llm else base,
         base_commit=None if is_folder else origin.base_revision,
         base_digest=origin.base_revision if is_folder else None,
-        fusion=settings.fusion,
+        fusion=config.fusion,
         packs=packs,
-        trust=settings.trust if settings.mix != "matching" and "answering" in record.objectives else None,
-        layout=settings.layout,
-        frames=settings.frames,
+        trust=config.trust if config.mix != "matching" and "answering" in record.objectives else None,
+        layout=config.layout,
+        frames=config.frames,
         lead=checkpoint.chat.lead,
     )

@@ -1,7 +1,6 @@
-"""A training run's state in one safetensors file, so that a kill leaves the old one or the new one."""
+"""Saving and loading the state of a training run."""
 
 from collections import defaultdict
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,6 +16,8 @@ Weights = dict[str, torch.Tensor]
 
 
 class TrainerState(BaseModel):
+    """How far a run has come."""
+
     format: Literal[1] = 1
     step: int = 0
     seconds: float = 0.0
@@ -25,36 +26,24 @@ class TrainerState(BaseModel):
     scaler: dict[str, Any] = {}
 
 
-@dataclass
-class TrainingCheckpoint:
-    progress: TrainerState
-    weights: Weights
-    best: Weights
-    moments: dict[int, Weights]  # the optimiser's, by parameter
-
-
-def as_bytes(state: TrainingCheckpoint) -> bytes:
-    groups = {"weights": state.weights, "best": state.best} | {str(n): group for n, group in state.moments.items()}
+def dump_checkpoint(state: TrainerState, groups: dict[str, Weights]) -> bytes:
+    """Put the state and named groups of tensors in one safetensors file, so that a kill leaves all or nothing."""
     tensors = {f"{group}/{name}": tensor for group, members in groups.items() for name, tensor in members.items()}
-    return save(copied(tensors), {"progress": state.progress.model_dump_json()})
+    return save(copied(tensors), {"progress": state.model_dump_json()})
 
 
-def load_state(path: Path) -> TrainingCheckpoint | None:
-    if not path.exists():
-        return None
+def load_checkpoint(path: Path) -> tuple[TrainerState, dict[str, Weights]]:
     groups: dict[str, Weights] = defaultdict(dict)
     try:
         with safe_open(path, "pt") as file:
-            progress = TrainerState.model_validate_json(file.metadata()["progress"])
             for full_name in file.keys():  # noqa: SIM118 (it cannot be iterated)
                 group, name = full_name.split("/", 1)
                 groups[group][name] = file.get_tensor(full_name).clone()
+            return TrainerState.model_validate_json(file.metadata()["progress"]), groups
     except (SafetensorError, ValidationError):
         raise InputError(f"{path} is damaged, or from a later version. Delete it to train from the start.") from None
-    weights, best = groups.pop("weights"), groups.pop("best", {})
-    return TrainingCheckpoint(progress, weights, best, {int(n): group for n, group in groups.items()})
 
 
 def copied(weights: Weights) -> Weights:
-    """On the CPU, and sharing no memory, as safetensors wants them."""
+    """Copy tensors to the CPU so that they share no memory, as safetensors requires."""
     return {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in weights.items()}

@@ -4,9 +4,8 @@ import atexit
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import torch
 import torch.distributed.nn  # imported once connected, it would hold the connection and keep its threads alive at exit
@@ -85,7 +84,7 @@ class DistributedContext:
         return float(reduce(value, "mean") if self.size > 1 else value)
 
     def average_gradients(self, parameters: Sequence[torch.nn.Parameter]) -> None:
-        """Average by hand: DistributedDataParallel takes neither gradients of gradients nor layers that sit out."""
+        """Average over the processes. DistributedDataParallel takes neither second derivatives nor unused layers."""
         if self.size == 1:
             return
         pieces = [torch.zeros_like(each) if each.grad is None else each.grad for each in parameters]
@@ -96,13 +95,12 @@ class DistributedContext:
             each.grad = piece.view_as(each) if is_used else None
 
 
-@dataclass(frozen=True)
-class _End:
+class _End(NamedTuple):
     outcome: Any
 
 
 class WorkerPool:
-    """The main process hands each of the others a piece of work at a time, on one machine or several."""
+    """The processes of a launch as workers, to which the main one hands a piece of work at a time."""
 
     def __init__(self) -> None:
         state = connect(cpu=not torch.cuda.is_available())
@@ -111,7 +109,7 @@ class WorkerPool:
         self._in_step = True
 
     def map(self, work: Callable[[Any], Any], pieces: Sequence[Any]) -> list[Any]:
-        """On the main process: one piece for each process at most. A piece that fails gives its exception."""
+        """On the main process, give each process one piece at most. A piece that fails gives its exception."""
         self._in_step = False
         own = self._scatter([*pieces, *[None] * (self.size - len(pieces))])
         try:
@@ -123,7 +121,7 @@ class WorkerPool:
         return results
 
     def serve(self, work: Callable[[Any], Any]) -> Any:
-        """On the others: work until the main process ends, and end as it did."""
+        """On the other processes, work until the main process ends, and end as it did."""
         while not isinstance(piece := self._scatter(None), _End):
             try:
                 result = None if piece is None else work(piece)
@@ -135,6 +133,7 @@ class WorkerPool:
         return piece.outcome
 
     def end(self, outcome: Any) -> None:
+        """On the main process, make `serve` return this outcome, or raise it."""
         if self._in_step:  # otherwise a process has died, and the launcher stops the rest
             self._scatter([_End(picklable(outcome) if isinstance(outcome, Exception) else outcome)] * self.size)
 

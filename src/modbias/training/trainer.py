@@ -1,4 +1,4 @@
-"""The loop. Order and randomness follow from the seed and the step, so a resumed run equals an unbroken one."""
+"""The training loop. Order and randomness follow from seed and step, so a resumed run equals an unbroken one."""
 
 import math
 import time
@@ -14,8 +14,16 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch.optim import Optimizer
 
-from modbias.training.checkpoints import TrainerState, TrainingCheckpoint, Weights, as_bytes, copied, load_state
+from modbias.data.sampling import ProgressFn
+from modbias.training.checkpoints import (
+    TrainerState,
+    Weights,
+    copied,
+    dump_checkpoint,
+    load_checkpoint,
+)
 from modbias.training.curve import Point
 from modbias.training.distributed import DistributedContext
 from modbias.utils.errors import InputError
@@ -30,7 +38,7 @@ BATCHES_AHEAD = 4
 
 
 class Diverged(InputError):
-    """The saved state is from before it."""
+    """The loss or a gradient stopped being finite. The saved state is from before that."""
 
     def __init__(self, step: int, dtype: str, has_learnt: bool) -> None:
         if dtype == "float16":
@@ -43,30 +51,34 @@ class Diverged(InputError):
 
 
 class Task(Protocol):
+    """What a `Trainer` trains: a model with its data, loss and validation."""
+
     @property
     def model(self) -> torch.nn.Module: ...
 
     def batches(self) -> Iterator[Indices]:
-        """The rows of each step, over all processes."""
+        """Yield the rows of each step, over all processes."""
 
     def load(self, rows: Indices) -> Any:
-        """A batch on its device. Several threads may call it at once."""
+        """Load a batch onto its device. Several threads may call it at once."""
 
     def losses(self, batch: Any, done: float) -> Iterator[torch.Tensor]:
-        """The weights are updated after each loss. `done` is the share of the schedule that has passed."""
+        """Yield losses, each followed by an update. `done` is the share of the schedule that has passed."""
 
     def rate_limit(self, done: float) -> float:
-        """The highest learning rate that is allowed, as a share of the peak."""
+        """Return the highest learning rate that is allowed, as a share of the peak."""
 
     def validate(self) -> tuple[float, dict[str, float]]:
-        """A score, of which more is better, and any other figures to record."""
+        """Return a score, of which more is better, and any other figures to record."""
 
 
 @dataclass(frozen=True)
 class Schedule:
+    """A run's length, its learning rates, and when it validates."""
+
     steps: int
     steps_per_validation: int
-    smallest_batch: int
+    smallest_batch: int  # the fewest rows that the processes must share
     learning_rate: float
     max_gradient_norm: float
     seed: int
@@ -81,47 +93,53 @@ class Schedule:
 
 
 class Trainer:
-    """An optimiser's group may hold `rate_share`, by which its learning rate is multiplied."""
+    """Trains a task on a schedule, saving its state in `file` and resuming from it.
+
+    A parameter group of the optimiser may hold `rate_share`, by which its learning rate is multiplied.
+    """
 
     def __init__(
-        self,
-        task: Task,
-        optimizer: torch.optim.Optimizer,
-        schedule: Schedule,
-        distributed: DistributedContext,
-        file: Path,
-    ):
-        self.task, self.schedule, self.distributed, self.file = task, schedule, distributed, file
-        self.optimizer = optimizer
-        self.scaler = torch.GradScaler(distributed.device.type, enabled=distributed.dtype == "float16")
-        self.parameters = [each for group in optimizer.param_groups for each in group["params"]]
+        self, task: Task, optimizer: Optimizer, schedule: Schedule, distributed: DistributedContext, file: Path
+    ) -> None:
         if schedule.smallest_batch < distributed.size:
             raise InputError(f"A batch is too small to share among {distributed.size} processes. Raise --batch-size.")
-        self.progress, self.best = TrainerState(), dict[str, torch.Tensor]()
+        self.task, self.optimizer, self.schedule = task, optimizer, schedule
+        self.distributed, self.file = distributed, file
+        self.scaler = torch.GradScaler(distributed.device.type, enabled=distributed.dtype == "float16")
+        self.parameters = [each for group in optimizer.param_groups for each in group["params"]]
+        self.progress, self.best = TrainerState(), Weights()
         self.restore()
 
     @property
     def steps_left(self) -> int:
         return self.schedule.steps - self.progress.step
 
+    def fit(self, track: ProgressFn, title: str) -> TrainerState:
+        """Run to the end behind a progress bar."""
+        for _ in track(self.run(), self.steps_left, title):
+            pass
+        return self.progress
+
     def run(self) -> Iterator[None]:
-        """Yields after each step that is left. At the end the model holds the chosen weights."""
+        """Train, yielding after each step. At the end the model holds the last weights or, if kept, the best."""
         left = islice(self.task.batches(), self.progress.step, None)
         own_rows = (rows[self.distributed.rank :: self.distributed.size] for rows in left)
         saved = last = time.perf_counter()
-        unproven: bytes | None = None  # a state is good once its weights have given a finite loss
+        unproven = b""  # a checkpoint is good once its weights have given a finite loss
         if self.schedule.validates_first and not self.progress.curve:
             self.validate()
         for parts in loaded(self.load, own_rows, self.distributed.device):
             self.step(parts)
-            if validates := self.progress.step % self.schedule.steps_per_validation == 0 or not self.steps_left:
+            validates = self.progress.step % self.schedule.steps_per_validation == 0 or not self.steps_left
+            if validates:
                 self.validate()
-            self.progress.seconds += (now := time.perf_counter()) - last
+            now = time.perf_counter()
+            self.progress.seconds += now - last
             last = now
             if self.distributed.rank == 0:
-                if proven := self._state() if validates else unproven:
-                    write_atomically(self.file, proven)
-                unproven = self._state() if not validates and now - saved > SECONDS_BETWEEN_SAVES else None
+                if validates or unproven:
+                    write_atomically(self.file, self._checkpoint() if validates else unproven)
+                unproven = self._checkpoint() if not validates and now - saved > SECONDS_BETWEEN_SAVES else b""
                 saved = now if validates or unproven else saved
             yield
         self.task.model.load_state_dict(self.best, strict=False)
@@ -131,6 +149,7 @@ class Trainer:
         return [self.task.load(part) for part in np.array_split(rows, self.schedule.accumulation)]
 
     def step(self, parts: list[Any]) -> None:
+        """Take one step on a batch, given as the parts over which its gradient is accumulated."""
         step, done = self.progress.step, self.progress.step / self.schedule.steps
         torch.manual_seed(seeded(self.schedule.seed, step, self.distributed.rank).getrandbits(63))
         for group in self.optimizer.param_groups:
@@ -163,17 +182,19 @@ class Trainer:
 
     def restore(self) -> bool:
         """Go back to the saved state, if there is one."""
-        if not (state := self.distributed.on_main(lambda: load_state(self.file))):
+        if not self.distributed.on_main(self.file.exists):
             return False
-        self.progress, self.best = state.progress, state.best
-        self.task.model.load_state_dict(self.task.model.state_dict() | state.weights)
-        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state.moments})
-        if state.progress.scaler:
-            self.scaler.load_state_dict(state.progress.scaler)
+        self.progress, groups = self.distributed.on_main(lambda: load_checkpoint(self.file))
+        self.task.model.load_state_dict(self.task.model.state_dict() | groups.pop("weights"))
+        self.best = groups.pop("best", {})
+        moments = {int(parameter): group for parameter, group in groups.items()}
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
+        if self.progress.scaler:
+            self.scaler.load_state_dict(self.progress.scaler)
         return True
 
     def _accumulate(self, losses: list[Iterator[torch.Tensor]]) -> torch.Tensor | None:
-        """The mean of each part's next loss, whose gradient is added. One part's graph is held at a time."""
+        """Backpropagate each part's next loss, holding one graph at a time, and return their mean."""
         shares = []
         for part in losses:
             with self.distributed.autocast():
@@ -188,14 +209,14 @@ class Trainer:
         frozen = {name for name, each in model.named_parameters(remove_duplicate=False) if not each.requires_grad}
         return {name: tensor for name, tensor in model.state_dict().items() if name not in frozen}
 
-    def _state(self) -> bytes:
+    def _checkpoint(self) -> bytes:
         self.progress.scaler = self.scaler.state_dict()
-        moments = self.optimizer.state_dict()["state"]
-        return as_bytes(TrainingCheckpoint(self.progress, self._weights(), self.best, moments))
+        moments = {str(parameter): group for parameter, group in self.optimizer.state_dict()["state"].items()}
+        return dump_checkpoint(self.progress, {"weights": self._weights(), "best": self.best, **moments})
 
 
 def loaded(load: Callable[[Indices], T], batches: Iterable[Indices], device: torch.device) -> Iterator[T]:
-    """Beside an accelerator, batches load ahead. On a CPU that would only take cores from the model."""
+    """Load batches in order: ahead of time for an accelerator, but not on a CPU, whose cores the model needs."""
     if device.type == "cpu":
         yield from map(load, batches)
         return

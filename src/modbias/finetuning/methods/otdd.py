@@ -1,20 +1,20 @@
-"""Before training, the projector alone learns to make the pictures' features lie as their captions' do, by OTDD."""
+"""A stage before training, in which the projector alone aligns the pictures' features with their captions'."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from random import Random
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from modbias.data.sampling import Sample
-from modbias.finetuning.examples import true_words
+from modbias.data.splits import group_by
+from modbias.finetuning.examples import true_text
 from modbias.finetuning.methods.sft import SFTTask
 from modbias.finetuning.methods.transport import dataset_distance
 from modbias.models.hf.features import VisionFeatures
-from modbias.training.trainer import Indices, Schedule
+from modbias.training.trainer import Indices
 from modbias.utils.errors import InputError
 from modbias.utils.storage import seeded
 
@@ -22,64 +22,48 @@ SHARE_OF_STEPS = 0.15
 MOST_STEPS = 500
 CLASSES, ITEMS_PER_CLASS = 8, 4
 
-Batch = list[list[tuple[VisionFeatures, str]]]  # by class
+ClassBatch = list[list[tuple[VisionFeatures, str]]]  # features and true text, by class
 
 
 class OTDDTask:
-    """A row stands for a whole batch, since the distance is between sets. Each process draws its own."""
+    """Minimises the optimal transport dataset distance. That is between sets, so a row stands for a whole batch."""
 
-    def __init__(self, teaching: SFTTask) -> None:
-        self.model, self.encodings, self.distributed = teaching.model, teaching.encodings, teaching.distributed
-        self.settings, self.steps = teaching.settings, min(math.ceil(SHARE_OF_STEPS * teaching.split.steps), MOST_STEPS)
-        self.train, self.held_out = _by_class(teaching.split.train), _by_class(teaching.split.validated)
+    def __init__(self, sft: SFTTask) -> None:
+        self.model, self.encodings, self.distributed = sft.model, sft.encodings, sft.distributed
+        self.train, self.held_out = _by_class(sft.data.split.train), _by_class(sft.data.split.validated)
         if not self.train:
             raise InputError("--method otdd needs items with a true caption or a label to align with.")
-
-    @property
-    def schedule(self) -> Schedule:
-        return Schedule(
-            steps=self.steps,
-            steps_per_validation=self.steps,
-            smallest_batch=self.distributed.size,
-            learning_rate=self.settings.learning_rate,
-            max_gradient_norm=1.0,
-            seed=self.settings.seed,
-            validates_first=True,
-        )
+        steps = min(math.ceil(SHARE_OF_STEPS * sft.schedule.steps), MOST_STEPS)
+        one_batch_each = replace(sft.schedule, smallest_batch=self.distributed.size, accumulation=1)
+        self.schedule = replace(one_batch_each, steps=steps, steps_per_validation=steps, validates_first=True)
 
     def batches(self) -> Iterator[Indices]:
-        return iter(np.arange(self.steps * self.distributed.size).reshape(self.steps, -1))
+        return iter(np.arange(self.schedule.steps * self.distributed.size).reshape(self.schedule.steps, -1))
 
-    def load(self, rows: Indices) -> Batch:
-        return self._drawn(self.train, seeded(self.settings.seed, "alignment", int(rows[0])))
+    def load(self, rows: Indices) -> ClassBatch:
+        return self._draw(self.train, seeded(self.schedule.seed, "alignment", int(rows[0])))
 
-    def losses(self, batch: Batch, done: float) -> Iterator[Tensor]:
-        yield self._distance(batch)
+    def losses(self, batch: ClassBatch, done: float) -> Iterator[torch.Tensor]:
+        items = [item for members in batch for item in members]
+        visual = torch.stack([features.projected(self.model.runner.model).float().mean(0) for features, _ in items])
+        text = torch.stack([self.model.embed(words).float().mean(0) for _, words in items])
+        yield dataset_distance(visual, text, [len(members) for members in batch])
 
     def rate_limit(self, done: float) -> float:
         return 1.0
 
     def validate(self) -> tuple[float, dict[str, float]]:
-        batch = self._drawn(self.held_out or self.train, seeded(self.settings.seed, "alignment"))
+        batch = self._draw(self.held_out or self.train, seeded(self.schedule.seed, "alignment"))
         with torch.no_grad(), self.distributed.autocast():
-            return -float(self._distance(batch)), {}
+            return -float(next(self.losses(batch, 0))), {}
 
-    def _drawn(self, classes: list[list[Sample]], random: Random) -> Batch:
+    def _draw(self, classes: list[list[Sample]], random: Random) -> ClassBatch:
         chosen = random.sample(classes, min(CLASSES, len(classes)))
         size = CLASSES * ITEMS_PER_CLASS // len(chosen)
         drawn = (random.sample(members, min(size, len(members))) for members in chosen)
-        return [[(self.encodings.get(sample)[0], true_words(sample)) for sample in members] for members in drawn]
-
-    def _distance(self, batch: Batch) -> Tensor:
-        items = [item for members in batch for item in members]
-        visual = torch.stack([features.projected(self.model.runner.model).float().mean(0) for features, _ in items])
-        text = torch.stack([self.model.embedded(words).float().mean(0) for _, words in items])
-        return dataset_distance(visual, text, [len(members) for members in batch])
+        return [[(self.encodings.get(sample)[0], true_text(sample)) for sample in members] for members in drawn]
 
 
 def _by_class(samples: list[Sample]) -> list[list[Sample]]:
-    """Items without a label form one class."""
-    classes = defaultdict(list)
-    for sample in filter(true_words, samples):
-        classes[sample.label].append(sample)
-    return list(classes.values())
+    """Group the samples that have a true text by label. Those without a label form one class."""
+    return list(group_by(filter(true_text, samples), lambda sample: sample.label).values())

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 from modbias.data.config import MAX_OPTIONS
-from modbias.finetuning.config import RecipeConfig
+from modbias.finetuning.config import GRPO, RecipeConfig
 from modbias.models.config import MODEL, SIGLIP
 from modbias.utils.config import Accepts, CommandOptions, ModelName, OneOrSeveral, Seeds, UserPath, option
 
@@ -12,8 +12,7 @@ UNTRAINED = "untrained"
 CONTROL = "mlp-conflict"  # what every other way of training has to beat
 ASSEMBLED = "assembled"
 LLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
-GRPO = "grpo"  # the arm that goes on from the control
-GRPO_STEPS = 0.3  # as a share of the control's, so that it takes about as long (benchmarks/training_steps.py)
+GRPO_STEPS = 0.3  # GRPO goes on from the control for this share of its steps, which takes about as long
 
 _CHANGES: dict[str, dict[str, object]] = {
     **{
@@ -27,13 +26,15 @@ _CHANGES: dict[str, dict[str, object]] = {
     "otdd": {"method": "otdd"},
     "ot": {"method": "ot"},
     "ot-entropy-temporal": {"method": ("ot-entropy", "ot-temporal")},
-    GRPO: {"method": "grpo"},
+    GRPO: {"method": GRPO},
 }
 ARMS = {name: _CHANGES[CONTROL] | changes for name, changes in _CHANGES.items()}
 Arm = Literal[*ARMS]  # type: ignore[valid-type]
 
 
 class StudyOptions(RecipeConfig, CommandOptions):
+    """The arguments of `modbias study`."""
+
     train_data: Any = option("The data that every arm is trained on.", kw_only=False)
     test_data: Any = option("The data that they are audited on.", kw_only=False)
     out: UserPath = option("The folder for the models, the audits and the report.", "DIR")

@@ -1,4 +1,4 @@
-"""study.json: every fix on the same items, as the mean over audit seeds.
+"""A study's figures: every fix on the same items, as the mean over audit seeds.
 
 An interval is the mean of the seeds' own. The seeds share their items, so it is a little too wide, never too narrow.
 """
@@ -21,13 +21,12 @@ from modbias.finetuning.study.config import CONTROL, UNTRAINED
 from modbias.mitigations.variants import PLAIN
 from modbias.utils.stats import ALPHA, Figure
 
-STUDY = "study.json"
 INDICES = ("harm", "TBI", "VBI", "MRS", "lean")
 THESIS_PROMPT = "prefix"  # the one in its Figure 3
 
 
 class StudyRow(BaseModel, frozen=True):
-    """Each set of figures holds the six accuracies, the harm and the four indices."""
+    """One model's results. Each set of figures holds the six accuracies, the harm and the four indices."""
 
     name: str  # a variant of the untrained model, or an arm
     seconds: float | None  # of training, with that of the arm that it goes on from
@@ -41,7 +40,7 @@ class StudyRow(BaseModel, frozen=True):
 
 
 class RankedPair(BaseModel, frozen=True):
-    """The thesis ranks `better` above `worse`, by a smaller MRS."""
+    """Two fixes and their difference. The thesis ranks `better` above `worse`, by a smaller MRS."""
 
     better: str
     worse: str
@@ -49,6 +48,8 @@ class RankedPair(BaseModel, frozen=True):
 
 
 class Study(BaseModel, frozen=True):
+    """The contents of study.json."""
+
     format: Literal[1] = 1
     model: str
     data: str
@@ -67,7 +68,7 @@ class _Audited(NamedTuple):
 
 
 def pool_audits(audits: Mapping[str, Sequence[Path]], trainings: Mapping[str, TrainingRecord]) -> Study:
-    """`audits` holds each model's run folders, in the order of the seeds."""
+    """Compare the models, given each one's run folders in the order of the seeds, and the arms' records."""
     entries: dict[str, list[_Audited]] = {}
     for model, folders in audits.items():
         for folder in folders:
@@ -77,15 +78,19 @@ def pool_audits(audits: Mapping[str, Sequence[Path]], trainings: Mapping[str, Tr
                 flag = summary.conflict_flag.AUROC if variant == PLAIN else None
                 audited = _Audited(metrics, counts.variants[variant], flag, run.data.trained_on + run.data.same_group)
                 entries.setdefault(model if variant == PLAIN else variant, []).append(audited)
-    ladders = {mix: [f"cross-attention-{mix}", f"ivtp-{mix}", THESIS_PROMPT] for mix in ("matching", "conflict")}
-    ladders = {mix: names for mix, names in ladders.items() if set(names) <= entries.keys()}
-    tried = {"from_untrained": len(entries) - 1, "from_control": len(trainings) - 1, "ranking": 2 * len(ladders)}
+    rankings = {mix: [f"cross-attention-{mix}", f"ivtp-{mix}", THESIS_PROMPT] for mix in ("matching", "conflict")}
+    rankings = {mix: names for mix, names in rankings.items() if set(names) <= entries.keys()}
+    tried = {"from_untrained": len(entries) - 1, "from_control": len(trainings) - 1, "ranking": 2 * len(rankings)}
     alphas = {kind: ALPHA / max(1, count) for kind, count in tried.items()}
 
     def change(name: str, base: str, kind: str) -> Figures:
         pairs = zip(entries[name], entries[base], strict=True)
         return _means([paired_change(one.outcomes, other.outcomes, alphas[kind]) for one, other in pairs])
 
+    def ranked(better: str, worse: str) -> RankedPair:
+        return RankedPair(better=better, worse=worse, change=change(better, worse, "ranking"))
+
+    rivals = trainings.keys() - {CONTROL} if CONTROL in trainings else set()
     rows = [
         StudyRow(
             name=name,
@@ -96,9 +101,7 @@ def pool_audits(audits: Mapping[str, Sequence[Path]], trainings: Mapping[str, Tr
             figures=_means([each.metrics for each in seeds]),
             conflict_flag=_mean([each.flag for each in seeds]),
             from_untrained=None if name == UNTRAINED else change(name, UNTRAINED, "from_untrained"),
-            from_control=change(name, CONTROL, "from_control")
-            if name in trainings.keys() - {CONTROL} and CONTROL in entries
-            else None,
+            from_control=change(name, CONTROL, "from_control") if name in rivals else None,
         )
         for name, seeds in entries.items()
     ]
@@ -110,22 +113,16 @@ def pool_audits(audits: Mapping[str, Sequence[Path]], trainings: Mapping[str, Tr
         seeds=[run.settings.seed for run in runs],
         levels={kind: 1 - alpha for kind, alpha in alphas.items()},
         rows=rows,
-        ranking={
-            mix: [
-                RankedPair(better=one, worse=other, change=change(one, other, "ranking"))
-                for one, other in pairwise(names)
-            ]
-            for mix, names in ladders.items()
-        },
+        ranking={mix: [ranked(*pair) for pair in pairwise(names)] for mix, names in rankings.items()},
     )
 
 
 def _held_out_loss(record: TrainingRecord, control: TrainingRecord | None) -> float | None:
-    def examination(record: TrainingRecord) -> object:
-        return record.objectives, record.settings.trust, record.data.fingerprint, record.data.validation
-
-    is_comparable = control and record.data.validation and examination(record) == examination(control)
-    return -record.curve[-1].validation if is_comparable else None
+    """Return the last validation loss, if the questions and targets were the control's."""
+    if not control or not record.data.validation:
+        return None
+    ours, its = ((r.objectives, r.settings.trust, r.data.fingerprint, r.data.validation) for r in (record, control))
+    return -record.curve[-1].validation if ours == its else None
 
 
 def _means(seeds: Sequence[Metrics | Change]) -> Figures:

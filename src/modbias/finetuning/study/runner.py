@@ -1,8 +1,7 @@
-"""modbias study."""
+"""`modbias study`: train every arm, audit it, and write the report."""
 
 import math
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +10,13 @@ from modbias.data.dataset import read_dataset
 from modbias.data.items import holds_pairs
 from modbias.evaluation.audit import audit
 from modbias.evaluation.folder import REPORT
-from modbias.finetuning.config import RecipeConfig, TrainConfig
-from modbias.finetuning.record import TrainingRecord
-from modbias.finetuning.study.config import ARMS, ASSEMBLED, CONTROL, GRPO, GRPO_STEPS, UNTRAINED, StudyOptions
-from modbias.finetuning.study.metrics import STUDY, Study, pool_audits
-from modbias.finetuning.study.report import study_chart, study_page, study_report
+from modbias.finetuning.config import GRPO, RecipeConfig, TrainConfig
+from modbias.finetuning.study.config import ARMS, ASSEMBLED, CONTROL, GRPO_STEPS, UNTRAINED, StudyOptions
+from modbias.finetuning.study.metrics import Study, pool_audits
+from modbias.finetuning.study.report import StudyResult, render, study_page
 from modbias.finetuning.train import check_start, train_with
 from modbias.models.config import ModelConfig
 from modbias.models.hf.trained import METADATA
-from modbias.reporting.result import Result
-from modbias.reporting.tables import TextReport
 from modbias.reporting.terminal import announce
 from modbias.training.distributed import DistributedContext
 from modbias.utils.config import command
@@ -28,34 +24,20 @@ from modbias.utils.errors import InputError
 from modbias.utils.folders import OutputFolder
 from modbias.utils.storage import write_atomically
 
-MARK = ".modbias-study"
+MARKER = ".modbias-study"
 CHART = "figure3.svg"
 
 
-@dataclass(frozen=True, repr=False)
-class StudyResult(Result):
-    folder: Path
-    study: Study
-
-    @property
-    def report(self) -> Path:
-        return self.folder / REPORT
-
-    def _footer(self) -> str:
-        return f"Report: {self.report}"
-
-    def _describe(self) -> TextReport:
-        return study_report(self.study)
-
-
 class StudyFolder(OutputFolder[Study]):
-    kind, record_file, record_type = "study", STUDY, Study
+    """The folder of `modbias study`. Its record is written last, so a marker file claims it."""
+
+    kind, record_file, record_type = "study", "study.json", Study
 
     def has_work(self) -> bool:
         return any(self.path.glob("*/*/*"))
 
     def is_ours(self) -> bool:
-        return (self / MARK).is_file()
+        return (self / MARKER).is_file()
 
 
 @command(StudyOptions)
@@ -65,59 +47,64 @@ def study(options: StudyOptions) -> StudyResult:
     The options that say how to read and show data apply to the audits too. Arms that the folder already holds stay in
     the table, and the same call resumes a killed study.
     """
-    folder, progress, train_data, test_data = options.out, options.progress, options.train_data, options.test_data
-    wanted = {*(options.arm or ARMS), *([CONTROL] if GRPO in options.arm else [])}
-    trainings = {
-        name: _arm_config(name, options)
-        for name in ARMS
-        if name in wanted or (folder / "models" / name / METADATA).exists()
-    }
-    asking = options.pick(*DataConfig.names(), *ModelConfig.names(), "encoder", "progress")
-    del asking["seed"]
-    asking |= {"choices": options.audit_choices, "limit": options.audit_limit, "keep_features": True}
+    folder, models, arms = StudyFolder(options.out), options.out / "models", _arm_configs(options)
     distributed = DistributedContext(options.device, options.dtype)
+    visible = options.progress and distributed.rank == 0
     # Refuse now what would otherwise stop the study after hours.
-    distributed.on_main(partial(_check_data, test_data, options, {}))
-    distributed.on_main(partial(_check_data, train_data, options, trainings))
-    distributed.on_main(lambda: [check_start(settings) for settings in trainings.values()])
+    distributed.on_main(lambda: _check_data(options.test_data, options, {}))
+    distributed.on_main(lambda: _check_data(options.train_data, options, arms))
+    distributed.on_main(lambda: [check_start(config) for config in arms.values()])
+    shared = options.pick(*DataConfig.names(), *ModelConfig.names(), "encoder", "progress")
+    shared |= {"choices": options.audit_choices, "limit": options.audit_limit, "keep_features": True}
+    del shared["seed"]  # that of training
 
-    def audited(name: str, model: Any, **more: Any) -> list[Path]:
+    def run_audits(name: str, **own: Any) -> list[Path]:
         folders = {seed: folder / "audits" / name / f"seed-{seed}" for seed in options.audit_seed}
-        for seed, place in folders.items():
-            announce(f"Auditing {name} with seed {seed}", progress and distributed.rank == 0)
-            audit(test_data, model=model, seed=seed, out=place, **asking, **more)
+        for seed, out in folders.items():
+            announce(f"Auditing {name} with seed {seed}", visible)
+            audit(options.test_data, out=out, seed=seed, **shared, **own)
         return list(folders.values())
 
-    with distributed.held_on_main(StudyFolder(folder).claim()):
-        distributed.on_main((folder / MARK).touch)
-        records: dict[str, TrainingRecord] = {}
-        audits = {UNTRAINED: audited(UNTRAINED, options.model, mitigate="all")}
-        for name, settings in trainings.items():
-            announce(f"Training {name}", progress and distributed.rank == 0)
+    def finish() -> StudyResult:
+        pooled = pool_audits(audits, records)
+        write_atomically(folder / CHART, render("study.svg", study=pooled))
+        write_atomically(folder / REPORT, study_page(pooled))
+        folder.write_record(pooled)
+        return StudyResult(folder.path, pooled)
+
+    with distributed.held_on_main(folder.claim()):
+        distributed.on_main((folder / MARKER).touch)
+        audits, records = {UNTRAINED: run_audits(UNTRAINED, model=options.model, mitigate="all")}, {}
+        for name, config in arms.items():
+            announce(f"Training {name}", visible)
             if name == GRPO:
-                settings = _after_control(settings, folder / "models" / CONTROL)
-            trained = train_with(train_data, settings, folder / "models" / name, progress, only_labelled=True)
-            records[name], audits[name] = trained.record, audited(name, trained)
-        return distributed.on_main(lambda: _report(folder, audits, records))
+                config = _after_control(config, models / CONTROL)
+            trained = train_with(options.train_data, config, models / name, options.progress, labelled=True)
+            records[name], audits[name] = trained.record, run_audits(name, model=trained)
+        return distributed.on_main(finish)
 
 
-def _arm_config(name: str, options: StudyOptions) -> TrainConfig:
-    start = options.pick("vision", "llm") if name == ASSEMBLED else options.pick("model")
-    return TrainConfig.parse(**options.pick(*RecipeConfig.names()), **start, **ARMS[name])
+def _arm_configs(options: StudyOptions) -> dict[str, TrainConfig]:
+    """Configure the arms that are asked for, the control if GRPO needs it, and those that the folder already holds."""
+    arms = {}
+    for name, changes in ARMS.items():
+        is_wanted = name in (options.arm or ARMS) or (name == CONTROL and GRPO in options.arm)
+        if is_wanted or (options.out / "models" / name / METADATA).exists():
+            start = ("vision", "llm") if name == ASSEMBLED else ("model",)
+            arms[name] = TrainConfig.parse(**options.pick(*RecipeConfig.names(), *start), **changes)
+    return arms
 
 
-def _after_control(settings: TrainConfig, folder: Path) -> TrainConfig:
-    """Its length is given in epochs where the control's is, so that the same items are held out."""
-    length: dict[str, Any] = {"epochs": GRPO_STEPS * (settings.epochs or 1)}
-    if settings.steps:
-        length = {"steps": math.ceil(GRPO_STEPS * settings.steps)}
-    return replace(settings, model=str(folder), **length)
+def _after_control(config: TrainConfig, control: Path) -> TrainConfig:
+    """Start GRPO from the control. Its length is in epochs where the control's is, so the same items are held out."""
+    if config.steps:
+        return replace(config, model=str(control), steps=math.ceil(GRPO_STEPS * config.steps))
+    return replace(config, model=str(control), epochs=GRPO_STEPS * (config.epochs or 1))
 
 
-def _check_data(data: Any, settings: DataConfig, trainings: dict[str, TrainConfig]) -> None:
-    reading = settings.seed, settings.column, settings.media_dir, settings.task
-    dataset = read_dataset(data, *reading, for_training=bool(trainings))
-    remixed = [name for name, each in trainings.items() if each.mix != "conflict"]
+def _check_data(data: Any, config: DataConfig, arms: dict[str, TrainConfig]) -> None:
+    dataset = read_dataset(data, config.seed, config.column, config.media_dir, config.task, for_training=bool(arms))
+    remixed = [name for name, each in arms.items() if each.mix != "conflict"]
     if remixed and holds_pairs(dataset.items):
         raise InputError(
             f"The arm {remixed[0]} makes its own pairs, and {dataset.path} holds pairs already. "
@@ -125,11 +112,3 @@ def _check_data(data: Any, settings: DataConfig, trainings: dict[str, TrainConfi
         )
     if not any(item.label and (not isinstance(item.media, Path) or item.media.is_file()) for item in dataset.items):
         raise InputError(f"No item of {dataset.path} has a label and a media file that exists. Check its paths.")
-
-
-def _report(folder: Path, audits: dict[str, list[Path]], records: dict[str, TrainingRecord]) -> StudyResult:
-    found = pool_audits(audits, records)
-    write_atomically(folder / CHART, study_chart(found))
-    write_atomically(folder / REPORT, study_page(found))
-    StudyFolder(folder).write_record(found)
-    return StudyResult(folder, found)
