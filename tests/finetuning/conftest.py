@@ -1,16 +1,13 @@
+"""Tiny models, and a short training run."""
+
 import pytest
 import torch
 import transformers as hf
-from safetensors.torch import load_file
 
 import modbias
 from modbias.finetuning.methods.sft import SFTTask
+from modbias.models.hf import parts
 from tests import tiny_models
-
-
-def weights(folder):
-    files = [path for path in sorted(folder.rglob("*.safetensors")) if path.parent.name != "base"]
-    return {name: tensor for path in files for name, tensor in load_file(path).items()}
 
 
 @pytest.fixture(scope="session")

@@ -1,33 +1,19 @@
+"""The examples of each mix, alone and as training draws them."""
+
 from collections import Counter
-from pathlib import Path
 from random import Random
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import modbias
 from modbias import InputError
 from modbias.conflict_data.negatives import SAYS_NOTHING
-from modbias.data.items import Item
-from modbias.data.media.frames import Shape
-from modbias.data.sampling import Sample
 from modbias.finetuning.config import TrainConfig
-from modbias.finetuning.data import split_samples
 from modbias.finetuning.examples import KINDS, MIXES, ExampleBuilder
-
-
-def sample(number, pixels=None, **fields):
-    digest = str(number if pixels is None else pixels)
-    return Sample(Item(id=str(number), media=Path("x"), **fields), digest, Shape(1, 1, 1), digest)
-
-
-def examples_by_kind(samples, seed, captions=None, **options):
-    builder = ExampleBuilder(samples, captions or {}, ["answering"], TrainConfig.parse(**options))
-    return dict(zip(KINDS, builder.examples(samples[0], KINDS, Random(seed)), strict=True))
-
-
-def targets(example):
-    return {option: share for option, share in zip(example.prompt.options, example.shares, strict=True) if share}
+from tests.colours import edit_rows
+from tests.finetuning.helpers import examples_by_kind, sample, targets
 
 
 @given(st.integers(2, 12), st.integers(2, 9), st.integers())
@@ -79,47 +65,69 @@ def test_the_mixes_have_an_equal_budget():
     ]
 
 
-@given(st.lists(st.tuples(st.integers(0, 12), st.integers(0, 200)), min_size=2, max_size=60), st.integers(0, 9))
-def test_no_group_and_no_picture_is_on_both_sides(items, seed):
-    samples = [sample(n, pixels, label="x", group=str(group)) for n, (group, pixels) in enumerate(items)]
-    try:
-        parts = split_samples(samples, TrainConfig.parse(seed=seed))
-    except InputError:
-        assert len({group for group, _ in items}) == 1 or len({pixels for _, pixels in items}) < len(items)
-        return
-    assert 0 < len(parts.validation) <= len(parts.train)
-    for field in ("source", "digest"):
-        assert not {getattr(s, field) for s in parts.train} & {getattr(s, field) for s in parts.validation}
-    assert parts == split_samples(samples[::-1], TrainConfig.parse(seed=seed))
+def right_answer(example):
+    return example.prompt.options[example.shares.index(1)]
 
 
-def test_a_short_schedule_leaves_out_what_it_never_reaches():
-    parts = split_samples(
-        [sample(n, label="x") for n in range(1000)], TrainConfig.parse(steps=5, batch_size=2, accumulation=2)
-    )
-    assert (len(parts.train), len(parts.validation), parts.steps) == (20, 2, 5)
+def test_a_data_sets_own_splits_are_kept(train, run, colours, drawn, encoder, tmp_path):
+    pairs = modbias.conflicts(colours, out=tmp_path / "pairs", encoder=encoder, progress=False)
+    result = train(pairs, epochs=1, batch_size=32, objective=["answering", "captioning"])
+    sizes = {split: sum(counts.pairs.values()) for split, counts in pairs.record.splits.items()}
+    assert (result.record.data.train, result.record.data.validation) == (sizes["train"], sizes["validation"])
+    assert run(pairs, result, orders=1, limit=12).run.data.trained_on == 0
+    assert result.record.settings.mix == "conflict"
+    assert "the data's own pairs" in repr(result) and f"{sizes['validation']} held-out pairs" in repr(result)
+    assert "complementary" in result.record.curve[-1].details
+    for example in drawn:
+        item = example.sample.item
+        if example.reply:
+            assert item.pair_kind in ("matching", "conflicting") and example.reply == item.caption
+        else:
+            assert right_answer(example) == item.label
+            assert item.takes_conflict or (example.kind, example.prompt.caption) == (item.pair_kind, item.caption)
+    with pytest.raises(InputError, match="pairs of its own"):
+        train(pairs, out="other", mix="matching")
 
 
-def test_the_thesis_preset_gives_way_to_options():
-    preset = TrainConfig.parse(preset="thesis")
-    assert (preset.llm, preset.steps, preset.accumulation, preset.rank) == ("meta-llama/Llama-2-7b-hf", 50_000, 16, 16)
-    changed = TrainConfig.parse(preset="thesis", model="mine", epochs=2, objective=())
-    assert (changed.llm, changed.steps, changed.objective) == (None, None, ("captioning",))
+def test_the_default_mix_has_every_difficulty_and_the_same_validation(train, drawn):
+    hard = train(epochs=1, batch_size=16, learning_rate=1e-12)
+    assert len(drawn) == 3 * hard.record.steps * 16
+    conflicts = [example for example in drawn if example.kind == "conflicting"]
+    assert Counter(each.sample.item.conflict_difficulty for each in conflicts).keys() == {"swap", "nearest", "fact"}
+    assert all(right_answer(each) not in each.prompt.caption for each in conflicts)
+    assert {right_answer(each)[-6:] for each in drawn if each.kind == "complementary"} == {"drawer"}
+    usual = train(out="usual", mix="conflict", epochs=1, batch_size=16, learning_rate=1e-12)
+    assert hard.record.curve[-1].validation == pytest.approx(usual.record.curve[-1].validation, abs=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [
-        ({"llm": "a"}, "both --vision and --llm"),
-        ({"model": "a", "llm": "b", "vision": "c"}, "both --vision and --llm"),
-        ({"epochs": 1, "steps": 1}, "Give one"),
-        ({"trust": "even", "mix": "matching"}, "--trust settles"),
-        ({"trust": "eyes"}, "--trust cannot be"),
-        ({"trust": "nan"}, "--trust cannot be"),
-        ({"preset": "paper"}, "--preset cannot be"),
-        ({"vision": "a", "llm": "b", "layout": "video"}, "takes pictures"),
-    ],
-)
-def test_wrong_settings(options, message):
-    with pytest.raises(InputError, match=message):
-        TrainConfig.parse(**options)
+@pytest.mark.parametrize("options", [{"trust": "even"}, {"objective": "captioning"}, {"mix": "conflict"}])
+def test_training_that_makes_no_hard_pairs_needs_no_encoder(train, options):
+    assert train(encoder="no/such-encoder", steps=1, **options).record.settings.mix == "conflict"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_schedule_of_one_item_borrows_captions_from_the_rest(train, drawn, seed):
+    train(steps=1, batch_size=1, validation=0, seed=seed)
+    (conflict,) = [each for each in drawn if each.kind == "conflicting"]
+    assert conflict.sample.item.conflict_difficulty in {"swap", "nearest", "fact"}
+    assert len(conflict.prompt.options) == 4
+
+
+def test_a_missing_encoder_names_the_mix_that_needs_none(train):
+    with pytest.raises(InputError, match=r"no/such-encoder.*MiniLM.*--mix conflict"):
+        train(encoder="no/such-encoder")
+
+
+def test_the_default_mix_and_its_name_are_the_same_run(train):
+    first = train().record
+    assert first.settings.mix == "hard" and train(mix="hard").record.finished == first.finished
+
+
+@pytest.mark.parametrize("caption", [None, "A dog on a stage."])
+def test_in_the_hard_mix_no_wording_gives_a_false_caption_away(train, colours, drawn, caption):
+    train(edit_rows(colours, lambda row: row | {"caption": caption}), mix="hard", epochs=2, batch_size=16)
+    wordings = {
+        kind: {(each.prompt.caption[:2], each.sample.item.question[:5]) for each in drawn if each.kind == kind}
+        for kind in ("conflicting", "matching")
+    }
+    assert wordings["conflicting"] == wordings["matching"] and len(wordings["matching"]) == 1 + bool(caption)

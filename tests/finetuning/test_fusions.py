@@ -9,30 +9,15 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import modbias
-from modbias.data.media.frames import Media
-from modbias.evaluation.config import AuditConfig
 from modbias.finetuning.model import TrainableModel
 from modbias.models.fusions import FUSIONS
 from modbias.models.hf import generation
 from modbias.models.hf.fused import TokenizedExample
-from modbias.models.hf.loading import find_checkpoint
-from modbias.models.prompts import rotations, write_prompt
 from tests.colours import edit_rows
+from tests.finetuning.helpers import PROMPTS, loaded, noise
 from tests.responses import say
 
 FAMILIES = [("smolvlm", "grid"), ("video_llava", "video"), ("video_llama", "video")]
-PROMPTS = [
-    write_prompt(c, "Which?", order) for c in ("A cat.", None) for order in rotations(("cat", "dog", "eel"), None)
-]
-
-
-def noise(layout):
-    frames = torch.randint(0, 255, (6 if layout == "video" else 1, 56, 56, 3), dtype=torch.uint8).numpy()
-    return Media(tuple(map(Image.fromarray, frames)), 2.0 * (layout == "video"))
-
-
-def loaded(folder, layout="grid"):
-    return find_checkpoint(str(folder), AuditConfig(layout=layout)).load()
 
 
 @pytest.fixture
@@ -153,3 +138,11 @@ def test_a_model_that_sees_in_another_way_is_refused(train, tiny, family, tmp_pa
     with pytest.raises(modbias.InputError, match="cannot be trained here"):
         train(model=tiny(family))
     assert not (tmp_path / "model").exists()
+
+
+@pytest.mark.parametrize("fusion", ["ivtp", "cross-attention"])
+def test_peft_alone_cannot_load_a_model_without_its_fusion(train, run, colours, parts, fusion):
+    result = train(fusion=fusion, **parts)
+    assert not (result.folder / "adapter_config.json").exists()
+    assert result.record.objectives == ("answering", "captioning")
+    assert run(colours, result, limit=2).run.model["training"]["fusion"] == fusion

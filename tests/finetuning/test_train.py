@@ -1,4 +1,5 @@
-import json
+"""`modbias train`: what it starts from, its folder, and resuming."""
+
 import shutil
 import signal
 from pathlib import Path
@@ -11,18 +12,13 @@ from peft import PeftModel
 
 import modbias
 from modbias import InputError
-from modbias.finetuning import encoding, record
+from modbias.finetuning import record
 from modbias.finetuning.methods.sft import SFTTask
-from modbias.finetuning.study.config import ARMS
-from modbias.training.trainer import Schedule, Trainer
+from modbias.utils import environment
 from tests import tiny_models
 from tests.colours import edit_rows, read_rows, write_manifest
-from tests.finetuning.conftest import weights
+from tests.finetuning.helpers import probs, weights
 from tests.processes import WATCHED_CLI
-
-
-def probs(result):
-    return torch.tensor([row.probs for row in result.predictions()])
 
 
 @pytest.mark.parametrize("start", ["retrofit", "assembled"])
@@ -38,14 +34,6 @@ def test_an_mlp_model_loads_with_plain_peft_and_moves_whole(train, run, colours,
     theirs = probs(run(colours, model, processor=hf.AutoProcessor.from_pretrained(base), limit=4))
     torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=0)
     assert not torch.allclose(ours, untrained, atol=1e-3)
-
-
-@pytest.mark.parametrize("fusion", ["ivtp", "cross-attention"])
-def test_peft_alone_cannot_load_a_model_without_its_fusion(train, run, colours, parts, fusion):
-    result = train(fusion=fusion, **parts)
-    assert not (result.folder / "adapter_config.json").exists()
-    assert result.record.objectives == ("answering", "captioning")
-    assert run(colours, result, limit=2).run.model["training"]["fusion"] == fusion
 
 
 def test_an_assembled_model_is_its_two_parts(train, parts):
@@ -64,63 +52,6 @@ def test_a_language_model_without_a_chat_template_can_be_assembled(train, run, c
     llm = shutil.copytree(parts["llm"], tmp_path / "llm", ignore=shutil.ignore_patterns("*.jinja"))
     result = train(**parts | {"llm": llm}, preset="thesis", steps=2, accumulation=2)
     assert run(colours, result, limit=2).run.model["chat_template"] == "USER/ASSISTANT"
-
-
-def test_captioning_needs_no_labels_and_learns(train, colours):
-    unlabelled = edit_rows(colours, lambda row: {"media": row["media"], "captions": ["aaaa", "aaaa."]})
-    result = train(unlabelled, steps=30, learning_rate=0.01)
-    assert result.record.objectives == ("captioning",)
-    assert result.record.losses[-1] < 0.7 * result.record.losses[0]
-    assert result.record.curve[-1].details["captioning"] > 0.5
-    with pytest.raises(InputError, match="needs labels"):
-        train(unlabelled, out="other", objective="answering")
-
-
-def test_labels_under_another_name_are_not_passed_over(train, colours):
-    renamed = edit_rows(colours, lambda row: {"media": row["media"], "caption": "A.", "category": row["label"]})
-    with pytest.raises(InputError, match="--column label=category"):
-        train(renamed)
-    assert train(renamed, column={"label": ""}).record.objectives == ("captioning",)
-
-
-def test_matching_only_with_nothing_held_out(train, monkeypatch, tmp_path):
-    monkeypatch.setenv("MODBIAS_CACHE", str(tmp_path / "cache"))
-    assert len(train(mix="matching", validation=0).record.losses) == 3
-
-
-def test_accumulation_equals_a_larger_batch(train):
-    options = {"fusion": "cross-attention", "trust": "even"}
-    whole, parts = (train(out=str(n), batch_size=4 // n, accumulation=n, **options) for n in (1, 2))
-    assert parts.record.losses == pytest.approx(whole.record.losses, abs=1e-4)
-    torch.testing.assert_close(weights(parts.folder), weights(whole.folder), atol=1e-4, rtol=0)
-
-
-def test_half_precision_keeps_the_trained_weights_whole(train, run, colours):
-    result = train(dtype="bfloat16", fusion="cross-attention")
-    assert {each.dtype for each in weights(result.folder).values()} == {torch.float32}
-    assert run(colours, result, limit=2, dtype="bfloat16").plain.n == 2
-
-
-def test_vision_features_are_computed_once_for_every_fusion_and_audit(train, run, colours, monkeypatch, tmp_path):
-    monkeypatch.setenv("MODBIAS_CACHE", str(tmp_path / "cache"))
-    calls, extract = [], encoding.extract_features
-    monkeypatch.setattr(encoding, "extract_features", lambda *given: calls.append(1) or extract(*given))
-    train(epochs=2, limit=8)
-    assert len(calls) == 8 + 1  # and grey
-    result = train(epochs=1, limit=8, out="other", fusion="ivtp")
-    assert len(calls) == 9
-    fresh = probs(run(colours, result, limit=8, out=tmp_path / "fresh"))
-    monkeypatch.setattr("modbias.models.hf.engines.extract_features", None)
-    kept = run(colours, result, limit=8, keep_features=True)
-    assert (kept.run.model["engine"], probs(kept).equal(fresh)) == ("fused-tree", True)
-
-
-def test_a_disk_too_small_for_the_features_is_named_at_once(train, monkeypatch, tmp_path):
-    monkeypatch.setenv("MODBIAS_CACHE", str(tmp_path / "cache"))
-    usage = shutil.disk_usage(tmp_path)._replace(free=1000)
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
-    with pytest.raises(InputError, match="Set MODBIAS_CACHE"):
-        train()
 
 
 def test_an_audit_warns_of_items_and_groups_that_were_trained_on(train, run, colours, tmp_path):
@@ -168,11 +99,6 @@ def test_training_goes_on_from_a_trained_model(train, run, colours, tiny, fusion
     assert 16 < run(colours, second, orders=1).run.data.trained_on <= 32
     with pytest.raises(InputError, match="trained with --rank 16"):
         train(model=first, out="third", fusion=fusion, rank=4)
-
-
-def test_what_the_start_was_trained_on_is_never_held_out(train):
-    with pytest.raises(InputError, match="trained on them before"):
-        train(model=train(epochs=1, validation=0, batch_size=24), out="second")
 
 
 def test_another_librarys_adapter_is_no_start(train):
@@ -267,40 +193,6 @@ def test_a_base_that_changed_or_moved_is_named(train, run, colours, tmp_path):
         run(colours, result, limit=2)
 
 
-def test_held_out_questions_may_be_of_types_that_training_lacks(train, colours):
-    asked = edit_rows(colours, lambda row: row | {"question": f"Which {row['id']} is it?"})
-    assert len(train(asked, validation=0.5).record.curve[-1].details) == 5
-
-
-def test_a_text_that_is_too_long_is_named_before_training(train, colours, monkeypatch):
-    monkeypatch.setattr(Trainer, "step", None)
-    with pytest.raises(InputError, match=r"item 'i5'.*past the model's limit"):
-        train(edit_rows(colours, lambda row: row | {"caption": "x" * (3000 if row["id"] == "i5" else 1)}), epochs=1)
-
-
-def test_a_sliding_window_that_prompts_outgrow(train, parts, tmp_path):
-    llm = shutil.copytree(parts["llm"], tmp_path / "llm")
-    hf.MistralForCausalLM(hf.MistralConfig(**tiny_models.TEXT, sliding_window=100)).save_pretrained(llm)
-    assert len(train(**parts | {"llm": llm}).record.losses) == 3
-    with pytest.raises(InputError, match="Use --fusion mlp"):
-        train(**parts | {"llm": llm}, fusion="cross-attention", out="other")
-
-
-def test_items_that_a_large_held_out_group_wastes_are_counted(train, colours, monkeypatch):
-    monkeypatch.setattr("modbias.finetuning.data.MOST_VALIDATION_ITEMS", 4)
-    result = train(edit_rows(colours, lambda row: row | {"group": str(int(row["id"][1:]) < 20)}), epochs=1)
-    assert result.record.data.model_dump(include={"train", "validation", "skipped"}) == {
-        "train": 28,
-        "validation": 4,
-        "skipped": 16,
-    }
-
-
-def test_the_rate_warms_up_and_follows_a_cosine():
-    schedule = Schedule(100, 10, 1, learning_rate=2, max_gradient_norm=1, seed=0)
-    assert [schedule.rate(step, 1) for step in (0, 50, 99)] == pytest.approx([0.4, 1, 0], abs=1e-3)
-
-
 def test_the_folder_keeps_names_as_text_and_paths_to_itself(train, colours, parts, tmp_path):
     data = colours.parent.rename(tmp_path / "a`<b>\n# c")
     folder = train(data / "items.jsonl", media_dir=data, **parts).folder
@@ -308,30 +200,9 @@ def test_the_folder_keeps_names_as_text_and_paths_to_itself(train, colours, part
     assert not [path for path in folder.rglob("*.*") if bytes(tmp_path.parent) in path.read_bytes()]
 
 
-def test_a_study_is_the_mean_of_its_audits_and_resumes(colours, tiny, parts, encoder, tmp_path, monkeypatch):
-    rows = read_rows(colours)
-    test_data = write_manifest(colours.with_name("test.jsonl"), rows[40:44])
-    options = {"model": tiny(), "steps": 2, "audit_seed": (0, 1), "audit_choices": 2, "progress": False, **parts}
-    options["encoder"] = encoder
-    result = modbias.study(write_manifest(colours, rows[:40]), test_data, out=tmp_path / "study", **options)
-    found = {row.name: row for row in result.study.rows}
-    assert len(found) == 1 + 9 + 13
-    assert list(result.study.ranking) == ["matching", "conflict"]
-    audits = [modbias.AuditResult.open(tmp_path / f"study/audits/ivtp-matching/seed-{seed}") for seed in (0, 1)]
-    row, control = found["ivtp-matching"], found["mlp-conflict"]
-    assert row.figures["lean"].high == pytest.approx(sum(audit.plain.lean.high for audit in audits) / 2)
-    assert row.from_control["BL"].value == pytest.approx(row.figures["BL"].value - control.figures["BL"].value)
-    assert (row.trained_on, row.seconds > 0, found["contrast"].seconds, control.from_control) == (0, True, None, None)
-    assert len(ElementTree.parse(result.folder / "figure3.svg").findall("{*}rect")) == 1 + 3 + 3 * len(found)
-    grpo = modbias.TrainedModel.open(tmp_path / "study/models/grpo").record
-    assert (grpo.steps, found["grpo"].seconds) == (1, control.seconds + grpo.seconds)
-    assert -grpo.curve[0].validation == pytest.approx(control.held_out_loss, abs=1e-5)
-    assert {name for name in ARMS if found[name].held_out_loss is None} == {"mlp-even", "assembled"}
-    assert "thesis's ranking" in repr(result)
-    assert json.loads((result.folder / "study.json").read_text())["format"] == 1
-
-    monkeypatch.setattr(Trainer, "step", None)
-    again = modbias.study(colours, test_data, out=tmp_path / "study", arm="mlp-even", **options)
-    assert again.study == result.study
-    with pytest.raises(InputError, match="does not exist"):
-        modbias.study(colours, tmp_path / "absent", out=tmp_path / "other", **options)
+@pytest.mark.parametrize(("method", "extra"), [("otdd", "ot"), ("ot-entropy", "ot")])
+def test_a_missing_extra_gives_the_line_that_installs_it(train, monkeypatch, tmp_path, method, extra):
+    monkeypatch.setattr(environment, "find_spec", lambda module: None)
+    with pytest.raises(InputError, match=rf"pip install 'modbias\[{extra}\]'"):
+        train(method=method)
+    assert not (tmp_path / "model").exists()

@@ -1,6 +1,7 @@
 """Training sees the logits that the model's own pass gives, whichever way it takes to them."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import transformers as hf
 from peft import LoraConfig, get_peft_model
 
 import modbias
+from modbias import InputError
 from modbias.evaluation.config import AuditConfig
 from modbias.finetuning.methods import grpo
 from modbias.models.hf import engines, fused, parts, passes
@@ -16,7 +18,7 @@ from modbias.models.hf.engines import Runner
 from modbias.models.hf.loading import wrap_loaded
 from modbias.models.hf.prefix_tree import Pack
 from tests import tiny_models
-from tests.finetuning.test_fusions import PROMPTS, loaded, noise
+from tests.finetuning.helpers import PROMPTS, loaded, noise, weights
 
 
 class Prepared(Exception):
@@ -131,3 +133,17 @@ def test_an_adapter_or_a_loaded_model_is_not_called_trainable(tiny, tmp_path):
     assert loaded(tiny()).trainable
     assert not loaded(tmp_path / "adapter").trainable
     assert not wrap_loaded(*tiny_models.llava(), AuditConfig()).trainable
+
+
+def test_a_sliding_window_that_prompts_outgrow(train, parts, tmp_path):
+    llm = shutil.copytree(parts["llm"], tmp_path / "llm")
+    hf.MistralForCausalLM(hf.MistralConfig(**tiny_models.TEXT, sliding_window=100)).save_pretrained(llm)
+    assert len(train(**parts | {"llm": llm}).record.losses) == 3
+    with pytest.raises(InputError, match="Use --fusion mlp"):
+        train(**parts | {"llm": llm}, fusion="cross-attention", out="other")
+
+
+def test_half_precision_keeps_the_trained_weights_whole(train, run, colours):
+    result = train(dtype="bfloat16", fusion="cross-attention")
+    assert {each.dtype for each in weights(result.folder).values()} == {torch.float32}
+    assert run(colours, result, limit=2, dtype="bfloat16").plain.n == 2

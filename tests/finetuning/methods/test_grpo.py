@@ -1,3 +1,5 @@
+"""GRPO's rewards, rollouts and loss."""
+
 import signal
 from pathlib import Path
 
@@ -17,7 +19,7 @@ from modbias.finetuning.methods.grpo import FOLLOW_UP, REWARDS, SampledReply
 from modbias.models.config import ModelConfig
 from modbias.training.trainer import Trainer
 from tests import tiny_models
-from tests.finetuning.conftest import weights
+from tests.finetuning.helpers import weights
 from tests.processes import WATCHED_CLI
 
 

@@ -1,3 +1,5 @@
+"""Steering a model towards the trust that was asked for."""
+
 from random import Random
 from statistics import fmean
 
@@ -6,7 +8,7 @@ import torch
 
 from modbias.finetuning.methods.steering import Steering
 from modbias.training.distributed import DistributedContext
-from tests.finetuning.test_examples import examples_by_kind, sample, targets
+from tests.finetuning.helpers import examples_by_kind, sample, targets
 
 SAMPLES = [sample(n, label=f"label {n}", caption=f"label {n}") for n in range(6)]
 
