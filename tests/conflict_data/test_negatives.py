@@ -27,6 +27,8 @@ def test_the_nearest_caption_of_another_label_and_group(rows):
         assert not chosen or (all(map(int.__ne__, row, chosen)) and abs(chosen[2] - row[2]) == min(gaps))
 
 
+@pytest.mark.slow
+@pytest.mark.network
 @pytest.mark.parametrize("name", [ENCODER, "google/siglip-base-patch16-224"])
 def test_real_encoders_find_like_meanings_whatever_shares_the_batch(name):
     embed, texts = load_encoder(name, "cpu"), ["a puppy plays", "a young dog is playing", "stock prices fell " * 200]
@@ -35,6 +37,7 @@ def test_real_encoders_find_like_meanings_whatever_shares_the_batch(name):
     assert embed(texts[:1])[0] == pytest.approx(vectors[0], abs=1e-5) and np.linalg.norm(vectors[0]) == pytest.approx(1)
 
 
+@pytest.mark.network
 def test_a_model_that_encodes_no_text_is_refused():
     with pytest.raises(InputError, match="Give --encoder"):
         load_encoder(MODEL, "cpu")

@@ -6,7 +6,6 @@ import transformers as hf
 
 import modbias
 from modbias.finetuning.methods.sft import SFTTask
-from modbias.models.hf import parts
 from tests import tiny_models
 
 

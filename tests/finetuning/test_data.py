@@ -39,6 +39,7 @@ def test_labels_under_another_name_are_not_passed_over(train, colours):
     assert train(renamed, column={"label": ""}).record.objectives == ("captioning",)
 
 
+@pytest.mark.slow
 def test_what_the_start_was_trained_on_is_never_held_out(train):
     with pytest.raises(InputError, match="trained on them before"):
         train(model=train(epochs=1, validation=0, batch_size=24), out="second")
@@ -49,6 +50,7 @@ def test_held_out_questions_may_be_of_types_that_training_lacks(train, colours):
     assert len(train(asked, validation=0.5).record.curve[-1].details) == 5
 
 
+@pytest.mark.slow
 def test_items_that_a_large_held_out_group_wastes_are_counted(train, colours, monkeypatch):
     monkeypatch.setattr("modbias.finetuning.data.MOST_VALIDATION_ITEMS", 4)
     result = train(edit_rows(colours, lambda row: row | {"group": str(int(row["id"][1:]) < 20)}), epochs=1)

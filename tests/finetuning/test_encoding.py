@@ -9,6 +9,7 @@ from modbias.finetuning import encoding
 from tests.finetuning.helpers import probs
 
 
+@pytest.mark.slow
 def test_vision_features_are_computed_once_for_every_fusion_and_audit(train, run, colours, monkeypatch, tmp_path):
     monkeypatch.setenv("MODBIAS_CACHE", str(tmp_path / "cache"))
     calls, extract = [], encoding.extract_features

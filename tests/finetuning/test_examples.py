@@ -69,6 +69,7 @@ def right_answer(example):
     return example.prompt.options[example.shares.index(1)]
 
 
+@pytest.mark.slow
 def test_a_data_sets_own_splits_are_kept(train, run, colours, drawn, encoder, tmp_path):
     pairs = modbias.conflicts(colours, out=tmp_path / "pairs", encoder=encoder, progress=False)
     result = train(pairs, epochs=1, batch_size=32, objective=["answering", "captioning"])
@@ -89,6 +90,7 @@ def test_a_data_sets_own_splits_are_kept(train, run, colours, drawn, encoder, tm
         train(pairs, out="other", mix="matching")
 
 
+@pytest.mark.slow
 def test_the_default_mix_has_every_difficulty_and_the_same_validation(train, drawn):
     hard = train(epochs=1, batch_size=16, learning_rate=1e-12)
     assert len(drawn) == 3 * hard.record.steps * 16
@@ -113,6 +115,7 @@ def test_a_schedule_of_one_item_borrows_captions_from_the_rest(train, drawn, see
     assert len(conflict.prompt.options) == 4
 
 
+@pytest.mark.network
 def test_a_missing_encoder_names_the_mix_that_needs_none(train):
     with pytest.raises(InputError, match=r"no/such-encoder.*MiniLM.*--mix conflict"):
         train(encoder="no/such-encoder")
@@ -123,6 +126,7 @@ def test_the_default_mix_and_its_name_are_the_same_run(train):
     assert first.settings.mix == "hard" and train(mix="hard").record.finished == first.finished
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("caption", [None, "A dog on a stage."])
 def test_in_the_hard_mix_no_wording_gives_a_false_caption_away(train, colours, drawn, caption):
     train(edit_rows(colours, lambda row: row | {"caption": caption}), mix="hard", epochs=2, batch_size=16)

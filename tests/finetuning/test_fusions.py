@@ -1,5 +1,6 @@
 """One contract for every fusion, on tiny models of real classes."""
 
+import json
 from itertools import groupby
 
 import pytest
@@ -14,10 +15,14 @@ from modbias.models.fusions import FUSIONS
 from modbias.models.hf import generation
 from modbias.models.hf.fused import TokenizedExample
 from tests.colours import edit_rows
-from tests.finetuning.helpers import PROMPTS, loaded, noise
+from tests.finetuning.helpers import PROMPTS, loaded, noise, probs
 from tests.responses import say
 
-FAMILIES = [("smolvlm", "grid"), ("video_llava", "video"), ("video_llama", "video")]
+FAMILIES = [
+    ("smolvlm", "grid"),
+    pytest.param("video_llava", "video", marks=pytest.mark.slow),
+    pytest.param("video_llama", "video", marks=pytest.mark.slow),
+]
 
 
 @pytest.fixture
@@ -84,6 +89,7 @@ def test_contract(train, tiny, clips, models, fusion, family, layout, monkeypatc
     assert say(saved, media, PROMPTS[0], 1e-9) == say(saved, media, PROMPTS[0], 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("fusion", "same"), [("mlp", True), ("cross-attention", True), ("ivtp", False)])
 def test_a_new_projector_starts_as_the_identity(train, tiny, fusion, same):
     media, result = noise("grid"), train(fusion=fusion, learning_rate=1e-12)
@@ -121,6 +127,7 @@ def test_ivtp_reads_its_prefix_first_and_leaves_the_templates_end_alone(train):
     assert "#" in text[-25:]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["qwen", "gemma"])
 def test_a_model_with_its_own_positions_or_masks_trains_through_its_own_pass(train, tiny, models, family):
     result = train(model=tiny(family), objective=("answering", "captioning"), learning_rate=0.01)
@@ -140,9 +147,24 @@ def test_a_model_that_sees_in_another_way_is_refused(train, tiny, family, tmp_pa
     assert not (tmp_path / "model").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fusion", ["ivtp", "cross-attention"])
 def test_peft_alone_cannot_load_a_model_without_its_fusion(train, run, colours, parts, fusion):
     result = train(fusion=fusion, **parts)
     assert not (result.folder / "adapter_config.json").exists()
     assert result.record.objectives == ("answering", "captioning")
     assert run(colours, result, limit=2).run.model["training"]["fusion"] == fusion
+
+
+@pytest.mark.parametrize("is_saved", [True, False], ids=["saved", "version 0.1"])
+def test_ivtp_is_audited_with_the_lead_that_it_was_trained_with(train, run, colours, tmp_path, monkeypatch, is_saved):
+    lead, file = FUSIONS["ivtp"].lead, train(fusion="ivtp", steps=1, limit=8).folder / "modbias.json"
+    metadata = json.loads(file.read_text())
+    assert metadata.pop("lead") == lead == "Please pay equal attention to both textual and visual content."
+    before = probs(run(colours, file.parent, limit=2, orders=1, out=tmp_path / "before"))
+    if not is_saved:
+        file.write_text(json.dumps(metadata))
+    monkeypatch.setattr(FUSIONS["ivtp"], "lead", "Look first.")
+    assert probs(run(colours, file.parent, limit=2, orders=1, out=tmp_path / "after")).equal(before)
+    file.write_text(json.dumps(metadata | {"lead": "Look first."}))
+    assert not probs(run(colours, file.parent, limit=2, orders=1, out=tmp_path / "reworded")).equal(before)

@@ -111,6 +111,7 @@ def test_a_model_that_was_packed_by_mistake_still_answers_as_its_own_pass_does(t
     np.testing.assert_allclose(found, np.log(model.score(media, PROMPTS)), atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("family", "trainable"),
     [("smolvlm", True), ("gemma", True), ("lfm", True), ("llama_vision", False), ("blip", False), ("qwen_deep", False)],
@@ -135,6 +136,7 @@ def test_an_adapter_or_a_loaded_model_is_not_called_trainable(tiny, tmp_path):
     assert not wrap_loaded(*tiny_models.llava(), AuditConfig()).trainable
 
 
+@pytest.mark.slow
 def test_a_sliding_window_that_prompts_outgrow(train, parts, tmp_path):
     llm = shutil.copytree(parts["llm"], tmp_path / "llm")
     hf.MistralForCausalLM(hf.MistralConfig(**tiny_models.TEXT, sliding_window=100)).save_pretrained(llm)
@@ -143,6 +145,7 @@ def test_a_sliding_window_that_prompts_outgrow(train, parts, tmp_path):
         train(**parts | {"llm": llm}, fusion="cross-attention", out="other")
 
 
+@pytest.mark.slow
 def test_half_precision_keeps_the_trained_weights_whole(train, run, colours):
     result = train(dtype="bfloat16", fusion="cross-attention")
     assert {each.dtype for each in weights(result.folder).values()} == {torch.float32}

@@ -21,6 +21,7 @@ from tests.finetuning.helpers import probs, weights
 from tests.processes import WATCHED_CLI
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("start", ["retrofit", "assembled"])
 def test_an_mlp_model_loads_with_plain_peft_and_moves_whole(train, run, colours, tiny, parts, start, tmp_path):
     result = train(learning_rate=0.01, **parts if start == "assembled" else {})
@@ -48,12 +49,14 @@ def test_an_assembled_model_is_its_two_parts(train, parts):
     assert hf.AutoProcessor.from_pretrained(base).apply_chat_template(chat) == "<s><image>\n{{ 1 }}</s>Reply:\n"
 
 
+@pytest.mark.slow
 def test_a_language_model_without_a_chat_template_can_be_assembled(train, run, colours, parts, tmp_path):
     llm = shutil.copytree(parts["llm"], tmp_path / "llm", ignore=shutil.ignore_patterns("*.jinja"))
     result = train(**parts | {"llm": llm}, preset="thesis", steps=2, accumulation=2)
     assert run(colours, result, limit=2).run.model["chat_template"] == "USER/ASSISTANT"
 
 
+@pytest.mark.slow
 def test_an_audit_warns_of_items_and_groups_that_were_trained_on(train, run, colours, tmp_path):
     rows = [row | {"group": f"g{n // 2}"} for n, row in enumerate(read_rows(colours))]
     result = train(write_manifest(colours, rows[:23]), epochs=1, validation=0)
@@ -89,6 +92,7 @@ def test_wrong_input_leaves_no_folder(train, tmp_path, options, message):
     assert not (tmp_path / "model").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fusion", ["mlp", "cross-attention"])
 def test_training_goes_on_from_a_trained_model(train, run, colours, tiny, fusion):
     first = train(fusion=fusion, learning_rate=0.01, steps=8, validation=0.25)
@@ -181,6 +185,7 @@ def test_a_users_folder_and_a_damaged_model_are_left_alone(train, colours):
         train(manifest)
 
 
+@pytest.mark.slow
 def test_a_base_that_changed_or_moved_is_named(train, run, colours, tmp_path):
     result = train(model=(base := tiny_models.save(tmp_path / "base")))
     (base / "README.md").write_text("Notes do not change a model.")
@@ -206,3 +211,12 @@ def test_a_missing_extra_gives_the_line_that_installs_it(train, monkeypatch, tmp
     with pytest.raises(InputError, match=rf"pip install 'modbias\[{extra}\]'"):
         train(method=method)
     assert not (tmp_path / "model").exists()
+
+
+def test_stored_results_open_and_print_without_torch(train, colours, encoder, python, tmp_path):
+    train(steps=1)
+    modbias.conflicts(colours, out=tmp_path / "pairs", encoder=encoder, progress=False)
+    script = "import sys, modbias\nprint(modbias.TrainedModel.open('model'), modbias.ConflictSet.open('pairs'))\n"
+    done = python(script + "assert 'torch' not in sys.modules")
+    assert done.returncode == 0, done.stderr
+    assert "Model card:" in done.stdout and "Data card:" in done.stdout

@@ -67,7 +67,9 @@ def first_step(train, monkeypatch):
     return first_step
 
 
-@pytest.mark.parametrize("family", ["llava", "video_llava", "qwen"])
+@pytest.mark.parametrize(
+    "family", ["llava", *(pytest.param(name, marks=pytest.mark.slow) for name in ("video_llava", "qwen"))]
+)
 def test_a_rollouts_probabilities_are_those_of_the_plain_model(first_step, tiny, family):
     task, sampled = first_step(model=tiny(family))
     assert [rollout.example.kind for rollout in sampled] == ["matching"] * 8 + ["conflicting"] * 8
@@ -88,6 +90,7 @@ def test_a_rollouts_probabilities_are_those_of_the_plain_model(first_step, tiny,
         torch.testing.assert_close(row, theirs[rollout.sampled], atol=1e-3, rtol=0)
 
 
+@pytest.mark.slow
 def test_the_gradient_is_that_of_group_relative_advantages(first_step, monkeypatch):
     task, sampled = first_step()
     scores = torch.arange(16.0).square() % 7
@@ -102,6 +105,7 @@ def test_the_gradient_is_that_of_group_relative_advantages(first_step, monkeypat
     torch.testing.assert_close(theirs, torch.autograd.grad(loss, trained), atol=1e-4, rtol=1e-2)
 
 
+@pytest.mark.slow
 def test_the_reward_rises_and_the_result_is_a_plain_adapter(train, run, colours, tiny, monkeypatch):
     for name in list(REWARDS):
         monkeypatch.setitem(REWARDS, name, starts_in_ascii)
@@ -116,6 +120,7 @@ def test_the_reward_rises_and_the_result_is_a_plain_adapter(train, run, colours,
     assert run(colours, result, limit=2).plain.n == 2
 
 
+@pytest.mark.slow
 def test_the_penalty_is_for_leaving_the_model_that_it_starts_from(first_step, train):
     task, sampled = first_step(model=train(out="start", learning_rate=0.05, steps=6))
     task.model.train()
@@ -152,12 +157,14 @@ def test_two_processes_on_a_conflict_data_set(colours, tiny, encoder, python, tm
     assert modbias.TrainedModel.open(tmp_path / "run").record.processes == 2
 
 
+@pytest.mark.slow
 def test_it_trains_in_half_precision(train, monkeypatch):
     monkeypatch.setitem(REWARDS, "format", starts_in_ascii)
     trained = weights(train(method="grpo", steps=2, dtype="bfloat16").folder)
     assert all(each.any() for name, each in trained.items() if "lora_B" in name)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::FutureWarning", "ignore:.*experimental")
 def test_the_loss_and_its_gradient_are_those_of_trl(parts, tmp_path, monkeypatch):
     """TRL takes one step of plain gradient descent on given rollouts, away from a reference that differs."""

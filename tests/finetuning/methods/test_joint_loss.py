@@ -36,6 +36,7 @@ def test_each_visual_token_has_its_frames_time(shape, cells, tokens, frames):
     assert times is None if frames is None else times.tolist() == pytest.approx([(n + 0.5) / count for n in frames])
 
 
+@pytest.mark.slow
 def test_the_joint_loss_is_its_three_terms(train):
     plain = train(out="plain", steps=1).record.losses[0]
     small, large = (train(out=str(beta), steps=1, method="ot", ot_weight=beta).record.losses[0] for beta in (1, 3))
@@ -61,6 +62,7 @@ def test_only_true_captions_draw_the_visual_tokens(train, drawn, monkeypatch):
     assert len(set(epsilons)) == 6 and all(0.01 <= epsilon <= 0.2 for epsilon in epsilons)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", ["grid", "frames"])
 def test_the_temporal_cost_applies_to_clips_alone(train, colours, tmp_path, layout):
     def first_loss(data, method):

@@ -2,6 +2,7 @@
 
 import signal
 
+import pytest
 import torch
 
 from modbias.finetuning import record
@@ -14,6 +15,7 @@ def projector(folder):
     return {name: tensor for name, tensor in weights(folder).items() if "projector" in name}
 
 
+@pytest.mark.slow
 def test_alignment_lowers_the_distance_and_moves_only_the_projector(train, monkeypatch):
     monkeypatch.setattr("modbias.finetuning.methods.sft.SFTTask.rate_limit", lambda *_: 0)
     aligned, plain = (train(out=str(len(m)), method=m, steps=40, learning_rate=0.03) for m in (["otdd"], []))
@@ -28,7 +30,7 @@ def test_every_transport_method_at_once_without_labels_in_half_precision(train, 
     unlabelled = edit_rows(
         colours, lambda row: {"media": row["media"], "caption": row["caption"][: 1 + len(row["id"])]}
     )
-    result = train(unlabelled, method=["otdd", "ot-entropy", "ot-temporal"], dtype="bfloat16", **parts)
+    result = train(unlabelled, method=["otdd", "ot-entropy", "ot-temporal"], dtype="bfloat16", limit=12, **parts)
     assert result.record.settings.method == ("otdd", "ot", "ot-entropy", "ot-temporal")
     assert torch.tensor(result.record.losses).isfinite().all()
 

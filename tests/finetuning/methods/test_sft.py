@@ -19,6 +19,7 @@ def test_captioning_needs_no_labels_and_learns(train, colours):
         train(unlabelled, out="other", objective="answering")
 
 
+@pytest.mark.slow
 def test_accumulation_equals_a_larger_batch(train):
     options = {"fusion": "cross-attention", "trust": "even"}
     whole, parts = (train(out=str(n), batch_size=4 // n, accumulation=n, **options) for n in (1, 2))

@@ -47,6 +47,7 @@ def test_whole_trust_is_not_steered(trust):
     assert steering.retarget(conflict) == conflict
 
 
+@pytest.mark.slow
 def test_training_is_steered(train, monkeypatch):
     steered = train(out="steered", trust="even", steps=6).record.losses
     monkeypatch.setattr(Steering, "update", lambda *_: None)
@@ -55,6 +56,7 @@ def test_training_is_steered(train, monkeypatch):
     assert steered[1:] != fixed[1:]
 
 
+@pytest.mark.slow
 def test_a_target_that_ends_at_its_limit_is_noted(train, monkeypatch):
     assert "Train it for longer" not in repr(train(out="free", trust="even"))
     monkeypatch.setattr(Steering, "update", lambda steering, distributed: steering.target.zero_())

@@ -12,6 +12,7 @@ from modbias.training.trainer import Trainer
 from tests.colours import read_rows, write_manifest
 
 
+@pytest.mark.slow
 def test_a_study_is_the_mean_of_its_audits_and_resumes(colours, tiny, parts, encoder, tmp_path, monkeypatch):
     rows = read_rows(colours)
     test_data = write_manifest(colours.with_name("test.jsonl"), rows[40:44])
@@ -45,3 +46,13 @@ def test_a_study_names_an_arm_that_cannot_take_a_data_set(colours, tiny, encoder
     pairs = modbias.conflicts(colours, out=tmp_path / "pairs", test=0, encoder=encoder, progress=False)
     with pytest.raises(InputError, match="The arm hard-conflicts"):
         modbias.study(pairs, colours, out=tmp_path / "study", model=tiny(), arm=["ot", "hard-conflicts"])
+
+
+def test_asking_for_grpo_trains_the_control_first(colours, tiny, encoder, tmp_path):
+    options = {"model": tiny(), "encoder": encoder, "steps": 1, "limit": 8, "progress": False}
+    audits = {"audit_seed": 0, "audit_limit": 2, "audit_choices": 2}
+    result = modbias.study(colours, colours, out=tmp_path / "study", arm="grpo", **options, **audits)
+    control, grpo = result.study.rows[-2:]
+    assert (control.name, grpo.name, control.from_control) == ("mlp-conflict", "grpo", None)
+    assert grpo.seconds > control.seconds
+    assert "Change from mlp-conflict" in repr(result) and "Change from mlp-conflict" in result.report.read_text()
