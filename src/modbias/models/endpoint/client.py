@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from threading import Lock
+from time import monotonic, sleep
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -14,11 +16,13 @@ from PIL import Image
 
 from modbias.models.config import InferenceConfig
 from modbias.models.endpoint import credentials
-from modbias.models.endpoint.backoff import Backoff
 from modbias.models.endpoint.completions import Completion, read_completion
 from modbias.utils.errors import InputError, RequestFailed
 from modbias.utils.redaction import shareable_address
 from modbias.utils.storage import key
+
+FIRST_PAUSE, LONGEST_PAUSE = 1.0, 60.0  # seconds, unless the server names its own
+PATIENCE = 600.0  # seconds of pauses with no request let through
 
 RETRIES = 3  # the client retries timeouts, 408, 409 and 5xx, and waits as long as it is told, up to two minutes
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -30,6 +34,34 @@ MALFORMED = (ValueError, AttributeError, TypeError, LookupError, OverflowError, 
 NO_WORDS = re.compile(r"(?P<cut>output limit was reached)|empty (?:response|reply|completion)", re.IGNORECASE)
 BAD_REQUEST = (400, 413, 422)
 RATE_LIMITED = 429
+
+
+class Backoff:
+    """Waits out a rate limit, with all threads together."""
+
+    def __init__(self) -> None:
+        self._lock = Lock()
+        self._until = self._pause = self._paused = 0.0
+
+    def wait(self) -> float:
+        """Sit out the present pause, and return its end."""
+        while (left := (until := self._until) - monotonic()) > 0:
+            sleep(left)
+        return until
+
+    def extend(self, waited_until: float, retry_after: float | None) -> bool:
+        """After a refusal: whether to try again. Requests that were refused together count once."""
+        with self._lock:
+            if waited_until == self._until:
+                pause = max(retry_after or FIRST_PAUSE, min(2 * self._pause, LONGEST_PAUSE))
+                if self._paused + pause > PATIENCE:
+                    return False
+                self._until, self._pause, self._paused = monotonic() + pause, pause, self._paused + pause
+            return True
+
+    def reset(self) -> None:
+        with self._lock:
+            self._pause = self._paused = 0.0
 
 
 class ServerError(RequestFailed):

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib.metadata import version
 from itertools import chain, islice
 from multiprocessing.pool import AsyncResult, ThreadPool
@@ -15,17 +15,45 @@ from modbias.models.base import FailureKind, Model, Request, Response, Usage
 from modbias.models.batching import media_batches
 from modbias.models.config import InferenceConfig
 from modbias.models.endpoint import preflight
-from modbias.models.endpoint.budget import LEAST_TOKENS, MOST_TOKENS, TokenBudget
-from modbias.models.endpoint.client import RATE_LIMITED, Client, Dialect, ServerError, data_url
+from modbias.models.endpoint.client import BAD_REQUEST, RATE_LIMITED, Client, Dialect, ServerError, data_url
 from modbias.models.endpoint.completions import Completion, letter_probabilities
 from modbias.models.parsing.answers import is_settled, opens_with_answer, parse_answer
 from modbias.models.prompts import Prompt
 from modbias.utils.errors import InputError, ModelError
 from modbias.utils.storage import key
 
+LEAST_TOKENS, MOST_TOKENS = 64, 16_384
+GROWTH = 8
+
 DROPPED = "the server dropped a picture"
 SMALLEST_PICTURE = 4  # tokens
 TEST_QUESTION = Prompt("", preflight.QUESTION, None, ())
+
+
+class TokenBudget:
+    """How many tokens a reply may take. It grows when a reply needs more, and shrinks when the server has no room.
+
+    Asking for the most at once fails with a small context, and counts against a hosted server's rate limit.
+    """
+
+    def __init__(self, first: int, most: int, needs_more: Callable[[Completion], bool]) -> None:
+        self.tokens, self.most, self.needs_more = min(first, most), most, needs_more
+
+    def spend(self, request: Callable[[int], Completion]) -> Completion:
+        first = tokens = self.tokens
+        most, reply = self.most, None
+        while not reply or reply.budget < tokens:
+            try:
+                reply = request(tokens)
+            except ServerError as refusal:
+                if refusal.status not in BAD_REQUEST or (not reply and tokens <= LEAST_TOKENS):
+                    raise
+                tokens = most = tokens // 2
+            else:
+                tokens = min(GROWTH * tokens, most) if self.needs_more(reply) else tokens
+        if reply.budget != first:  # else it would undo what another thread has learnt meanwhile
+            self.tokens = reply.budget
+        return reply
 
 
 class _Sent(NamedTuple):
