@@ -72,13 +72,13 @@ class ServerError(RequestFailed):
         self.status, self.retry_after = status, retry_after
 
 
-class Dialect(NamedTuple):
+class RequestParams(NamedTuple):
     """The fields of a request, besides the model and the messages."""
 
     budget_field: str
     fields: Mapping[str, Any]
 
-    def without_logprobs(self) -> "Dialect":
+    def without_logprobs(self) -> "RequestParams":
         return self._replace(fields={name: value for name, value in self.fields.items() if "logprobs" not in name})
 
 
@@ -88,7 +88,7 @@ class Client:
         self.extra_body = _checked_body(settings.extra_body or {})
         self.address = shareable_address(url)
         self.fingerprint = key(url)
-        self._is_home = credentials.is_home(url)
+        self._is_default_host = credentials.is_default_host(url)
         self._key = credentials.read_key(settings.api_key_env, url)
         self._secrets = [self._key, *credentials.secrets_in_address(url), *credentials.secrets_in_body(self.extra_body)]
         self._backoff = Backoff()
@@ -108,12 +108,12 @@ class Client:
             raise ServerError("its reply does not follow the OpenAI format") from None
 
     def complete(
-        self, model: str, prefix: str, pictures: Sequence[str], text: str, dialect: Dialect, budget: int
+        self, model: str, prefix: str, pictures: Sequence[str], text: str, params: RequestParams, budget: int
     ) -> Completion:
         content: list[Any] = [_as_text(prefix)] if prefix else []
         content += [{"type": "image_url", "image_url": {"url": picture}} for picture in pictures]
         content.append(_as_text(text))
-        body = {**dialect.fields, dialect.budget_field: budget}
+        body = {**params.fields, params.budget_field: budget}
         body |= {"model": model, "messages": [{"role": "user", "content": content}]}
         try:
             return read_completion(self._send(partial(self._client.post, "/chat/completions", body=body)), budget)
@@ -161,7 +161,7 @@ class Client:
 
     def _set_headers(self, request: Any) -> None:
         for name in list(request.headers):
-            if name == "authorization" or not (self._is_home or name in HARMLESS_HEADERS):
+            if name == "authorization" or not (self._is_default_host or name in HARMLESS_HEADERS):
                 del request.headers[name]
         if self._key:
             request.headers["authorization"] = f"Bearer {self._key}"

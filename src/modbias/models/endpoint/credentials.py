@@ -22,13 +22,13 @@ def checked_address(url: str) -> str:
     return url.strip().rstrip("/").removesuffix("/chat/completions")
 
 
-def is_home(url: str) -> bool:
+def is_default_host(url: str) -> bool:
     """OPENAI_API_KEY is meant for OPENAI_BASE_URL or, without that, for OpenAI. Any other use must be asked for."""
     return _origin(url) == _origin(os.environ.get("OPENAI_BASE_URL") or OPENAI)
 
 
 def read_key(variable: str | None, url: str) -> str:
-    key = os.environ.get(variable or "OPENAI_API_KEY", "").strip() if variable or is_home(url) else ""
+    key = os.environ.get(variable or "OPENAI_API_KEY", "").strip() if variable or is_default_host(url) else ""
     if variable and not key:
         raise InputError("--api-key-env names no variable that is set. Give the variable's name, not the key.")
     if not (key.isascii() and key.isprintable()):

@@ -15,7 +15,7 @@ from modbias.models.base import FailureKind, Model, Request, Response, Usage
 from modbias.models.batching import media_batches
 from modbias.models.config import InferenceConfig
 from modbias.models.endpoint import preflight
-from modbias.models.endpoint.client import BAD_REQUEST, RATE_LIMITED, Client, Dialect, ServerError, data_url
+from modbias.models.endpoint.client import BAD_REQUEST, RATE_LIMITED, Client, RequestParams, ServerError, data_url
 from modbias.models.endpoint.completions import Completion, letter_probabilities
 from modbias.models.parsing.answers import is_settled, opens_with_answer, parse_answer
 from modbias.models.prompts import Prompt
@@ -77,13 +77,13 @@ class EndpointModel(Model):
         self.client, self.name, self.concurrency = client, model, settings.concurrency
         given = _given_budget(settings)
         most = given or MOST_TOKENS
-        self.dialect, least = preflight.find_dialect(client, model, most)
+        self.params, least = preflight.negotiate_params(client, model, most)
         self.answering = TokenBudget(given or max(least, LEAST_TOKENS), most, attrgetter("may_need_more_tokens"))
         self.counting = TokenBudget(least, max(least, most), lambda reply: not (reply.prompt_tokens or reply.text))
         frames = settings.frames if settings.layout == "frames" else 1
         picture_tokens, reply = preflight.check_pictures_arrive(client, self._probe, frames)
         # No answer stands first after a thought, and the lists for thousands of tokens are megabytes.
-        self.scoring = self.dialect.without_logprobs() if reply.thinks else self.dialect
+        self.scoring = self.params.without_logprobs() if reply.thinks else self.params
         # The budget is left out: a reply is kept only once it has ended, or has settled on its answer.
         self.fingerprint = key(client.fingerprint, model, reply.model, self.scoring.fields, version("modbias"))
         self.sources: set[str] = set()
@@ -117,11 +117,11 @@ class EndpointModel(Model):
             raise InputError("A server's answer in words cannot be contrasted. Add --option, or use a local model.")
         pictures, prompts = [data_url(image) for image in media.images], [request.prompt for request in requests]
         longest = max(prompts, key=lambda prompt: len(prompt.prefix + prompt.text))
-        control = pool.apply_async(self._attempt, (self.counting, self.dialect, pictures[:-1], longest))
+        control = pool.apply_async(self._attempt, (self.counting, self.params, pictures[:-1], longest))
         replies = []
         for prompt in prompts:
-            dialect = self.scoring if prompt.options else self.dialect.without_logprobs()
-            replies.append(pool.apply_async(self._attempt, (self.answering, dialect, pictures, prompt)))
+            params = self.scoring if prompt.options else self.params.without_logprobs()
+            replies.append(pool.apply_async(self._attempt, (self.answering, params, pictures, prompt)))
         return _Sent(requests, replies, prompts.index(longest), control)
 
     def _receive(self, sent: _Sent) -> Iterator[tuple[Request, Response]]:
@@ -143,7 +143,7 @@ class EndpointModel(Model):
         if prompt.options:
             index = parse_answer(reply.text, prompt.options)
             if index is not None and opens_with_answer(reply.text, index):
-                is_greedy = self.dialect.fields.get("temperature") == 0
+                is_greedy = self.params.fields.get("temperature") == 0
                 probs = letter_probabilities(reply, index, len(prompt.options), is_greedy)
             self.sources.add("probabilities" if probs else "text")
         usage = Usage(reply.prompt_tokens, reply.completion_tokens)
@@ -161,22 +161,24 @@ class EndpointModel(Model):
             advice = ", and the server refuses a larger --max-tokens; raise its context size"
         return Response.failed(f"the reply was cut off at {reply.budget:,} tokens{advice}", FailureKind.TRUNCATED)
 
-    def _request(self, budget: TokenBudget, dialect: Dialect, pictures: Sequence[str], prompt: Prompt) -> Completion:
+    def _request(
+        self, budget: TokenBudget, params: RequestParams, pictures: Sequence[str], prompt: Prompt
+    ) -> Completion:
         def complete(tokens: int) -> Completion:
-            reply = self.client.complete(self.name, prompt.prefix, pictures, prompt.text, dialect, tokens)
+            reply = self.client.complete(self.name, prompt.prefix, pictures, prompt.text, params, tokens)
             # A model that answers and then rambles would outrun any budget.
             return reply._replace(was_cut=reply.was_cut and not is_settled(reply.text, prompt.options))
 
         return budget.spend(complete)
 
     def _probe(self, pictures: Sequence[str]) -> Completion:
-        return self._request(self.counting, self.dialect, pictures, TEST_QUESTION)
+        return self._request(self.counting, self.params, pictures, TEST_QUESTION)
 
     def _attempt(
-        self, budget: TokenBudget, dialect: Dialect, pictures: list[str], prompt: Prompt
+        self, budget: TokenBudget, params: RequestParams, pictures: list[str], prompt: Prompt
     ) -> Completion | ServerError:
         try:
-            return self._request(budget, dialect, pictures, prompt)
+            return self._request(budget, params, pictures, prompt)
         except ServerError as error:
             self._require_service()
             return error

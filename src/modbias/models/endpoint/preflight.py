@@ -7,7 +7,7 @@ from typing import Any
 
 from PIL import Image
 
-from modbias.models.endpoint.client import BAD_REQUEST, RATE_LIMITED, Client, Dialect, ServerError, data_url
+from modbias.models.endpoint.client import BAD_REQUEST, RATE_LIMITED, Client, RequestParams, ServerError, data_url
 from modbias.models.endpoint.completions import Completion
 from modbias.models.prompts import write_prompt
 from modbias.utils.errors import InputError
@@ -33,39 +33,39 @@ def only_model(client: Client) -> str:
     return names[0]
 
 
-def find_dialect(client: Client, model: str, most_tokens: int) -> tuple[Dialect, int]:
+def negotiate_params(client: Client, model: str, most_tokens: int) -> tuple[RequestParams, int]:
     """The richest options that the server takes, and a budget that it takes with them.
 
     A picture goes along, since some give no logprobs with one. Some want a budget above that set aside for thinking.
     """
     pictures, refusals = plain_pictures(1), []
-    for tokens, dialect in product(dict.fromkeys((PROBE_TOKENS, most_tokens)), _dialects(client.extra_body)):
+    for tokens, params in product(dict.fromkeys((PROBE_TOKENS, most_tokens)), _candidate_params(client.extra_body)):
         try:
-            client.complete(model, "", pictures, QUESTION, dialect, tokens)
+            client.complete(model, "", pictures, QUESTION, params, tokens)
         except ServerError as error:
             # OpenAI answers 403 to a request for the logprobs of a reasoning model.
-            if error.status not in BAD_REQUEST and not (error.status == 403 and dialect.fields.get("logprobs")):
+            if error.status not in BAD_REQUEST and not (error.status == 403 and params.fields.get("logprobs")):
                 raise _explained(client, error, "Check --model and the server's log") from None
             refusals.append(error)
         else:
-            return dialect, tokens
+            return params, tokens
     telling = min(refusals, key=lambda error: (error.status == 403, bool(OWN_FIELD.search(str(error)))))
     suspects = "--model, --extra-body" if client.extra_body else "--model"
     raise _explained(client, telling, f"Check {suspects} and the server's log, and that the model takes pictures")
 
 
-def _dialects(extra_body: dict[str, Any]) -> Iterator[Dialect]:
+def _candidate_params(extra_body: dict[str, Any]) -> Iterator[RequestParams]:
     """The user's fields override ours, and null removes one."""
     names = [name for name in BUDGET_FIELDS if extra_body.get(name)] or BUDGET_FIELDS
     tried = []
     for temperature, logprobs, name in product(TEMPERATURES, LOGPROBS, names):
         fields = temperature | (logprobs if extra_body.get("logprobs", True) else {}) | extra_body
-        dialect = Dialect(
+        params = RequestParams(
             name, {n: value for n, value in fields.items() if value is not None and n not in BUDGET_FIELDS}
         )
-        if dialect not in tried:
-            tried.append(dialect)
-            yield dialect
+        if params not in tried:
+            tried.append(params)
+            yield params
 
 
 def plain_pictures(count: int) -> list[str]:

@@ -86,7 +86,7 @@ class ChatProcessor:
             prompt, talk = partial(self._write, asked), partial(self._write, [*asked, _reply(thinking.WORDS)])
             self._adopt(thinking.from_template(self.own_template, prompt, talk, self.control_tokens))
 
-    def hear(self, model: Any) -> None:
+    def detect_thinking(self, model: Any) -> None:
         """Before any prompt is made: find out whether the model starts to think although its template does not."""
         if self.own_template and not self.thinking:
             prompt = partial(self._write, _chat("", [], thinking.QUESTION))

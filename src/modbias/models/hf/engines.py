@@ -73,9 +73,9 @@ class Runner:
             raise RequestFailed(f"a prompt of {tokens:,} tokens is past the model's limit of {limit:,}")
 
     def shared_prefix(self, media: Media, prompts: Sequence[Prompt]) -> SharedPrefix:
-        shared_prefix = self.chat.shared_prefix(media, prompts)
-        self.require_fit(shared_prefix.length + max(map(len, shared_prefix.suffixes)))
-        return shared_prefix
+        shared = self.chat.shared_prefix(media, prompts)
+        self.require_fit(shared.length + max(map(len, shared.suffixes)))
+        return shared
 
     def whole(self, media: Media, prompt: Prompt) -> Inputs:
         inputs = self.chat.inputs(media, prompt.prefix, prompt.text)
@@ -86,36 +86,32 @@ class Runner:
 def fused_tree(runner: Runner, media: Media, prompts: Sequence[Prompt]) -> list[torch.Tensor]:
     """The pass that `modbias train` uses, from the vision tower's output on."""
     assert runner.fused
-    shared_prefix = runner.shared_prefix(media, prompts)
-    if shared_prefix.has_token_types:
+    shared = runner.shared_prefix(media, prompts)
+    if shared.has_token_types:
         raise ValueError("the model places or masks visual tokens in a way of its own")
-    features, start = runner.features(media, shared_prefix.inputs), shared_prefix.inputs["input_ids"][0].tolist()
+    features, start = runner.features(media, shared.inputs), shared.inputs["input_ids"][0].tolist()
     return [
         rows[0]
-        for rows in runner.fused.logits(
-            [TokenizedExample(features, start + suffix) for suffix in shared_prefix.suffixes]
-        )
+        for rows in runner.fused.logits([TokenizedExample(features, start + suffix) for suffix in shared.suffixes])
     ]
 
 
 def tree(runner: Runner, media: Media, prompts: Sequence[Prompt]) -> list[torch.Tensor]:
     """Run the stem once, then every shared token once, under a mask that hides the branches from each other."""
-    shared_prefix = runner.shared_prefix(media, prompts)
-    require_tree(runner.model, shared_prefix.length + max(map(len, shared_prefix.suffixes)))
-    if (name := _digest(shared_prefix.inputs)) not in runner.prefix_caches:
-        output = runner.forward_with_pictures(shared_prefix.inputs, use_cache=True)
+    shared = runner.shared_prefix(media, prompts)
+    require_tree(runner.model, shared.length + max(map(len, shared.suffixes)))
+    if (name := _digest(shared.inputs)) not in runner.prefix_caches:
+        output = runner.forward_with_pictures(shared.inputs, use_cache=True)
         # Models that place pictures on several axes go on counting from another position.
         shift = getattr(runner.model.base_model, "rope_deltas", None)
-        runner.prefix_caches[name] = output.cache, shared_prefix.length + (0 if shift is None else int(shift))
+        runner.prefix_caches[name] = output.cache, shared.length + (0 if shift is None else int(shift))
     cache, first_position = runner.prefix_caches[name]
 
     device = runner.model.device
     picture_layers = getattr(runner.config, "cross_attention_layers", ())  # these cache no text
     logits: dict[int, torch.Tensor] = {}
-    for pack in pack_tree(shared_prefix.suffixes, pack_size(device.type)):
-        kept = torch.tensor(
-            [*range(shared_prefix.length), *(shared_prefix.length + slot for slot in pack.kept)], device=device
-        )
+    for pack in pack_tree(shared.suffixes, pack_size(device.type)):
+        kept = torch.tensor([*range(shared.length), *(shared.length + slot for slot in pack.kept)], device=device)
         cache = DynamicCache(
             (layer.keys, layer.values)
             if index in picture_layers
@@ -123,9 +119,9 @@ def tree(runner: Runner, media: Media, prompts: Sequence[Prompt]) -> list[torch.
             for index, layer in enumerate(cache.layers)
         )
         mask = torch.where(torch.from_numpy(pack.visible()), 0.0, torch.finfo(runner.model.dtype).min)
-        inputs = shared_prefix.continued(pack.tokens) | {
+        inputs = shared.continued(pack.tokens) | {
             "position_ids": torch.tensor([pack.positions]) + first_position,
-            "attention_mask": torch.nn.functional.pad(mask, (shared_prefix.length, 0))[None, None],
+            "attention_mask": torch.nn.functional.pad(mask, (shared.length, 0))[None, None],
         }
         ends = torch.tensor(pack.ends, device=device)
         rows = runner.forward(inputs, cache=cache, use_cache=True, logits_to_keep=ends).logits[0]
@@ -136,9 +132,9 @@ def tree(runner: Runner, media: Media, prompts: Sequence[Prompt]) -> list[torch.
 
 def copied_prefix(runner: Runner, media: Media, prompts: Sequence[Prompt]) -> list[torch.Tensor]:
     """Run the stem once, and each prompt's tail on a copy of its cache."""
-    shared_prefix = runner.shared_prefix(media, prompts)
-    cache = runner.forward_with_pictures(shared_prefix.inputs, use_cache=True).cache
-    suffixes = map(shared_prefix.continued, shared_prefix.suffixes)
+    shared = runner.shared_prefix(media, prompts)
+    cache = runner.forward_with_pictures(shared.inputs, use_cache=True).cache
+    suffixes = map(shared.continued, shared.suffixes)
     return [_last(runner.forward(suffix, cache=copy.deepcopy(cache), use_cache=True)) for suffix in suffixes]
 
 

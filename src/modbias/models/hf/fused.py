@@ -39,13 +39,13 @@ class FusedModel:
             model.base_model.register_forward_hook(self._forget_prompts, always_call=True)
             model.get_decoder().register_forward_pre_hook(self._fuse_prompts, with_kwargs=True)
 
-    def takes(self, readings: Sequence[TokenizedExample]) -> bool:
-        return fits_window(self.model, _longest(readings))
+    def takes(self, examples: Sequence[TokenizedExample]) -> bool:
+        return fits_window(self.model, _longest(examples))
 
-    def logits(self, readings: Sequence[TokenizedExample]) -> list[torch.Tensor]:
-        """For each reading, the rows that it wants."""
-        require_tree(self.model, _longest(readings))
-        sequences, visual = self._numbered(readings)
+    def logits(self, examples: Sequence[TokenizedExample]) -> list[torch.Tensor]:
+        """For each example, the rows that it wants."""
+        require_tree(self.model, _longest(examples))
+        sequences, visual = self._numbered(examples)
         states: dict[int, torch.Tensor] = {}
         for members in _runs(sequences, pack_size(self.model.device.type)):
             (pack,) = pack_tree([sequences[index] for index in members], sum(map(len, sequences)))
@@ -59,28 +59,28 @@ class FusedModel:
                 use_cache=False,
             )[0][0]
             for member, path in pack.paths.items():
-                states[members[member]] = hidden[readings[members[member]].kept(path)]
-        rows = [states[index] for index in range(len(readings))]
+                states[members[member]] = hidden[examples[members[member]].kept(path)]
+        rows = [states[index] for index in range(len(examples))]
         return list(self.model.get_output_embeddings()(torch.cat(rows)).split([len(each) for each in rows]))
 
-    def _numbered(self, readings: Sequence[TokenizedExample]) -> tuple[list[list[int]], torch.Tensor]:
-        """Each reading's tokens in the fusion's order, and a table of visual tokens, whose row n stands as ~n."""
+    def _numbered(self, examples: Sequence[TokenizedExample]) -> tuple[list[list[int]], torch.Tensor]:
+        """Each example's tokens in the fusion's order, and a table of visual tokens, whose row n stands as ~n."""
         projected = {
-            features: features.projected(self.model) for features in dict.fromkeys(each.features for each in readings)
+            features: features.projected(self.model) for features in dict.fromkeys(each.features for each in examples)
         }
         table: list[torch.Tensor] = []
         starts: dict[object, int] = {}
         sequences = []
-        for reading in readings:
-            tokens = torch.tensor(reading.prompt)
+        for example in examples:
+            tokens = torch.tensor(example.prompt)
             places = is_visual(self.model, tokens)
-            words = sorted(reading.prompt) if self.fusion.reads_prompt else []
-            if (owner := (reading.features, *words)) not in starts:
+            words = sorted(example.prompt) if self.fusion.reads_prompt else []
+            if (owner := (example.features, *words)) not in starts:
                 starts[owner] = sum(map(len, table))
                 text = self.model.get_input_embeddings()(tokens[~places].to(self.model.device))
-                table.append(self.fusion(projected[reading.features], text).to(text.dtype))
-            tokens[places] = ~(starts[owner] + torch.arange(len(reading.features.rows)))
-            sequences.append(tokens[self._order(places)].tolist() + reading.answer)
+                table.append(self.fusion(projected[example.features], text).to(text.dtype))
+            tokens[places] = ~(starts[owner] + torch.arange(len(example.features.rows)))
+            sequences.append(tokens[self._order(places)].tolist() + example.answer)
         return sequences, torch.cat(table)
 
     def _order(self, places: torch.Tensor) -> list[int]:
@@ -107,8 +107,8 @@ class FusedModel:
         return arguments, options | {"inputs_embeds": torch.stack(fused)}
 
 
-def _longest(readings: Sequence[TokenizedExample]) -> int:
-    return max((len(each.prompt) + len(each.answer) for each in readings), default=0)
+def _longest(examples: Sequence[TokenizedExample]) -> int:
+    return max((len(each.prompt) + len(each.answer) for each in examples), default=0)
 
 
 def _runs(sequences: list[list[int]], budget: int) -> Iterator[list[int]]:

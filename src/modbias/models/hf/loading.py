@@ -47,16 +47,16 @@ class Checkpoint:
                 # In float32 a merged adapter gives the same answers, sooner.
                 model = model.merge_and_unload() if origin.trained and self.dtype == torch.float32 else model
                 if not origin.trained:  # it may have been taught to think. Ours keep the prompt that they learnt on.
-                    self.chat.hear(model)
+                    self.chat.detect_thinking(model)
         libraries = [version(name) for name in ("modbias", "transformers", "torch", "peft")]
         machine = self.loader, self.device.type, str(self.dtype), self.chat.options, self.chat.template, libraries
         fingerprint = key(origin.revision, self.chat.lead, *machine)
         # Kept features go through a fusion, if only the one that changes nothing.
         fusion = self._fusion(model) or (Fusion(0) if keep_features and not origin.adapter else None)
-        scorer = HFModel(model, self.chat, origin.name, origin.revision, fingerprint, fusion, not origin.adapter)
+        loaded = HFModel(model, self.chat, origin.name, origin.revision, fingerprint, fusion, not origin.adapter)
         if keep_features and fusion:
-            scorer.runner.feature_cache = self.feature_cache()
-        return scorer
+            loaded.runner.feature_cache = self.feature_cache()
+        return loaded
 
     def feature_cache(self) -> FeatureCache:
         """Where the base model's vision features are kept."""
@@ -88,7 +88,7 @@ class Checkpoint:
             message = f"The weights of {base} did not load: {first_line(error)}. {advice}."
             raise load_error(base, error, message) from error
         with quiet():
-            self.chat.hear(model)
+            self.chat.detect_thinking(model)
         return model
 
 
@@ -119,7 +119,7 @@ def wrap_loaded(model: Any, processor: Any, settings: ModelConfig) -> HFModel:
     name = model.config.name_or_path or type(model).__name__
     chat = ChatProcessor(processor, settings.full_resolution, settings.layout)
     with quiet(), evaluating(model):
-        chat.hear(model)
+        chat.detect_thinking(model)
     return HFModel(model, chat, name)
 
 

@@ -41,32 +41,32 @@ Pass = Callable[[Runner, Sequence[EncodedExample]], list[torch.Tensor]]
 
 def can_pack(runner: Runner, media: Media) -> bool:
     """Whether prompts can be packed as a tree. A model that can be trained in neither way is refused."""
-    return _first_faithful(runner, media, [packed, one_by_one]) is packed
+    return _first_correct(runner, media, [packed, one_by_one]) is packed
 
 
 def can_train(runner: Runner, media: Media) -> bool:
     """Whether `can_pack` would take the model. The pass that is cheaper to check comes first."""
     try:
-        _first_faithful(runner, media, [one_by_one, packed])
+        _first_correct(runner, media, [one_by_one, packed])
     except InputError:
         return False
     return True
 
 
-def _first_faithful(runner: Runner, media: Media, passes: list[Pass]) -> Pass:
+def _first_correct(runner: Runner, media: Media, passes: list[Pass]) -> Pass:
     try:
         with torch.no_grad(), explain_out_of_memory("train", SMALLER_INPUT):
-            shared_prefix = runner.shared_prefix(media, BRANCHES)
+            shared = runner.shared_prefix(media, BRANCHES)
             features, start = (
-                extract_features(runner.model, runner.placed(shared_prefix.inputs)),
-                shared_prefix.inputs["input_ids"][0].tolist(),
+                extract_features(runner.model, runner.placed(shared.inputs)),
+                shared.inputs["input_ids"][0].tolist(),
             )
             examples = [
-                EncodedExample(TokenizedExample(features, start + suffix), shared_prefix.without_pixels)
-                for suffix in shared_prefix.suffixes
+                EncodedExample(TokenizedExample(features, start + suffix), shared.without_pixels)
+                for suffix in shared.suffixes
             ]
             for way in passes:
-                if way is packed and shared_prefix.has_token_types:
+                if way is packed and shared.has_token_types:
                     continue
                 if _agrees(way, runner, media, examples if way is packed else examples[:1]):
                     return way
