@@ -10,7 +10,7 @@ from modbias import InputError, Media, ModelError
 from modbias.data.media.transforms import MediaRef
 from modbias.evaluation.config import AuditConfig
 from modbias.models.base import Failure, FailureKind, Request, Response, Usage
-from modbias.models.endpoint import client as backoff
+from modbias.models.endpoint import client
 from modbias.models.endpoint.client import Client
 from modbias.models.endpoint.credentials import scrubbed, secrets_in_address
 from modbias.models.endpoint.model import EndpointModel
@@ -35,8 +35,8 @@ def connect(server):
 @pytest.fixture
 def pauses(monkeypatch):
     taken = []
-    monkeypatch.setattr(backoff, "sleep", taken.append)
-    monkeypatch.setattr(backoff, "monotonic", lambda: sum(taken))
+    monkeypatch.setattr(client, "sleep", taken.append)
+    monkeypatch.setattr(client, "monotonic", lambda: sum(taken))
     return taken
 
 

@@ -12,12 +12,11 @@ from transformers import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING, AutoConfig, AutoP
 from modbias.models.config import MODEL, Dtype, ModelConfig
 from modbias.models.fusions import FUSIONS
 from modbias.models.fusions.base import Fusion
-from modbias.models.hf import adapters
 from modbias.models.hf.chat import ChatProcessor
 from modbias.models.hf.faults import explain_out_of_memory, load_error
 from modbias.models.hf.features import FeatureCache
 from modbias.models.hf.model import HFModel, evaluating
-from modbias.models.hf.origins import Origin, find_origin
+from modbias.models.hf.origins import ADAPTER_CONFIG, Origin, find_origin
 from modbias.models.hf.performance import keep_freed_memory
 from modbias.models.hf.quiet import quiet
 from modbias.models.hf.trained import FUSION
@@ -43,7 +42,7 @@ class Checkpoint:
         model, origin = self.base_model(), self.origin
         if origin.adapter:
             with quiet():
-                model = adapters.attach(model, origin.adapter)
+                model = _attach_adapter(model, origin.adapter)
                 # In float32 a merged adapter gives the same answers, sooner.
                 model = model.merge_and_unload() if origin.trained and self.dtype == torch.float32 else model
                 if not origin.trained:  # it may have been taught to think. Ours keep the prompt that they learnt on.
@@ -138,6 +137,20 @@ def choose_dtype(device: torch.device) -> Dtype:
         return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
     # Half precision is three times slower on a CPU that has to emulate it.
     return "float16" if device.type == "mps" else "float32"
+
+
+def _attach_adapter(model: Any, adapter: str) -> Any:
+    """Left unmerged: merging rounds a small adapter away in half precision."""
+    from peft import PeftModel
+
+    try:
+        return PeftModel.from_pretrained(model, adapter, strict_adapter_check="error")
+    except Exception as error:  # each kind of adapter has errors of its own
+        message = (
+            f"The adapter {adapter} does not load onto its base model: {first_line(error):.300}. "
+            f"Check base_model_name_or_path in its {ADAPTER_CONFIG}."
+        )
+        raise load_error(adapter, error, message) from error
 
 
 def _loader(origin: Origin, trusted: bool) -> str:

@@ -13,7 +13,6 @@ from modbias.data.media.frames import Media, Shape
 from modbias.models.base import NO_ANSWER, Request, Response
 from modbias.models.batching import BatchModel
 from modbias.models.fusions.base import Fusion
-from modbias.models.hf.adapters import without_wrapper
 from modbias.models.hf.chat import ChatProcessor
 from modbias.models.hf.engines import ENGINES, Engine, Runner, generate, plain
 from modbias.models.hf.faults import SMALLER_INPUT, explain_out_of_memory, require_finite
@@ -49,7 +48,7 @@ class HFModel(BatchModel):
         self.fingerprint = fingerprint
         self.is_base = is_base
         self.shape = Shape(1, 224, 224)  # of the latest media
-        bare = without_wrapper(model)
+        bare = _without_wrapper(model)
         self.runner = Runner(bare or model, chat, FusedModel(bare, fusion, chat.closing) if fusion else None)
         self.engines = _engines(fusion) if bare else ["generate"]
         self.rejected: dict[str, str] = {}
@@ -143,6 +142,15 @@ class HFModel(BatchModel):
         if letters.isnan().any():
             raise ValueError("its logits are NaN")
         return [row[: len(prompt.options)] for row, prompt in zip(letters, prompts, strict=True)]
+
+
+def _without_wrapper(model: Any) -> Any:
+    """The transformers model with its adapted layers, or None if the adapter works through PEFT's wrapper."""
+    if not hasattr(model, "get_base_model"):
+        return model
+    config = model.active_peft_config
+    wrapped = config.is_prompt_learning or config.peft_type in ("XLORA", "POLY")
+    return None if wrapped or getattr(config, "alora_invocation_tokens", None) else model.get_base_model()
 
 
 def _engines(fusion: Fusion | None) -> list[str]:

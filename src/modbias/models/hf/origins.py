@@ -1,5 +1,6 @@
 """From a model's name to its files: a whole model, an adapter, or a folder that `modbias train` wrote."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,13 +10,13 @@ from transformers.utils.hub import cached_file
 
 from modbias.models.config import ENCODER, MODEL, SIGLIP
 from modbias.models.fusions import FUSIONS
-from modbias.models.hf import adapters
 from modbias.models.hf.faults import CONNECT, is_offline, load_error
 from modbias.models.hf.trained import BASE, FUSION, METADATA, RECORD, ModelMetadata, TrainedFolder
 from modbias.utils.errors import InputError, first_line
 from modbias.utils.folders import read_stored
 from modbias.utils.storage import file_digest, key
 
+ADAPTER_CONFIG = "adapter_config.json"
 NOT_THE_MODEL = {".pt", ".pth", ".md"}  # a trainer's optimisers and generators, and notes
 
 
@@ -37,13 +38,27 @@ class Origin:
 def find_origin(name: str) -> Origin:
     if folder := _trained_folder(name):
         return _trained_origin(name, folder)
-    if (base := adapters.base_of(name)) is None:
+    if (base := _adapter_base(name)) is None:
         return Origin(name, name, commit := revision(name, "config.json"), commit)
     try:
         commit = revision(base, "config.json")
     except InputError as error:
-        raise InputError(f"{name} is an adapter whose {adapters.CONFIG} names a missing base. {error}") from error
-    return Origin(name, base, commit, f"{commit}+{revision(name, adapters.CONFIG)}", name)
+        raise InputError(f"{name} is an adapter whose {ADAPTER_CONFIG} names a missing base. {error}") from error
+    return Origin(name, base, commit, f"{commit}+{revision(name, ADAPTER_CONFIG)}", name)
+
+
+def _adapter_base(name: str) -> str | None:
+    """The model that an adapter was trained on, or None if `name` is not an adapter."""
+    try:
+        config = Path(str(cached_file(name, ADAPTER_CONFIG)))
+    except (OSError, ValueError):
+        return None
+    if any(config.parent.glob("model*.safetensors")):  # transformers puts these two together itself
+        return None
+    try:
+        return str(json.loads(config.read_bytes())["base_model_name_or_path"] or "")
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{config} is damaged. Save the adapter again.") from None
 
 
 def _trained_folder(name: str) -> Path | None:
