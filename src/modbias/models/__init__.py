@@ -1,1 +1,1 @@
-"""Scorers: the code that puts prompts to a model."""
+"""The model interface and its back ends."""

@@ -32,7 +32,8 @@ def resolve_model(model: Any, processor: Any, settings: InferenceConfig, keep_fe
         keep_features: Whether a local model keeps its vision features on disk.
     """
     if settings.endpoint is not None:
-        return _ready(_behind_endpoint(model, settings))
+        served = _behind_endpoint(model, settings)
+        return ModelSpec(served.name, lambda: served)
     for name in ("api_key_env", "max_tokens", "extra_body"):
         if getattr(settings, name):
             raise InputError(f"{flag(name)} goes with --endpoint. Add the server's address.")
@@ -44,11 +45,8 @@ def resolve_model(model: Any, processor: Any, settings: InferenceConfig, keep_fe
             checkpoint = find_checkpoint(model, settings)
             load = partial(checkpoint.load, keep_features)
             return ModelSpec(model, load, loads_weights=True, trained=checkpoint.origin.trained)
-    return _ready(_in_memory(model, processor, settings))
-
-
-def _ready(model: Model) -> ModelSpec:
-    return ModelSpec(model.name, lambda: model)
+    loaded = _in_memory(model, processor, settings)
+    return ModelSpec(loaded.name, lambda: loaded)
 
 
 def _in_memory(model: Any, processor: Any, settings: InferenceConfig) -> Model:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, JsonValue
@@ -18,14 +19,12 @@ ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 
 def _parse_body(body: Any) -> Any:
     """Read --extra-body. No message quotes it, since it can hold a key."""
-    try:
+    with suppress(ValueError, TypeError, RecursionError):
         fields = json.loads(body) if isinstance(body, str) else body
         json.dumps(fields, allow_nan=False)
-    except (ValueError, TypeError, RecursionError):
-        fields = False
-    if not isinstance(fields, dict | None):
-        raise ValueError("""--extra-body is not a JSON object. Write it like '{"reasoning_effort": "low"}'.""")
-    return fields
+        if isinstance(fields, dict | None):
+            return fields
+    raise ValueError("""--extra-body is not a JSON object. Write it like '{"reasoning_effort": "low"}'.""")
 
 
 Body = Accepts[str | Mapping[str, Any] | None, Annotated[dict[str, JsonValue] | None, BeforeValidator(_parse_body)]]

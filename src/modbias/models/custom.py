@@ -123,18 +123,23 @@ def import_model(spec: str) -> CustomModel:
     except AttributeError:
         raise InputError(f"{place} has no {attribute!r}. Name a scorer in it, or what makes one.") from None
     if inspect.isclass(found) or (callable(found) and not isinstance(found, Scorer)):
-        found = _made_by(found, spec)
+        try:
+            inspect.signature(found).bind()
+        except TypeError:
+            raise InputError(f"{spec} needs arguments. Name a scorer, or what makes one without any.") from None
+        found = found()
     if not isinstance(found, Scorer):
         raise InputError(f"{spec} gives a {type(found).__name__}. It needs a score(media, prompts) method.")
     model = CustomModel(found, spec)
     model.may_change = not model.fingerprint  # the weights that it loads are no part of its source
-    model.fingerprint = key(spec, model.fingerprint or (module.__file__ and file_digest(Path(module.__file__))))
+    source = file_digest(Path(module.__file__)) if model.may_change and module.__file__ else None
+    model.fingerprint = key(spec, model.fingerprint or source)
     return model
 
 
 def _import(place: str) -> Any:
     file = Path(place).absolute() if place.endswith(".py") else None
-    for folder in map(str, filter(None, (Path.cwd(), file and file.parent))):
+    for folder in map(str, [Path.cwd(), file.parent] if file else [Path.cwd()]):
         sys.path[:] = [folder, *(other for other in sys.path if other != folder)]
     try:
         return _import_file(file) if file else import_module(place)
@@ -147,16 +152,9 @@ def _import(place: str) -> Any:
 
 def _import_file(file: Path) -> Any:
     """Import a file under a name of its own, since another model.py may already be imported."""
-    if not file.is_file() or not (spec := spec_from_file_location(f"scorer_{key(str(file))}", file)) or not spec.loader:
+    spec = spec_from_file_location(f"scorer_{key(str(file))}", file)
+    if not (file.is_file() and spec and spec.loader):
         raise ImportError("no such file")
     sys.modules[spec.name] = module = module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
-
-
-def _made_by(factory: Any, spec: str) -> Any:
-    try:
-        inspect.signature(factory).bind()
-    except TypeError:
-        raise InputError(f"{spec} needs arguments. Name a scorer, or what makes one without any.") from None
-    return factory()

@@ -32,7 +32,7 @@ PLAIN_WORDING = Wording()
 def write_prompt(
     caption: str | None, question: str, options: tuple[str, ...], wording: Wording = PLAIN_WORDING
 ) -> Prompt:
-    """Without options, the model is free to answer in words."""
+    """Write a question as a prompt. Without options, it asks for an answer in words."""
     captioned = f"Caption: {caption}" if caption else ""
     choices = ["Choices:", *(f"{x}. {option}" for x, option in zip(LETTERS, options, strict=False)), ANSWER_FORMAT]
     prefix, after_media = (captioned, "") if wording.caption_first else (wording.prefix, captioned)

@@ -3,12 +3,12 @@
 import base64
 import io
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from threading import Lock
 from time import monotonic, sleep
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
 import openai
@@ -16,17 +16,17 @@ from PIL import Image
 
 from modbias.models.config import InferenceConfig
 from modbias.models.endpoint import credentials
-from modbias.models.endpoint.completions import Completion, read_completion
+from modbias.models.endpoint.completions import BUDGET_FIELDS, Completion, read_completion
+from modbias.models.prompts import Prompt
 from modbias.utils.errors import InputError, RequestFailed
 from modbias.utils.redaction import shareable_address
 from modbias.utils.storage import key
 
 FIRST_PAUSE, LONGEST_PAUSE = 1.0, 60.0  # seconds, unless the server names its own
 PATIENCE = 600.0  # seconds of pauses with no request let through
-
-RETRIES = 3  # the client retries timeouts, 408, 409 and 5xx, and waits as long as it is told, up to two minutes
+RETRIES = 3  # the SDK retries timeouts, 408, 409 and 5xx, and waits as long as it is told, up to two minutes
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
-# The client adds others from the environment, such as an organisation's id.
+# The SDK adds others from the environment, such as an organisation's id.
 HARMLESS_HEADERS = {"host", "accept", "accept-encoding", "connection", "content-length", "content-type", "user-agent"}
 TOKEN_LIKE = re.compile(r"<(?=[^\s<>]{1,60}>)|\[(?=/?[A-Z_]{3,}\]|img-\d)")
 MALFORMED = (ValueError, AttributeError, TypeError, LookupError, OverflowError, RecursionError)
@@ -34,6 +34,8 @@ MALFORMED = (ValueError, AttributeError, TypeError, LookupError, OverflowError, 
 NO_WORDS = re.compile(r"(?P<cut>output limit was reached)|empty (?:response|reply|completion)", re.IGNORECASE)
 BAD_REQUEST = (400, 413, 422)
 RATE_LIMITED = 429
+
+T = TypeVar("T")
 
 
 class Backoff:
@@ -44,13 +46,13 @@ class Backoff:
         self._until = self._pause = self._paused = 0.0
 
     def wait(self) -> float:
-        """Sit out the present pause, and return its end."""
-        while (left := (until := self._until) - monotonic()) > 0:
-            sleep(left)
+        """Sleep through the present pause, and return its end."""
+        while (until := self._until) > (now := monotonic()):
+            sleep(until - now)
         return until
 
     def extend(self, waited_until: float, retry_after: float | None) -> bool:
-        """After a refusal: whether to try again. Requests that were refused together count once."""
+        """Lengthen the pause, and say whether to try again. Requests that were refused together count once."""
         with self._lock:
             if waited_until == self._until:
                 pause = max(retry_after or FIRST_PAUSE, min(2 * self._pause, LONGEST_PAUSE))
@@ -83,9 +85,14 @@ class RequestParams(NamedTuple):
 
 
 class Client:
+    """Sends chat completions to one server. Failures become a `ServerError` that quotes no secret."""
+
     def __init__(self, settings: InferenceConfig) -> None:
         url = credentials.checked_address(settings.endpoint or "")
-        self.extra_body = _checked_body(settings.extra_body or {})
+        self.extra_body: dict[str, Any] = settings.extra_body or {}
+        _check_body(self.extra_body)
+        given = [self.extra_body[name] for name in BUDGET_FIELDS if self.extra_body.get(name)]
+        self.max_tokens: int | None = given[0] if given else settings.max_tokens
         self.address = shareable_address(url)
         self.fingerprint = key(url)
         self._is_default_host = credentials.is_default_host(url)
@@ -95,46 +102,43 @@ class Client:
         connection = openai.DefaultHttpxClient(
             follow_redirects=False,  # pictures and captions go to this address alone
             trust_env=urlsplit(url).hostname not in LOOPBACK,
-            event_hooks={"request": [self._set_headers], "response": [_leave_rate_limits_to_us]},
+            event_hooks={"request": [self._set_headers], "response": [_disable_rate_limit_retries]},
         )
         self._client = openai.OpenAI(
             base_url=url, api_key="unused", max_retries=RETRIES, timeout=settings.timeout, http_client=connection
         )
 
     def models(self) -> list[str]:
-        try:
-            return [str(each["id"]) for each in self._send(partial(self._client.get, "/models"))["data"]]
-        except MALFORMED:
-            raise ServerError("its reply does not follow the OpenAI format") from None
+        return self._send(partial(self._client.get, "/models"), lambda body: [str(each["id"]) for each in body["data"]])
 
     def complete(
-        self, model: str, prefix: str, pictures: Sequence[str], text: str, params: RequestParams, budget: int
+        self, model: str, prompt: Prompt, pictures: list[str], params: RequestParams, budget: int
     ) -> Completion:
-        content: list[Any] = [_as_text(prefix)] if prefix else []
+        content: list[Any] = [_as_text(prompt.prefix)] if prompt.prefix else []
         content += [{"type": "image_url", "image_url": {"url": picture}} for picture in pictures]
-        content.append(_as_text(text))
+        content.append(_as_text(prompt.text))
         body = {**params.fields, params.budget_field: budget}
         body |= {"model": model, "messages": [{"role": "user", "content": content}]}
+        post = partial(self._client.post, "/chat/completions", body=body)
         try:
-            return read_completion(self._send(partial(self._client.post, "/chat/completions", body=body)), budget)
+            return self._send(post, partial(read_completion, budget=budget))
         except ServerError as refusal:
             if no_words := NO_WORDS.search(str(refusal)):
                 return Completion(was_cut=bool(no_words["cut"]), budget=budget)
             raise
-        except MALFORMED:
-            raise ServerError("its reply does not follow the OpenAI format") from None
 
-    def _send(self, request: Callable[..., Any]) -> Any:
+    def _send(self, request: Callable[..., Any], parse: Callable[[Any], T]) -> T:
         while True:
             waited_until = self._backoff.wait()
             try:
-                response = self._send_once(request)
+                body = self._send_once(request)
+                self._backoff.reset()
+                return parse(body)
             except ServerError as refusal:
                 if refusal.status != RATE_LIMITED or not self._backoff.extend(waited_until, refusal.retry_after):
                     raise
-            else:
-                self._backoff.reset()
-                return response
+            except MALFORMED:
+                raise ServerError("its reply does not follow the OpenAI format") from None
 
     def _send_once(self, request: Callable[..., Any]) -> Any:
         try:
@@ -154,10 +158,10 @@ class Client:
         if status in (401, 403):  # these replies quote part of the key
             return ServerError(f"status {status}, access denied", status)
         fields = body if isinstance(body, dict) else {}
-        said = credentials.scrubbed(str(fields.get("message", body) or "no message"), self._secrets)
+        message = credentials.scrubbed(str(fields.get("message", body) or "no message"), self._secrets)
         if "insufficient_quota" in (fields.get("code"), fields.get("type")):  # no wait clears it
             retry_after = float("inf")
-        return ServerError(f"status {status}, {said}", status, retry_after)
+        return ServerError(f"status {status}, {message}", status, retry_after)
 
     def _set_headers(self, request: Any) -> None:
         for name in list(request.headers):
@@ -168,29 +172,31 @@ class Client:
 
 
 def data_url(image: Image.Image) -> str:
-    """PNG, so that a server gets the very pixels that a local model would."""
+    """Encode a picture as PNG, so that a server gets the very pixels that a local model would."""
     file = io.BytesIO()
     image.save(file, "PNG", compress_level=1, icc_profile=None)
     return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
 
 
 def _as_text(text: str) -> dict[str, str]:
-    """The server's tokenizer is unknown, so whatever looks like a special token is broken up."""
+    """Break up whatever looks like a special token, since the server's tokenizer is unknown."""
     return {"type": "text", "text": TOKEN_LIKE.sub("\\g<0>\N{ZERO WIDTH SPACE}", text)}
 
 
-def _checked_body(fields: dict[str, Any]) -> dict[str, Any]:
+def _check_body(fields: dict[str, Any]) -> None:
     if "model" in fields:
         raise InputError('--extra-body cannot set "model". Remove it, and name the model with --model.')
     if "messages" in fields:
         raise InputError('--extra-body cannot set "messages", which hold the questions. Remove it.')
     if fields.get("stream"):
         raise InputError('--extra-body cannot turn on "stream", since replies are read whole. Remove it.')
-    return fields
+    for name in BUDGET_FIELDS:
+        if (tokens := fields.get(name)) is not None and (type(tokens) is not int or tokens < 1):
+            raise InputError(f'"{name}" in --extra-body is not a positive whole number. Use --max-tokens.')
 
 
-def _leave_rate_limits_to_us(response: Any) -> None:
-    """The client would retry in each thread alone, and give up within seconds."""
+def _disable_rate_limit_retries(response: Any) -> None:
+    """Leave 429 to `Backoff`. The SDK would retry in each thread alone, and give up within seconds."""
     if response.status_code == RATE_LIMITED:
         response.headers["x-should-retry"] = "false"
 

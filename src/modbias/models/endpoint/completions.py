@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from modbias.models.parsing.markup import without_reasoning
 
+BUDGET_FIELDS = ("max_tokens", "max_completion_tokens")
 REASONING_FIELDS = ("reasoning_content", "reasoning")
 BROKEN_OFF = ("content_filter", "error", "abort")
 UNMEASURED = -9999  # servers' mark for "outside the list"
@@ -31,7 +32,7 @@ class Completion(NamedTuple):
 
 
 def read_completion(response: dict[str, Any], budget: int) -> Completion:
-    """Raises whatever a missing field or a wrong type raises."""
+    """Parse a reply's body. A missing field or a wrong type raises whatever Python raises."""
     usage = response.get("usage") or {}
     (choice, *_) = (response.get("choices") if usage else response["choices"]) or [{}]
     message = choice.get("message") or {}
@@ -65,9 +66,9 @@ def read_completion(response: dict[str, Any], budget: int) -> Completion:
 
 
 def letter_probabilities(reply: Completion, index: int, options: int, is_greedy: bool) -> list[float] | None:
-    """Given that the reply opens with the letter at `index`. One outside the server's top list counts as 0.
+    """Return each letter's probability, or 0 if it is not listed, for a reply that opens with the one at `index`.
 
-    None where the list is a placeholder: no distribution, or not one that this letter can have come from.
+    None if the list is a placeholder: no distribution, or not one that this letter can have come from.
     """
     listed = [(token.strip(), math.exp(min(p, 1))) for token, p in reply.top_logprobs if p > UNMEASURED]
     chosen = max((p for token, p in listed if token == LETTERS[index]), default=0.0)
@@ -81,5 +82,5 @@ def letter_probabilities(reply: Completion, index: int, options: int, is_greedy:
 
 
 def _logprob(entry: dict[str, Any]) -> float:
-    """JSON has no minus infinity, so some servers send null."""
+    # JSON has no minus infinity, so some servers send null.
     return UNMEASURED if entry.get("logprob") is None else float(entry["logprob"])

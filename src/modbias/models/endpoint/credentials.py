@@ -1,4 +1,4 @@
-"""The care of a server's secrets: its key, and whatever may be one in its address or in --extra-body."""
+"""A server's secrets: its key, and whatever may be one in its address or in --extra-body."""
 
 import os
 import re
@@ -14,7 +14,7 @@ LONGEST_QUOTE = 200
 
 
 def checked_address(url: str) -> str:
-    """No message quotes it, since people put keys into addresses."""
+    """Validate --endpoint. No message quotes it, since people put keys into addresses."""
     if not _origin(url) or not url.isprintable():
         raise InputError("--endpoint is not a web address. Write it like http://localhost:8000/v1.")
     if "@" in urlsplit(url).netloc or urlsplit(url).query or urlsplit(url).fragment:
@@ -23,7 +23,7 @@ def checked_address(url: str) -> str:
 
 
 def is_default_host(url: str) -> bool:
-    """OPENAI_API_KEY is meant for OPENAI_BASE_URL or, without that, for OpenAI. Any other use must be asked for."""
+    """Whether OPENAI_API_KEY is meant for this server: the one at OPENAI_BASE_URL or, without that, OpenAI."""
     return _origin(url) == _origin(os.environ.get("OPENAI_BASE_URL") or OPENAI)
 
 
@@ -48,15 +48,15 @@ def secrets_in_body(body: object) -> list[str]:
     return found
 
 
-def scrubbed(said: str, secrets: Iterable[str]) -> str:
-    """The start of a server's message. Servers quote a secret whole, cut short or masked."""
+def scrubbed(message: str, secrets: Iterable[str]) -> str:
+    """Shorten a server's message, and hide each word that quotes a secret whole, cut short or masked."""
     signs = {re.escape("***")}
     for secret in " ".join(secrets).split():
         signs |= {re.escape(secret[start : start + KEY_PIECE]) for start in range(len(secret) - KEY_PIECE + 1)}
         signs.add(rf"(?<![a-z\d]){re.escape(secret)}(?![a-z\d])")
-    telling = re.compile("|".join(signs), re.IGNORECASE)
-    words = printable(said[: 10 * LONGEST_QUOTE]).split()
-    return " ".join("[key]" if telling.search(word) else word for word in words)[:LONGEST_QUOTE].rstrip(".")
+    leak = re.compile("|".join(signs), re.IGNORECASE)
+    words = printable(message[: 10 * LONGEST_QUOTE]).split()
+    return " ".join("[key]" if leak.search(word) else word for word in words)[:LONGEST_QUOTE].rstrip(".")
 
 
 def _origin(url: str) -> tuple[str, str, int] | None:

@@ -5,9 +5,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib.metadata import version
 from itertools import chain, islice
-from multiprocessing.pool import AsyncResult, ThreadPool
+from multiprocessing.pool import ThreadPool
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 from modbias.data.media.decoding import UnreadableMedia
 from modbias.data.media.frames import Media
@@ -24,10 +24,10 @@ from modbias.utils.storage import key
 
 LEAST_TOKENS, MOST_TOKENS = 64, 16_384
 GROWTH = 8
-
-DROPPED = "the server dropped a picture"
 SMALLEST_PICTURE = 4  # tokens
-TEST_QUESTION = Prompt("", preflight.QUESTION, None, ())
+
+Reply = Completion | ServerError
+Responses = Iterator[tuple[Request, Response]]
 
 
 class TokenBudget:
@@ -40,6 +40,7 @@ class TokenBudget:
         self.tokens, self.most, self.needs_more = min(first, most), most, needs_more
 
     def spend(self, request: Callable[[int], Completion]) -> Completion:
+        """Make a request, and repeat it with more or fewer tokens as needed. The next starts from those."""
         first = tokens = self.tokens
         most, reply = self.most, None
         while not reply or reply.budget < tokens:
@@ -56,83 +57,72 @@ class TokenBudget:
         return reply
 
 
-class _Sent(NamedTuple):
-    """Requests about one picture or video that are on their way to the server."""
-
-    requests: list[Request]
-    replies: list[AsyncResult[Completion | ServerError]]
-    longest: int  # the place of the longest prompt
-    control: AsyncResult[Completion | ServerError]  # that prompt without the last picture, to count its tokens
-
-
 class EndpointModel(Model):
-    """Reads every reply to its end, since a first token "A" may be an article, or the head of a review.
+    """A model on a server. Where a reply opens with its answer's letter, that token's probabilities are used.
 
-    Where the reply opens with the letter that it settles on, that token's probabilities stand for it.
+    Every reply is read to its end, since a first token "A" may be an article, or the head of a review.
     """
 
     may_change = True
 
     def __init__(self, client: Client, model: str, settings: InferenceConfig) -> None:
         self.client, self.name, self.concurrency = client, model, settings.concurrency
-        given = _given_budget(settings)
-        most = given or MOST_TOKENS
+        most = client.max_tokens or MOST_TOKENS
         self.params, least = preflight.negotiate_params(client, model, most)
-        self.answering = TokenBudget(given or max(least, LEAST_TOKENS), most, attrgetter("may_need_more_tokens"))
+        first = client.max_tokens or max(least, LEAST_TOKENS)
+        self.answering = TokenBudget(first, most, attrgetter("may_need_more_tokens"))
+        # For requests that serve only to count prompt tokens.
         self.counting = TokenBudget(least, max(least, most), lambda reply: not (reply.prompt_tokens or reply.text))
         frames = settings.frames if settings.layout == "frames" else 1
-        picture_tokens, reply = preflight.check_pictures_arrive(client, self._probe, frames)
+        picture_tokens, reply = preflight.check_pictures(client, self._probe, frames)
         # No answer stands first after a thought, and the lists for thousands of tokens are megabytes.
         self.scoring = self.params.without_logprobs() if reply.thinks else self.params
         # The budget is left out: a reply is kept only once it has ended, or has settled on its answer.
         self.fingerprint = key(client.fingerprint, model, reply.model, self.scoring.fields, version("modbias"))
         self.sources: set[str] = set()
-        self.found = {
-            "revision": reply.model,
-            "endpoint": client.address,
-            "tokens_per_test_picture": picture_tokens,
-        }
+        self.found = {"revision": reply.model, "endpoint": client.address, "tokens_per_test_picture": picture_tokens}
 
     @property
     def details(self) -> dict[str, Any]:
         return self.found | ({"answers_from": " and ".join(sorted(self.sources))} if self.sources else {})
 
-    def respond(self, requests: Iterable[Request]) -> Iterator[tuple[Request, Response]]:
-        pending: deque[_Sent] = deque()
+    def respond(self, requests: Iterable[Request]) -> Responses:
+        pending: deque[tuple[int, Responses]] = deque()  # each group's size and responses
         # Its threads are daemons, so that Ctrl-C does not wait for a server that hangs.
         with ThreadPool(self.concurrency) as pool:
             for media, group in chain.from_iterable(batch.by_media() for batch in media_batches(requests)):
                 if isinstance(media, UnreadableMedia):
                     yield from ((request, Response.failed(media, FailureKind.MEDIA)) for request in group)
                     continue
-                pending.append(self._send(pool, media, group))
+                pending.append((len(group), self._submit(pool, media, group)))
                 # Wait for the oldest only once the others can keep every thread busy.
-                while sum(len(each.requests) for each in islice(pending, 1, None)) >= self.concurrency:
-                    yield from self._receive(pending.popleft())
-            while pending:
-                yield from self._receive(pending.popleft())
+                while sum(size for size, _ in islice(pending, 1, None)) >= self.concurrency:
+                    _, oldest = pending.popleft()
+                    yield from oldest
+            for _, responses in pending:
+                yield from responses
 
-    def _send(self, pool: ThreadPool, media: Media, requests: list[Request]) -> _Sent:
+    def _submit(self, pool: ThreadPool, media: Media, requests: list[Request]) -> Responses:
+        """Send requests about one media, after a control: the longest prompt without the last picture."""
         if any(request.contrast for request in requests):
             raise InputError("A server's answer in words cannot be contrasted. Add --option, or use a local model.")
         pictures, prompts = [data_url(image) for image in media.images], [request.prompt for request in requests]
         longest = max(prompts, key=lambda prompt: len(prompt.prefix + prompt.text))
-        control = pool.apply_async(self._attempt, (self.counting, self.params, pictures[:-1], longest))
-        replies = []
+        jobs = [(self.counting, self.params, pictures[:-1], longest)]
         for prompt in prompts:
             params = self.scoring if prompt.options else self.params.without_logprobs()
-            replies.append(pool.apply_async(self._attempt, (self.answering, params, pictures, prompt)))
-        return _Sent(requests, replies, prompts.index(longest), control)
+            jobs.append((self.answering, params, pictures, prompt))
+        return self._receive(requests, prompts.index(longest), pool.imap(lambda job: self._attempt(*job), jobs))
 
-    def _receive(self, sent: _Sent) -> Iterator[tuple[Request, Response]]:
+    def _receive(self, requests: list[Request], longest: int, results: Iterator[Reply]) -> Responses:
         """Wait for the replies. One counts only if it is whole or settled, and its request kept its pictures."""
-        replies, control = [reply.get() for reply in sent.replies], sent.control.get()
-        *counts, without = [0 if isinstance(each, ServerError) else each.prompt_tokens for each in (*replies, control)]
-        dropped = Response.failed(DROPPED)
-        if not without or not counts[sent.longest]:  # the cause is then that request's own failure, if it has one
-            dropped = self._failure(replies[sent.longest] if without else control) or dropped
-        arrived = _arrived([request.prompt for request in sent.requests], counts, sent.longest, without)
-        for request, reply, has_arrived in zip(sent.requests, replies, arrived, strict=True):
+        control, *replies = results
+        without, *counts = [0 if isinstance(each, ServerError) else each.prompt_tokens for each in (control, *replies)]
+        dropped = Response.failed("the server dropped a picture")
+        if not without or not counts[longest]:  # the cause is then that request's own failure, if it has one
+            dropped = self._failure(replies[longest] if without else control) or dropped
+        arrived = _arrived([request.prompt for request in requests], counts, longest, without)
+        for request, reply, has_arrived in zip(requests, replies, arrived, strict=True):
             if isinstance(reply, Completion) and has_arrived and not self._failure(reply):
                 yield request, self._response(reply, request.prompt)
             else:
@@ -149,7 +139,7 @@ class EndpointModel(Model):
         usage = Usage(reply.prompt_tokens, reply.completion_tokens)
         return Response(text=reply.text, reasoning=reply.reasoning or None, probs=probs, usage=usage)
 
-    def _failure(self, reply: Completion | ServerError) -> Response | None:
+    def _failure(self, reply: Reply) -> Response | None:
         if isinstance(reply, ServerError):
             return Response.failed(reply)
         if reply.broken_off:
@@ -161,44 +151,28 @@ class EndpointModel(Model):
             advice = ", and the server refuses a larger --max-tokens; raise its context size"
         return Response.failed(f"the reply was cut off at {reply.budget:,} tokens{advice}", FailureKind.TRUNCATED)
 
-    def _request(
-        self, budget: TokenBudget, params: RequestParams, pictures: Sequence[str], prompt: Prompt
-    ) -> Completion:
+    def _request(self, budget: TokenBudget, params: RequestParams, pictures: list[str], prompt: Prompt) -> Completion:
         def complete(tokens: int) -> Completion:
-            reply = self.client.complete(self.name, prompt.prefix, pictures, prompt.text, params, tokens)
+            reply = self.client.complete(self.name, prompt, pictures, params, tokens)
             # A model that answers and then rambles would outrun any budget.
             return reply._replace(was_cut=reply.was_cut and not is_settled(reply.text, prompt.options))
 
         return budget.spend(complete)
 
-    def _probe(self, pictures: Sequence[str]) -> Completion:
-        return self._request(self.counting, self.params, pictures, TEST_QUESTION)
+    def _probe(self, pictures: list[str]) -> Completion:
+        return self._request(self.counting, self.params, pictures, preflight.QUESTION)
 
-    def _attempt(
-        self, budget: TokenBudget, params: RequestParams, pictures: list[str], prompt: Prompt
-    ) -> Completion | ServerError:
+    def _attempt(self, budget: TokenBudget, params: RequestParams, pictures: list[str], prompt: Prompt) -> Reply:
+        """Return the reply or the refusal, but raise if the server refuses a test question too."""
         try:
             return self._request(budget, params, pictures, prompt)
-        except ServerError as error:
-            self._require_service()
-            return error
-
-    def _require_service(self) -> None:
-        """A server that refuses one request costs an item. One that refuses all must not cost every item."""
-        try:
-            self._probe(preflight.plain_pictures(1))
-        except ServerError as error:
-            state = "is over its quota or rate limit" if error.status == RATE_LIMITED else "stopped answering"
-            raise ModelError(f"{self.client.address} {state} ({error}).") from None
-
-
-def _given_budget(settings: InferenceConfig) -> int | None:
-    for name in preflight.BUDGET_FIELDS:
-        if (tokens := (settings.extra_body or {}).get(name)) is not None:
-            if type(tokens) is not int or tokens < 1:
-                raise InputError(f'"{name}" in --extra-body is not a positive whole number. Use --max-tokens.')
-            return tokens
-    return settings.max_tokens
+        except ServerError as refusal:
+            try:
+                self._probe(preflight.plain_pictures(1))
+            except ServerError as error:
+                state = "is over its quota or rate limit" if error.status == RATE_LIMITED else "stopped answering"
+                raise ModelError(f"{self.client.address} {state} ({error}).") from None
+            return refusal
 
 
 def _arrived(prompts: Sequence[Prompt], counts: list[int], longest: int, without: int) -> list[bool]:

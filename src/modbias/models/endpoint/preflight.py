@@ -1,24 +1,23 @@
 """Before a run: which options a server takes, and whether pictures reach its model."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from itertools import pairwise, product
 from typing import Any
 
 from PIL import Image
 
 from modbias.models.endpoint.client import BAD_REQUEST, RATE_LIMITED, Client, RequestParams, ServerError, data_url
-from modbias.models.endpoint.completions import Completion
-from modbias.models.prompts import write_prompt
+from modbias.models.endpoint.completions import BUDGET_FIELDS, Completion
+from modbias.models.prompts import Prompt, write_prompt
 from modbias.utils.errors import InputError
 
 # Each from the most wanted to the least. Reasoning models take only the last of some, or of all.
 TEMPERATURES: tuple[dict[str, Any], ...] = ({"temperature": 0}, {})
 LOGPROBS: tuple[dict[str, Any], ...] = (*({"logprobs": True, "top_logprobs": top} for top in (20, 5)), {})
-BUDGET_FIELDS = ("max_tokens", "max_completion_tokens")
 OWN_FIELD = re.compile(r"max_tokens|max_completion_tokens|temperature|logprobs")
 PROBE_TOKENS = 16  # some gateways refuse fewer
-QUESTION = write_prompt(None, "Which is a colour?", ("blue", "table")).text
+QUESTION = Prompt("", write_prompt(None, "Which is a colour?", ("blue", "table")).text, None, ())
 PICTURE_SIDE = 448
 LEAST_TOKENS_A_PICTURE = 16  # more than a note such as "[image omitted]" takes
 
@@ -34,14 +33,14 @@ def only_model(client: Client) -> str:
 
 
 def negotiate_params(client: Client, model: str, most_tokens: int) -> tuple[RequestParams, int]:
-    """The richest options that the server takes, and a budget that it takes with them.
+    """Find the richest fields that the server takes, and a budget that it takes with them.
 
     A picture goes along, since some give no logprobs with one. Some want a budget above that set aside for thinking.
     """
     pictures, refusals = plain_pictures(1), []
     for tokens, params in product(dict.fromkeys((PROBE_TOKENS, most_tokens)), _candidate_params(client.extra_body)):
         try:
-            client.complete(model, "", pictures, QUESTION, params, tokens)
+            client.complete(model, QUESTION, pictures, params, tokens)
         except ServerError as error:
             # OpenAI answers 403 to a request for the logprobs of a reasoning model.
             if error.status not in BAD_REQUEST and not (error.status == 403 and params.fields.get("logprobs")):
@@ -49,34 +48,30 @@ def negotiate_params(client: Client, model: str, most_tokens: int) -> tuple[Requ
             refusals.append(error)
         else:
             return params, tokens
-    telling = min(refusals, key=lambda error: (error.status == 403, bool(OWN_FIELD.search(str(error)))))
+    clearest = min(refusals, key=lambda error: (error.status == 403, bool(OWN_FIELD.search(str(error)))))
     suspects = "--model, --extra-body" if client.extra_body else "--model"
-    raise _explained(client, telling, f"Check {suspects} and the server's log, and that the model takes pictures")
+    raise _explained(client, clearest, f"Check {suspects} and the server's log, and that the model takes pictures")
 
 
 def _candidate_params(extra_body: dict[str, Any]) -> Iterator[RequestParams]:
-    """The user's fields override ours, and null removes one."""
+    """Yield the fields to try, best first. The user's override ours, and null removes one."""
     names = [name for name in BUDGET_FIELDS if extra_body.get(name)] or BUDGET_FIELDS
     tried = []
     for temperature, logprobs, name in product(TEMPERATURES, LOGPROBS, names):
         fields = temperature | (logprobs if extra_body.get("logprobs", True) else {}) | extra_body
-        params = RequestParams(
-            name, {n: value for n, value in fields.items() if value is not None and n not in BUDGET_FIELDS}
-        )
-        if params not in tried:
+        kept = {field: value for field, value in fields.items() if value is not None and field not in BUDGET_FIELDS}
+        if (params := RequestParams(name, kept)) not in tried:
             tried.append(params)
             yield params
 
 
 def plain_pictures(count: int) -> list[str]:
-    """Alike in size, as frames are: some servers merge those."""
+    """Make test pictures of one size, as frames are, since some servers merge those."""
     return [data_url(Image.new("RGB", (PICTURE_SIDE,) * 2, (4 * n, 90, 160))) for n in range(count)]
 
 
-def check_pictures_arrive(
-    client: Client, probe: Callable[[Sequence[str]], Completion], frames: int
-) -> tuple[int, Completion]:
-    """The tokens that one picture costs, and the reply with it. Each further one must add to the server's own count."""
+def check_pictures(client: Client, probe: Callable[[list[str]], Completion], frames: int) -> tuple[int, Completion]:
+    """Require that each picture adds to the prompt's tokens. Return the cost of one, and the reply with it."""
     pictures = plain_pictures(frames)
     replies = {}
     for count in sorted({0, 1, min(2, frames), frames - 1, frames}):
@@ -98,12 +93,10 @@ def check_pictures_arrive(
     first = tokens[1] - tokens[0]
     for fewer, more in pairwise(tokens):
         if (tokens[more] - tokens[fewer]) / (more - fewer) < max(LEAST_TOKENS_A_PICTURE, first / 4):
-            advice = (
-                "Use --layout grid, or raise its context size" if fewer else "Use a model and a server that take them"
-            )
+            fix = "Use --layout grid, or raise its context size" if fewer else "Use a model and a server that take them"
             raise InputError(
                 f"{client.address} drops pictures: it counts {tokens[fewer]} prompt tokens with {fewer} of them and "
-                f"{tokens[more]} with {more}. {advice}."
+                f"{tokens[more]} with {more}. {fix}."
             )
     return first, replies[1]
 

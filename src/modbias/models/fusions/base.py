@@ -1,4 +1,4 @@
-"""What a fusion can change. As it stands it changes nothing, which is `mlp`: the model's own projector."""
+"""The base class of fusions. By itself it changes nothing, which is `mlp`: the model's own projector."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +11,7 @@ from modbias.utils.errors import InputError, first_line
 
 
 class Fusion(torch.nn.Module):
-    """A fusion is only ever given the prompt, so an answer cannot reach the visual tokens."""
+    """Changes or reorders visual tokens. It is given only the prompt, so an answer cannot reach them."""
 
     lead = ""  # a text before the media, which a new model learns with and saves
     reads_prompt = False  # whether `forward` depends on the text's tokens. It may not depend on their order.
@@ -28,7 +28,7 @@ class Fusion(torch.nn.Module):
         return list(range(len(is_visual)))
 
     def load(self, file: Path) -> None:
-        """A fusion without weights has no file."""
+        """Load the weights, if the fusion has any."""
         try:
             self.load_state_dict(load_file(file) if self.state_dict() else {})
         except (OSError, SafetensorError, RuntimeError) as error:

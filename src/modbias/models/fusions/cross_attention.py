@@ -13,7 +13,7 @@ WIDENING = 2
 
 
 class CrossAttention(Fusion):
-    """Both layers add to the visual tokens and start at zero, so a retrofitted model starts as it was."""
+    """Two residual layers on the visual tokens. They start at zero, so a retrofitted model starts as it was."""
 
     reads_prompt = True
 

@@ -9,7 +9,7 @@ class Interleaving(Fusion):
     lead = "Please pay equal attention to both textual and visual content."
 
     def order(self, is_visual: Sequence[bool]) -> list[int]:
-        """From the first visual token on, each kind keeps its order and is spread evenly over the whole stretch."""
+        """Spread visual and text tokens evenly, each kind in its order, from the first visual token on."""
         start = is_visual.index(True)
         visual = [place for place in range(start, len(is_visual)) if is_visual[place]]
         text = [place for place in range(start, len(is_visual)) if not is_visual[place]]

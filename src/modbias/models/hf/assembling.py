@@ -10,10 +10,10 @@ import transformers as hf
 from transformers.models.llava.modeling_llava import LlavaMultiModalProjector
 
 from modbias.models.config import SIGLIP
-from modbias.models.hf.faults import load_error
+from modbias.models.hf.faults import explain_load_error
 from modbias.models.hf.quiet import quiet
 from modbias.models.hf.weights import load_strict, share_weights
-from modbias.utils.errors import InputError, first_line
+from modbias.utils.errors import InputError
 
 PLACEHOLDER = "<image>"
 # A language model's chat template expects each message to be one text.
@@ -31,7 +31,7 @@ AS_TEXT = """{%- set flat = namespace(messages=[]) -%}
 
 
 def check_parts(vision: str, llm: str) -> None:
-    """Before any weights are fetched."""
+    """Check the kinds of both models, before any weights are fetched."""
     with quiet():
         tower, language = (_opened(hf.AutoConfig.from_pretrained, name) for name in (vision, llm))
     if tower.model_type not in ("siglip", "siglip_vision_model"):
@@ -76,8 +76,5 @@ def assemble(vision: str, llm: str, folder: Path, seed: int) -> None:
 
 
 def _opened(load: Callable[..., Any], name: str, **options: Any) -> Any:
-    try:
+    with explain_load_error(name, f"transformers cannot open {name}", "Check the name, or download it again"):
         return load(name, trust_remote_code=False, **options)
-    except Exception as error:  # each file format has errors of its own
-        message = f"transformers cannot open {name}: {first_line(error)}. Check the name, or download it again."
-        raise load_error(name, error, message) from error

@@ -14,6 +14,7 @@ from modbias.data.config import Layout
 from modbias.data.media.frames import Media, Shape
 from modbias.models.hf import thinking
 from modbias.models.hf.prefix_tree import shared_length
+from modbias.models.hf.quiet import quiet
 from modbias.models.prompts import Prompt
 from modbias.utils.errors import InputError, RequestFailed, first_line
 
@@ -41,7 +42,7 @@ class SharedPrefix:
 
     @property
     def has_token_types(self) -> bool:
-        """If so, visual tokens are not treated as words are. In half precision, a check could miss that."""
+        """Whether visual tokens are treated unlike words. In half precision, a check could miss that."""
         return any(name.endswith("token_type_ids") for name in self.inputs)
 
     @property
@@ -49,7 +50,7 @@ class SharedPrefix:
         return {name: value for name, value in self.inputs.items() if not name.startswith("pixel_")}
 
     def continued(self, tokens: list[int]) -> Inputs:
-        """The inputs for text after the stem. With cross-attention, it sees the pictures that the stem's end sees."""
+        """The inputs for text after the prefix. With cross-attention, it sees what the prefix's end sees."""
         inputs = {"input_ids": torch.tensor([tokens])}
         if (mask := self.inputs.get("cross_attention_mask")) is not None:
             inputs["cross_attention_mask"] = mask[:, -1:].repeat_interleave(len(tokens), dim=1)
@@ -57,7 +58,7 @@ class SharedPrefix:
 
 
 class ChatProcessor:
-    """`lead` is a text that the model was trained to read first of all."""
+    """A processor with its chat template. `lead` is a text that the model was trained to read before the media."""
 
     def __init__(self, processor: Any, full_resolution: bool, layout: Layout, lead: str = "") -> None:
         kind = "video" if layout == "video" else "image"
@@ -82,15 +83,15 @@ class ChatProcessor:
                 "Use another --layout, or the processor that the model came with."
             )
         if self.own_template:
-            asked = _chat("", [{"type": kind}], "A")
-            prompt, talk = partial(self._write, asked), partial(self._write, [*asked, _reply(thinking.WORDS)])
-            self._adopt(thinking.from_template(self.own_template, prompt, talk, self.control_tokens))
+            render = partial(self._write, _chat("", [{"type": kind}], "A"))
+            self.template, self.thinking = thinking.from_template(self.own_template, render, self.control_tokens)
 
+    @quiet()
     def detect_thinking(self, model: Any) -> None:
-        """Before any prompt is made: find out whether the model starts to think although its template does not."""
+        """Amend the template if the model starts to think by itself. Call it before any prompt is made."""
         if self.own_template and not self.thinking:
-            prompt = partial(self._write, _chat("", [], thinking.QUESTION))
-            self._adopt(thinking.from_model(self.own_template, prompt, model, self.processor.tokenizer))
+            render, tokenizer = partial(self._write, _chat("", [], thinking.QUESTION)), self.processor.tokenizer
+            self.template, self.thinking = thinking.from_model(self.own_template, render, model, tokenizer)
 
     def inputs(self, media: Media, prefix: str, text: str) -> Inputs:
         """A whole prompt, exactly as the processor makes it."""
@@ -132,8 +133,7 @@ class ChatProcessor:
         """Whole prompts with a bare placeholder for each picture."""
         parts = [{"type": "video"}] if media.seconds else [{"type": "image"}] * len(media.images)
         rendered = self._render([_chat(self._before_media(prefix), parts, self._as_text(text)) for text in texts])
-        tokens: list[list[int]] = self.processor.tokenizer(rendered, add_special_tokens=False)["input_ids"]
-        return tokens
+        return list(self.processor.tokenizer(rendered, add_special_tokens=False)["input_ids"])
 
     @property
     def closing(self) -> int:
@@ -142,34 +142,31 @@ class ChatProcessor:
         return shared_length(first[::-1], second[::-1])
 
     def reply(self, text: str) -> list[int]:
-        """The tokens with which the model would say this, and stop."""
-        tokenizer = self.processor.tokenizer
+        """The tokens of a reply with this text, and the one that ends it."""
         spaced = self.thinking or self._render([_chat("", [], "A")])[0][-1].isspace()
-        words = tokenizer.encode(("" if spaced else " ") + self._as_text(text), add_special_tokens=False)
-        return [*words, tokenizer.eos_token_id]
+        return [*self._encode(("" if spaced else " ") + self._as_text(text)), self.processor.tokenizer.eos_token_id]
 
     def follow_up(self, text: str) -> list[int]:
         """The tokens between one reply and the next, when the user says `text`. The first ends the earlier reply."""
-        (talk,) = self._render([[*_chat("", [], "A"), _reply("§"), *_chat("", [], text)]])
-        if text not in (after := talk.partition("§")[2]):
+        (dialogue,) = self._render([[*_chat("", [], "A"), _reply("§"), *_chat("", [], text)]])
+        if text not in (after := dialogue.partition("§")[2]):
             raise InputError("The model's chat template takes only one question, and GRPO asks a second.")
-        return list(self.processor.tokenizer.encode(after, add_special_tokens=False))
+        return self._encode(after)
 
     def words(self, text: str) -> list[int]:
-        return list(self.processor.tokenizer.encode(self._as_text(text), add_special_tokens=False))
+        return self._encode(self._as_text(text))
 
     def letters(self, logits: torch.Tensor) -> torch.Tensor:
         """For each row, the log-probability of each letter, over its spellings."""
         rows = logits.float().log_softmax(dim=-1)
         return torch.stack([rows[:, tokens].logsumexp(dim=-1) for tokens in self.letter_tokens], dim=1)
 
-    def _adopt(self, found: thinking.Unthinking | None) -> None:
-        if found:
-            self.template, self.thinking = found
+    def _encode(self, text: str) -> list[int]:
+        return list(self.processor.tokenizer.encode(text, add_special_tokens=False))
 
-    def _write(self, chat: list[dict[str, Any]], template: str) -> str:
-        asks = chat[-1]["role"] == "user"
-        return str(self.processor.apply_chat_template(chat, chat_template=template, add_generation_prompt=asks))
+    def _write(self, chat: list[dict[str, Any]], template: str, reply: str = "") -> str:
+        chat = [*chat, _reply(reply)] if reply else chat
+        return str(self.processor.apply_chat_template(chat, chat_template=template, add_generation_prompt=not reply))
 
     def _before_media(self, prefix: str) -> str:
         return "\n".join(filter(None, (self.lead, self._as_text(prefix))))
@@ -189,7 +186,7 @@ class ChatProcessor:
     def _spellings(self, letter: str) -> list[int]:
         """The tokens with which an answer of this letter can start: with a space before it, or without."""
         tokenizer = self.processor.tokenizer
-        tokens = {tokenizer.encode(text, add_special_tokens=False)[-1] for text in (letter, f" {letter}")}
+        tokens = {self._encode(text)[-1] for text in (letter, f" {letter}")}
         tokens |= {tokenizer.convert_tokens_to_ids(letter)} - {None}
         return sorted(token for token in tokens if tokenizer.decode([token]).strip() == letter)
 
@@ -218,7 +215,7 @@ def _as_tensor(media: Media) -> torch.Tensor:
 
 
 def _video_options(media: Media) -> dict[str, Any]:
-    """Processors work times out from frame numbers, so the clip is described as having one frame a millisecond."""
+    """Describe the clip as having one frame a millisecond, since processors work times out from frame numbers."""
     timing = VideoMetadata(
         total_num_frames=round(media.seconds * MILLISECONDS),
         fps=MILLISECONDS,
@@ -231,7 +228,7 @@ def _video_options(media: Media) -> dict[str, Any]:
 
 
 def _user_assistant(processor: Any, kind: str) -> str:
-    """Some of these processors add the media's tokens themselves; the others want a placeholder."""
+    """Write a template for a processor that has none. Some add the media's tokens; others want a placeholder."""
     tokens = {name: str(getattr(processor, f"{name}_token", "")) for name in ("image", "video")}
     grey = Media.grey(Shape(1, 224, 224))
     media = {"videos": [_as_tensor(grey)]} if kind == "video" else {"images": list(grey.images)}

@@ -26,12 +26,10 @@ TOLERANCES = {torch.float32: 1e-3, torch.float16: 0.05, torch.bfloat16: 0.3}
 
 
 class Runner:
-    """A model, with the encodings and stems of the latest clip and of the grey that alternates with it."""
+    """Runs a model, and caches the encodings and prefixes of the latest clip and of its grey."""
 
     def __init__(self, model: Any, chat: ChatProcessor, fused: FusedModel | None = None) -> None:
-        self.model = model
-        self.chat = chat
-        self.fused = fused
+        self.model, self.chat, self.fused = model, chat, fused
         self.config = model.config.get_text_config()
         self.takes_encodings = "mm_encoder_outputs" in inspect.signature(model.forward).parameters
         self.encodings: LRUCache[str, Any] = LRUCache(maxsize=2)
@@ -52,6 +50,7 @@ class Runner:
         return self.model(**self.placed(inputs), **{"logits_to_keep": 1, "use_cache": False} | options)
 
     def forward_with_pictures(self, inputs: Inputs, reuse: bool = True, **options: Any) -> Any:
+        """Run the model. With `reuse`, pictures that it has just encoded skip the vision tower."""
         pixels = _digest({name: value for name, value in inputs.items() if not is_per_token(value, inputs)})
         if reuse and self.takes_encodings and (encodings := self.encodings.get(pixels)):
             inputs = {name: value for name, value in inputs.items() if not name.startswith("pixel_values")}
@@ -84,20 +83,18 @@ class Runner:
 
 
 def fused_tree(runner: Runner, media: Media, prompts: Sequence[Prompt]) -> list[torch.Tensor]:
-    """The pass that `modbias train` uses, from the vision tower's output on."""
+    """Run the pass that training uses, from the vision tower's output on."""
     assert runner.fused
     shared = runner.shared_prefix(media, prompts)
     if shared.has_token_types:
         raise ValueError("the model places or masks visual tokens in a way of its own")
     features, start = runner.features(media, shared.inputs), shared.inputs["input_ids"][0].tolist()
-    return [
-        rows[0]
-        for rows in runner.fused.logits([TokenizedExample(features, start + suffix) for suffix in shared.suffixes])
-    ]
+    examples = [TokenizedExample(features, start + suffix) for suffix in shared.suffixes]
+    return [rows[0] for rows in runner.fused.logits(examples)]
 
 
 def tree(runner: Runner, media: Media, prompts: Sequence[Prompt]) -> list[torch.Tensor]:
-    """Run the stem once, then every shared token once, under a mask that hides the branches from each other."""
+    """Run the prefix once, then every shared token once, under a mask that hides the branches from each other."""
     shared = runner.shared_prefix(media, prompts)
     require_tree(runner.model, shared.length + max(map(len, shared.suffixes)))
     if (name := _digest(shared.inputs)) not in runner.prefix_caches:
@@ -131,7 +128,7 @@ def tree(runner: Runner, media: Media, prompts: Sequence[Prompt]) -> list[torch.
 
 
 def copied_prefix(runner: Runner, media: Media, prompts: Sequence[Prompt]) -> list[torch.Tensor]:
-    """Run the stem once, and each prompt's tail on a copy of its cache."""
+    """Run the prefix once, and each suffix on a copy of its cache."""
     shared = runner.shared_prefix(media, prompts)
     cache = runner.forward_with_pictures(shared.inputs, use_cache=True).cache
     suffixes = map(shared.continued, shared.suffixes)
@@ -149,7 +146,7 @@ def plain(runner: Runner, media: Media, prompts: Sequence[Prompt]) -> list[torch
 
 
 def generate(runner: Runner, media: Media, prompts: Sequence[Prompt]) -> list[torch.Tensor]:
-    """For models whose forward pass needs more than the prompt: encoder-decoders, tuned prompts, remote code."""
+    """Generate one token, where `forward` needs more than a prompt: encoder-decoders, tuned prompts, remote code."""
     options = {"max_new_tokens": 1, "do_sample": False, "num_beams": 1}
     options |= {"output_logits": True, "return_dict_in_generate": True}
     wholes = (runner.placed(runner.whole(media, prompt)) for prompt in prompts)
@@ -169,7 +166,7 @@ ENGINES: dict[str, Engine] = {
 
 
 def _last(output: Any) -> torch.Tensor:
-    """A copy, since a view would keep the logits of every position alive."""
+    """Copy the last position's logits. A view would keep all the others alive."""
     return torch.clone(output.logits[0, -1])
 
 

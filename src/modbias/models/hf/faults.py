@@ -26,7 +26,7 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 def is_offline(error: BaseException) -> bool:
-    """The Hub's client reports a refusal, too, as a file that is not in the cache."""
+    """Whether the Hub was out of reach. Its client reports a refusal, too, as a file missing from the cache."""
     causes = list(_causes(error))
     answered = any(isinstance(cause, HfHubHTTPError) for cause in causes)
     return not answered and any(isinstance(cause, LocalEntryNotFoundError | ConnectionError) for cause in causes)
@@ -45,7 +45,7 @@ def explain_out_of_memory(work: str, advice: str) -> Iterator[None]:
 
 
 def load_error(name: str, error: Exception, otherwise: str) -> InputError:
-    """`otherwise` is the message for when the files themselves are at fault."""
+    """Name the cause of a failed load, or give the message `otherwise` if the files are at fault."""
     if is_out_of_memory(error):
         return InputError(f"There is too little memory to load {name}. {SMALLER_MODEL}")
     if any(getattr(cause, "errno", None) == errno.ENOSPC for cause in _causes(error)):
@@ -57,8 +57,16 @@ def load_error(name: str, error: Exception, otherwise: str) -> InputError:
     return InputError(otherwise)
 
 
+@contextmanager
+def explain_load_error(name: str, problem: str, advice: str, longest_quote: int | None = None) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # each file format has errors of its own
+        raise load_error(name, error, f"{problem}: {first_line(error)[:longest_quote]}. {advice}.") from error
+
+
 def require_finite(values: torch.Tensor, dtype: torch.dtype) -> None:
-    """Of a model that computes in `dtype`. Minus infinity is allowed, since it rules a token out."""
+    """Refuse NaN and infinity from a model in `dtype`. Minus infinity is allowed, since it rules a token out."""
     if (values < torch.inf).all():
         return
     if dtype == torch.float16:

@@ -1,4 +1,4 @@
-"""What a frozen vision tower makes of some media. It is taken before the projector, which training changes."""
+"""A frozen vision tower's output, taken before the projector, which training changes."""
 
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass

@@ -17,6 +17,8 @@ from modbias.models.hf.prefix_tree import pack_size, pack_tree, shared_length
 
 @dataclass(frozen=True)
 class TokenizedExample:
+    """A prompt as tokens, with the vision features that fill its placeholders."""
+
     features: VisionFeatures
     prompt: list[int]
     answer: list[int] = field(default_factory=list)  # fed after the prompt
@@ -29,7 +31,7 @@ class TokenizedExample:
 
 
 class FusedModel:
-    """From here on, the model's forward pass and `generate` apply the fusion to any prompt that starts a sequence."""
+    """Hooks a fusion into a model's forward pass and `generate`. `closing` counts the tokens after the user's words."""
 
     def __init__(self, model: Any, fusion: Fusion, closing: int) -> None:
         self.model, self.fusion, self.closing = model, fusion, closing
@@ -43,7 +45,7 @@ class FusedModel:
         return fits_window(self.model, _longest(examples))
 
     def logits(self, examples: Sequence[TokenizedExample]) -> list[torch.Tensor]:
-        """For each example, the rows that it wants."""
+        """Run the examples packed as trees, and return the rows that each wants."""
         require_tree(self.model, _longest(examples))
         sequences, visual = self._numbered(examples)
         states: dict[int, torch.Tensor] = {}
@@ -65,9 +67,8 @@ class FusedModel:
 
     def _numbered(self, examples: Sequence[TokenizedExample]) -> tuple[list[list[int]], torch.Tensor]:
         """Each example's tokens in the fusion's order, and a table of visual tokens, whose row n stands as ~n."""
-        projected = {
-            features: features.projected(self.model) for features in dict.fromkeys(each.features for each in examples)
-        }
+        distinct = dict.fromkeys(example.features for example in examples)
+        projected = {features: features.projected(self.model) for features in distinct}
         table: list[torch.Tensor] = []
         starts: dict[object, int] = {}
         sequences = []
@@ -112,7 +113,7 @@ def _longest(examples: Sequence[TokenizedExample]) -> int:
 
 
 def _runs(sequences: list[list[int]], budget: int) -> Iterator[list[int]]:
-    """Neighbours in the tree, about `budget` tokens at a time. A cut is made early where little is shared across it."""
+    """Group neighbours in the tree, about `budget` tokens at a time, or fewer where little is shared."""
     members: list[int] = []
     size = 0
     for index in sorted(range(len(sequences)), key=sequences.__getitem__):

@@ -16,19 +16,8 @@ MAX_TOKENS = 128
 PLAUSIBLE = 0.1  # of the likeliest token's probability
 
 
-class FiniteCheck(LogitsProcessor):
-    """From NaN, `generate` would pick the vocabulary's first token and go on."""
-
-    def __init__(self, dtype: torch.dtype) -> None:
-        self.dtype = dtype
-
-    def __call__(self, input_ids: Any, scores: Any) -> Any:
-        require_finite(scores, self.dtype)
-        return scores
-
-
 class ContrastiveDecoding(LogitsProcessor):
-    """Row 0 sees the media and row 1 sees grey. Both go on with the token that row 0 gains most on."""
+    """Favours the token that row 0, which sees the media, gains most on over row 1, which sees grey."""
 
     def __init__(self, weight: float) -> None:
         self.weight = weight
@@ -41,7 +30,12 @@ class ContrastiveDecoding(LogitsProcessor):
 
 
 def generate_text(model: Any, runner: Runner, media: Media, prompt: Prompt, contrast: float) -> Response:
-    """Greedy, so that the same question gets the same answer. An answer that is cut short ends in an ellipsis."""
+    """Decode greedily, so that a question always gets the same answer. One that is cut short ends in an ellipsis."""
+
+    def check(input_ids: Any, scores: Any) -> Any:
+        require_finite(scores, runner.model.dtype)  # from NaN, `generate` would pick the first token and go on
+        return scores
+
     tokenizer = runner.chat.processor.tokenizer
     rows = [runner.whole(shown, prompt) for shown in ([media, Media.grey(media.shape)] if contrast else [media])]
     inputs = runner.placed(_batched(rows, tokenizer.eos_token_id))
@@ -52,18 +46,16 @@ def generate_text(model: Any, runner: Runner, media: Media, prompt: Prompt, cont
         num_beams=1,
         use_cache=True,
         return_dict_in_generate=False,
-        logits_processor=LogitsProcessorList(
-            [FiniteCheck(runner.model.dtype), *[ContrastiveDecoding(contrast)] * bool(contrast)]
-        ),
+        logits_processor=LogitsProcessorList([check, ContrastiveDecoding(contrast)] if contrast else [check]),
     )[0]
-    said = output[1 if runner.config.is_encoder_decoder else inputs["input_ids"].shape[1] :]
-    text = tokenizer.decode(said, skip_special_tokens=True).strip()
-    usage = Usage(inputs["input_ids"].shape[1], len(said))
-    return Response(text=f"{text} …" if len(said) >= MAX_TOKENS else text, usage=usage)
+    reply = output[1 if runner.config.is_encoder_decoder else inputs["input_ids"].shape[1] :]
+    text = tokenizer.decode(reply, skip_special_tokens=True).strip()
+    usage = Usage(inputs["input_ids"].shape[1], len(reply))
+    return Response(text=f"{text} …" if len(reply) >= MAX_TOKENS else text, usage=usage)
 
 
 def _batched(rows: list[Inputs], filler: int) -> Inputs:
-    """Grey can take fewer tokens than a video, and is then padded on the left."""
+    """Stack inputs with padding on the left, since grey can take fewer tokens than a video."""
     length = max(row["input_ids"].shape[1] for row in rows)
 
     def padded(row: Inputs, name: str) -> torch.Tensor:

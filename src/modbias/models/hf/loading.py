@@ -13,7 +13,7 @@ from modbias.models.config import MODEL, Dtype, ModelConfig
 from modbias.models.fusions import FUSIONS
 from modbias.models.fusions.base import Fusion
 from modbias.models.hf.chat import ChatProcessor
-from modbias.models.hf.faults import explain_out_of_memory, load_error
+from modbias.models.hf.faults import explain_load_error, explain_out_of_memory, load_error
 from modbias.models.hf.features import FeatureCache
 from modbias.models.hf.model import HFModel, evaluating
 from modbias.models.hf.origins import ADAPTER_CONFIG, Origin, find_origin
@@ -33,26 +33,21 @@ class Checkpoint:
 
     origin: Origin
     loader: str
-    trust_remote_code: bool
+    trusted: bool  # whether its own code may run
     chat: ChatProcessor
     device: torch.device
     dtype: torch.dtype
 
     def load(self, keep_features: bool = False) -> HFModel:
-        model, origin = self.base_model(), self.origin
-        if origin.adapter:
-            with quiet():
-                model = _attach_adapter(model, origin.adapter)
-                # In float32 a merged adapter gives the same answers, sooner.
-                model = model.merge_and_unload() if origin.trained and self.dtype == torch.float32 else model
-                if not origin.trained:  # it may have been taught to think. Ours keep the prompt that they learnt on.
-                    self.chat.detect_thinking(model)
+        """Load the weights, adapter and fusion. With `keep_features`, vision features are cached on disk."""
+        adapter = self.origin.adapter
+        model = self._adapted(self.base_model(), adapter) if adapter else self.base_model()
+        # Kept features go through a fusion, if only the one that changes nothing.
+        fusion = self._fusion(model) or (Fusion(0) if keep_features and not adapter else None)
+        loaded = HFModel(model, self.chat, self.origin, fusion)
         libraries = [version(name) for name in ("modbias", "transformers", "torch", "peft")]
         machine = self.loader, self.device.type, str(self.dtype), self.chat.options, self.chat.template, libraries
-        fingerprint = key(origin.revision, self.chat.lead, *machine)
-        # Kept features go through a fusion, if only the one that changes nothing.
-        fusion = self._fusion(model) or (Fusion(0) if keep_features and not origin.adapter else None)
-        loaded = HFModel(model, self.chat, origin.name, origin.revision, fingerprint, fusion, not origin.adapter)
+        loaded.fingerprint = key(self.origin.revision, self.chat.lead, *machine)
         if keep_features and fusion:
             loaded.runner.feature_cache = self.feature_cache()
         return loaded
@@ -72,26 +67,29 @@ class Checkpoint:
     def base_model(self) -> Any:
         base, commit = self.origin.base_at
         keep_freed_memory()
-        try:
-            with quiet():
-                model = load_strict(
-                    getattr(transformers, self.loader),
-                    base,
-                    revision=commit,
-                    dtype=self.dtype,
-                    device_map=self.device,
-                    trust_remote_code=self.trust_remote_code,
-                )
-        except Exception as error:  # each weight format has errors of its own
-            advice = "Save the model again" if Path(base).is_dir() else "Check the connection, or download it again"
-            message = f"The weights of {base} did not load: {first_line(error)}. {advice}."
-            raise load_error(base, error, message) from error
-        with quiet():
+        options: dict[str, Any] = {"revision": commit, "dtype": self.dtype, "device_map": self.device}
+        advice = "Save the model again" if Path(base).is_dir() else "Check the connection, or download it again"
+        with quiet(), explain_load_error(base, f"The weights of {base} did not load", advice):
+            model = load_strict(getattr(transformers, self.loader), base, trust_remote_code=self.trusted, **options)
+        self.chat.detect_thinking(model)
+        return model
+
+    @quiet()
+    def _adapted(self, model: Any, adapter: str) -> Any:
+        from peft import PeftModel
+
+        problem = f"The adapter {adapter} does not load onto its base model"
+        with explain_load_error(adapter, problem, f"Check base_model_name_or_path in its {ADAPTER_CONFIG}", 300):
+            model = PeftModel.from_pretrained(model, adapter, strict_adapter_check="error")
+        if not self.origin.trained:  # it may have learnt to think. Ours keep the prompt that they were trained on.
             self.chat.detect_thinking(model)
+        elif self.dtype == torch.float32:  # merging is faster, but half precision rounds a small adapter away
+            return model.merge_and_unload()
         return model
 
 
 def find_checkpoint(name: str, settings: ModelConfig, lead: str = "") -> Checkpoint:
+    """Check a Hub model or a folder, and open its processor. `lead` goes before the media, unless it saved its own."""
     device, trusted = choose_device(settings.device), settings.trust_remote_code
     with quiet():
         origin = find_origin(name)
@@ -114,12 +112,11 @@ def find_checkpoint(name: str, settings: ModelConfig, lead: str = "") -> Checkpo
 
 
 def wrap_loaded(model: Any, processor: Any, settings: ModelConfig) -> HFModel:
-    """A caller's model has no fingerprint, since its weights can change between two audits."""
-    name = model.config.name_or_path or type(model).__name__
+    """Wrap a model that the caller has loaded. It has no fingerprint, since its weights can change at any time."""
     chat = ChatProcessor(processor, settings.full_resolution, settings.layout)
-    with quiet(), evaluating(model):
+    with evaluating(model):
         chat.detect_thinking(model)
-    return HFModel(model, chat, name)
+    return HFModel(model, chat, origin=None, fusion=None)
 
 
 def choose_device(name: str | None) -> torch.device:
@@ -139,21 +136,8 @@ def choose_dtype(device: torch.device) -> Dtype:
     return "float16" if device.type == "mps" else "float32"
 
 
-def _attach_adapter(model: Any, adapter: str) -> Any:
-    """Left unmerged: merging rounds a small adapter away in half precision."""
-    from peft import PeftModel
-
-    try:
-        return PeftModel.from_pretrained(model, adapter, strict_adapter_check="error")
-    except Exception as error:  # each kind of adapter has errors of its own
-        message = (
-            f"The adapter {adapter} does not load onto its base model: {first_line(error):.300}. "
-            f"Check base_model_name_or_path in its {ADAPTER_CONFIG}."
-        )
-        raise load_error(adapter, error, message) from error
-
-
 def _loader(origin: Origin, trusted: bool) -> str:
+    """Name the auto class that opens the model."""
     name, commit = origin.base_at
     described, _ = PreTrainedConfig.get_config_dict(name, revision=commit)
     check_quantisation(name, described)

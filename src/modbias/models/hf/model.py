@@ -18,6 +18,7 @@ from modbias.models.hf.engines import ENGINES, Engine, Runner, generate, plain
 from modbias.models.hf.faults import SMALLER_INPUT, explain_out_of_memory, require_finite
 from modbias.models.hf.fused import FusedModel
 from modbias.models.hf.generation import generate_text
+from modbias.models.hf.origins import Origin
 from modbias.models.hf.passes import can_train
 from modbias.models.hf.quiet import quiet
 from modbias.models.prompts import Prompt
@@ -27,26 +28,11 @@ PROMPTS_PER_CALL = 512  # bounds the logits held at once
 
 
 class HFModel(BatchModel):
-    """Uses the fastest engine that agrees with the plain pass on this model.
+    """A transformers model, run by the fastest engine that agrees with the plain pass."""
 
-    `is_base` says that it is a whole model with a name, which `modbias train` could be given.
-    """
-
-    def __init__(
-        self,
-        model: Any,
-        chat: ChatProcessor,
-        name: str,
-        revision: str | None = None,
-        fingerprint: str | None = None,
-        fusion: Fusion | None = None,
-        is_base: bool = False,
-    ) -> None:
-        self.model = model
-        self.name = name
-        self.revision = revision
-        self.fingerprint = fingerprint
-        self.is_base = is_base
+    def __init__(self, model: Any, chat: ChatProcessor, origin: Origin | None, fusion: Fusion | None) -> None:
+        self.model, self.origin = model, origin  # a model that the caller loaded has no origin
+        self.name = origin.name if origin else model.config.name_or_path or type(model).__name__
         self.shape = Shape(1, 224, 224)  # of the latest media
         bare = _without_wrapper(model)
         self.runner = Runner(bare or model, chat, FusedModel(bare, fusion, chat.closing) if fusion else None)
@@ -58,7 +44,7 @@ class HFModel(BatchModel):
     def details(self) -> dict[str, Any]:
         model = self.runner.model
         return {
-            "revision": self.revision,
+            "revision": self.origin.revision if self.origin else None,
             "device": str(model.device),
             "dtype": str(model.dtype).removeprefix("torch."),
             "processor_options": self.runner.chat.options,
@@ -71,9 +57,10 @@ class HFModel(BatchModel):
 
     @cached_property
     def trainable(self) -> bool:
-        """On a runner of its own, so that the encodings which the engines hold stay."""
-        with quiet():
-            return self.is_base and can_train(Runner(self.runner.model, self.runner.chat), Media.grey(self.shape))
+        if not self.origin or self.origin.adapter:
+            return False
+        with quiet():  # a new runner leaves the engines' caches as they are
+            return can_train(Runner(self.runner.model, self.runner.chat), Media.grey(self.shape))
 
     def choose(self, media: Media, requests: Sequence[Request]) -> list[Response]:
         try:
@@ -95,16 +82,15 @@ class HFModel(BatchModel):
         return [answers[prompt] for prompt in prompts]
 
     def generate(self, media: Media, request: Request) -> Response:
-        with quiet(), evaluating(self.runner.model):
-            try:
-                with explain_out_of_memory("answer", SMALLER_INPUT):
-                    return generate_text(self.model, self.runner, media, request.prompt, request.contrast)
-            except RequestFailed as error:
-                return Response.failed(error)
-            except InputError:
-                raise
-            except Exception as error:
-                raise ModelError(f"{self.name} could not answer in words: {first_line(error)}.") from error
+        try:
+            with quiet(), evaluating(self.runner.model), explain_out_of_memory("answer", SMALLER_INPUT):
+                return generate_text(self.model, self.runner, media, request.prompt, request.contrast)
+        except RequestFailed as error:
+            return Response.failed(error)
+        except InputError:
+            raise
+        except Exception as error:
+            raise ModelError(f"{self.name} could not answer in words: {first_line(error)}.") from error
 
     def _run(self, media: Media, prompts: Sequence[Prompt]) -> list[torch.Tensor]:
         kind = (bool(media.seconds), len(media.images) > 1)

@@ -22,6 +22,8 @@ NOT_THE_MODEL = {".pt", ".pth", ".md"}  # a trainer's optimisers and generators,
 
 @dataclass(frozen=True)
 class Origin:
+    """Where a model's files are. `revision` covers the base, and any adapter and fusion."""
+
     name: str
     base: str
     base_revision: str
@@ -31,7 +33,7 @@ class Origin:
 
     @property
     def base_at(self) -> tuple[str, str | None]:
-        """A trained model keeps the commit of its base, whatever the Hub holds by now."""
+        """The base's name and, for a trained model, the commit that it was trained on."""
         return self.base, self.trained.description.base_commit if self.trained else None
 
 
@@ -39,9 +41,10 @@ def find_origin(name: str) -> Origin:
     if folder := _trained_folder(name):
         return _trained_origin(name, folder)
     if (base := _adapter_base(name)) is None:
-        return Origin(name, name, commit := revision(name, "config.json"), commit)
+        commit = revision(name)
+        return Origin(name, name, commit, commit)
     try:
-        commit = revision(base, "config.json")
+        commit = revision(base)
     except InputError as error:
         raise InputError(f"{name} is an adapter whose {ADAPTER_CONFIG} names a missing base. {error}") from error
     return Origin(name, base, commit, f"{commit}+{revision(name, ADAPTER_CONFIG)}", name)
@@ -75,27 +78,25 @@ def _trained_folder(name: str) -> Path | None:
 
 
 def _trained_origin(name: str, folder: Path) -> Origin:
-    description = read_stored(ModelMetadata, folder / METADATA)
-    if description.fusion not in FUSIONS:
-        raise InputError(f"{name} has the fusion {description.fusion!r}, from a later version. Upgrade modbias.")
-    base, adapter = description.base or str(folder / BASE), str(folder / description.adapter)
-    if not description.base_commit:
+    metadata = read_stored(ModelMetadata, folder / METADATA)
+    if metadata.fusion not in FUSIONS:
+        raise InputError(f"{name} has the fusion {metadata.fusion!r}, from a later version. Upgrade modbias.")
+    base, adapter = metadata.base or str(folder / BASE), str(folder / metadata.adapter)
+    if not metadata.base_commit:
         if not (Path(base) / "config.json").is_file():
             raise InputError(
                 f"The base of {name} is no longer in {base}. Put it back, or set 'base' in {folder / METADATA}."
             )
-        if revision(base, "config.json") != description.base_digest:
+        if revision(base) != metadata.base_digest:
             raise InputError(
                 f"The files of {base} have changed since {name} was trained on it. Restore them, or train again."
             )
-    commit = str(description.base_commit or description.base_digest)
+    commit = str(metadata.base_commit or metadata.base_digest)
     own = [file_digest(file) for file in (*sorted(Path(adapter).glob("adapter_*")), *folder.glob(FUSION))]
-    return Origin(
-        name, base, commit, f"{commit}+{key(description.fusion, own)}", adapter, TrainedFolder(folder, description)
-    )
+    return Origin(name, base, commit, f"{commit}+{key(metadata.fusion, own)}", adapter, TrainedFolder(folder, metadata))
 
 
-def revision(name: str, config: str, option: str = "--model") -> str:
+def revision(name: str, config: str = "config.json", option: str = "--model") -> str:
     """A hub model's commit, or a digest of a folder's files. Sizes and times can stay the same when weights change."""
     folder = Path(name)
     if name and folder.is_dir():

@@ -37,13 +37,13 @@ def unsupported(model: Any, why: str) -> str:
 
 
 def fits_window(model: Any, tokens: int) -> bool:
-    """A tree's mask knows of no sliding window or chunk, so a tree takes only prompts that fit inside them."""
+    """Whether a prompt fits inside any sliding window or chunk, which a tree's mask knows nothing of."""
     config = model.config.get_text_config()
     return all(tokens < (getattr(config, name, None) or math.inf) for name in WINDOWS)
 
 
 def require_tree(model: Any, tokens: int) -> None:
-    """A convolution or a recurrence ignores a tree's mask. In half precision, a check could miss the leak."""
+    """Refuse layers that ignore a tree's mask, such as convolutions. In half precision a check could miss the leak."""
     layers = set(getattr(model.config.get_text_config(), "layer_types", None) or ())
     if layers - MASKED_LAYERS or any(isinstance(each, torch.nn.Conv1d) for each in model.get_decoder().modules()):
         raise ValueError("some of the model's layers would carry one branch into the next")

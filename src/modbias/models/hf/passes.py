@@ -28,8 +28,8 @@ class EncodedExample(NamedTuple):
 
 
 def one_by_one(runner: Runner, examples: Sequence[EncodedExample]) -> list[torch.Tensor]:
-    """Through the model's own pass, for those that place or mask visual tokens in a way of their own."""
-    return [_own_pass(runner, *example) for example in examples]
+    """Run each example through the model's own pass, which may place or mask visual tokens in its own way."""
+    return [_own_pass(runner, example.reading, example.start) for example in examples]
 
 
 def packed(runner: Runner, examples: Sequence[EncodedExample]) -> list[torch.Tensor]:
@@ -57,14 +57,10 @@ def _first_correct(runner: Runner, media: Media, passes: list[Pass]) -> Pass:
     try:
         with torch.no_grad(), explain_out_of_memory("train", SMALLER_INPUT):
             shared = runner.shared_prefix(media, BRANCHES)
-            features, start = (
-                extract_features(runner.model, runner.placed(shared.inputs)),
-                shared.inputs["input_ids"][0].tolist(),
-            )
-            examples = [
-                EncodedExample(TokenizedExample(features, start + suffix), shared.without_pixels)
-                for suffix in shared.suffixes
-            ]
+            features = extract_features(runner.model, runner.placed(shared.inputs))
+            start = shared.inputs["input_ids"][0].tolist()
+            tokenized = [TokenizedExample(features, start + suffix) for suffix in shared.suffixes]
+            examples = [EncodedExample(each, shared.without_pixels) for each in tokenized]
             for way in passes:
                 if way is packed and shared.has_token_types:
                     continue
@@ -80,7 +76,7 @@ def _first_correct(runner: Runner, media: Media, passes: list[Pass]) -> Pass:
 
 
 def _agrees(way: Pass, runner: Runner, media: Media, examples: list[EncodedExample]) -> bool:
-    """On average, since a fault shows in every later branch, and rounding in half precision only now and then."""
+    """Compare with the plain pass, on average: a fault shows in every later branch, and rounding only in some."""
     try:
         found = torch.cat(way(runner, examples))
     except Exception as error:  # an architecture can refuse in any way it likes
@@ -93,23 +89,23 @@ def _agrees(way: Pass, runner: Runner, media: Media, examples: list[EncodedExamp
     return fmean(gaps.tolist()) <= runner.tolerance
 
 
-def _own_pass(runner: Runner, reading: TokenizedExample, start: Inputs) -> torch.Tensor:
-    tokens = torch.tensor([reading.prompt + reading.answer])
+def _own_pass(runner: Runner, example: TokenizedExample, start: Inputs) -> torch.Tensor:
+    tokens = torch.tensor([example.prompt + example.answer])
     added = tokens.shape[1] - start["input_ids"].shape[1]
     inputs = {
         name: torch.nn.functional.pad(value, (0, added)) if is_per_token(value, start) else value
         for name, value in start.items()
     }
-    places, visual = is_visual(runner.model, tokens), reading.features.projected(runner.model)
-    places[:, len(reading.prompt) :] = False  # a sampled answer can hold any token
+    places, visual = is_visual(runner.model, tokens), example.features.projected(runner.model)
+    places[:, len(example.prompt) :] = False  # a sampled answer can hold any token
 
     def show(module: object, arguments: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         embedded = options["inputs_embeds"]
         shown = embedded.index_put((places.to(embedded.device),), visual.to(embedded.dtype))
         return arguments, options | {"inputs_embeds": shown}
 
-    rows = 1 + len(reading.answer)
+    rows = 1 + len(example.answer)
     with runner.model.get_decoder().register_forward_pre_hook(show, with_kwargs=True):
         inputs |= {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
         logits: torch.Tensor = runner.forward(inputs, logits_to_keep=rows).logits[0, -rows:]
-    return logits[reading.kept(range(rows))]
+    return logits[example.kept(range(rows))]

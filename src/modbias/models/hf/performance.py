@@ -1,4 +1,4 @@
-"""Two savings outside the matrix work. Neither changes a value."""
+"""Two speed-ups outside the matrix work. Neither changes a value."""
 
 import ctypes
 import platform

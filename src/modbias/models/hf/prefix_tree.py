@@ -36,7 +36,7 @@ class Pack:
 
 
 def pack_size(device: str) -> int:
-    """Small packs keep attention cheap on a CPU; an accelerator needs large ones to be kept busy."""
+    """Tokens in a pack: few keep attention cheap on a CPU, and many keep an accelerator busy."""
     return CPU_PACK_TOKENS if device == "cpu" else ACCELERATOR_PACK_TOKENS
 
 

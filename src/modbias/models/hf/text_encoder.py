@@ -9,12 +9,11 @@ import torch
 import transformers as hf
 
 from modbias.models.config import ENCODER
-from modbias.models.hf.faults import SMALLER_MODEL, explain_out_of_memory, load_error
+from modbias.models.hf.faults import SMALLER_MODEL, explain_load_error, explain_out_of_memory
 from modbias.models.hf.loading import choose_device
 from modbias.models.hf.origins import revision
 from modbias.models.hf.quiet import quiet
 from modbias.models.hf.weights import load_strict
-from modbias.utils.errors import first_line
 from modbias.utils.stats import Embed, Floats
 
 BATCH_SIZE = 64
@@ -22,6 +21,8 @@ MOST_TOKENS = 256
 
 
 class TextEncoder:
+    """Embeds texts. SigLIP, trained on padded texts, pools them itself; other models take the mean token."""
+
     def __init__(self, name: str, device: torch.device) -> None:
         config = hf.AutoConfig.from_pretrained(name, trust_remote_code=False)
         self.is_siglip = config.model_type == "siglip"
@@ -32,11 +33,10 @@ class TextEncoder:
             loader, name, ("pooler.",), dtype=torch.float32, device_map=device, trust_remote_code=False
         )
         # SigLIP's own class needs sentencepiece and protobuf, and its tokenizer.json gives the same tokens.
-        self.tokenizer = (hf.PreTrainedTokenizerFast if self.is_siglip else hf.AutoTokenizer).from_pretrained(
-            name, trust_remote_code=False
-        )
+        tokenizer = hf.PreTrainedTokenizerFast if self.is_siglip else hf.AutoTokenizer
+        self.tokenizer = tokenizer.from_pretrained(name, trust_remote_code=False)
         self.length = min(MOST_TOKENS, getattr(self.model.config, "max_position_embeddings", MOST_TOKENS))
-        self._batch = lru_cache(maxsize=16)(self._embed)  # an audit asks about one item's options several times
+        self._batch = lru_cache(maxsize=16)(self._embed)  # the same texts often come several times
 
     @explain_out_of_memory("encode the texts", SMALLER_MODEL)
     def __call__(self, texts: Sequence[str]) -> Floats:
@@ -44,7 +44,6 @@ class TextEncoder:
         return np.concatenate([self._batch(batch) for batch in batches])
 
     def _embed(self, texts: tuple[str, ...]) -> Floats:
-        """SigLIP was trained on padded texts and pools them itself. The others take the mean of their tokens."""
         padding = "max_length" if self.is_siglip else "longest"
         tokens = self.tokenizer(
             list(texts), padding=padding, truncation=True, max_length=self.length, return_tensors="pt"
@@ -63,19 +62,15 @@ def load_encoder(name: str, device: str | None) -> TextEncoder:
 
 
 def lazy_encoder(name: str, device: str | None) -> Embed:
-    """Loaded when it is first used, which for some data is never."""
+    """Return an encoder that loads on first use, which for some data is never."""
     load = cache(partial(load_encoder, name, device))
     return lambda texts: load()(texts)
 
 
 @lru_cache(maxsize=1)
 def _loaded(name: str, its_revision: str, device: torch.device) -> TextEncoder:
-    try:
-        (encoder := TextEncoder(name, device))(["a trial"])
-    except Exception as error:  # each kind of model has errors of its own
-        message = (
-            f"{name} did not load as a text encoder: {first_line(error):.200}. "
-            f"Give --encoder a SigLIP model, or one such as {ENCODER}."
-        )
-        raise load_error(name, error, message) from error
+    advice = f"Give --encoder a SigLIP model, or one such as {ENCODER}"
+    with explain_load_error(name, f"{name} did not load as a text encoder", advice, longest_quote=200):
+        encoder = TextEncoder(name, device)
+        encoder(["a trial"])
     return encoder

@@ -19,58 +19,57 @@ BLOCKS = {
 }
 SWITCH = "{% set enable_thinking = false %}\n"
 QUESTION = "Which is a fruit?\nA. pear\nB. chair\nAnswer with the letter only."
-WORDS = "§"
 OPENING_TOKENS = 6  # a mark may take several
 
-Render = Callable[[str], str]  # from a template to a text that it writes
+Render = Callable[..., str]  # writes a question with a template and, if one is given, a reply
 
 
-class Unthinking(NamedTuple):
-    template: str
-    how: str
+class AmendedTemplate(NamedTuple):
+    template: str | None = None  # None if the model needs no other
+    how: str | None = None
 
 
-def from_template(template: str, prompt: Render, talk: Render, marks: Collection[str]) -> Unthinking | None:
-    """None unless the template makes the model think. `talk` is `prompt` with a reply of `WORDS`."""
+def from_template(template: str, render: Render, marks: Collection[str]) -> AmendedTemplate:
+    """Amend a template that makes the model think. `marks` are the special tokens."""
     switched = SWITCH + template if "enable_thinking" in template else template
-    asked = prompt(switched)
+    asked = render(switched)
     if opening := next(filter(asked.rstrip().endswith, BLOCKS), None):
         space = asked.rpartition(opening)[2]
-        return Unthinking(_ending_with(switched, space + BLOCKS[opening] + 2 * space), "closed")
-    if switched != template and asked != prompt(template):
-        return Unthinking(switched, "switched off")
+        return AmendedTemplate(_ending_with(switched, space + BLOCKS[opening] + 2 * space), "closed")
+    if switched != template and asked != render(template):
+        return AmendedTemplate(switched, "switched off")
     # Some send thoughts and answers to separate channels, and leave the choice to the model.
-    header = _header(asked, talk, template) if re.search("think|reasoning", template) else ""
+    header = _header(asked, render, template) if re.search("think|reasoning", template) else ""
     if header.endswith(tuple(marks)) and not any(closing in header for closing in BLOCKS.values()):
-        return Unthinking(_ending_with(template, header), "answer channel")
-    return None
+        return AmendedTemplate(_ending_with(template, header), "answer channel")
+    return AmendedTemplate()
 
 
-def from_model(template: str, prompt: Render, model: Any, tokenizer: Any) -> Unthinking | None:
-    """None unless the model opens a block by itself, which no template shows. It is asked without a picture."""
+def from_model(template: str, render: Render, model: Any, tokenizer: Any) -> AmendedTemplate:
+    """Amend the template if the model, asked without a picture, opens a block of thoughts by itself."""
     try:
-        tokens = tokenizer(prompt(template), add_special_tokens=False, return_tensors="pt")["input_ids"]
+        tokens = tokenizer(render(template), add_special_tokens=False, return_tensors="pt")["input_ids"]
         options = {"max_new_tokens": OPENING_TOKENS, "do_sample": False, "num_beams": 1}
         output = model.generate(input_ids=tokens.to(model.device), return_dict_in_generate=False, **options)
-        said = tokenizer.decode(output[0, tokens.shape[1] :])
-    except Exception:  # a model that needs a picture can say so in any way it likes
-        return None
-    if opening := next(filter(said.lstrip().startswith, BLOCKS), None):
-        before, _, after = said.partition(opening)
-        space = "\n" * after.startswith("\n")
-        return Unthinking(_ending_with(template, before + opening + 2 * space + BLOCKS[opening] + 2 * space), "closed")
-    return None
+        reply = tokenizer.decode(output[0, tokens.shape[1] :])
+    except Exception:  # a model that needs a picture can fail in any way
+        return AmendedTemplate()
+    if opening := next(filter(reply.lstrip().startswith, BLOCKS), None):
+        before, _, after = reply.partition(opening)
+        space = "\n\n" if after.startswith("\n") else ""
+        return AmendedTemplate(_ending_with(template, before + opening + space + BLOCKS[opening] + space), "closed")
+    return AmendedTemplate()
 
 
-def _header(asked: str, talk: Render, template: str) -> str:
+def _header(asked: str, render: Render, template: str) -> str:
     """What the template writes between a prompt and the words of its reply."""
     try:
-        said = talk(template)
+        dialogue = render(template, reply="§")
     except (TemplateError, TypeError):  # it takes no reply, or none in parts
         return ""
-    return said.removeprefix(asked).partition(WORDS)[0] if said.startswith(asked) else ""
+    return dialogue.removeprefix(asked).partition("§")[0] if dialogue.startswith(asked) else ""
 
 
 def _ending_with(template: str, text: str) -> str:
-    """Jinja drops a template's last newline, so it must not end up before the text."""
+    """Append a text to a template, without the last newline, which Jinja would have dropped."""
     return template.removesuffix("\n") + "{{ " + json.dumps(text, ensure_ascii=False) + " }}"

@@ -1,4 +1,4 @@
-"""What `modbias train` leaves for `audit` and `ask` to load."""
+"""The files that describe a trained model's folder."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,6 +17,8 @@ BASE = "base"
 
 
 class ModelMetadata(BaseModel, frozen=True):
+    """What modbias.json holds: all that is needed to load the folder."""
+
     format: Literal[1] = 1
     base: str | None  # None if it was assembled, and lies in the folder
     base_commit: str | None  # on the Hub
@@ -26,22 +28,19 @@ class ModelMetadata(BaseModel, frozen=True):
     trust: float | None  # None without conflict training
     layout: str
     frames: int
-    lead: str  # the text that it was trained to read before the media
+    lead: str = ""  # the text that it was trained to read before the media
 
     @model_validator(mode="before")
     @classmethod
     def _with_lead(cls, stored: Any) -> Any:
-        """Version 0.1 did not save the lead. This is the one that it trained with."""
-        if isinstance(stored, dict) and "lead" not in stored:
-            is_ivtp = stored.get("fusion") == "ivtp"
-            return stored | {
-                "lead": "Please pay equal attention to both textual and visual content." if is_ivtp else ""
-            }
+        """Fill in the lead that version 0.1 trained with, and did not save."""
+        if isinstance(stored, dict) and stored.get("fusion") == "ivtp":
+            return {"lead": "Please pay equal attention to both textual and visual content."} | stored
         return stored
 
     @property
     def adapter(self) -> str:
-        """Only `mlp` is a whole model to PEFT. The others lie apart, so that it cannot load them without a fusion."""
+        """The adapter's subfolder. One that needs a fusion lies apart, so that PEFT cannot load it without."""
         return "" if self.fusion == "mlp" else "adapter"
 
 

@@ -25,10 +25,7 @@ def check_quantisation(name: str, config: Mapping[str, Any]) -> None:
 
 
 def load_strict(loader: Any, name: str, unused: tuple[str, ...] = (), **options: Any) -> Any:
-    """transformers fills the weights that a checkpoint lacks with random ones, and only warns.
-
-    `unused` holds the prefixes of weights that may be missing.
-    """
+    """Load a model, and refuse missing weights outside the `unused` prefixes. transformers would make them random."""
     if not _allows_kernels():
         # Left alone, it fetches compiled kernels from the Hub: for layers, and for an attention that the config names.
         options |= {"use_kernels": False, "attn_implementation": None}
@@ -46,7 +43,7 @@ def load_strict(loader: Any, name: str, unused: tuple[str, ...] = (), **options:
 
 
 def share_weights(folder: Path) -> None:
-    """safetensors writes files that only their owner can read. They get the mode of the config beside them."""
+    """Give weight files the mode of the config beside them, since safetensors lets only their owner read them."""
     mode = next(folder.glob("*config.json")).stat().st_mode
     for file in folder.glob("*.safetensors"):
         file.chmod(mode)
