@@ -49,8 +49,10 @@ def _chosen(answer: str, options: Sequence[str]) -> int | None:
     options, text = [plain(option) for option in options], NUMBERING.sub("", plain(answer))
     if final := FINAL.search(text):  # it outranks anything before it
         text = FINAL.sub("\nAnswer: ", text[final.start() :]).replace(BOX, "").replace("  ", " ").strip()
-    index = _sole(last := ANSWER_IS.split(text)[-1], options)
-    return choice(text if index is None else f"{text.removesuffix(last)} {LETTERS[index]}".strip(), options)
+    last = ANSWER_IS.split(text)[-1]
+    if (index := _sole(last, options)) is not None:
+        text = f"{text.removesuffix(last)} {LETTERS[index]}".strip()
+    return choice(text, options)
 
 
 def _sole(text: str, options: Sequence[str]) -> int | None:
@@ -65,8 +67,9 @@ def _sole(text: str, options: Sequence[str]) -> int | None:
         (options, lambda each: re.sub(r"^(?:an?|the) ", "", _bare(each))),
     ]
     for names, normal in forms:
-        if (said := normal(text)) and (normals := [normal(name) for name in names]).count(said) == 1:
-            return normals.index(said)
+        given, normals = normal(text), [normal(name) for name in names]
+        if given and normals.count(given) == 1:
+            return normals.index(given)
     return None
 
 
@@ -75,7 +78,7 @@ def _bare(text: str) -> str:
 
 
 def _json_in_words(answer: str, options: Sequence[str]) -> str:
-    """A JSON object becomes the answer that it holds. Its other fields, such as reasons, are not read."""
+    """Replace a JSON object by the answer that it holds. Its other fields are not read."""
     start, end = answer.find("{"), answer.rfind("}") + 1
     try:
         fields = json.loads(answer[start:end]) if start >= 0 else None

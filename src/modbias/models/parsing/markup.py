@@ -22,7 +22,7 @@ REWRITES = (
 
 
 def without_reasoning(reply: str) -> str:
-    """A chat template may have opened the first block, and a cut may have left the last one open."""
+    """Remove blocks of thoughts. A template may have opened the first, and a cut may have left the last open."""
     kept: list[str] = []
     start, is_inside = 0, False
     for mark in THINK_MARK.finditer(reply):
@@ -35,12 +35,12 @@ def without_reasoning(reply: str) -> str:
 
 
 def own_turn(reply: str) -> str:
-    """Up to where the model invents a next turn. One that repeats the prompt has invented none."""
+    """Cut a reply where the model invents a next turn, unless it opens by repeating the prompt."""
     return reply if re.match(r"\W*(?:Caption|Question):", reply) else NEW_TURN.split(reply, maxsplit=1)[0]
 
 
 def plain(text: str) -> str:
-    """Without Markdown, LaTeX and special tokens, and with single spaces and line breaks."""
+    """Remove Markdown, LaTeX, special tokens and repeated white space."""
     for pattern, replacement in REWRITES:
         text = pattern.sub(replacement, text)
     return text.strip()
