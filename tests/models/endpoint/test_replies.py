@@ -12,7 +12,7 @@ from modbias.evaluation.config import AuditConfig
 from modbias.models.base import Failure, FailureKind, Request, Response, Usage
 from modbias.models.endpoint import client
 from modbias.models.endpoint.client import Client
-from modbias.models.endpoint.credentials import scrubbed, secrets_in_address
+from modbias.models.endpoint.credentials import Credentials
 from modbias.models.endpoint.model import EndpointModel
 from modbias.models.prompts import write_prompt
 from tests.colours import COLOURS
@@ -368,7 +368,7 @@ def test_an_exhausted_quota_ends_the_run(connect, server, pauses, fields, waited
     assert sum(pauses) == waited
 
 
-def test_a_servers_message_loses_its_secrets_and_nothing_else():
-    secrets = secrets_in_address("http://localhost/ai/k3y%2Bs3cr3t/v1")
+def test_a_servers_message_loses_its_secrets_and_nothing_else(server):
+    credentials = Credentials(AuditConfig(endpoint=server.url.replace("/v1", "/ai/k3y%2Bs3cr3t/v1")))
     said = "Said \x1b[2J: no route /AI/… /v1 or k3y+s3…"
-    assert scrubbed(said, secrets) == "Said [2J: no route [key] /v1 or [key]"
+    assert credentials.scrub(said) == "Said [2J: no route [key] /v1 or [key]"

@@ -15,8 +15,8 @@ import openai
 from PIL import Image
 
 from modbias.models.config import InferenceConfig
-from modbias.models.endpoint import credentials
 from modbias.models.endpoint.completions import BUDGET_FIELDS, Completion, read_completion
+from modbias.models.endpoint.credentials import Credentials
 from modbias.models.prompts import Prompt
 from modbias.utils.errors import InputError, RequestFailed
 from modbias.utils.redaction import shareable_address
@@ -26,8 +26,6 @@ FIRST_PAUSE, LONGEST_PAUSE = 1.0, 60.0  # seconds, unless the server names its o
 PATIENCE = 600.0  # seconds of pauses with no request let through
 RETRIES = 3  # the SDK retries timeouts, 408, 409 and 5xx, and waits as long as it is told, up to two minutes
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
-# The SDK adds others from the environment, such as an organisation's id.
-HARMLESS_HEADERS = {"host", "accept", "accept-encoding", "connection", "content-length", "content-type", "user-agent"}
 TOKEN_LIKE = re.compile(r"<(?=[^\s<>]{1,60}>)|\[(?=/?[A-Z_]{3,}\]|img-\d)")
 MALFORMED = (ValueError, AttributeError, TypeError, LookupError, OverflowError, RecursionError)
 # Errors that some servers send in place of a reply that ended before its first word.
@@ -88,21 +86,15 @@ class Client:
     """Sends chat completions to one server. Failures become a `ServerError` that quotes no secret."""
 
     def __init__(self, settings: InferenceConfig) -> None:
-        url = credentials.checked_address(settings.endpoint or "")
-        self.extra_body: dict[str, Any] = settings.extra_body or {}
-        _check_body(self.extra_body)
-        given = [self.extra_body[name] for name in BUDGET_FIELDS if self.extra_body.get(name)]
-        self.max_tokens: int | None = given[0] if given else settings.max_tokens
-        self.address = shareable_address(url)
-        self.fingerprint = key(url)
-        self._is_default_host = credentials.is_default_host(url)
-        self._key = credentials.read_key(settings.api_key_env, url)
-        self._secrets = [self._key, *credentials.secrets_in_address(url), *credentials.secrets_in_body(self.extra_body)]
-        self._backoff = Backoff()
+        self._credentials, self._backoff = Credentials(settings), Backoff()
+        url = self._credentials.url
+        self.address, self.fingerprint = shareable_address(url), key(url)
+        self.extra_body = body = _checked_body(settings.extra_body or {})
+        self.max_tokens = next((body[name] for name in BUDGET_FIELDS if body.get(name)), settings.max_tokens)
         connection = openai.DefaultHttpxClient(
             follow_redirects=False,  # pictures and captions go to this address alone
             trust_env=urlsplit(url).hostname not in LOOPBACK,
-            event_hooks={"request": [self._set_headers], "response": [_disable_rate_limit_retries]},
+            event_hooks={"request": [self._credentials.set_headers], "response": [_disable_rate_limit_retries]},
         )
         self._client = openai.OpenAI(
             base_url=url, api_key="unused", max_retries=RETRIES, timeout=settings.timeout, http_client=connection
@@ -158,17 +150,10 @@ class Client:
         if status in (401, 403):  # these replies quote part of the key
             return ServerError(f"status {status}, access denied", status)
         fields = body if isinstance(body, dict) else {}
-        message = credentials.scrubbed(str(fields.get("message", body) or "no message"), self._secrets)
+        message = self._credentials.scrub(str(fields.get("message", body) or "no message"))
         if "insufficient_quota" in (fields.get("code"), fields.get("type")):  # no wait clears it
             retry_after = float("inf")
         return ServerError(f"status {status}, {message}", status, retry_after)
-
-    def _set_headers(self, request: Any) -> None:
-        for name in list(request.headers):
-            if name == "authorization" or not (self._is_default_host or name in HARMLESS_HEADERS):
-                del request.headers[name]
-        if self._key:
-            request.headers["authorization"] = f"Bearer {self._key}"
 
 
 def data_url(image: Image.Image) -> str:
@@ -183,7 +168,7 @@ def _as_text(text: str) -> dict[str, str]:
     return {"type": "text", "text": TOKEN_LIKE.sub("\\g<0>\N{ZERO WIDTH SPACE}", text)}
 
 
-def _check_body(fields: dict[str, Any]) -> None:
+def _checked_body(fields: dict[str, Any]) -> dict[str, Any]:
     if "model" in fields:
         raise InputError('--extra-body cannot set "model". Remove it, and name the model with --model.')
     if "messages" in fields:
@@ -193,6 +178,7 @@ def _check_body(fields: dict[str, Any]) -> None:
     for name in BUDGET_FIELDS:
         if (tokens := fields.get(name)) is not None and (type(tokens) is not int or tokens < 1):
             raise InputError(f'"{name}" in --extra-body is not a positive whole number. Use --max-tokens.')
+    return fields
 
 
 def _disable_rate_limit_retries(response: Any) -> None:

@@ -195,6 +195,15 @@ def is_per_token(value: torch.Tensor, inputs: Inputs) -> bool:
     return value.shape[:2] == inputs["input_ids"].shape
 
 
+def padded(inputs: Inputs, left: int, right: int, token: int = 0) -> Inputs:
+    """Pad the token ids with `token`, and any other per-token tensor with 0."""
+    return inputs | {
+        name: torch.nn.functional.pad(value, (left, right), value=token if name == "input_ids" else 0)
+        for name, value in inputs.items()
+        if is_per_token(value, inputs)
+    }
+
+
 def conversation(media: Media, prefix: str, text: str) -> list[dict[str, Any]]:
     if media.seconds:
         return _chat(prefix, [{"type": "video", "video": _as_tensor(media)}], text)

@@ -36,10 +36,8 @@ def is_offline(error: BaseException) -> bool:
 def explain_out_of_memory(work: str, advice: str) -> Iterator[None]:
     try:
         yield
-    except InputError:
-        raise
     except Exception as error:
-        if is_out_of_memory(error):
+        if is_out_of_memory(error) and not isinstance(error, InputError):
             raise InputError(f"There is too little memory to {work}. {advice}") from error
         raise
 

@@ -7,7 +7,7 @@ from transformers import LogitsProcessor, LogitsProcessorList
 
 from modbias.data.media.frames import Media
 from modbias.models.base import Response, Usage
-from modbias.models.hf.chat import Inputs, is_per_token
+from modbias.models.hf.chat import padded
 from modbias.models.hf.engines import Runner
 from modbias.models.hf.faults import require_finite
 from modbias.models.prompts import Prompt
@@ -38,7 +38,9 @@ def generate_text(model: Any, runner: Runner, media: Media, prompt: Prompt, cont
 
     tokenizer = runner.chat.processor.tokenizer
     rows = [runner.whole(shown, prompt) for shown in ([media, Media.grey(media.shape)] if contrast else [media])]
-    inputs = runner.placed(_batched(rows, tokenizer.eos_token_id))
+    length = max(row["input_ids"].shape[1] for row in rows)  # grey can take fewer tokens than a video
+    rows = [padded(row, length - row["input_ids"].shape[1], 0, tokenizer.eos_token_id) for row in rows]
+    inputs = runner.placed({name: torch.cat([row[name] for row in rows]) for name in rows[0]})
     output = model.generate(
         **inputs,
         max_new_tokens=MAX_TOKENS,
@@ -48,19 +50,6 @@ def generate_text(model: Any, runner: Runner, media: Media, prompt: Prompt, cont
         return_dict_in_generate=False,
         logits_processor=LogitsProcessorList([check, ContrastiveDecoding(contrast)] if contrast else [check]),
     )[0]
-    reply = output[1 if runner.config.is_encoder_decoder else inputs["input_ids"].shape[1] :]
+    reply = output[1 if runner.config.is_encoder_decoder else length :]
     text = tokenizer.decode(reply, skip_special_tokens=True).strip()
-    usage = Usage(inputs["input_ids"].shape[1], len(reply))
-    return Response(text=f"{text} …" if len(reply) >= MAX_TOKENS else text, usage=usage)
-
-
-def _batched(rows: list[Inputs], filler: int) -> Inputs:
-    """Stack inputs with padding on the left, since grey can take fewer tokens than a video."""
-    length = max(row["input_ids"].shape[1] for row in rows)
-
-    def padded(row: Inputs, name: str) -> torch.Tensor:
-        if (missing := length - row["input_ids"].shape[1]) and is_per_token(row[name], row):
-            return torch.nn.functional.pad(row[name], (missing, 0), value=filler if name == "input_ids" else 0)
-        return row[name]
-
-    return {name: torch.cat([padded(row, name) for row in rows]) for name in rows[0]}
+    return Response(text=f"{text} …" if len(reply) >= MAX_TOKENS else text, usage=Usage(length, len(reply)))

@@ -53,7 +53,6 @@ class Checkpoint:
         return loaded
 
     def feature_cache(self) -> FeatureCache:
-        """Where the base model's vision features are kept."""
         libraries = [version(name) for name in ("transformers", "torchvision")]
         return FeatureCache(self.origin.base_revision, self.device.type, str(self.dtype), self.chat.options, libraries)
 

@@ -42,14 +42,14 @@ class HFModel(BatchModel):
 
     @property
     def details(self) -> dict[str, Any]:
-        model = self.runner.model
+        model, chat = self.runner.model, self.runner.chat
         return {
             "revision": self.origin.revision if self.origin else None,
             "device": str(model.device),
             "dtype": str(model.dtype).removeprefix("torch."),
-            "processor_options": self.runner.chat.options,
-            "chat_template": "its own" if self.runner.chat.own_template else "USER/ASSISTANT",
-            "thinking": self.runner.chat.thinking,
+            "processor_options": chat.options,
+            "chat_template": "its own" if chat.own_template else "USER/ASSISTANT",
+            "thinking": chat.thinking,
             "engine": self.engines[0],
             "engine_gap": max(self.gaps.values(), default=None),
             "engines_rejected": self.rejected,
@@ -59,7 +59,7 @@ class HFModel(BatchModel):
     def trainable(self) -> bool:
         if not self.origin or self.origin.adapter:
             return False
-        with quiet():  # a new runner leaves the engines' caches as they are
+        with quiet():  # a new runner spares the engines' caches
             return can_train(Runner(self.runner.model, self.runner.chat), Media.grey(self.shape))
 
     def choose(self, media: Media, requests: Sequence[Request]) -> list[Response]:

@@ -16,7 +16,7 @@ def projector_name(model: Any) -> str:
     for name, _ in model.named_modules():
         if name.rpartition(".")[2] in PROJECTORS:
             return str(name)
-    raise InputError(unsupported(model, "it has no projector between its vision tower and its language model"))
+    raise unsupported(model, "it has no projector between its vision tower and its language model")
 
 
 def language_model_name(model: Any) -> str:
@@ -29,8 +29,8 @@ def is_visual(model: Any, tokens: torch.Tensor) -> torch.Tensor:
     return torch.isin(tokens, tokens.new_tensor([token for token in named if token is not None]))
 
 
-def unsupported(model: Any, why: str) -> str:
-    return (
+def unsupported(model: Any, why: str) -> InputError:
+    return InputError(
         f"A {model.config.model_type} model cannot be trained here: {why}. "
         "Use one whose projector's output goes into the prompt, such as SmolVLM, LLaVA, Qwen2.5-VL or Gemma 3."
     )

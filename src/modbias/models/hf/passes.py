@@ -8,7 +8,7 @@ import torch
 
 from modbias.data.media.frames import Media
 from modbias.models.fusions.base import Fusion
-from modbias.models.hf.chat import Inputs, is_per_token
+from modbias.models.hf.chat import Inputs, padded
 from modbias.models.hf.engines import Runner, plain
 from modbias.models.hf.faults import SMALLER_INPUT, explain_out_of_memory, is_out_of_memory, require_finite
 from modbias.models.hf.features import extract_features
@@ -71,8 +71,8 @@ def _first_correct(runner: Runner, media: Media, passes: list[Pass]) -> Pass:
     except RequestFailed as error:
         raise InputError(f"Cannot train on this data: {error}. Try fewer --frames or another --layout.") from None
     except Exception as error:  # an architecture can refuse in any way it likes
-        raise InputError(unsupported(runner.model, first_line(error))) from error
-    raise InputError(unsupported(runner.model, "it sees pictures by more ways than its projector"))
+        raise unsupported(runner.model, first_line(error)) from error
+    raise unsupported(runner.model, "it sees pictures by more ways than its projector")
 
 
 def _agrees(way: Pass, runner: Runner, media: Media, examples: list[EncodedExample]) -> bool:
@@ -91,11 +91,7 @@ def _agrees(way: Pass, runner: Runner, media: Media, examples: list[EncodedExamp
 
 def _own_pass(runner: Runner, example: TokenizedExample, start: Inputs) -> torch.Tensor:
     tokens = torch.tensor([example.prompt + example.answer])
-    added = tokens.shape[1] - start["input_ids"].shape[1]
-    inputs = {
-        name: torch.nn.functional.pad(value, (0, added)) if is_per_token(value, start) else value
-        for name, value in start.items()
-    }
+    inputs = padded(start, 0, tokens.shape[1] - start["input_ids"].shape[1])
     places, visual = is_visual(runner.model, tokens), example.features.projected(runner.model)
     places[:, len(example.prompt) :] = False  # a sampled answer can hold any token
 

@@ -58,7 +58,7 @@ class TextEncoder:
 
 def load_encoder(name: str, device: str | None) -> TextEncoder:
     with quiet():
-        return _loaded(name, revision(name, "config.json", "--encoder"), choose_device(device))
+        return _loaded(name, revision(name, option="--encoder"), choose_device(device))
 
 
 def lazy_encoder(name: str, device: str | None) -> Embed:

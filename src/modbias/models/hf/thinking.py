@@ -24,28 +24,28 @@ OPENING_TOKENS = 6  # a mark may take several
 Render = Callable[..., str]  # writes a question with a template and, if one is given, a reply
 
 
-class AmendedTemplate(NamedTuple):
-    template: str | None = None  # None if the model needs no other
+class Amendment(NamedTuple):
+    template: str | None = None  # None if it needs none
     how: str | None = None
 
 
-def from_template(template: str, render: Render, marks: Collection[str]) -> AmendedTemplate:
+def from_template(template: str, render: Render, marks: Collection[str]) -> Amendment:
     """Amend a template that makes the model think. `marks` are the special tokens."""
     switched = SWITCH + template if "enable_thinking" in template else template
     asked = render(switched)
     if opening := next(filter(asked.rstrip().endswith, BLOCKS), None):
         space = asked.rpartition(opening)[2]
-        return AmendedTemplate(_ending_with(switched, space + BLOCKS[opening] + 2 * space), "closed")
+        return Amendment(_ending_with(switched, space + BLOCKS[opening] + 2 * space), "closed")
     if switched != template and asked != render(template):
-        return AmendedTemplate(switched, "switched off")
+        return Amendment(switched, "switched off")
     # Some send thoughts and answers to separate channels, and leave the choice to the model.
     header = _header(asked, render, template) if re.search("think|reasoning", template) else ""
     if header.endswith(tuple(marks)) and not any(closing in header for closing in BLOCKS.values()):
-        return AmendedTemplate(_ending_with(template, header), "answer channel")
-    return AmendedTemplate()
+        return Amendment(_ending_with(template, header), "answer channel")
+    return Amendment()
 
 
-def from_model(template: str, render: Render, model: Any, tokenizer: Any) -> AmendedTemplate:
+def from_model(template: str, render: Render, model: Any, tokenizer: Any) -> Amendment:
     """Amend the template if the model, asked without a picture, opens a block of thoughts by itself."""
     try:
         tokens = tokenizer(render(template), add_special_tokens=False, return_tensors="pt")["input_ids"]
@@ -53,12 +53,12 @@ def from_model(template: str, render: Render, model: Any, tokenizer: Any) -> Ame
         output = model.generate(input_ids=tokens.to(model.device), return_dict_in_generate=False, **options)
         reply = tokenizer.decode(output[0, tokens.shape[1] :])
     except Exception:  # a model that needs a picture can fail in any way
-        return AmendedTemplate()
+        return Amendment()
     if opening := next(filter(reply.lstrip().startswith, BLOCKS), None):
         before, _, after = reply.partition(opening)
         space = "\n\n" if after.startswith("\n") else ""
-        return AmendedTemplate(_ending_with(template, before + opening + space + BLOCKS[opening] + space), "closed")
-    return AmendedTemplate()
+        return Amendment(_ending_with(template, before + opening + space + BLOCKS[opening] + space), "closed")
+    return Amendment()
 
 
 def _header(asked: str, render: Render, template: str) -> str:
