@@ -75,9 +75,6 @@ def _behind_endpoint(model: Any, settings: InferenceConfig) -> Model:
         raise InputError("The OpenAI format has no video input. With --endpoint, use --layout grid or frames.")
     if settings.device or settings.dtype or not isinstance(model, str | None):
         raise InputError("With --endpoint the server runs the model. Give only its name, without --device or --dtype.")
-    from modbias.models.endpoint.client import Client
     from modbias.models.endpoint.model import EndpointModel
-    from modbias.models.endpoint.preflight import only_model
 
-    client = Client(settings)
-    return EndpointModel(client, model or only_model(client), settings)
+    return EndpointModel(model, settings)

@@ -11,7 +11,6 @@ from modbias.data.media.transforms import MediaRef
 from modbias.evaluation.config import AuditConfig
 from modbias.models.base import Failure, FailureKind, Request, Response, Usage
 from modbias.models.endpoint import client
-from modbias.models.endpoint.client import Client
 from modbias.models.endpoint.credentials import Credentials
 from modbias.models.endpoint.model import EndpointModel
 from modbias.models.prompts import write_prompt
@@ -27,7 +26,7 @@ USUAL = pytest.approx([0, math.exp(-0.5) + math.exp(-1.5)])
 def connect(server):
     def connect(**options):
         settings = AuditConfig.parse(**{"endpoint": server.url, "concurrency": 1} | options)
-        return EndpointModel(Client(settings), "mock", settings)
+        return EndpointModel("mock", settings)
 
     return connect
 

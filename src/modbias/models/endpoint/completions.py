@@ -26,13 +26,12 @@ class Completion(NamedTuple):
     model: str = ""
     budget: int = 0  # the tokens that it was allowed
 
-    @property
-    def may_need_more_tokens(self) -> bool:
+    def needs_more_tokens(self) -> bool:
         return (self.was_cut or not self.text) and not self.broken_off
 
 
 def read_completion(response: dict[str, Any], budget: int) -> Completion:
-    """Parse a reply's body. A missing field or a wrong type raises whatever Python raises."""
+    """Parse a reply's body. A missing field or a wrong type raises."""
     usage = response.get("usage") or {}
     (choice, *_) = (response.get("choices") if usage else response["choices"]) or [{}]
     message = choice.get("message") or {}

@@ -17,7 +17,7 @@ LONGEST_QUOTE = 200
 
 
 class Credentials:
-    """Checks an address and a key, sends the key to that address alone, and hides secrets in what comes back."""
+    """Sends a key to its own address alone, and hides secrets in what comes back."""
 
     def __init__(self, settings: InferenceConfig) -> None:
         self.url, variable = _checked_address(settings.endpoint or ""), settings.api_key_env

@@ -1,4 +1,4 @@
-"""The back end for any OpenAI-compatible server."""
+"""Streaming requests through a server."""
 
 import math
 from collections import deque
@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib.metadata import version
 from itertools import chain, islice
 from multiprocessing.pool import ThreadPool
-from operator import attrgetter
 from typing import Any
 
 from modbias.data.media.decoding import UnreadableMedia
@@ -65,12 +64,13 @@ class EndpointModel(Model):
 
     may_change = True
 
-    def __init__(self, client: Client, model: str, settings: InferenceConfig) -> None:
-        self.client, self.name, self.concurrency = client, model, settings.concurrency
+    def __init__(self, name: str | None, settings: InferenceConfig) -> None:
+        self.client = client = Client(settings)
+        self.name, self.concurrency = name or preflight.only_model(client), settings.concurrency
         most = client.max_tokens or MOST_TOKENS
-        self.params, least = preflight.negotiate_params(client, model, most)
+        self.params, least = preflight.negotiate_params(client, self.name, most)
         first = client.max_tokens or max(least, LEAST_TOKENS)
-        self.answering = TokenBudget(first, most, attrgetter("may_need_more_tokens"))
+        self.answering = TokenBudget(first, most, Completion.needs_more_tokens)
         # For requests that serve only to count prompt tokens.
         self.counting = TokenBudget(least, max(least, most), lambda reply: not (reply.prompt_tokens or reply.text))
         frames = settings.frames if settings.layout == "frames" else 1
@@ -78,7 +78,7 @@ class EndpointModel(Model):
         # No answer stands first after a thought, and the lists for thousands of tokens are megabytes.
         self.scoring = self.params.without_logprobs() if reply.thinks else self.params
         # The budget is left out: a reply is kept only once it has ended, or has settled on its answer.
-        self.fingerprint = key(client.fingerprint, model, reply.model, self.scoring.fields, version("modbias"))
+        self.fingerprint = key(client.fingerprint, self.name, reply.model, self.scoring.fields, version("modbias"))
         self.sources: set[str] = set()
         self.found = {"revision": reply.model, "endpoint": client.address, "tokens_per_test_picture": picture_tokens}
 

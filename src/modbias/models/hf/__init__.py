@@ -1,1 +1,1 @@
-"""The back end for transformers models, which run in this process."""
+"""Loading and running transformers models."""

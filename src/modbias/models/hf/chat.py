@@ -19,6 +19,7 @@ from modbias.models.prompts import Prompt
 from modbias.utils.errors import InputError, RequestFailed, first_line
 
 Inputs = dict[str, torch.Tensor]
+Parts = list[dict[str, Any]]  # messages, or their content
 
 # For models from before chat templates. Video-LLaVA is documented with this one.
 USER_ASSISTANT = """{{% for message in messages -%}}
@@ -76,21 +77,21 @@ class ChatProcessor:
         added = [*processor.tokenizer.get_added_vocab(), *map(str, processor.all_special_multimodal_tokens)]
         self.control_tokens = [token for token in added if not token[0].isalnum() and len(token.strip()) > 1]
         self.letter_tokens = [self._spellings(letter) for letter in LETTERS]
-        one, two = (self._render([_chat("", [{"type": kind}] * count, "A")]) for count in (1, 2))
+        one, two = (self._render(_chat("", [{"type": kind}] * count, "A")) for count in (1, 2))
         if one == two and own:
             raise InputError(
                 f"The model's chat template leaves {kind}s out, so it would see nothing. "
                 "Use another --layout, or the processor that the model came with."
             )
         if self.own_template:
-            render = partial(self._write, _chat("", [{"type": kind}], "A"))
+            render = partial(self._render, _chat("", [{"type": kind}], "A"))
             self.template, self.thinking = thinking.from_template(self.own_template, render, self.control_tokens)
 
     @quiet()
     def detect_thinking(self, model: Any) -> None:
         """Amend the template if the model starts to think by itself. Call it before any prompt is made."""
         if self.own_template and not self.thinking:
-            render, tokenizer = partial(self._write, _chat("", [], thinking.QUESTION)), self.processor.tokenizer
+            render, tokenizer = partial(self._render, _chat("", [], thinking.QUESTION)), self.processor.tokenizer
             self.template, self.thinking = thinking.from_model(self.own_template, render, model, tokenizer)
 
     def inputs(self, media: Media, prefix: str, text: str) -> Inputs:
@@ -132,7 +133,8 @@ class ChatProcessor:
     def tokens(self, media: Media, prefix: str, texts: list[str]) -> list[list[int]]:
         """Whole prompts with a bare placeholder for each picture."""
         parts = [{"type": "video"}] if media.seconds else [{"type": "image"}] * len(media.images)
-        rendered = self._render([_chat(self._before_media(prefix), parts, self._as_text(text)) for text in texts])
+        chats = [_chat(self._before_media(prefix), parts, self._as_text(text)) for text in texts]
+        rendered = self.processor.apply_chat_template(chats, chat_template=self.template, add_generation_prompt=True)
         return list(self.processor.tokenizer(rendered, add_special_tokens=False)["input_ids"])
 
     @property
@@ -143,12 +145,12 @@ class ChatProcessor:
 
     def reply(self, text: str) -> list[int]:
         """The tokens of a reply with this text, and the one that ends it."""
-        spaced = self.thinking or self._render([_chat("", [], "A")])[0][-1].isspace()
+        spaced = self.thinking or self._render(_chat("", [], "A"))[-1].isspace()
         return [*self._encode(("" if spaced else " ") + self._as_text(text)), self.processor.tokenizer.eos_token_id]
 
     def follow_up(self, text: str) -> list[int]:
         """The tokens between one reply and the next, when the user says `text`. The first ends the earlier reply."""
-        (dialogue,) = self._render([[*_chat("", [], "A"), _reply("§"), *_chat("", [], text)]])
+        dialogue = self._render([*_chat("", [], "A"), _reply("§"), *_chat("", [], text)])
         if text not in (after := dialogue.partition("§")[2]):
             raise InputError("The model's chat template takes only one question, and GRPO asks a second.")
         return self._encode(after)
@@ -164,15 +166,13 @@ class ChatProcessor:
     def _encode(self, text: str) -> list[int]:
         return list(self.processor.tokenizer.encode(text, add_special_tokens=False))
 
-    def _write(self, chat: list[dict[str, Any]], template: str, reply: str = "") -> str:
+    def _render(self, chat: Parts, template: str | None = None, reply: str = "") -> str:
         chat = [*chat, _reply(reply)] if reply else chat
+        template = template or self.template
         return str(self.processor.apply_chat_template(chat, chat_template=template, add_generation_prompt=not reply))
 
     def _before_media(self, prefix: str) -> str:
         return "\n".join(filter(None, (self.lead, self._as_text(prefix))))
-
-    def _render(self, chats: list[list[dict[str, Any]]]) -> list[str]:
-        return list(self.processor.apply_chat_template(chats, chat_template=self.template, add_generation_prompt=True))
 
     def _as_text(self, text: str) -> str:
         """Break up "<image>" and its like with an invisible space.
@@ -204,13 +204,13 @@ def padded(inputs: Inputs, left: int, right: int, token: int = 0) -> Inputs:
     }
 
 
-def conversation(media: Media, prefix: str, text: str) -> list[dict[str, Any]]:
+def conversation(media: Media, prefix: str, text: str) -> Parts:
     if media.seconds:
         return _chat(prefix, [{"type": "video", "video": _as_tensor(media)}], text)
     return _chat(prefix, [{"type": "image", "image": image} for image in media.images], text)
 
 
-def _chat(prefix: str, media: list[dict[str, Any]], text: str) -> list[dict[str, Any]]:
+def _chat(prefix: str, media: Parts, text: str) -> Parts:
     before = [{"type": "text", "text": prefix}] if prefix else []
     return [{"role": "user", "content": [*before, *media, {"type": "text", "text": text}]}]
 

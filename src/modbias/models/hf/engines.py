@@ -1,4 +1,4 @@
-"""Ways to the next-token logits of many prompts about one clip, from fastest to plainest."""
+"""Ways to compute the next-token logits of many prompts, fastest first."""
 
 import copy
 import inspect

@@ -1,4 +1,4 @@
-"""Failures whose cause is not the one that they seem to have: memory, packages, the connection and number types."""
+"""Naming the true cause of a failure: memory, packages, the connection or the number type."""
 
 import errno
 import re

@@ -25,7 +25,7 @@ class TokenizedExample:
     rows: list[int] | None = None  # the wanted ones; by default after the prompt and after each token of the answer
 
     def kept(self, along: Sequence[int]) -> list[int]:
-        """Of something that is given for each token, the entries at which logits are wanted."""
+        """Pick the entries of a per-token list at which logits are wanted."""
         last = along[-1 - len(self.answer) :]
         return [last[row] for row in self.rows or range(len(last))]
 
@@ -49,7 +49,7 @@ class FusedModel:
         require_tree(self.model, _longest(examples))
         sequences, visual = self._numbered(examples)
         states: dict[int, torch.Tensor] = {}
-        for members in _runs(sequences, pack_size(self.model.device.type)):
+        for members in _groups(sequences, pack_size(self.model.device.type)):
             (pack,) = pack_tree([sequences[index] for index in members], sum(map(len, sequences)))
             tokens = torch.tensor(pack.tokens, device=self.model.device)
             text = self.model.get_input_embeddings()(tokens.clamp(min=0))
@@ -112,7 +112,7 @@ def _longest(examples: Sequence[TokenizedExample]) -> int:
     return max((len(each.prompt) + len(each.answer) for each in examples), default=0)
 
 
-def _runs(sequences: list[list[int]], budget: int) -> Iterator[list[int]]:
+def _groups(sequences: list[list[int]], budget: int) -> Iterator[list[int]]:
     """Group neighbours in the tree, about `budget` tokens at a time, or fewer where little is shared."""
     members: list[int] = []
     size = 0

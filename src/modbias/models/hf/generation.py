@@ -17,7 +17,7 @@ PLAUSIBLE = 0.1  # of the likeliest token's probability
 
 
 class ContrastiveDecoding(LogitsProcessor):
-    """Favours the token that row 0, which sees the media, gains most on over row 1, which sees grey."""
+    """Subtracts the scores of row 1, which sees grey, from those of row 0, which sees the media."""
 
     def __init__(self, weight: float) -> None:
         self.weight = weight

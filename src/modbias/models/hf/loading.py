@@ -29,7 +29,7 @@ LOADERS = ("AutoModelForImageTextToText", "AutoModelForCausalLM", "AutoModel")
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A model that has passed every check that needs no weights."""
+    """A transformers model that is checked, but not yet loaded."""
 
     origin: Origin
     loader: str
@@ -39,7 +39,7 @@ class Checkpoint:
     dtype: torch.dtype
 
     def load(self, keep_features: bool = False) -> HFModel:
-        """Load the weights, adapter and fusion. With `keep_features`, vision features are cached on disk."""
+        """Load the weights. `keep_features` caches vision features on disk."""
         adapter = self.origin.adapter
         model = self._adapted(self.base_model(), adapter) if adapter else self.base_model()
         # Kept features go through a fusion, if only the one that changes nothing.

@@ -1,4 +1,4 @@
-"""The back end for any transformers model that takes text with images or video."""
+"""The back end for transformers models."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

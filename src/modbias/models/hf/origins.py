@@ -10,9 +10,9 @@ from transformers.utils.hub import cached_file
 
 from modbias.models.config import ENCODER, MODEL, SIGLIP
 from modbias.models.fusions import FUSIONS
-from modbias.models.hf.faults import CONNECT, is_offline, load_error
+from modbias.models.hf.faults import CONNECT, explain_load_error, is_offline
 from modbias.models.hf.trained import BASE, FUSION, METADATA, RECORD, ModelMetadata, TrainedFolder
-from modbias.utils.errors import InputError, first_line
+from modbias.utils.errors import InputError
 from modbias.utils.folders import read_stored
 from modbias.utils.storage import file_digest, key
 
@@ -71,10 +71,8 @@ def _trained_folder(name: str) -> Path | None:
         if name and (Path(name) / RECORD).is_file() and not (Path(name) / "config.json").is_file():
             raise InputError(f"The training in {name} has not finished. Run its modbias train command again.") from None
         return None
-    try:
+    with explain_load_error(name, f"{name} did not download", "Try again"):
         return Path(name if Path(name).is_dir() else snapshot_download(name))
-    except OSError as error:
-        raise load_error(name, error, f"{name} did not download: {first_line(error)}. Try again.") from error
 
 
 def _trained_origin(name: str, folder: Path) -> Origin:

@@ -1,6 +1,6 @@
-"""From stored vision features to logits. Which way suits a model is found by checking it against its own pass."""
+"""Two ways from stored vision features to logits, checked against a model's own pass."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -32,28 +32,22 @@ def one_by_one(runner: Runner, examples: Sequence[EncodedExample]) -> list[torch
     return [_own_pass(runner, example.reading, example.start) for example in examples]
 
 
-def packed(runner: Runner, examples: Sequence[EncodedExample]) -> list[torch.Tensor]:
-    return FusedModel(runner.model, Fusion(0), 0).logits([example.reading for example in examples])
-
-
-Pass = Callable[[Runner, Sequence[EncodedExample]], list[torch.Tensor]]
-
-
 def can_pack(runner: Runner, media: Media) -> bool:
     """Whether prompts can be packed as a tree. A model that can be trained in neither way is refused."""
-    return _first_correct(runner, media, [packed, one_by_one]) is packed
+    return _choose_pass(runner, media, prefer_packed=True)
 
 
 def can_train(runner: Runner, media: Media) -> bool:
-    """Whether `can_pack` would take the model. The pass that is cheaper to check comes first."""
+    """Whether the model can be trained. The unpacked pass is cheaper to check."""
     try:
-        _first_correct(runner, media, [one_by_one, packed])
+        _choose_pass(runner, media, prefer_packed=False)
     except InputError:
         return False
     return True
 
 
-def _first_correct(runner: Runner, media: Media, passes: list[Pass]) -> Pass:
+def _choose_pass(runner: Runner, media: Media, prefer_packed: bool) -> bool:
+    """Find a pass that gives the model's own logits, and say whether it is the packed one."""
     try:
         with torch.no_grad(), explain_out_of_memory("train", SMALLER_INPUT):
             shared = runner.shared_prefix(media, BRANCHES)
@@ -61,11 +55,9 @@ def _first_correct(runner: Runner, media: Media, passes: list[Pass]) -> Pass:
             start = shared.inputs["input_ids"][0].tolist()
             tokenized = [TokenizedExample(features, start + suffix) for suffix in shared.suffixes]
             examples = [EncodedExample(each, shared.without_pixels) for each in tokenized]
-            for way in passes:
-                if way is packed and shared.has_token_types:
-                    continue
-                if _agrees(way, runner, media, examples if way is packed else examples[:1]):
-                    return way
+            for packed in [False] if shared.has_token_types else [prefer_packed, not prefer_packed]:
+                if _agrees(runner, media, examples, packed):
+                    return packed
     except InputError:
         raise
     except RequestFailed as error:
@@ -75,15 +67,18 @@ def _first_correct(runner: Runner, media: Media, passes: list[Pass]) -> Pass:
     raise unsupported(runner.model, "it sees pictures by more ways than its projector")
 
 
-def _agrees(way: Pass, runner: Runner, media: Media, examples: list[EncodedExample]) -> bool:
+def _agrees(runner: Runner, media: Media, examples: list[EncodedExample], packed: bool) -> bool:
     """Compare with the plain pass, on average: a fault shows in every later branch, and rounding only in some."""
     try:
-        found = torch.cat(way(runner, examples))
+        if packed:
+            found = torch.cat(FusedModel(runner.model, Fusion(0), 0).logits([each.reading for each in examples]))
+        else:
+            found = torch.cat(one_by_one(runner, examples[:1]))
     except Exception as error:  # an architecture can refuse in any way it likes
         if is_out_of_memory(error):
             raise
         return False
-    exact = torch.stack(plain(runner, media, BRANCHES[: len(examples)]))
+    exact = torch.stack(plain(runner, media, BRANCHES[: len(found)]))
     require_finite(exact, runner.model.dtype)
     gaps = (runner.chat.letters(found) - runner.chat.letters(exact))[:, :COMPARED_LETTERS].abs().amax(dim=1)
     return fmean(gaps.tolist()) <= runner.tolerance

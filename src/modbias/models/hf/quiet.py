@@ -1,4 +1,4 @@
-"""Keeping the libraries' advice, which is meant for their own users, off the terminal."""
+"""Silencing the libraries' warnings and progress bars."""
 
 import logging
 import warnings

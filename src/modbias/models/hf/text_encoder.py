@@ -1,4 +1,4 @@
-"""The meaning of texts as unit vectors, from a sentence encoder or from SigLIP's text tower."""
+"""Text embeddings of unit length, from a sentence encoder or SigLIP."""
 
 from collections.abc import Sequence
 from functools import cache, lru_cache, partial

@@ -25,7 +25,9 @@ Render = Callable[..., str]  # writes a question with a template and, if one is 
 
 
 class Amendment(NamedTuple):
-    template: str | None = None  # None if it needs none
+    """A template that stops the thinking, and how; empty if none is needed."""
+
+    template: str | None = None
     how: str | None = None
 
 

@@ -17,7 +17,7 @@ BASE = "base"
 
 
 class ModelMetadata(BaseModel, frozen=True):
-    """What modbias.json holds: all that is needed to load the folder."""
+    """The contents of modbias.json."""
 
     format: Literal[1] = 1
     base: str | None  # None if it was assembled, and lies in the folder

@@ -1,4 +1,4 @@
-"""Loading weights, all of them and no code with them, and saving them for others to read."""
+"""Loading weights whole and without code, and sharing saved ones."""
 
 import os
 from collections.abc import Mapping
