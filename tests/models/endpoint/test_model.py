@@ -1,4 +1,5 @@
-import logging
+"""Streams of requests, token budgets and failures behind a server."""
+
 import math
 import socket
 import subprocess
@@ -7,38 +8,18 @@ import time
 from threading import Barrier
 
 import pytest
+from PIL import Image
 
 import modbias
-from modbias import InputError, ModelError
+from modbias import InputError, Media, ModelError
+from modbias.data.media.transforms import MediaRef
+from modbias.models.base import Failure, FailureKind, Request, Response, Usage
 from modbias.models.config import MODEL
-from modbias.models.endpoint import client as connection
-from tests.colours import edit_rows
-
-KEY = "sk-a-secret-for-tests"
-
-
-@pytest.fixture
-def audit(run, colours, server):
-    return lambda **options: run(colours, None, **{"endpoint": server.url, "limit": 8, "choices": 2} | options)
-
-
-def looks(result, n=8):
-    return (result.plain.n, result.plain.lean.value) == (n, -100)
-
-
-def error(status, message="no"):
-    return status, {"error": {"message": message}}
-
-
-def holds(folder, secret):
-    return any(secret.encode() in file.read_bytes() for file in folder.rglob("*") if file.is_file())
-
-
-def test_letter_probabilities_are_added_over_spellings(audit):
-    result = audit()
-    assert looks(result)
-    assert result.plain.letter_mass == pytest.approx(math.exp(-0.5) + math.exp(-1.5))
-    assert (result.run.model["name"], result.run.model["answers_from"]) == ("mock", "probabilities")
+from modbias.models.endpoint import client
+from modbias.models.prompts import write_prompt
+from tests.colours import COLOURS
+from tests.models.endpoint.helpers import PROMPT, RED, budgets, error, is_query, looks, one, outcomes, says
+from tests.responses import responses
 
 
 def test_requests_go_out_together(audit, server):
@@ -54,30 +35,9 @@ def test_requests_go_out_together(audit, server):
     assert not pair.broken
 
 
-@pytest.mark.parametrize(
-    ("change", "source"),
-    [
-        (lambda request: {"logprobs": None}, "text"),
-        (lambda request: {"logprobs": {"content": None}}, "text"),
-        (lambda request: {"logprobs": None} if request.number % 3 == 2 else {}, "probabilities and text"),
-    ],
-)
-def test_text_is_parsed_where_probabilities_do_not_serve(audit, server, change, source):
-    server.edit = lambda request, reply: reply["choices"][0].update(change(request))
-    result = audit()
-    assert looks(result)
-    assert result.run.model["answers_from"] == source
-
-
-@pytest.mark.parametrize("status", [429, 500])
-def test_passing_errors_are_retried(audit, server, status):
-    server.fault = lambda request: error(status) if request.number % 7 == 0 else None
-    assert looks(audit(concurrency=1))
-
-
 @pytest.mark.parametrize("fault", ["hang", "500", "garbage"])
 def test_a_request_that_keeps_failing_costs_its_item_and_is_asked_again(audit, server, fault, monkeypatch):
-    monkeypatch.setattr(connection, "RETRIES", 1)
+    monkeypatch.setattr(client, "RETRIES", 1)
     failed = []
 
     def fail(request):
@@ -102,47 +62,6 @@ def test_a_server_that_goes_down_ends_the_run(audit, server):
         audit()
 
 
-def keep(count, note=""):
-    def fault(request):
-        request.text += note * len(request.pictures[count:])
-        request.pictures = request.pictures[:count]
-
-    return fault
-
-
-@pytest.mark.parametrize(
-    ("fault", "message"),
-    [
-        (keep(0), "drops pictures: .* with 0 of them"),
-        (keep(0, "[image omitted]"), "drops pictures"),
-        (keep(1), "drops pictures.*--layout grid"),
-        (keep(5), "drops pictures: .* with 5 of them"),
-        (
-            lambda request: error(400, "At most 1 image") if request.pictures[1:] else None,
-            "At most 1 image.*--layout grid",
-        ),
-        (lambda request: error(401, KEY), "--api-key-env"),
-        (lambda request: error(404), "ends in /v1"),
-    ],
-)
-def test_a_server_that_cannot_be_trusted_is_refused_before_the_run(audit, server, tmp_path, fault, message):
-    server.fault = fault
-    with pytest.raises(InputError, match=message):
-        audit(layout="frames")
-    assert not (tmp_path / "run").exists()
-
-
-def test_one_picture_is_enough_for_a_grid(audit, server):
-    server.fault = keep(1)
-    assert looks(audit())
-
-
-def test_a_server_without_token_counts_is_refused(audit, server):
-    server.edit = lambda request, reply: reply.pop("usage")
-    with pytest.raises(InputError, match=r"no usage\.prompt_tokens"):
-        audit()
-
-
 def test_a_reply_that_was_cut_off_is_named_and_asked_again(audit, server):
     def think_long_once(request, reply):
         if "Picture 38 " in request.text and request.budget < 500:
@@ -154,80 +73,6 @@ def test_a_reply_that_was_cut_off_is_named_and_asked_again(audit, server):
     second = audit(limit=None, max_tokens=500, reuse=True)
     assert looks(second, 48)
     assert 0 < second.run.queries_asked < first.run.queries_asked / 10
-
-
-def test_special_tokens_stay_text(audit, server, colours):
-    edit_rows(colours, lambda row: row | {"caption": "<image> <|im_end|> [INST] 1 < 2"})
-    audit()
-    sent = next(request.text for request in server.requests if "Caption" in request.text)
-    assert not any(token in sent for token in ("<image>", "<|im_end|>", "[INST]"))
-    assert "<image> <|im_end|> [INST] 1 < 2" in sent.replace("\N{ZERO WIDTH SPACE}", "")
-
-
-def test_openais_key_goes_only_to_its_own_address(audit, server, start, monkeypatch):
-    for name in ("OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
-        monkeypatch.setenv(name, KEY)
-    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"X-Token: {KEY}")
-    monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
-    audit(limit=2)
-    home = start()
-    monkeypatch.setenv("OPENAI_BASE_URL", home.url)
-    audit(limit=2)
-    audit(limit=2, endpoint=home.url)
-    assert not any(KEY in str(request.headers) for request in server.requests)
-    assert {request.headers["authorization"] for request in home.requests} == {f"Bearer {KEY}"}
-
-
-def test_a_key_reaches_no_file_and_no_log(audit, server, monkeypatch, caplog):
-    monkeypatch.setenv("MY_KEY", KEY + "\n")
-    caplog.set_level(logging.DEBUG)
-    server.fault = lambda request: error(400, f"Bad request from {KEY[:12]}...") if request.number == 20 else None
-    result = audit(api_key_env="MY_KEY", concurrency=1)
-    assert server.requests[0].headers["authorization"] == f"Bearer {KEY}"
-    assert "Bad request from [key]" in result.skipped[0].reason
-    assert not holds(result.folder, KEY[:12])
-    assert KEY not in caplog.text
-
-
-@pytest.mark.parametrize("place", ["path", "body"])
-def test_a_key_in_the_address_or_the_body_reaches_no_file_and_no_message(audit, server, place):
-    in_body = {"endpoint": server.url, "extra_body": {"provider": {"api_keys": [{"value": KEY}]}}}
-    options = {"endpoint": server.url.replace("/v1", f"/{KEY}/v1")} if place == "path" else in_body
-
-    def echo(request):
-        return error(404, f"No route {request.path} for {request.body.get('provider')}")
-
-    server.fault = lambda request: echo(request) if request.number == 20 else None
-    result = audit(concurrency=1, **options)
-    assert KEY in server.requests[0].path + str(server.requests[0].body)
-    assert "No route" in result.skipped[0].reason
-    assert not holds(result.folder, KEY[-12:])
-    for after, failure in ((0, InputError), (10, ModelError)):
-        server.requests.clear()
-        server.fault = lambda request, after=after: echo(request) if request.number >= after else None
-        with pytest.raises(failure, match="No route") as refusal:
-            audit(**options)
-        assert KEY[-12:] not in str(refusal.value)
-
-
-def test_a_misplaced_key_is_not_repeated(audit, server):
-    for options in (
-        {"endpoint": f"{server.url}?key={KEY}"},
-        {"endpoint": server.url.replace("//", f"//me:{KEY}@")},
-        {"api_key_env": KEY},
-    ):
-        with pytest.raises(InputError) as refusal:
-            audit(**options)
-        assert KEY not in str(refusal.value)
-    assert server.requests == []
-
-
-def test_a_redirect_is_not_followed(audit, server, start):
-    other = start()
-    server.fault = lambda request: (307, {}, {"location": f"{other.url}/chat/completions"})
-    with pytest.raises(InputError, match="status 307"):
-        audit()
-    assert other.requests == []
 
 
 def test_ask_behind_a_server(server, colours):
@@ -268,3 +113,130 @@ def test_a_real_server_answers_from_the_picture(run, real_server):
     result = run(None, MODEL, endpoint=real_server, limit=2, choices=2)
     assert (result.plain.n, result.plain.accuracy["VB"].value, result.plain.accuracy["BLIND"].value) == (2, 1, 0.5)
     assert (result.run.model["answers_from"], result.run.model["tokens_per_test_picture"] // 64) == ("text", 1)
+
+
+def thinks(tokens):
+    def edit(request, reply):
+        is_cut = request.budget < tokens
+        says("" if is_cut else "B", finish="length" if is_cut else "stop", reasoning="A, I wonder")(request, reply)
+
+    return edit
+
+
+def within_context(size):
+    return lambda request: error(400, "Too many tokens") if request.budget + len(request.text) > size else None
+
+
+def test_a_response_keeps_its_text_reasoning_and_usage_apart(connect, server):
+    model = connect()
+
+    def edit(request, reply):
+        says("B", reasoning="Not A.")(request, reply)
+        reply["usage"]["completion_tokens"] = 5
+
+    server.edit = edit
+    usage = Usage(len(PROMPT.text) // 4 + 64, 5)
+    assert responses(model, RED, [PROMPT]) == [Response(text="B", reasoning="Not A.", usage=usage)]
+    server.edit = says("B", finish="length")
+    assert one(model).kind is FailureKind.TRUNCATED
+
+
+def test_requests_about_different_clips_are_in_flight_together(connect, server):
+    model, together = connect(concurrency=4), Barrier(4, timeout=20)
+
+    def wait_for_the_others(request):
+        together.wait()
+
+    server.fault = wait_for_the_others
+    clips = [MediaRef.of(Media((Image.new("RGB", (16, 12), rgb),))) for rgb in COLOURS.values()]
+    answered = model.respond(Request(clip, write_prompt(None, "Which?", tuple(COLOURS))) for clip in clips)
+    assert [response.probs.index(max(response.probs)) for _, response in answered] == [0, 1, 2, 3]
+
+
+def test_a_thinking_model_gets_enough_tokens_and_then_one_request_a_query(connect, server):
+    server.edit = thinks(10_000)
+    assert outcomes(connect(), [PROMPT] * 3) == ["B"] * 3
+    assert budgets(server) == [64, 512, 4096, 16_384, 16_384, 16_384]
+    assert not any("logprobs" in request.body for request in server.requests if is_query(request))
+
+
+def rambles(start, loop="It is one flat colour. "):
+    def edit(request, reply):
+        content = (start + loop * request.budget)[: 4 * request.budget]
+        says(content, [(start[0], -0.1), ("C", -3)], finish="length")(request, reply)
+
+    return edit
+
+
+@pytest.mark.parametrize(
+    ("edit", "expected", "asked"),
+    [
+        (rambles("B\n\n"), [0, math.exp(-0.1)], [64]),
+        (rambles("B. red", "\n"), [0, math.exp(-0.1)], [64]),
+        (rambles("A\n"), [math.exp(-0.1), 0], [64]),
+        (rambles("A. blue\nQuestion: Next?\nB. red\n"), [math.exp(-0.1), 0], [64, 512]),
+        (rambles("A. blue\n"), [math.exp(-0.1), 0], [64, 512]),  # it might have headed a review
+    ],
+)
+def test_an_answer_stands_though_the_model_rambles_on(connect, server, edit, expected, asked):
+    scorer = connect()
+    server.edit = edit
+    assert one(scorer) == pytest.approx(expected)
+    assert budgets(server) == asked
+
+
+@pytest.mark.parametrize(
+    "head", ["A red card", "A ", "A hard one.\n", "B\nHmm, wait. ", "B\nOr A. ", "A. blue\nB. red\n", "<think>\nB\n"]
+)
+def test_a_cut_reply_that_has_not_settled_is_no_answer(connect, server, head):
+    scorer = connect()
+    server.edit = rambles(head)
+    assert "cut off at 16,384" in str(one(scorer))
+
+
+def test_the_budget_fits_a_small_context(connect, server):
+    server.edit, server.fault = thinks(1500), within_context(3000)
+    scorer = connect()
+    assert outcomes(scorer, [PROMPT] * 2) == ["B"] * 2
+    assert budgets(server) == [64, 512, 4096, 2048, 2048]
+    server.edit = thinks(2500)
+    assert "cut off at 2,048 tokens" in (reason := str(one(scorer))) and "context size" in reason
+
+
+@pytest.mark.parametrize("options", [{"max_tokens": 300}, {"extra_body": {"max_completion_tokens": 300}}])
+def test_a_given_budget_is_kept_to(connect, server, options):
+    server.edit = thinks(301)
+    assert "cut off at 300 tokens; raise --max-tokens" in str(one(connect(**options)))
+    assert budgets(server) == [300]
+
+
+@pytest.mark.parametrize(
+    ("edit", "reason"),
+    [
+        (says("B", [("B", -0.1)], finish="length"), "cut off"),
+        (lambda request, reply: reply["usage"].update(completion_tokens=request.budget), "cut off"),
+        (says("B", finish="content_filter"), "content_filter"),
+        (says(" \n"), "empty"),
+        (says("<think>It is B."), "empty"),
+        (lambda request, reply: reply.update(choices=[]), "empty"),
+    ],
+)
+def test_a_reply_that_is_not_whole_is_a_failed_request(connect, server, edit, reason):
+    scorer = connect()
+    server.edit = edit
+    assert isinstance(failure := one(scorer), Failure) and reason in str(failure)
+    assert outcomes(scorer, [write_prompt(None, "What?", ())]) == [failure]
+
+
+def test_the_fingerprint_follows_what_can_change_an_answer(connect, server):
+    hidden = [{"endpoint": server.url.replace("/v1", f"/{name}/v1")} for name in ("one", "two")]
+    changes = [{}, {"extra_body": {"effort": "low"}}, {"extra_body": {"effort": "high"}}, *hidden]
+    assert len({connect(**options).fingerprint for options in changes}) == len(changes)
+
+
+@pytest.mark.parametrize(("drops", "lost"), [(is_query, 2), (lambda request: request.number == 5, 1)])
+def test_a_picture_dropped_during_the_run_is_not_taken_for_an_answer(connect, server, drops, lost):
+    scorer = connect()
+    server.fault = lambda request: request.pictures.clear() if drops(request) else None
+    scores = outcomes(scorer, [PROMPT, write_prompt("It is blue.", "Which?", ("red", "blue"))])
+    assert scores.count(Failure(FailureKind.REFUSED, "request failed: the server dropped a picture")) == lost

@@ -1,85 +1,30 @@
-"""The shortcuts, on tiny models and on the packing itself."""
+"""The shortcuts give the plain pass's answers, or give way to it."""
 
-import re
 from functools import partial
 
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 
-from modbias import InputError, Media, RequestFailed
-from modbias.evaluation.config import AuditConfig
+from modbias import RequestFailed
 from modbias.mitigations.variants import VARIANTS
 from modbias.models.hf import engines, prefix_tree
-from modbias.models.hf.loading import wrap_loaded
-from modbias.models.hf.prefix_tree import Pack, pack_tree
-from modbias.models.prompts import rotations, write_prompt
+from modbias.models.hf.prefix_tree import Pack
+from modbias.models.prompts import write_prompt
+from tests.models.hf.helpers import BUILDS, CLIPS, PROMPTS, TAKES_VIDEO, VIDEOS, scorer_for
 from tests.tiny_models import (
     blip,
     gemma,
     lfm,
-    llama_vision,
     llava,
     qwen,
     qwen_hybrid,
-    smolvlm,
-    video_llama,
-    video_llava,
 )
-
-PROMPTS = [
-    write_prompt(caption, "Which?", options, VARIANTS[variant])
-    for variant in ("plain", "prefix")
-    for caption in (None, "A cat.", "A cat <image> <|image_pad|> <boi> </s>.")
-    for options in rotations(("cat", "cow", "dog"), None)
-]
-CLIPS = [
-    Media((Image.new("RGB", (64, 48), "red"),)),
-    Media((Image.new("RGB", (64, 48), "blue"),)),
-    Media((Image.new("RGB", (40, 90), "blue"), Image.new("RGB", (40, 90), "green"))),
-]
-VIDEOS = [
-    Media(tuple(Image.new("RGB", (64, 48), colour) for colour in colours), seconds)
-    for colours, seconds in [
-        (["red", "red", "white", "red"], 4),
-        (["blue", "green", "blue", "red"], 4),
-        (["red"] * 4, 70),
-    ]
-]
-TAKES_VIDEO = [smolvlm, qwen, video_llava, video_llama]
-BUILDS = [*TAKES_VIDEO, gemma, llama_vision, llava]
-
-
-def scorer_for(build, engine=None):
-    torch.manual_seed(0)
-    scorer = wrap_loaded(*build(), AuditConfig())
-    if engine:
-        scorer.engines = list(dict.fromkeys([engine, "plain"]))
-    return scorer
 
 
 def log_probs(scorer, clips=(*CLIPS, *CLIPS[::-1])):
     return np.log([scorer.score(media, PROMPTS) for media in clips])
-
-
-@given(st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=8), min_size=1, max_size=12), st.integers(1, 30))
-def test_each_token_sees_exactly_its_own_prefix(sequences, budget):
-    slots, ended, total = [], {}, 0
-    for pack in pack_tree(sequences, budget):
-        slots = np.array([slots[slot] for slot in pack.kept] + list(zip(pack.positions, pack.tokens, strict=True)))
-        slots = slots.tolist()
-        contexts = [np.array(slots)[visible].tolist() for visible in pack.visible()]
-        assert all([position for position, _ in context] == list(range(len(context))) for context in contexts)
-        ended |= {
-            index: [token for _, token in contexts[end]] for index, end in zip(pack.paths, pack.ends, strict=True)
-        }
-        total += len(pack.tokens)
-    assert ended == dict(enumerate(sequences))
-    prefixes = {tuple(sequence[:end]) for sequence in sequences for end in range(1, len(sequence) + 1)}
-    assert total == len(prefixes) + len(sequences) - len(set(map(tuple, sequences)))
 
 
 @pytest.mark.parametrize("build", BUILDS)
@@ -96,45 +41,11 @@ def test_every_engine_equals_the_plain_pass(build, monkeypatch):
         np.testing.assert_allclose(found, [*exact, *exact[::-1]], atol=1e-4)
 
 
-@pytest.mark.parametrize(
-    ("build", "expected"),
-    [(smolvlm, r"0:01:10.*00:08.*00:26.*00:43.*01:01"), (video_llama, r"8.8s.*26.2s.*43.8s.*61.2s")],
-)
-def test_a_video_prompt_states_the_true_times(build, expected):
-    chat = scorer_for(build).runner.chat
-    assert re.search(expected, chat.processor.decode(chat.inputs(VIDEOS[2], "", "A")["input_ids"][0]), re.DOTALL)
-
-
-def test_qwen_is_told_the_true_rate():
-    inputs = scorer_for(qwen).runner.chat.inputs(VIDEOS[2], "", "A")
-    assert inputs["second_per_grid_ts"].tolist() == [2 * 70 / 4]
-
-
-def test_a_template_that_drops_the_video_is_refused():
-    model, processor = qwen()
-    processor.chat_template = processor.chat_template.replace("<|vision_start|><|video_pad|>\n", "")
-    with pytest.raises(InputError, match="leaves videos out"):
-        wrap_loaded(model, processor, AuditConfig(layout="video"))
-
-
 def test_an_encoder_decoder_without_a_template_falls_back_to_generate():
     scorer = scorer_for(blip)
     red, blue = log_probs(scorer, CLIPS[:2])
     assert (scorer.details["engine"], scorer.details["chat_template"]) == ("generate", "USER/ASSISTANT")
     assert np.abs(red - blue).max() > 1e-3
-
-
-@pytest.mark.parametrize("build", BUILDS)
-def test_special_tokens_in_a_caption_stay_text(build):
-    chat = scorer_for(build).runner.chat
-    special = chat.processor.tokenizer.get_added_vocab()
-
-    def special_tokens(text):
-        return [
-            token for token in chat.inputs(CLIPS[0], "", text)["input_ids"][0].tolist() if token in special.values()
-        ]
-
-    assert special_tokens("".join(special) * 2) == special_tokens("A cat.")
 
 
 def test_prompts_past_a_sliding_window_fall_back():

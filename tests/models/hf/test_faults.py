@@ -1,7 +1,5 @@
-"""Loading fetches no code, and a failure is put down to its true cause."""
+"""A failure is put down to its true cause."""
 
-import json
-import os
 from functools import partial
 
 import pytest
@@ -11,99 +9,22 @@ from huggingface_hub import constants
 
 import modbias
 from modbias import InputError
-from modbias.evaluation.config import AuditConfig
 from modbias.finetuning.methods.sft import SFTTask
-from modbias.models.hf import engines, weights
-from modbias.models.hf.assembling import assemble
-from modbias.models.hf.loading import find_checkpoint
-from modbias.models.hf.text_encoder import load_encoder
+from modbias.models.hf import engines
 from modbias.training.trainer import Diverged
-from modbias.vqa.backbones.lxmert import load_pretrained
-from modbias.vqa.features.siglip import Siglip
 from tests import tiny_models
-from tests.finetuning.conftest import parts  # noqa: F401 (a fixture)
-from tests.models.hf.test_engines import CLIPS, PROMPTS, scorer_for
+from tests.models.hf.helpers import CLIPS, PROMPTS, configure, exhaust, load, scorer_for
 from tests.responses import say
-
-
-def exhaust(*_, **__):
-    torch.empty(2**60, dtype=torch.uint8)
 
 
 def exhaust_cuda(*_, **__):
     raise torch.OutOfMemoryError("CUDA")
 
 
-def load(name, **settings):
-    return find_checkpoint(str(name), AuditConfig(device="cpu", **settings)).load()
-
-
-def configure(folder, **entries):
-    (folder / "config.json").write_text(json.dumps(json.loads((folder / "config.json").read_text()) | entries))
-    return folder
-
-
-@pytest.fixture
-def model(tmp_path):
-    return tiny_models.save(tmp_path / "model")
-
-
 @pytest.fixture
 def train(colours, model, tmp_path):
     options = {"steps": 2, "limit": 8, "mix": "conflict", "progress": False}
     return partial(modbias.train, colours, model=model, out=tmp_path / "trained", **options)
-
-
-@pytest.fixture(params=["vlm", "encoder", "siglip", "lxmert", "assembled"])
-def loading(request, model, parts, tmp_path):  # noqa: F811
-    """Each way in which modbias loads weights."""
-    sizes = {"vocab_size": 300, "hidden_size": 8, "num_attention_heads": 1, "intermediate_size": 8}
-    other = tmp_path / "other"
-    if request.param == "lxmert":
-        hf.LxmertModel(hf.LxmertConfig(**sizes, l_layers=1, r_layers=0, x_layers=1)).save_pretrained(other)
-    else:
-        hf.BertModel(hf.BertConfig(**sizes, num_hidden_layers=1)).save_pretrained(other)
-    tiny_models.byte_tokenizer().save_pretrained(other)
-    configure(other, name=str(other))  # encoders are kept by their files' digest
-    return {
-        "vlm": lambda: load(model),
-        "encoder": lambda: load_encoder(str(other), "cpu"),
-        "siglip": lambda: Siglip(str(parts["vision"]), torch.device("cpu"), 2, None).encode(CLIPS[0].images),
-        "lxmert": lambda: load_pretrained(str(other), 2048),
-        "assembled": lambda: assemble(str(parts["vision"]), str(parts["llm"]), tmp_path / "base", 0),
-    }[request.param]
-
-
-@pytest.fixture
-def kernels_wanted(monkeypatch):
-    """For each model that is loaded, whether transformers would put kernels from the Hub into it."""
-    wanted = []
-    monkeypatch.setattr(os, "environ", {name: value for name, value in os.environ.items() if name != weights.KERNELS})
-    monkeypatch.setattr(hf.PreTrainedModel, "set_use_kernels", lambda model, use, *_, **__: wanted.append(use))
-    return wanted
-
-
-def test_no_kernels_are_fetched(loading, kernels_wanted):
-    loading()
-    assert set(kernels_wanted) == {False}
-
-
-def test_kernels_are_fetched_for_someone_who_asks(model, kernels_wanted):
-    os.environ[weights.KERNELS] = "YES"
-    load(model)
-    assert kernels_wanted == [True]
-
-
-def test_neither_a_config_nor_quantisation_brings_kernels_in(model, kernels_wanted, monkeypatch):
-    monkeypatch.setattr("transformers.modeling_utils.lazy_import_flash_attention", exhaust)
-    monkeypatch.setattr(hf.PreTrainedModel, "is_quantized", True, raising=False)
-    assert load(configure(model, attn_implementation="some/kernel")).model.config._attn_implementation == "sdpa"
-    assert os.environ[weights.KERNELS] == "NO"
-
-
-def test_a_quantisation_that_cannot_do_without_kernels_needs_consent(model, kernels_wanted):
-    with pytest.raises(InputError, match="Set USE_HUB_KERNELS=YES"):
-        load(configure(model, quantization_config={"quant_method": "mxfp4"}))
 
 
 def test_too_little_memory_at_load_is_no_damaged_download(loading, monkeypatch):

@@ -1,20 +1,23 @@
-"""Models by name: folders, adapters, remote code and the user's own scorers."""
+"""Models by name: folders, adapters and remote code."""
 
 import json
 import os
-import sys
 
 import numpy as np
 import pytest
-from peft import LoraConfig, PromptTuningConfig, get_peft_model
+from peft import PromptTuningConfig
 from safetensors.torch import save_file
-from transformers import AutoModelForImageTextToText, AutoProcessor
+from transformers import AutoProcessor
 
-from modbias import InputError, Verdict
+from modbias import InputError
 from modbias.evaluation.config import AuditConfig
 from modbias.models.hf.loading import choose_device, choose_dtype, find_checkpoint, wrap_loaded
-from tests.models.hf.test_engines import CLIPS, PROMPTS
-from tests.tiny_models import llava, qwen, save
+from tests.models.hf.helpers import CLIPS, PROMPTS, save_adapter
+from tests.tiny_models import (
+    llava,
+    qwen,
+    save,
+)
 
 
 def test_a_loaded_model_takes_no_device(run, colours):
@@ -37,26 +40,10 @@ def test_a_saved_model_gets_no_old_answers_once_it_is_saved_anew(run, colours, t
     assert asked().queries_asked == first.queries_asked > 0
 
 
-def test_missing_weights_are_not_filled_in_at_random(run, colours, tmp_path):
-    model, processor = llava()
-    weights = {name: value for name, value in model.state_dict().items() if "multi_modal_projector" not in name}
-    model.save_pretrained(tmp_path / "model", state_dict=weights)
-    processor.save_pretrained(tmp_path / "model")
-    with pytest.raises(InputError, match="would be random"):
-        run(colours, tmp_path / "model")
-
-
 def test_device_and_number_type():
     assert choose_dtype(choose_device("cpu")) == "float32"
     with pytest.raises(InputError, match="--device cannot be 'cuda:99'"):
         choose_device("cuda:99")
-
-
-def save_adapter(base, folder, config=None):
-    config = config or LoraConfig(target_modules=["q_proj", "v_proj"], init_lora_weights=False)
-    model = get_peft_model(AutoModelForImageTextToText.from_pretrained(base), config).eval()
-    model.save_pretrained(folder)
-    return model
 
 
 @pytest.mark.parametrize(
@@ -128,41 +115,3 @@ def test_remote_code_runs_only_when_asked_for(run, colours, tmp_path, monkeypatc
     assert not mark.exists()
     assert run(colours, folder, limit=2, trust_remote_code=True).plain.n == 2
     assert mark.exists()
-
-
-OWN_SCORER = """
-from pathlib import Path
-from tests import colours
-
-def build():
-    return colours.Follows(getattr(colours, Path("weights").read_text()))
-"""
-
-
-@pytest.mark.parametrize("name", ["mine:build", "./mine.py:build"])
-def test_a_scorer_from_a_module_is_asked_afresh_unless_told_to_reuse(run, colours, tmp_path, monkeypatch, name):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", sys.path[:])
-    sys.modules.pop("mine", None)
-    (tmp_path / "mine.py").write_text(OWN_SCORER)
-
-    def audit(weights, reuse=False):
-        (tmp_path / "weights").write_text(weights)
-        result = run(colours, name, reuse=reuse)
-        return result.verdict, result.run.queries_asked > 0
-
-    assert [audit("read"), audit("read", reuse=True), audit("seen")] == [
-        (Verdict.TEXT, True),
-        (Verdict.TEXT, False),
-        (Verdict.VISION, True),
-    ]
-
-
-def test_two_files_of_one_name_are_two_scorers(run, colours, tmp_path, monkeypatch):
-    monkeypatch.setattr(sys, "path", sys.path[:])
-    verdicts = []
-    for sense in ("seen", "read"):
-        (tmp_path / sense).mkdir()
-        (tmp_path / sense / "select.py").write_text(f"from tests.colours import *\nscorer = Follows({sense})")
-        verdicts.append(run(colours, f"{tmp_path / sense}/select.py:scorer").verdict)
-    assert verdicts == [Verdict.VISION, Verdict.TEXT]

@@ -8,7 +8,7 @@ from modbias.evaluation.config import AuditConfig
 from modbias.models.hf import engines
 from modbias.models.hf.loading import find_checkpoint, wrap_loaded
 from tests import tiny_models
-from tests.models.hf.test_engines import CLIPS, PROMPTS
+from tests.models.hf.helpers import CLIPS, PROMPTS
 from tests.responses import say
 
 PLAIN = tiny_models.template("<image>")

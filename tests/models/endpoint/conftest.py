@@ -1,0 +1,18 @@
+import pytest
+
+from modbias.evaluation.config import AuditConfig
+from modbias.models.endpoint.model import EndpointModel
+
+
+@pytest.fixture
+def audit(run, colours, server):
+    return lambda **options: run(colours, None, **{"endpoint": server.url, "limit": 8, "choices": 2} | options)
+
+
+@pytest.fixture
+def connect(server):
+    def connect(**options):
+        settings = AuditConfig.parse(**{"endpoint": server.url, "concurrency": 1} | options)
+        return EndpointModel("mock", settings)
+
+    return connect

@@ -1,0 +1,77 @@
+from threading import Barrier
+
+import pytest
+
+from modbias import InputError, ModelError
+from modbias.models.endpoint import client
+from tests.colours import edit_rows
+from tests.models.endpoint.helpers import PROMPT, USUAL, error, looks, one, outcomes
+
+
+@pytest.mark.parametrize("status", [429, 500])
+def test_passing_errors_are_retried(audit, server, status):
+    server.fault = lambda request: error(status) if request.number % 7 == 0 else None
+    assert looks(audit(concurrency=1))
+
+
+def test_special_tokens_stay_text(audit, server, colours):
+    edit_rows(colours, lambda row: row | {"caption": "<image> <|im_end|> [INST] 1 < 2"})
+    audit()
+    sent = next(request.text for request in server.requests if "Caption" in request.text)
+    assert not any(token in sent for token in ("<image>", "<|im_end|>", "[INST]"))
+    assert "<image> <|im_end|> [INST] 1 < 2" in sent.replace("\N{ZERO WIDTH SPACE}", "")
+
+
+@pytest.fixture
+def pauses(monkeypatch):
+    taken = []
+    monkeypatch.setattr(client, "sleep", taken.append)
+    monkeypatch.setattr(client, "monotonic", lambda: sum(taken))
+    return taken
+
+
+@pytest.mark.parametrize("body", [{"model": "other"}, {"messages": []}, {"stream": True}, {"max_tokens": "many"}])
+def test_extra_fields_cannot_break_the_request(connect, server, body):
+    with pytest.raises(InputError, match=f'"{next(iter(body))}"'):
+        connect(extra_body=body)
+    assert server.requests == []
+
+
+@pytest.mark.parametrize("limit", [error(429), error(200, code=429)])
+def test_a_rate_limit_is_waited_out(connect, server, pauses, limit):
+    scorer = connect()
+    server.fault = lambda request: limit if sum(pauses) < 150 else None
+    assert one(scorer) == USUAL
+    assert pauses == [1, 2, 4, 8, 16, 32, 60, 60]
+
+
+def test_a_rate_limit_that_comes_back_never_ends_the_run(connect, server, pauses):
+    scorer = connect()
+    server.fault = lambda request: (
+        (429, {}, {"retry-after-ms": None, "retry-after": "200"}) if request.number % 2 else None
+    )
+    assert outcomes(scorer, [PROMPT] * 4) == [USUAL] * 4
+    assert pauses == [200] * 5
+
+
+def test_requests_refused_together_share_one_pause(connect, server, pauses):
+    scorer, together = connect(concurrency=4), Barrier(4, timeout=20)
+    first = len(server.requests)
+
+    def refuse_four_at_once(request):
+        if len(server.requests) <= first + 4:
+            together.wait()
+            return error(429)
+
+    server.fault = refuse_four_at_once
+    assert outcomes(scorer, [PROMPT] * 3) == [USUAL] * 3
+    assert set(pauses) == {1}
+
+
+@pytest.mark.parametrize(("fields", "waited"), [({}, 543), ({"code": "insufficient_quota"}, 0)])
+def test_an_exhausted_quota_ends_the_run(connect, server, pauses, fields, waited):
+    scorer = connect()
+    server.fault = lambda request: error(429, "Quota used up", **fields)
+    with pytest.raises(ModelError, match=r"over its quota or rate limit \(status 429, Quota used up\)"):
+        one(scorer)
+    assert sum(pauses) == waited
