@@ -39,23 +39,23 @@ def test_extra_fields_cannot_break_the_request(connect, server, body):
 
 @pytest.mark.parametrize("limit", [error(429), error(200, code=429)])
 def test_a_rate_limit_is_waited_out(connect, server, pauses, limit):
-    scorer = connect()
+    model = connect()
     server.fault = lambda request: limit if sum(pauses) < 150 else None
-    assert one(scorer) == USUAL
+    assert one(model) == USUAL
     assert pauses == [1, 2, 4, 8, 16, 32, 60, 60]
 
 
 def test_a_rate_limit_that_comes_back_never_ends_the_run(connect, server, pauses):
-    scorer = connect()
+    model = connect()
     server.fault = lambda request: (
         (429, {}, {"retry-after-ms": None, "retry-after": "200"}) if request.number % 2 else None
     )
-    assert outcomes(scorer, [PROMPT] * 4) == [USUAL] * 4
+    assert outcomes(model, [PROMPT] * 4) == [USUAL] * 4
     assert pauses == [200] * 5
 
 
 def test_requests_refused_together_share_one_pause(connect, server, pauses):
-    scorer, together = connect(concurrency=4), Barrier(4, timeout=20)
+    model, together = connect(concurrency=4), Barrier(4, timeout=20)
     first = len(server.requests)
 
     def refuse_four_at_once(request):
@@ -64,14 +64,14 @@ def test_requests_refused_together_share_one_pause(connect, server, pauses):
             return error(429)
 
     server.fault = refuse_four_at_once
-    assert outcomes(scorer, [PROMPT] * 3) == [USUAL] * 3
+    assert outcomes(model, [PROMPT] * 3) == [USUAL] * 3
     assert set(pauses) == {1}
 
 
 @pytest.mark.parametrize(("fields", "waited"), [({}, 543), ({"code": "insufficient_quota"}, 0)])
 def test_an_exhausted_quota_ends_the_run(connect, server, pauses, fields, waited):
-    scorer = connect()
+    model = connect()
     server.fault = lambda request: error(429, "Quota used up", **fields)
     with pytest.raises(ModelError, match=r"over its quota or rate limit \(status 429, Quota used up\)"):
-        one(scorer)
+        one(model)
     assert sum(pauses) == waited

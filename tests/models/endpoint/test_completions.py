@@ -78,10 +78,10 @@ def test_a_first_token_that_is_not_the_answer_gives_no_probabilities(connect, se
 
 @pytest.mark.parametrize("field", ["reasoning", "reasoning_content"])
 def test_reasoning_is_read_only_where_it_is_all_of_a_finished_reply(connect, server, field):
-    scorer = connect()
+    model = connect()
     server.edit = says("A", [("A", -0.1), ("B", -3)], **{field: "A red wall, or B?"})
-    assert one(scorer) == "A"
+    assert one(model) == "A"
     server.edit = says(None, **{field: "B"})
-    assert one(scorer) == "B"
+    assert one(model) == "B"
     server.edit = says(None, finish="length", **{field: "B"})
-    assert "cut off" in str(one(scorer))
+    assert "cut off" in str(one(model))

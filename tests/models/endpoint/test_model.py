@@ -35,7 +35,7 @@ def test_requests_go_out_together(audit, server):
     assert not pair.broken
 
 
-@pytest.mark.parametrize("fault", ["hang", "500", "garbage"])
+@pytest.mark.parametrize("fault", [pytest.param("hang", marks=pytest.mark.slow), "500", "garbage"])
 def test_a_request_that_keeps_failing_costs_its_item_and_is_asked_again(audit, server, fault, monkeypatch):
     monkeypatch.setattr(client, "RETRIES", 1)
     failed = []
@@ -109,6 +109,8 @@ def is_listening(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
+@pytest.mark.slow
+@pytest.mark.network
 def test_a_real_server_answers_from_the_picture(run, real_server):
     result = run(None, MODEL, endpoint=real_server, limit=2, choices=2)
     assert (result.plain.n, result.plain.accuracy["VB"].value, result.plain.accuracy["BLIND"].value) == (2, 1, 0.5)
@@ -179,9 +181,9 @@ def rambles(start, loop="It is one flat colour. "):
     ],
 )
 def test_an_answer_stands_though_the_model_rambles_on(connect, server, edit, expected, asked):
-    scorer = connect()
+    model = connect()
     server.edit = edit
-    assert one(scorer) == pytest.approx(expected)
+    assert one(model) == pytest.approx(expected)
     assert budgets(server) == asked
 
 
@@ -189,18 +191,18 @@ def test_an_answer_stands_though_the_model_rambles_on(connect, server, edit, exp
     "head", ["A red card", "A ", "A hard one.\n", "B\nHmm, wait. ", "B\nOr A. ", "A. blue\nB. red\n", "<think>\nB\n"]
 )
 def test_a_cut_reply_that_has_not_settled_is_no_answer(connect, server, head):
-    scorer = connect()
+    model = connect()
     server.edit = rambles(head)
-    assert "cut off at 16,384" in str(one(scorer))
+    assert "cut off at 16,384" in str(one(model))
 
 
 def test_the_budget_fits_a_small_context(connect, server):
     server.edit, server.fault = thinks(1500), within_context(3000)
-    scorer = connect()
-    assert outcomes(scorer, [PROMPT] * 2) == ["B"] * 2
+    model = connect()
+    assert outcomes(model, [PROMPT] * 2) == ["B"] * 2
     assert budgets(server) == [64, 512, 4096, 2048, 2048]
     server.edit = thinks(2500)
-    assert "cut off at 2,048 tokens" in (reason := str(one(scorer))) and "context size" in reason
+    assert "cut off at 2,048 tokens" in (reason := str(one(model))) and "context size" in reason
 
 
 @pytest.mark.parametrize("options", [{"max_tokens": 300}, {"extra_body": {"max_completion_tokens": 300}}])
@@ -222,10 +224,10 @@ def test_a_given_budget_is_kept_to(connect, server, options):
     ],
 )
 def test_a_reply_that_is_not_whole_is_a_failed_request(connect, server, edit, reason):
-    scorer = connect()
+    model = connect()
     server.edit = edit
-    assert isinstance(failure := one(scorer), Failure) and reason in str(failure)
-    assert outcomes(scorer, [write_prompt(None, "What?", ())]) == [failure]
+    assert isinstance(failure := one(model), Failure) and reason in str(failure)
+    assert outcomes(model, [write_prompt(None, "What?", ())]) == [failure]
 
 
 def test_the_fingerprint_follows_what_can_change_an_answer(connect, server):
@@ -236,7 +238,7 @@ def test_the_fingerprint_follows_what_can_change_an_answer(connect, server):
 
 @pytest.mark.parametrize(("drops", "lost"), [(is_query, 2), (lambda request: request.number == 5, 1)])
 def test_a_picture_dropped_during_the_run_is_not_taken_for_an_answer(connect, server, drops, lost):
-    scorer = connect()
+    model = connect()
     server.fault = lambda request: request.pictures.clear() if drops(request) else None
-    scores = outcomes(scorer, [PROMPT, write_prompt("It is blue.", "Which?", ("red", "blue"))])
+    scores = outcomes(model, [PROMPT, write_prompt("It is blue.", "Which?", ("red", "blue"))])
     assert scores.count(Failure(FailureKind.REFUSED, "request failed: the server dropped a picture")) == lost

@@ -45,12 +45,12 @@ TAKES_VIDEO = [smolvlm, qwen, video_llava, video_llama]
 BUILDS = [*TAKES_VIDEO, gemma, llama_vision, llava]
 
 
-def scorer_for(build, engine=None):
+def tiny_model(build, engine=None):
     torch.manual_seed(0)
-    scorer = wrap_loaded(*build(), AuditConfig())
+    vlm = wrap_loaded(*build(), AuditConfig())
     if engine:
-        scorer.engines = list(dict.fromkeys([engine, "plain"]))
-    return scorer
+        vlm.engines = list(dict.fromkeys([engine, "plain"]))
+    return vlm
 
 
 def exhaust(*_, **__):

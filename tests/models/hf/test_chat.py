@@ -5,7 +5,7 @@ import pytest
 from modbias import InputError
 from modbias.evaluation.config import AuditConfig
 from modbias.models.hf.loading import wrap_loaded
-from tests.models.hf.helpers import BUILDS, CLIPS, VIDEOS, scorer_for
+from tests.models.hf.helpers import BUILDS, CLIPS, VIDEOS, tiny_model
 from tests.tiny_models import (
     qwen,
     smolvlm,
@@ -18,12 +18,12 @@ from tests.tiny_models import (
     [(smolvlm, r"0:01:10.*00:08.*00:26.*00:43.*01:01"), (video_llama, r"8.8s.*26.2s.*43.8s.*61.2s")],
 )
 def test_a_video_prompt_states_the_true_times(build, expected):
-    chat = scorer_for(build).runner.chat
+    chat = tiny_model(build).runner.chat
     assert re.search(expected, chat.processor.decode(chat.inputs(VIDEOS[2], "", "A")["input_ids"][0]), re.DOTALL)
 
 
 def test_qwen_is_told_the_true_rate():
-    inputs = scorer_for(qwen).runner.chat.inputs(VIDEOS[2], "", "A")
+    inputs = tiny_model(qwen).runner.chat.inputs(VIDEOS[2], "", "A")
     assert inputs["second_per_grid_ts"].tolist() == [2 * 70 / 4]
 
 
@@ -36,7 +36,7 @@ def test_a_template_that_drops_the_video_is_refused():
 
 @pytest.mark.parametrize("build", BUILDS)
 def test_special_tokens_in_a_caption_stay_text(build):
-    chat = scorer_for(build).runner.chat
+    chat = tiny_model(build).runner.chat
     special = chat.processor.tokenizer.get_added_vocab()
 
     def special_tokens(text):

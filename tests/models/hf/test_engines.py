@@ -12,7 +12,7 @@ from modbias.mitigations.variants import VARIANTS
 from modbias.models.hf import engines, prefix_tree
 from modbias.models.hf.prefix_tree import Pack
 from modbias.models.prompts import write_prompt
-from tests.models.hf.helpers import BUILDS, CLIPS, PROMPTS, TAKES_VIDEO, VIDEOS, scorer_for
+from tests.models.hf.helpers import BUILDS, CLIPS, PROMPTS, TAKES_VIDEO, VIDEOS, tiny_model
 from tests.tiny_models import (
     blip,
     gemma,
@@ -23,77 +23,86 @@ from tests.tiny_models import (
 )
 
 
-def log_probs(scorer, clips=(*CLIPS, *CLIPS[::-1])):
-    return np.log([scorer.score(media, PROMPTS) for media in clips])
+def log_probs(vlm, clips=(*CLIPS, *CLIPS[::-1])):
+    return np.log([vlm.score(media, PROMPTS) for media in clips])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("build", BUILDS)
 def test_every_engine_equals_the_plain_pass(build, monkeypatch):
     monkeypatch.setattr(prefix_tree, "CPU_PACK_TOKENS", 150)
     clips = [*CLIPS, *VIDEOS] if build in TAKES_VIDEO else CLIPS
-    exact = log_probs(scorer_for(build, "plain"), clips)
+    exact = log_probs(tiny_model(build, "plain"), clips)
     for first in range(0, len(clips), 3):
         assert np.abs(exact[first] - exact[first + 1]).max() > 1e-3, "the pixels must matter"
     for engine in engines.ENGINES.keys() - {"plain", "fused-tree"}:
-        scorer = scorer_for(build, engine)
-        found = log_probs(scorer, [*clips, *clips[::-1]])  # the way back meets what the caches hold
-        assert (scorer.details["engine"], scorer.rejected) == (engine, {})
+        vlm = tiny_model(build, engine)
+        found = log_probs(vlm, [*clips, *clips[::-1]])  # the way back meets what the caches hold
+        assert (vlm.details["engine"], vlm.rejected) == (engine, {})
         np.testing.assert_allclose(found, [*exact, *exact[::-1]], atol=1e-4)
 
 
+@pytest.mark.parametrize("engine", ["tree", "copied-prefix", "whole-prompts", "generate"])
+def test_an_engine_equals_the_plain_pass_on_two_clips(engine):
+    vlm = tiny_model(llava, engine)
+    np.testing.assert_allclose(log_probs(vlm, CLIPS[1:]), log_probs(tiny_model(llava, "plain"), CLIPS[1:]), atol=1e-4)
+    assert vlm.details["engine"] == engine
+
+
 def test_an_encoder_decoder_without_a_template_falls_back_to_generate():
-    scorer = scorer_for(blip)
-    red, blue = log_probs(scorer, CLIPS[:2])
-    assert (scorer.details["engine"], scorer.details["chat_template"]) == ("generate", "USER/ASSISTANT")
+    vlm = tiny_model(blip)
+    red, blue = log_probs(vlm, CLIPS[:2])
+    assert (vlm.details["engine"], vlm.details["chat_template"]) == ("generate", "USER/ASSISTANT")
     assert np.abs(red - blue).max() > 1e-3
 
 
+@pytest.mark.slow
 def test_prompts_past_a_sliding_window_fall_back():
-    scorer = scorer_for(partial(gemma, window=120))
-    np.testing.assert_allclose(log_probs(scorer), log_probs(scorer_for(partial(gemma, window=120), "plain")), atol=1e-4)
-    assert (scorer.details["engine"], list(scorer.rejected)) == ("copied-prefix", ["tree"])
+    vlm = tiny_model(partial(gemma, window=120))
+    np.testing.assert_allclose(log_probs(vlm), log_probs(tiny_model(partial(gemma, window=120), "plain")), atol=1e-4)
+    assert (vlm.details["engine"], list(vlm.rejected)) == ("copied-prefix", ["tree"])
 
 
 @pytest.mark.parametrize("build", [lfm, qwen_hybrid])
 def test_layers_that_ignore_the_mask_get_no_tree_even_if_the_check_would_pass(build, monkeypatch):
     monkeypatch.setitem(engines.TOLERANCES, torch.float32, np.inf)
-    scorer = scorer_for(build)
-    exact = log_probs(scorer_for(build, "plain"), CLIPS[:2])
-    np.testing.assert_allclose(log_probs(scorer, CLIPS[:2]), exact, atol=1e-4)
-    assert (scorer.details["engine"], list(scorer.rejected)) == ("copied-prefix", ["tree"])
-    assert "carry one branch" in scorer.rejected["tree"]
+    vlm = tiny_model(build)
+    exact = log_probs(tiny_model(build, "plain"), CLIPS[:2])
+    np.testing.assert_allclose(log_probs(vlm, CLIPS[:2]), exact, atol=1e-4)
+    assert (vlm.details["engine"], list(vlm.rejected)) == ("copied-prefix", ["tree"])
+    assert "carry one branch" in vlm.rejected["tree"]
 
 
 def test_the_check_catches_a_mask_that_lets_branches_see_each_other(monkeypatch):
     monkeypatch.setattr(
         Pack, "visible", lambda pack: np.tri(len(pack.kept) + len(pack.tokens), dtype=bool)[len(pack.kept) :]
     )
-    scorer = scorer_for(llava)
-    np.testing.assert_allclose(log_probs(scorer), log_probs(scorer_for(llava, "plain")), atol=1e-4)
-    assert "differ from the plain pass" in scorer.details["engines_rejected"]["tree"]
+    vlm = tiny_model(llava)
+    np.testing.assert_allclose(log_probs(vlm), log_probs(tiny_model(llava, "plain")), atol=1e-4)
+    assert "differ from the plain pass" in vlm.details["engines_rejected"]["tree"]
 
 
-def test_each_clip_and_the_grey_are_encoded_once(run, colours):
+def test_each_clip_and_the_grey_are_encoded_once(run, colours, encoder):
     model, processor = llava()
     encoded = []
     model.model.vision_tower.register_forward_hook(lambda *_: encoded.append(1))
-    result = run(colours, model, processor=processor, limit=4, mitigate="all", choices=2)
+    result = run(colours, model, processor=processor, limit=4, mitigate="all", choices=2, encoder=encoder)
     assert result.run.model["engine"] == "tree"
     assert len(encoded) == 4 + 1
 
 
 def test_a_loaded_model_is_scored_without_dropout_and_left_as_it_was():
-    scorer = scorer_for(llava, "plain")
-    model = scorer.runner.model.train()
+    vlm = tiny_model(llava, "plain")
+    model = vlm.runner.model.train()
     model.model.language_model.layers[0].self_attn.attention_dropout = 0.5
-    assert scorer.score(CLIPS[0], PROMPTS) == scorer.score(CLIPS[0], PROMPTS)
+    assert vlm.score(CLIPS[0], PROMPTS) == vlm.score(CLIPS[0], PROMPTS)
     assert all(module.training for module in model.modules())
 
 
 def test_a_prompt_past_the_context_is_a_failed_request():
-    scorer = scorer_for(llava)
+    vlm = tiny_model(llava)
     with pytest.raises(RequestFailed, match="past the model's limit of 2,048"):
-        scorer.score(CLIPS[0], [write_prompt("x" * 3000, "Which?", ("a", "b"), VARIANTS["plain"])])
+        vlm.score(CLIPS[0], [write_prompt("x" * 3000, "Which?", ("a", "b"), VARIANTS["plain"])])
 
 
 def test_a_very_thin_picture_is_answered(run, colours):

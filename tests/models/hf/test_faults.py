@@ -13,7 +13,7 @@ from modbias.finetuning.methods.sft import SFTTask
 from modbias.models.hf import engines
 from modbias.training.trainer import Diverged
 from tests import tiny_models
-from tests.models.hf.helpers import CLIPS, PROMPTS, configure, exhaust, load, scorer_for
+from tests.models.hf.helpers import CLIPS, PROMPTS, configure, exhaust, load, tiny_model
 from tests.responses import say
 
 
@@ -35,13 +35,13 @@ def test_too_little_memory_at_load_is_no_damaged_download(loading, monkeypatch):
 
 @pytest.mark.parametrize("fail", [exhaust, exhaust_cuda])
 def test_too_little_memory_to_answer_is_no_fault_of_an_engine(fail):
-    scorer = scorer_for(tiny_models.llava)
-    scorer.model.lm_head.register_forward_hook(fail)
+    vlm = tiny_model(tiny_models.llava)
+    vlm.model.lm_head.register_forward_hook(fail)
     with pytest.raises(InputError, match="too little memory to answer"):
-        scorer.score(CLIPS[0], PROMPTS)
+        vlm.score(CLIPS[0], PROMPTS)
     with pytest.raises(InputError, match="too little memory to answer"):
-        say(scorer, CLIPS[0], PROMPTS[0], 0)
-    assert (scorer.details["engine"], scorer.rejected) == ("tree", {})
+        say(vlm, CLIPS[0], PROMPTS[0], 0)
+    assert (vlm.details["engine"], vlm.rejected) == ("tree", {})
 
 
 @pytest.mark.parametrize(
@@ -104,11 +104,11 @@ def test_weights_that_are_nan_are_not_put_down_to_the_architecture(train, model,
 
 
 def test_nan_from_a_shortcut_alone_rejects_the_shortcut(monkeypatch):
-    scorer = scorer_for(tiny_models.llava)
-    scorer.score(CLIPS[0], PROMPTS)
+    vlm = tiny_model(tiny_models.llava)
+    vlm.score(CLIPS[0], PROMPTS)
     monkeypatch.setitem(engines.ENGINES, "tree", lambda *given: [row * torch.nan for row in engines.tree(*given)])
-    assert torch.tensor(scorer.score(CLIPS[1], PROMPTS)).isfinite().all()
-    assert scorer.rejected == {"tree": "its logits are NaN"}
+    assert torch.tensor(vlm.score(CLIPS[1], PROMPTS)).isfinite().all()
+    assert vlm.rejected == {"tree": "its logits are NaN"}
 
 
 def test_the_learning_rate_is_blamed_only_when_it_can_be_the_cause(train, monkeypatch):

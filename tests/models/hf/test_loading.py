@@ -53,17 +53,15 @@ def test_device_and_number_type():
 def test_an_adapter_answers_as_under_peft(tmp_path, config, engine):
     base = save(tmp_path / "base", llava if config else qwen)
     adapted = save_adapter(base, tmp_path / "adapter", config)
-    bare, scorer = (
-        find_checkpoint(str(name), AuditConfig(device="cpu")).load() for name in (base, tmp_path / "adapter")
-    )
-    found = scorer.score(CLIPS[0], PROMPTS[:3])
-    chat = scorer.runner.chat
+    bare, vlm = (find_checkpoint(str(name), AuditConfig(device="cpu")).load() for name in (base, tmp_path / "adapter"))
+    found = vlm.score(CLIPS[0], PROMPTS[:3])
+    chat = vlm.runner.chat
     probs = adapted(**chat.inputs(CLIPS[0], "", PROMPTS[0].text)).logits[0, -1].softmax(-1).detach()
     np.testing.assert_allclose(found[0], [probs[tokens].sum() for tokens in chat.letter_tokens[:3]], rtol=1e-3)
     assert not np.allclose(found, bare.score(CLIPS[0], PROMPTS[:3]), rtol=1e-2)
     loaded = wrap_loaded(adapted, AutoProcessor.from_pretrained(base), AuditConfig())
     np.testing.assert_allclose(loaded.score(CLIPS[0], PROMPTS[:3]), found, rtol=1e-3)
-    assert scorer.details["engine"] == loaded.details["engine"] == engine
+    assert vlm.details["engine"] == loaded.details["engine"] == engine
 
 
 def test_a_changed_adapter_or_base_gets_no_old_answers(run, colours, tmp_path):

@@ -16,6 +16,8 @@ from modbias.models.config import MODEL
 from modbias.models.hf.loading import wrap_loaded
 from modbias.models.prompts import rotations, write_prompt
 
+pytestmark = [pytest.mark.slow, pytest.mark.network]
+
 
 @pytest.fixture(scope="module")
 def smol():
@@ -53,13 +55,13 @@ def test_probabilities_equal_the_plain_pass(smol, source, request, tmp_path):
         for caption in (first.caption, None, last.caption)
         for options in rotations((first.label, last.label, "music", "travel"), None)
     ]
-    scorer = wrap_loaded(*smol, AuditConfig())
+    vlm = wrap_loaded(*smol, AuditConfig())
     clip = media_loader.show(first.media)
     for media, checked in ((clip, (0, 7, 10, 21, 35)), (Media.grey(clip.shape), (13, 27))):
-        found = scorer.score(media, prompts)
+        found = vlm.score(media, prompts)
         for index in checked:
             np.testing.assert_allclose(found[index], plain_pass(*smol, media, prompts[index]), atol=1e-4)
-    assert scorer.details["engine"] == "tree"
+    assert vlm.details["engine"] == "tree"
 
 
 def test_the_default_model_tells_the_probes_apart(smol, run):

@@ -19,7 +19,7 @@ TURNS = (
 )
 
 
-def scorer_with(template):
+def model_with(template):
     torch.manual_seed(0)
     model, processor = tiny_models.llava()
     processor.chat_template = template
@@ -42,9 +42,9 @@ def text_of(chat):
     ],
 )
 def test_the_block_is_closed_in_each_turn(template, ending, how):
-    scorer = scorer_with(template)
-    chat = scorer.runner.chat
-    assert (scorer.details["thinking"], scorer.details["chat_template"]) == (how, "its own")
+    vlm = model_with(template)
+    chat = vlm.runner.chat
+    assert (vlm.details["thinking"], vlm.details["chat_template"]) == (how, "its own")
     assert text_of(chat).endswith(ending)
     assert chat.processor.decode(chat.follow_up("Sure?")).endswith(ending)
     assert chat.processor.decode(chat.reply("A cat.")) == "A cat.</s>"
@@ -61,24 +61,24 @@ def test_the_block_is_closed_in_each_turn(template, ending, how):
     ],
 )
 def test_any_other_model_gets_its_processors_tokens(template):
-    scorer = scorer_with(template)
-    chat = scorer.runner.chat
+    vlm = model_with(template)
+    chat = vlm.runner.chat
     content = [{"type": "image", "image": CLIPS[0].images[0]}, {"type": "text", "text": "Which?"}]
     own = chat.processor.apply_chat_template(
         [{"role": "user", "content": content}], add_generation_prompt=True, tokenize=True, return_tensors="pt"
     )
     assert chat.inputs(CLIPS[0], "", "Which?")["input_ids"].equal(own)
-    assert scorer.details["thinking"] is None
+    assert vlm.details["thinking"] is None
 
 
 def test_every_engine_and_words_start_after_the_block():
-    closed = scorer_with(PLAIN + "<think></think>")
+    closed = model_with(PLAIN + "<think></think>")
     exact = np.log(closed.score(CLIPS[0], PROMPTS[:4]))
     for engine in engines.ENGINES.keys() - {"fused-tree"}:
-        scorer = scorer_with(PLAIN + "<think>")
-        scorer.engines = [engine]
-        np.testing.assert_allclose(np.log(scorer.score(CLIPS[0], PROMPTS[:4])), exact, atol=1e-4)
-    assert say(scorer, CLIPS[0], PROMPTS[0], 0) == say(closed, CLIPS[0], PROMPTS[0], 0)
+        vlm = model_with(PLAIN + "<think>")
+        vlm.engines = [engine]
+        np.testing.assert_allclose(np.log(vlm.score(CLIPS[0], PROMPTS[:4])), exact, atol=1e-4)
+    assert say(vlm, CLIPS[0], PROMPTS[0], 0) == say(closed, CLIPS[0], PROMPTS[0], 0)
 
 
 def test_a_model_that_opens_the_block_by_itself_is_given_an_empty_one(tmp_path):
@@ -87,6 +87,6 @@ def test_a_model_that_opens_the_block_by_itself_is_given_an_empty_one(tmp_path):
     model.generation_config.sequence_bias = [[processor.tokenizer.encode("<think>"), 100.0]]
     model.save_pretrained(tmp_path)
     processor.save_pretrained(tmp_path)
-    for scorer in wrap_loaded(model, processor, AuditConfig()), find_checkpoint(str(tmp_path), AuditConfig()).load():
-        assert scorer.details["thinking"] == "closed"
-        assert text_of(scorer.runner.chat).endswith("Assistant:<think></think>")
+    for vlm in wrap_loaded(model, processor, AuditConfig()), find_checkpoint(str(tmp_path), AuditConfig()).load():
+        assert vlm.details["thinking"] == "closed"
+        assert text_of(vlm.runner.chat).endswith("Assistant:<think></think>")
