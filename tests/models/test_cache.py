@@ -98,3 +98,14 @@ def test_the_order_of_the_responses_changes_no_prediction(run, colours, tmp_path
     shuffled = run(colours, Shuffled(Weighs(1, 2)), mitigate="contrast")
     assert list(shuffled.predictions()) == list(in_order.predictions())
     assert shuffled.run.queries_asked == in_order.run.queries_asked
+
+
+def test_only_the_end_of_a_long_reasoning_is_stored(store):
+    model = Fixed(Response(text="B", reasoning="Hmm. " * 20_000 + "So B."))
+    (stored,) = ResponseCache(store, "a").ask(model, [Request(RED, PROMPT)])
+    assert stored.text == "B" and stored.reasoning.endswith("So B.") and len(stored.reasoning) <= 2000
+
+
+def test_a_reply_that_is_cut_inside_a_character_is_stored(store):
+    response = Response(text="B \ud83d")
+    assert ResponseCache(store, "a").ask(Fixed(response), [Request(RED, PROMPT)]) == [response]

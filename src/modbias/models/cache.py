@@ -11,6 +11,7 @@ from modbias.utils.storage import Store, key
 
 THIS_RUN = ""  # the namespace of failures, and of a model without a fingerprint; the next run clears it
 DETAILS = "details"
+LONGEST_REASONING = 2000  # characters kept, from the end
 NOT_ASKED = Response(failure=Failure(FailureKind.NOT_ASKED, "not asked"))
 
 _RESPONSE = TypeAdapter(Response)
@@ -80,7 +81,8 @@ class ResponseCache(Model):
 
         try:
             for request, response in model.respond(missing()):
-                unsaved[request.key] = response
+                reasoning = response.reasoning[-LONGEST_REASONING:] if response.reasoning else None
+                unsaved[request.key] = response._replace(reasoning=reasoning)
                 yield request
         finally:
             if unsaved:

@@ -10,7 +10,7 @@ from tests.models.endpoint.helpers import PROMPT, USUAL, error, looks, one, outc
 
 @pytest.mark.parametrize("status", [429, 500])
 def test_passing_errors_are_retried(audit, server, status):
-    server.fault = lambda request: error(status) if request.number % 7 == 0 else None
+    server.fault = lambda request: (status, {}) if request.number % 7 == 0 else None
     assert looks(audit(concurrency=1))
 
 

@@ -5,7 +5,7 @@ import pytest
 from modbias import InputError, ModelError
 from modbias.evaluation.config import AuditConfig
 from modbias.models.endpoint.credentials import Credentials
-from tests.models.endpoint.helpers import KEY, error
+from tests.models.endpoint.helpers import KEY, error, one, says
 
 
 def holds(folder, secret):
@@ -82,3 +82,16 @@ def test_a_servers_message_loses_its_secrets_and_nothing_else(server):
     credentials = Credentials(AuditConfig(endpoint=server.url.replace("/v1", "/ai/k3y%2Bs3cr3t/v1")))
     said = "Said \x1b[2J: no route /AI/… /v1 or k3y+s3…"
     assert credentials.scrub(said) == "Said [2J: no route [key] /v1 or [key]"
+
+
+def test_a_key_that_a_reply_quotes_reaches_no_file(audit, server, monkeypatch):
+    monkeypatch.setenv("MY_KEY", KEY)
+    server.edit = says(f"The key {KEY} has no credit.", reasoning=f"It sent {KEY}.")
+    result = audit(api_key_env="MY_KEY", limit=2)
+    assert not holds(result.folder, KEY)
+    assert "The key [key] has no credit" in result.skipped[0].reason
+
+
+def test_a_short_secret_changes_no_answer(connect, server):
+    server.edit = says("red")
+    assert one(connect(endpoint=server.url.replace("/v1", "/red/v1"))) == "red"

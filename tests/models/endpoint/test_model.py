@@ -1,11 +1,13 @@
 """Streams of requests, token budgets and failures behind a server."""
 
 import math
+import signal
 import socket
 import subprocess
 import sys
 import time
-from threading import Barrier
+from contextlib import closing
+from threading import Barrier, main_thread
 
 import pytest
 from PIL import Image
@@ -14,9 +16,11 @@ import modbias
 from modbias import InputError, Media, ModelError
 from modbias.data.media.transforms import MediaRef
 from modbias.models.base import Failure, FailureKind, Request, Response, Usage
+from modbias.models.cache import ResponseCache
 from modbias.models.config import MODEL
 from modbias.models.endpoint import client
 from modbias.models.prompts import write_prompt
+from modbias.utils.storage import Store
 from tests.colours import COLOURS
 from tests.models.endpoint.helpers import PROMPT, RED, budgets, error, is_query, looks, one, outcomes, says
 from tests.responses import responses
@@ -242,3 +246,36 @@ def test_a_picture_dropped_during_the_run_is_not_taken_for_an_answer(connect, se
     server.fault = lambda request: request.pictures.clear() if drops(request) else None
     scores = outcomes(model, [PROMPT, write_prompt("It is blue.", "Which?", ("red", "blue"))])
     assert scores.count(Failure(FailureKind.REFUSED, "request failed: the server dropped a picture")) == lost
+
+
+def clips(count):
+    return [MediaRef.of(Media((Image.new("RGB", (16 + n, 12), COLOURS["red"]),))) for n in range(count)]
+
+
+def test_ctrl_c_does_not_wait_for_a_server_that_hangs_and_keeps_what_was_answered(connect, server, tmp_path):
+    model, requests = connect(), [Request(clip, PROMPT) for clip in clips(3)]
+
+    def hang_on_the_last(request):
+        if request.pictures and request.pictures[0].width == 18:
+            time.sleep(0.3)  # for the earlier replies to be read
+            signal.pthread_kill(main_thread().ident, signal.SIGINT)
+            server.closing.wait(60)
+
+    server.fault = hang_on_the_last
+    handler, started = signal.signal(signal.SIGINT, signal.default_int_handler), time.monotonic()
+    with closing(Store(tmp_path / "responses.sqlite")) as store:
+        cache = ResponseCache(store, "a")
+        try:
+            with pytest.raises(KeyboardInterrupt):
+                cache.ask(model, requests)
+        finally:
+            signal.signal(signal.SIGINT, handler)
+        assert time.monotonic() - started < 30
+        assert [request in cache for request in requests] == [True, True, False]
+
+
+def test_a_long_stream_is_read_only_a_few_clips_ahead(connect):
+    waiting = iter(clips(40))
+    with closing(connect(concurrency=2).respond(Request(clip, PROMPT) for clip in waiting)) as answered:
+        next(answered)
+    assert len(list(waiting)) >= 35

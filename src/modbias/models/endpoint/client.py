@@ -113,11 +113,13 @@ class Client:
         body |= {"model": model, "messages": [{"role": "user", "content": content}]}
         post = partial(self._client.post, "/chat/completions", body=body)
         try:
-            return self._send(post, partial(read_completion, budget=budget))
+            reply = self._send(post, partial(read_completion, budget=budget))
         except ServerError as refusal:
             if no_words := NO_WORDS.search(str(refusal)):
                 return Completion(was_cut=bool(no_words["cut"]), budget=budget)
             raise
+        redact = self._credentials.redact
+        return reply._replace(text=redact(reply.text), reasoning=redact(reply.reasoning))
 
     def _send(self, request: Callable[..., Any], parse: Callable[[Any], T]) -> T:
         while True:

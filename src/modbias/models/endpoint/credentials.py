@@ -12,7 +12,7 @@ from modbias.utils.redaction import USUAL_SEGMENT, hide_secrets
 OPENAI = "https://api.openai.com/v1"
 # The SDK adds others from the environment, such as an organisation's id.
 HARMLESS_HEADERS = {"host", "accept", "accept-encoding", "connection", "content-length", "content-type", "user-agent"}
-KEY_PIECE = 6
+KEY_PIECE, SHORTEST_KEY = 6, 12
 LONGEST_QUOTE = 200
 
 
@@ -49,6 +49,13 @@ class Credentials:
         leak = re.compile("|".join(signs), re.IGNORECASE)
         words = printable(message[: 10 * LONGEST_QUOTE]).split()
         return " ".join("[key]" if leak.search(word) else word for word in words)[:LONGEST_QUOTE].rstrip(".")
+
+    def redact(self, reply: str) -> str:
+        """Hide whole keys in a reply. A shorter secret could be a word of the answer."""
+        for secret in self._secrets:
+            if len(secret) >= SHORTEST_KEY:
+                reply = reply.replace(secret, "[key]")
+        return reply
 
 
 def _checked_address(url: str) -> str:
