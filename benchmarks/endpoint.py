@@ -18,7 +18,7 @@ from modbias.models.base import Model, Request, Response
 from modbias.models.config import MODEL
 
 
-class Listener(Model):
+class RecordingModel(Model):
     """Notes the top letter of each request that a model answers."""
 
     def __init__(self, model: Model) -> None:
@@ -39,12 +39,12 @@ class Listener(Model):
 @click.option("--items", default=24)
 @click.option("--concurrency", default=1, help="One request at a time keeps a CPU server's prefix cache warm.")
 def main(data: str, endpoint: str, name: str, items: int, concurrency: int) -> None:
-    def audit(settings: AuditConfig) -> tuple[Listener, float]:
-        listener = Listener(resolve_model(name, None, settings).load())
+    def audit(settings: AuditConfig) -> tuple[RecordingModel, float]:
+        recording = RecordingModel(resolve_model(name, None, settings).load())
         with tempfile.TemporaryDirectory() as out:
             started = time.perf_counter()
-            modbias.audit(data, model=listener, out=out, limit=items, choices=4)
-            return listener, time.perf_counter() - started
+            modbias.audit(data, model=recording, out=out, limit=items, choices=4)
+            return recording, time.perf_counter() - started
 
     served, served_seconds = audit(AuditConfig(endpoint=endpoint, concurrency=concurrency))
     local, local_seconds = audit(AuditConfig())

@@ -62,7 +62,7 @@ def time_plain_query(model: Any, chat: ChatProcessor, media: Media, prompt: Prom
 
 @contextmanager
 def stopwatches(model: Any, seconds: Counter[str]) -> Iterator[None]:
-    """Add up the time inside matrix kernels, the model and the scorer. An accelerator does not wait to be timed."""
+    """Add up the time inside matrix kernels, the model and the back end. An accelerator does not wait to be timed."""
 
     def timed(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
         def run(*args: Any, **kwargs: Any) -> Any:
@@ -74,7 +74,7 @@ def stopwatches(model: Any, seconds: Counter[str]) -> Iterator[None]:
         return run
 
     places = [(torch.nn.functional, kernel, name) for kernel, name in MATRIX_WORK.items()]
-    places += [(model, "forward", "model"), (HFModel, "score", "scorer")]
+    places += [(model, "forward", "model"), (HFModel, "score", "back end")]
     with ExitStack() as stack:
         for owner, attribute, name in places:
             stack.enter_context(patch.object(owner, attribute, timed(name, getattr(owner, attribute))))
@@ -87,8 +87,8 @@ def print_breakdown(seconds: Counter[str], total: float) -> None:
         "matrix work: linear layers": seconds["linear layers"],
         "matrix work: attention": seconds["attention"],
         "rest of the model (norms, activations)": seconds["model"] - matrix,
-        "processor, tokens, masks": seconds["scorer"] - seconds["model"],
-        "decoding, storage, statistics, report": total - seconds["scorer"],
+        "processor, tokens, masks": seconds["back end"] - seconds["model"],
+        "decoding, storage, statistics, report": total - seconds["back end"],
         "all outside matrix work": total - matrix,
     }
     for name, spent in shares.items():
@@ -106,9 +106,9 @@ def main(data: str, work: str, name: str, items: int, plain_queries: int, out: s
     runner = find_checkpoint(name, AuditConfig()).load().runner
     model, chat = runner.model, runner.chat
 
-    def audit(out: str | None = None, **scorer: Any) -> modbias.AuditResult:
+    def audit(out: str | None = None, **options: Any) -> modbias.AuditResult:
         with tempfile.TemporaryDirectory() as scratch:
-            return modbias.audit(data, out=out or scratch, limit=items, choices=4, orders=4, **WORK[work], **scorer)
+            return modbias.audit(data, out=out or scratch, limit=items, choices=4, orders=4, **WORK[work], **options)
 
     recorder = Recorder(plain_queries)
     audit(model=recorder, progress=False)

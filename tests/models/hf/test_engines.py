@@ -64,6 +64,7 @@ def test_prompts_past_a_sliding_window_fall_back():
 
 
 @pytest.mark.parametrize("build", [lfm, qwen_hybrid])
+@pytest.mark.slow
 def test_layers_that_ignore_the_mask_get_no_tree_even_if_the_check_would_pass(build, monkeypatch):
     monkeypatch.setitem(engines.TOLERANCES, torch.float32, np.inf)
     vlm = tiny_model(build)
@@ -73,6 +74,7 @@ def test_layers_that_ignore_the_mask_get_no_tree_even_if_the_check_would_pass(bu
     assert "carry one branch" in vlm.rejected["tree"]
 
 
+@pytest.mark.slow
 def test_the_check_catches_a_mask_that_lets_branches_see_each_other(monkeypatch):
     monkeypatch.setattr(
         Pack, "visible", lambda pack: np.tri(len(pack.kept) + len(pack.tokens), dtype=bool)[len(pack.kept) :]
@@ -82,6 +84,7 @@ def test_the_check_catches_a_mask_that_lets_branches_see_each_other(monkeypatch)
     assert "differ from the plain pass" in vlm.details["engines_rejected"]["tree"]
 
 
+@pytest.mark.slow
 def test_each_clip_and_the_grey_are_encoded_once(run, colours, encoder):
     model, processor = llava()
     encoded = []
@@ -105,6 +108,7 @@ def test_a_prompt_past_the_context_is_a_failed_request():
         vlm.score(CLIPS[0], [write_prompt("x" * 3000, "Which?", ("a", "b"), VARIANTS["plain"])])
 
 
+@pytest.mark.slow
 def test_a_very_thin_picture_is_answered(run, colours):
     Image.new("RGB", (1000, 1)).save(colours.parent / "0.png")
     model, processor = qwen()

@@ -64,6 +64,7 @@ def test_an_adapter_answers_as_under_peft(tmp_path, config, engine):
     assert vlm.details["engine"] == loaded.details["engine"] == engine
 
 
+@pytest.mark.slow
 def test_a_changed_adapter_or_base_gets_no_old_answers(run, colours, tmp_path):
     def asked():
         return run(colours, tmp_path / "adapter", limit=2).run.queries_asked

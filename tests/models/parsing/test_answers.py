@@ -271,6 +271,7 @@ def test_a_grammar_of_reply_styles(is_clear):
         "by the text: B. ",
     ],
 )
+@pytest.mark.slow
 def test_a_very_long_reply_is_read(piece):
     """In quadratic time, none of these would end."""
     loop = piece * (300_000 // len(piece))
@@ -281,6 +282,7 @@ def test_a_very_long_reply_is_read(piece):
 @pytest.mark.parametrize(
     "piece", ["Answer: B\n", "Final answer: B\n", "If so, B. ", "(caption) ", "wait ", "\nno other"]
 )
+@pytest.mark.slow
 def test_a_very_long_loop_ends(piece):
     assert parse_answer("B\n" + piece * (100_000 // len(piece)), OPTIONS) in (1, None)
 
