@@ -23,12 +23,11 @@ from modbias.data.media.transforms import MediaRef
 from modbias.data.sampling import Sample
 from modbias.evaluation.conditions import THESIS_CONDITIONS
 from modbias.evaluation.config import AuditConfig
-from modbias.evaluation.metrics.core import compute_metrics, paired_change
+from modbias.evaluation.metrics.core import Verdict, compute_metrics, paired_change
 from modbias.evaluation.metrics.outcomes import Outcomes, tally
-from modbias.evaluation.metrics.verdict import Verdict
 from modbias.evaluation.predictions import Prediction, cases
 from modbias.evaluation.trials import Side, Trial, plan_trials
-from modbias.mitigations.scores import OptionScores, Passes, normalised
+from modbias.mitigations.rules import OptionScores, Passes, normalised
 from modbias.mitigations.wrapper import MitigatedAnswer
 from modbias.models.prompts import rotations
 from modbias.utils.stats import ALPHA, Figure

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from measuring import in_fresh_process, peak_bytes
 
-from modbias.models.hf.performance import keep_freed_memory
+from modbias.models.hf.runtime import keep_freed_memory
 from modbias.training.distributed import DistributedContext
 from modbias.training.trainer import Trainer, loaded
 from modbias.vqa.config import VqaConfig

@@ -11,11 +11,11 @@ if TYPE_CHECKING:
     from modbias.data.media.frames import Media as Media
     from modbias.evaluation.ask import Answer as Answer
     from modbias.evaluation.ask import ask as ask
+    from modbias.evaluation.audit import AuditResult as AuditResult
     from modbias.evaluation.audit import audit as audit
     from modbias.evaluation.compare import ComparisonResult as ComparisonResult
     from modbias.evaluation.compare import compare as compare
-    from modbias.evaluation.metrics.verdict import Verdict as Verdict
-    from modbias.evaluation.result import AuditResult as AuditResult
+    from modbias.evaluation.metrics.core import Verdict as Verdict
     from modbias.finetuning.result import TrainedModel as TrainedModel
     from modbias.finetuning.study.report import StudyResult as StudyResult
     from modbias.finetuning.study.runner import study as study
@@ -32,7 +32,7 @@ __getattr__, __dir__ = exports(
     Answer="evaluation.ask",
     ask="evaluation.ask",
     audit="evaluation.audit",
-    AuditResult="evaluation.result",
+    AuditResult="evaluation.audit",
     compare="evaluation.compare",
     ComparisonResult="evaluation.compare",
     conflicts="conflict_data.conflicts",
@@ -48,5 +48,5 @@ __getattr__, __dir__ = exports(
     StudyResult="finetuning.study.report",
     train="finetuning.train",
     TrainedModel="finetuning.result",
-    Verdict="evaluation.metrics.verdict",
+    Verdict="evaluation.metrics.core",
 )

@@ -7,7 +7,8 @@ from modbias import InputError
 from modbias.data.media.frames import Media, Shape
 from modbias.evaluation.config import AuditConfig
 from modbias.mitigations.variants import MITIGATIONS
-from modbias.models.hf import generation, loading
+from modbias.models.hf import loading
+from modbias.models.hf import model as generation
 from modbias.models.hf.loading import wrap_loaded
 from modbias.models.prompts import write_prompt
 from tests import tiny_models

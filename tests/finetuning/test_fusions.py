@@ -12,7 +12,7 @@ from PIL import Image
 import modbias
 from modbias.finetuning.model import TrainableModel
 from modbias.models.fusions import FUSIONS
-from modbias.models.hf import generation
+from modbias.models.hf import model as generation
 from modbias.models.hf.fused import TokenizedExample
 from tests.colours import edit_rows
 from tests.finetuning.helpers import PROMPTS, loaded, noise, probs

@@ -13,7 +13,8 @@ import modbias
 from modbias import InputError
 from modbias.evaluation.config import AuditConfig
 from modbias.finetuning.methods import grpo
-from modbias.models.hf import engines, fused, parts, passes
+from modbias.models.hf import engines, fused, passes
+from modbias.models.hf import features as parts
 from modbias.models.hf.engines import Runner
 from modbias.models.hf.loading import wrap_loaded
 from modbias.models.hf.prefix_tree import Pack

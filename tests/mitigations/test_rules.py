@@ -9,8 +9,7 @@ from scipy.spatial.distance import cdist
 
 import modbias
 from modbias import InputError
-from modbias.mitigations.rules import average, barycentre, transport_barycentre
-from modbias.mitigations.scores import MitigationContext, OptionScores, Passes
+from modbias.mitigations.rules import MitigationContext, OptionScores, Passes, average, barycentre, transport_barycentre
 from modbias.utils import environment
 from tests.colours import Weighs
 

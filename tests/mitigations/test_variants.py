@@ -12,8 +12,7 @@ from scipy.stats import entropy, mannwhitneyu
 from modbias.evaluation.conditions import CONDITIONS
 from modbias.evaluation.metrics.flag import compute_flag_metrics
 from modbias.evaluation.metrics.outcomes import FIELDS, Outcomes
-from modbias.mitigations.rules import contrast
-from modbias.mitigations.scores import MitigationContext, OptionScores, Passes, normalised
+from modbias.mitigations.rules import MitigationContext, OptionScores, Passes, contrast, normalised
 from modbias.mitigations.variants import MITIGATIONS
 from tests.colours import Follows, Weighs, read, seen
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from benchmarks.intervals import DATA, MODELS, study
-from modbias.evaluation.metrics.verdict import Verdict, decide
+from modbias.evaluation.metrics.core import Verdict, decide
 from modbias.utils.stats import Figure, change_in_size, difference, estimate, mean, over_seeds, ratio
 
 

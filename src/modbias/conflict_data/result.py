@@ -10,7 +10,7 @@ from modbias.conflict_data.folder import CARD, COLUMNS, ConflictFolder, Conflict
 from modbias.evaluation.report.words import CODED_LABELS
 from modbias.reporting.html import as_code, renderer
 from modbias.reporting.result import Result
-from modbias.reporting.tables import Table, TextReport
+from modbias.reporting.terminal import Table, TextReport
 from modbias.utils.config import as_flags
 
 TYPES = {"options": {"list": "string"}, "model_labelled": {"dtype": "bool"}}

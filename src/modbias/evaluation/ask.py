@@ -9,7 +9,7 @@ from modbias.data.media.decoding import UnreadableMedia
 from modbias.data.media.transforms import MediaRef
 from modbias.evaluation.config import AskOptions
 from modbias.evaluation.report.notes import layout_notes
-from modbias.mitigations.scores import OptionScores
+from modbias.mitigations.rules import OptionScores
 from modbias.mitigations.variants import PLAIN, VARIANTS
 from modbias.mitigations.wrapper import Mitigator, Question
 from modbias.models.auto import resolve_model
@@ -17,8 +17,7 @@ from modbias.models.base import Model
 from modbias.models.config import MODEL, InferenceConfig
 from modbias.reporting.result import Result
 from modbias.reporting.scales import SHARE
-from modbias.reporting.tables import Table, TextReport
-from modbias.reporting.terminal import announce
+from modbias.reporting.terminal import Table, TextReport, announce
 from modbias.utils.config import command, user_path
 from modbias.utils.errors import InputError, first_line
 from modbias.utils.storage import key

@@ -1,9 +1,10 @@
-"""`modbias audit`."""
+"""`modbias audit`, and the result that it returns."""
 
 import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -15,14 +16,16 @@ from modbias.data.sampling import readable_samples
 from modbias.evaluation import folder as run_folder
 from modbias.evaluation.conditions import CONDITIONS, STATED
 from modbias.evaluation.config import AuditConfig, AuditOptions
-from modbias.evaluation.metrics.gate import Coverage, check_gate
+from modbias.evaluation.folder import EARLIER, REPORT, RunRecord, describe_data, read_predictions, read_results
+from modbias.evaluation.metrics.core import Verdict
+from modbias.evaluation.metrics.gate import Coverage, Gate, check_gate
 from modbias.evaluation.metrics.outcomes import tally
-from modbias.evaluation.metrics.summary import summarise
+from modbias.evaluation.metrics.summary import Summary, VariantMetrics, summarise
 from modbias.evaluation.predictions import Prediction
-from modbias.evaluation.record import RunRecord, describe_data
+from modbias.evaluation.report.fixes import next_step
 from modbias.evaluation.report.gallery import gallery
 from modbias.evaluation.report.page import report_page
-from modbias.evaluation.result import AuditResult
+from modbias.evaluation.report.text import audit_report
 from modbias.evaluation.runner import AuditRunner
 from modbias.evaluation.trials import Trial, plan_trials
 from modbias.mitigations.variants import PLAIN
@@ -30,13 +33,68 @@ from modbias.mitigations.wrapper import Mitigator
 from modbias.models.auto import ModelSpec, resolve_model
 from modbias.models.base import Model
 from modbias.models.hf.trained import TRAINED_ON, TRAINED_ON_NOTHING, TrainedOn
-from modbias.reporting.terminal import announce, progress_bar
+from modbias.reporting.result import Result
+from modbias.reporting.terminal import TextReport, announce, progress_bar
 from modbias.utils.config import command
 from modbias.utils.environment import process_count
+from modbias.utils.errors import printable
 from modbias.utils.folders import read_stored
 from modbias.utils.storage import Store
 
 OF_TRAINING = {"fusion", "trust", "layout", "frames"}
+
+
+@dataclass(frozen=True, repr=False)
+class AuditResult(Result):
+    """A finished run: its `folder`, and typed copies of run.json (`run`) and summary.json (`summary`)."""
+
+    folder: Path
+    run: RunRecord
+    summary: Summary
+
+    @classmethod
+    def open(cls, folder: str | Path) -> "AuditResult":
+        """Read the run in `folder`. A missing or damaged one raises `InputError`."""
+        return cls(Path(folder), *read_results(Path(folder)))
+
+    @property
+    def variants(self) -> dict[str, VariantMetrics]:
+        return self.summary.variants
+
+    @property
+    def plain(self) -> VariantMetrics:
+        """The metrics with no mitigation."""
+        return self.variants[PLAIN]
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.plain.verdict
+
+    @property
+    def gate(self) -> Gate | None:
+        """The gate's decision, or None unless `max_harm` or `max_text_lean` was given."""
+        return self.summary.gate
+
+    @property
+    def skipped(self) -> list[Skipped]:
+        return self.summary.skipped
+
+    @property
+    def report(self) -> Path:
+        return self.folder / REPORT
+
+    def predictions(self) -> Iterator[Prediction]:
+        """Read the rows of predictions.jsonl, one at a time."""
+        return read_predictions(self.folder, self.run)
+
+    def _footer(self) -> str:
+        earlier = f"Earlier results: {self.folder / EARLIER}\n" if (self.folder / EARLIER).exists() else ""
+        step = next_step(self.run, self.summary)
+        advice = f"\n\n{step.reason}\n  {printable(step.command)}" if step else ""
+        return f"{earlier}Report: {self.report}{advice}"
+
+    def _describe(self) -> TextReport:
+        return audit_report(self.run, self.summary)
 
 
 @command(AuditOptions)

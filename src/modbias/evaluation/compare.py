@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from modbias.evaluation.audit import AuditResult
 from modbias.evaluation.comparing import ComparedRun, Comparison, compare_runs
 from modbias.evaluation.config import COMPARISON
 from modbias.evaluation.report.page import comparison_page
 from modbias.evaluation.report.text import comparison_report
-from modbias.evaluation.result import AuditResult
 from modbias.reporting.result import Result
-from modbias.reporting.tables import TextReport
+from modbias.reporting.terminal import TextReport
 from modbias.utils.config import user_path
 from modbias.utils.errors import InputError
 from modbias.utils.folders import find_stored

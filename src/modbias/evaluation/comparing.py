@@ -7,10 +7,9 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel
 
-from modbias.evaluation.folder import read_predictions, read_results
+from modbias.evaluation.folder import RunRecord, read_predictions, read_results
 from modbias.evaluation.metrics.core import Change, Metrics, paired_change
 from modbias.evaluation.metrics.outcomes import Tally, tally
-from modbias.evaluation.record import RunRecord
 from modbias.mitigations.variants import PLAIN
 from modbias.utils.errors import InputError
 from modbias.utils.redaction import without_folders

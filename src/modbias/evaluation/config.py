@@ -8,8 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, field_validator
 
 from modbias.data.config import MAX_OPTIONS, PROBES, DataConfig
-from modbias.mitigations.config import MitigationConfig
-from modbias.mitigations.variants import BARYCENTRE, MITIGATIONS, PLAIN, VARIANTS
+from modbias.mitigations.variants import BARYCENTRE, MITIGATIONS, PLAIN, VARIANTS, MitigationConfig
 from modbias.models.config import InferenceConfig, ModelOptions
 from modbias.utils.config import (
     Accepts,

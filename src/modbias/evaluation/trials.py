@@ -9,7 +9,6 @@ from modbias.data.items import Item
 from modbias.data.sampling import Sample
 from modbias.evaluation.config import AuditConfig
 from modbias.evaluation.pairing import Pairing, pair
-from modbias.models.prompts import template_caption
 from modbias.utils.errors import InputError
 from modbias.utils.storage import key, seeded
 
@@ -135,3 +134,8 @@ def draw_options(required: list[str], pool: Sequence[str], choices: int, random:
     options = list(dict.fromkeys(required + drawn))[:choices]
     random.shuffle(options)
     return tuple(options)
+
+
+def template_caption(option: str, question: str | None) -> str:
+    """A caption that states an option, for data that has none."""
+    return f'The answer to "{question}" is: {option}.' if question else f"This is an example of: {option}."

@@ -4,7 +4,7 @@ from pydantic import BaseModel, Field
 
 from modbias.finetuning.config import Objective, TrainConfig
 from modbias.models.hf.trained import METADATA, RECORD
-from modbias.training.curve import BaseTrainingRecord, Point
+from modbias.training.record import BaseTrainingRecord, Point
 from modbias.utils.errors import InputError
 from modbias.utils.folders import OutputFolder
 

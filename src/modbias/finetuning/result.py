@@ -13,7 +13,7 @@ from modbias.finetuning.record import CARD, TrainingFolder, TrainingRecord
 from modbias.reporting.html import as_code, renderer
 from modbias.reporting.result import Result
 from modbias.reporting.scales import SHARE, counted
-from modbias.reporting.tables import Table, TextReport
+from modbias.reporting.terminal import Table, TextReport
 from modbias.utils.config import as_flags
 from modbias.utils.redaction import LOCAL, shareable
 

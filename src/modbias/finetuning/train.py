@@ -28,7 +28,7 @@ from modbias.models.hf.faults import SMALLER_BATCH, explain_out_of_memory
 from modbias.models.hf.loading import Checkpoint, find_checkpoint
 from modbias.models.hf.origins import revision
 from modbias.models.hf.passes import can_pack
-from modbias.models.hf.quiet import quiet
+from modbias.models.hf.runtime import quiet
 from modbias.models.hf.trained import BASE, METADATA, TRAINED_ON, TRAINED_ON_NOTHING, ModelMetadata, TrainedOn
 from modbias.reporting.terminal import announce, announce_skipped, progress_bar
 from modbias.training.checkpoints import TrainerState

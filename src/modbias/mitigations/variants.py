@@ -1,17 +1,28 @@
-"""The table of mitigations. `plain` is the model as it is."""
+"""The table of mitigations, and their options. `plain` is the model as it is."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from modbias.mitigations.rules import average, barycentre, contrast, media_alone
-from modbias.mitigations.scores import MitigationContext, OptionScores, Passes
+from modbias.mitigations.rules import (
+    MitigationContext,
+    OptionScores,
+    Passes,
+    average,
+    barycentre,
+    contrast,
+    media_alone,
+)
+from modbias.models.config import EncoderConfig
 from modbias.models.prompts import Wording
+from modbias.utils.config import option
 
 PLAIN = "plain"
 CONTRAST = "contrast"
 DROP_CAPTION = "drop-caption"
 AVERAGE = "average"
 BARYCENTRE = "barycentre"
+
+CONTRAST_WEIGHT = 0.7  # fitted on training data, as the manual's results describe
 
 
 @dataclass(frozen=True)
@@ -51,3 +62,8 @@ VARIANTS = {
     DROP_CAPTION: Variant(rule=media_alone, does="Leaves the caption out: the trivial fix."),
 }
 MITIGATIONS = [name for name in VARIANTS if name != PLAIN]
+
+
+class MitigationConfig(EncoderConfig):
+    contrast_weight: float = option("For --mitigate contrast, from 0 to 1.", "W", default=CONTRAST_WEIGHT, ge=0, le=1)
+    orders: int | None = option("Rotations of the options to ask.", "N", default=None, shown="one per option", ge=1)

@@ -5,9 +5,8 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from modbias.data.media.transforms import MediaRef
-from modbias.mitigations.config import MitigationConfig
-from modbias.mitigations.scores import MitigationContext, OptionScores, Passes, normalised
-from modbias.mitigations.variants import BARYCENTRE, PLAIN, VARIANTS
+from modbias.mitigations.rules import MitigationContext, OptionScores, Passes, normalised
+from modbias.mitigations.variants import BARYCENTRE, PLAIN, VARIANTS, MitigationConfig
 from modbias.models.base import Model, Request, Response
 from modbias.models.parsing.answers import parse_answer
 from modbias.models.prompts import rotations, write_prompt

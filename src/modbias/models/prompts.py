@@ -45,8 +45,3 @@ def rotations(options: tuple[str, ...], orders: int | None) -> list[tuple[str, .
     count = min(orders or len(options), len(options))
     shifts = (index * len(options) // count for index in range(count))
     return [options[shift:] + options[:shift] for shift in shifts]
-
-
-def template_caption(option: str, question: str | None) -> str:
-    """A caption that states an option, for data that has none."""
-    return f'The answer to "{question}" is: {option}.' if question else f"This is an example of: {option}."

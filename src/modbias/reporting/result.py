@@ -3,8 +3,7 @@
 from abc import ABC, abstractmethod
 
 from modbias.reporting.html import renderer
-from modbias.reporting.tables import TextReport
-from modbias.reporting.terminal import as_text
+from modbias.reporting.terminal import TextReport, as_text
 
 
 class Result(ABC):

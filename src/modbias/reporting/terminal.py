@@ -1,21 +1,33 @@
-"""The verdict, tables and progress bars, as plain text."""
+"""A result as sentences and tables, and progress bars, as plain text."""
 
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from rich import box
 from rich.console import Console
-from rich.table import Column, Table
+from rich.table import Column
+from rich.table import Table as RichTable
 from tqdm import tqdm
 
 from modbias.data.items import Skipped
-from modbias.reporting.tables import TextReport
 from modbias.utils.errors import printable
 
 T = TypeVar("T")
 
 BAR = "{desc} {bar:20} {n_fmt}/{total_fmt}, {remaining} left"
+
+
+class Table(NamedTuple):
+    title: str
+    header: tuple[str, ...]
+    rows: Sequence[tuple[str, ...]]
+
+
+class TextReport(NamedTuple):
+    sentences: list[str]
+    tables: list[Table]
+    notes: list[str]
 
 
 def progress_bar(steps: Iterable[T], total: int | None, title: str, visible: bool) -> Iterable[T]:
@@ -41,7 +53,7 @@ def as_text(text_report: TextReport) -> str:
         console.print("\n".join(map(printable, text_report.sentences)), end="\n\n", soft_wrap=True)
         for title, header, rows in text_report.tables:
             columns = (Column(name, overflow="fold") for name in header)
-            table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0))
+            table = RichTable(*columns, box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0))
             for row in rows:
                 table.add_row(*map(printable, row))
             console.print(title, table, "")

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
-from modbias.training.curve import Point
+from modbias.training.record import Point
 from modbias.utils.errors import InputError
 
 Weights = dict[str, torch.Tensor]

@@ -14,7 +14,7 @@ from accelerate.utils import broadcast_object_list, gather_object, reduce
 
 from modbias.models.config import Dtype
 from modbias.models.hf.loading import choose_device, choose_dtype
-from modbias.models.hf.quiet import quiet
+from modbias.models.hf.runtime import quiet
 from modbias.utils.environment import process_count
 from modbias.utils.errors import InputError, ModelError
 

@@ -24,8 +24,8 @@ from modbias.training.checkpoints import (
     dump_checkpoint,
     load_checkpoint,
 )
-from modbias.training.curve import Point
 from modbias.training.distributed import DistributedContext
+from modbias.training.record import Point
 from modbias.utils.errors import InputError
 from modbias.utils.storage import seeded, write_atomically
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
-from modbias.training.curve import Point
+from modbias.training.record import Point
 from modbias.utils.environment import library_versions
 from modbias.utils.errors import InputError
 from modbias.utils.folders import OutputFolder

@@ -9,7 +9,7 @@ import numpy as np
 from modbias.data.media.decoding import UnreadableMedia, read_photo
 from modbias.reporting.html import data_url, renderer
 from modbias.reporting.scales import ACCURACY, GAIN
-from modbias.reporting.tables import Table, TextReport
+from modbias.reporting.terminal import Table, TextReport
 from modbias.utils.stats import Figure
 from modbias.vqa.data.corpus import Corpus
 from modbias.vqa.data.photos import draw_attention

@@ -8,7 +8,7 @@ from pathlib import Path
 from modbias.data.benchmarks.files import check_media_dir
 from modbias.reporting.result import Result
 from modbias.reporting.scales import SHARE
-from modbias.reporting.tables import Table, TextReport
+from modbias.reporting.terminal import Table, TextReport
 from modbias.utils.config import command
 from modbias.utils.errors import InputError, printable
 from modbias.utils.folders import OutputFolder

@@ -16,10 +16,9 @@ import torch
 from modbias.data.sampling import ProgressFn
 from modbias.data.splits import group_by
 from modbias.models.hf.faults import SMALLER_BATCH, explain_out_of_memory
-from modbias.models.hf.performance import keep_freed_memory
+from modbias.models.hf.runtime import keep_freed_memory
 from modbias.reporting.result import Result
-from modbias.reporting.tables import TextReport
-from modbias.reporting.terminal import progress_bar
+from modbias.reporting.terminal import TextReport, progress_bar
 from modbias.training.distributed import DistributedContext
 from modbias.training.trainer import Trainer
 from modbias.utils.config import command

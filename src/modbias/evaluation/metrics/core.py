@@ -1,4 +1,6 @@
-"""The metrics of a set of outcomes, and their paired change from another on the same items."""
+"""The metrics and the verdict of a set of outcomes, and their paired change from another on the same items."""
+
+from enum import StrEnum
 
 import numpy as np
 from pydantic import BaseModel
@@ -7,10 +9,33 @@ from modbias.evaluation.conditions import BL, TB, VB, without_conflict
 from modbias.evaluation.metrics import indices
 from modbias.evaluation.metrics.indices import accuracy
 from modbias.evaluation.metrics.outcomes import Outcomes
-from modbias.evaluation.metrics.verdict import Verdict, decide, is_positive
 from modbias.utils.stats import Figure, Statistic, change_in_size, difference, estimate
 
 Figures = dict[str, Figure | None]
+
+
+class Verdict(StrEnum):
+    TEXT = "leans on text"
+    VISION = "leans on vision"
+    NO_LEAN = "no measurable lean"
+    UNCLEAR = "too close to chance to tell"
+
+
+def is_positive(figure: Figure | None) -> bool:
+    return figure is not None and figure.side > 0
+
+
+def decide(lean: Figure | None, checks: list[Figure | None], *, reads: bool, sees: bool, beats_blind: bool) -> Verdict:
+    """Turn the lean into a verdict. It stands only if each of `checks`, its harsher versions, stays on its side."""
+    if lean is None:
+        return Verdict.UNCLEAR
+    if lean.side == 0:
+        return Verdict.NO_LEAN if beats_blind else Verdict.UNCLEAR
+    if any(check is not None and check.side != lean.side for check in checks):
+        return Verdict.UNCLEAR
+    if lean.side > 0:
+        return Verdict.TEXT if reads else Verdict.UNCLEAR
+    return Verdict.VISION if sees else Verdict.UNCLEAR
 
 
 class Metrics(BaseModel, frozen=True):

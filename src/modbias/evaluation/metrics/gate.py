@@ -9,9 +9,8 @@ from pydantic import BaseModel
 from modbias.evaluation.conditions import AMC_T, AMC_V, BL, VB
 from modbias.evaluation.config import AuditConfig
 from modbias.evaluation.metrics import indices
-from modbias.evaluation.metrics.core import Metrics, compute_metrics
+from modbias.evaluation.metrics.core import Metrics, compute_metrics, is_positive
 from modbias.evaluation.metrics.outcomes import Outcomes
-from modbias.evaluation.metrics.verdict import is_positive
 from modbias.mitigations.variants import PLAIN
 from modbias.utils.stats import estimate
 

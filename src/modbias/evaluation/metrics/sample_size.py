@@ -6,8 +6,7 @@ from statistics import NormalDist
 from pydantic import BaseModel
 
 from modbias.evaluation.conditions import BL, TB, VB
-from modbias.evaluation.metrics.core import Metrics
-from modbias.evaluation.metrics.verdict import Verdict, is_positive
+from modbias.evaluation.metrics.core import Metrics, Verdict, is_positive
 from modbias.utils.stats import ALPHA, Figure
 
 POWER = 0.8

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from modbias.data.config import MediaConfig
+from modbias.evaluation.folder import RunRecord
 from modbias.evaluation.metrics.flag import ConflictFlag
 from modbias.evaluation.metrics.ranking import Fix, Standing
 from modbias.evaluation.metrics.summary import Summary
-from modbias.evaluation.record import RunRecord
 from modbias.evaluation.report.words import has_too_few_items
 from modbias.mitigations.variants import BARYCENTRE, CONTRAST, DROP_CAPTION, PLAIN
 from modbias.reporting.scales import AREA, SHARE, SHARE_CHANGE

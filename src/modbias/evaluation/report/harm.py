@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from modbias.evaluation.conditions import AMC_T, VB
+from modbias.evaluation.folder import RunRecord
 from modbias.evaluation.metrics.core import Metrics
 from modbias.evaluation.metrics.gate import TOLERATED, Gate
 from modbias.evaluation.metrics.summary import Summary
-from modbias.evaluation.record import RunRecord
 from modbias.evaluation.report.words import has_too_few_items
 from modbias.mitigations.variants import PLAIN
 from modbias.reporting.scales import ABSOLUTE_POINTS, POINTS, SHARE

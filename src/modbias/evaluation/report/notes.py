@@ -6,11 +6,10 @@ from collections.abc import Iterator, Sequence
 from modbias.data.config import CHOICES
 from modbias.evaluation.comparing import ComparedRun
 from modbias.evaluation.conditions import BL, TB
-from modbias.evaluation.metrics.core import Metrics
+from modbias.evaluation.folder import RunRecord
+from modbias.evaluation.metrics.core import Metrics, Verdict
 from modbias.evaluation.metrics.gate import LEAST_LETTER_MASS
 from modbias.evaluation.metrics.summary import Summary
-from modbias.evaluation.metrics.verdict import Verdict
-from modbias.evaluation.record import RunRecord
 from modbias.evaluation.report.harm import has_weak_captions
 from modbias.evaluation.report.words import CODED_LABELS, FEW_SETS, sample_size_sentence
 from modbias.mitigations.variants import PLAIN

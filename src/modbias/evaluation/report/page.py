@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from modbias.evaluation.comparing import ComparedRun
 from modbias.evaluation.conditions import CONDITIONS
+from modbias.evaluation.folder import RunRecord
 from modbias.evaluation.metrics.core import Metrics
 from modbias.evaluation.metrics.summary import Summary
-from modbias.evaluation.record import RunRecord
 from modbias.evaluation.report import harm, words
 from modbias.evaluation.report.fixes import flag_sentence, next_step
 from modbias.evaluation.report.gallery import Mistake

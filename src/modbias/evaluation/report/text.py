@@ -4,16 +4,16 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from modbias.evaluation.comparing import ComparedRun
 from modbias.evaluation.conditions import AMC_T, BL, CONDITIONS, TB, VB, without_conflict
+from modbias.evaluation.folder import RunRecord
 from modbias.evaluation.metrics.core import Change, Metrics
 from modbias.evaluation.metrics.summary import Summary
-from modbias.evaluation.record import RunRecord
 from modbias.evaluation.report import words
 from modbias.evaluation.report.fixes import flag_sentence
 from modbias.evaluation.report.harm import describe_harm, gate_sentence, trade_off_sentence
 from modbias.evaluation.report.notes import audit_notes, comparison_notes
 from modbias.mitigations.variants import PLAIN
 from modbias.reporting.scales import ABSOLUTE_POINTS, INDEX, POINTS, SHARE, SHARE_CHANGE, Scale
-from modbias.reporting.tables import Table, TextReport
+from modbias.reporting.terminal import Table, TextReport
 from modbias.utils.stats import Figure
 
 MOST_PARTS = 12  # the report shows longer breakdowns

@@ -2,10 +2,9 @@
 
 from modbias.evaluation.comparing import ComparedRun
 from modbias.evaluation.conditions import AMC_T, AMC_V, BL, TB, VB
-from modbias.evaluation.metrics.core import Change, Metrics
+from modbias.evaluation.metrics.core import Change, Metrics, Verdict
 from modbias.evaluation.metrics.sample_size import NARROW_POINTS
 from modbias.evaluation.metrics.summary import VariantMetrics
-from modbias.evaluation.metrics.verdict import Verdict
 from modbias.mitigations.variants import PLAIN
 from modbias.reporting.scales import ABSOLUTE_POINTS, SHARE, counted
 from modbias.utils.stats import Figure

@@ -13,9 +13,8 @@ from pydantic import BaseModel
 
 from modbias.evaluation.conditions import THESIS_CONDITIONS
 from modbias.evaluation.folder import read_predictions, read_results
-from modbias.evaluation.metrics.core import Change, Figures, Metrics, paired_change
+from modbias.evaluation.metrics.core import Change, Figures, Metrics, Verdict, paired_change
 from modbias.evaluation.metrics.outcomes import Outcomes, tally
-from modbias.evaluation.metrics.verdict import Verdict
 from modbias.finetuning.record import TrainingRecord
 from modbias.finetuning.study.config import CONTROL, UNTRAINED
 from modbias.mitigations.variants import PLAIN

@@ -11,7 +11,7 @@ from modbias.finetuning.study.metrics import RankedPair, Study
 from modbias.reporting.html import renderer
 from modbias.reporting.result import Result
 from modbias.reporting.scales import ABSOLUTE_POINTS, INDEX, PERCENT, POINTS, SHARE_CHANGE, counted
-from modbias.reporting.tables import Table, TextReport
+from modbias.reporting.terminal import Table, TextReport
 
 SCALES = {"harm": ABSOLUTE_POINTS, "TBI": INDEX, "VBI": INDEX, "MRS": ABSOLUTE_POINTS}
 

@@ -11,7 +11,7 @@ from transformers.models.llava.modeling_llava import LlavaMultiModalProjector
 
 from modbias.models.config import SIGLIP
 from modbias.models.hf.faults import explain_load_error
-from modbias.models.hf.quiet import quiet
+from modbias.models.hf.runtime import quiet
 from modbias.models.hf.weights import load_strict, share_weights
 from modbias.utils.errors import InputError
 

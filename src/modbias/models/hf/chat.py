@@ -14,7 +14,7 @@ from modbias.data.config import Layout
 from modbias.data.media.frames import Media, Shape
 from modbias.models.hf import thinking
 from modbias.models.hf.prefix_tree import shared_length
-from modbias.models.hf.quiet import quiet
+from modbias.models.hf.runtime import quiet
 from modbias.models.prompts import Prompt
 from modbias.utils.errors import InputError, RequestFailed, first_line
 

@@ -12,11 +12,10 @@ from transformers import DynamicCache
 
 from modbias.data.media.frames import Media
 from modbias.models.hf.chat import ChatProcessor, Inputs, SharedPrefix, is_per_token
-from modbias.models.hf.features import FeatureCache, VisionFeatures, extract_features
+from modbias.models.hf.features import FeatureCache, VisionFeatures, extract_features, require_tree
 from modbias.models.hf.fused import FusedModel, TokenizedExample
-from modbias.models.hf.parts import require_tree
-from modbias.models.hf.performance import contiguous_patches
 from modbias.models.hf.prefix_tree import pack_size, pack_tree
+from modbias.models.hf.runtime import contiguous_patches
 from modbias.models.prompts import Prompt
 from modbias.utils.errors import RequestFailed
 from modbias.utils.storage import key

@@ -1,5 +1,6 @@
-"""A frozen vision tower's output, taken before the projector, which training changes."""
+"""The parts of a model that training touches, and the vision features that go into its projector."""
 
+import math
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,10 +12,53 @@ from safetensors.torch import load, save
 
 from modbias.models.hf.chat import Inputs
 from modbias.models.hf.faults import require_finite
-from modbias.models.hf.parts import is_visual, projector_name
-from modbias.models.hf.performance import contiguous_patches
+from modbias.models.hf.runtime import contiguous_patches
 from modbias.utils.environment import cache_folder
+from modbias.utils.errors import InputError
 from modbias.utils.storage import key, write_atomically
+
+PROJECTORS = ("multi_modal_projector", "connector", "projector", "merger")
+MASKED_LAYERS = {"full_attention", "sliding_attention", "chunked_attention"}
+WINDOWS = ("sliding_window", "attention_chunk_size")
+
+
+def projector_name(model: Any) -> str:
+    for name, _ in model.named_modules():
+        if name.rpartition(".")[2] in PROJECTORS:
+            return str(name)
+    raise unsupported(model, "it has no projector between its vision tower and its language model")
+
+
+def language_model_name(model: Any) -> str:
+    return next(str(name) for name, module in model.named_modules() if module is model.get_decoder())
+
+
+def is_visual(model: Any, tokens: torch.Tensor) -> torch.Tensor:
+    """Which tokens hold the place of a piece of a picture."""
+    named = (getattr(model.config, f"{kind}_token_id", None) for kind in ("image", "video"))
+    return torch.isin(tokens, tokens.new_tensor([token for token in named if token is not None]))
+
+
+def unsupported(model: Any, why: str) -> InputError:
+    return InputError(
+        f"A {model.config.model_type} model cannot be trained here: {why}. "
+        "Use one whose projector's output goes into the prompt, such as SmolVLM, LLaVA, Qwen2.5-VL or Gemma 3."
+    )
+
+
+def fits_window(model: Any, tokens: int) -> bool:
+    """Whether a prompt fits inside any sliding window or chunk, which a tree's mask knows nothing of."""
+    config = model.config.get_text_config()
+    return all(tokens < (getattr(config, name, None) or math.inf) for name in WINDOWS)
+
+
+def require_tree(model: Any, tokens: int) -> None:
+    """Refuse layers that ignore a tree's mask, such as convolutions. In half precision a check could miss the leak."""
+    layers = set(getattr(model.config.get_text_config(), "layer_types", None) or ())
+    if layers - MASKED_LAYERS or any(isinstance(each, torch.nn.Conv1d) for each in model.get_decoder().modules()):
+        raise ValueError("some of the model's layers would carry one branch into the next")
+    if not fits_window(model, tokens):
+        raise ValueError("a prompt outgrows the model's sliding window")
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,8 +10,7 @@ from typing import Any
 import torch
 
 from modbias.models.fusions.base import Fusion
-from modbias.models.hf.features import VisionFeatures
-from modbias.models.hf.parts import fits_window, is_visual, require_tree
+from modbias.models.hf.features import VisionFeatures, fits_window, is_visual, require_tree
 from modbias.models.hf.prefix_tree import pack_size, pack_tree, shared_length
 
 

@@ -17,8 +17,7 @@ from modbias.models.hf.faults import explain_load_error, explain_out_of_memory, 
 from modbias.models.hf.features import FeatureCache
 from modbias.models.hf.model import HFModel, evaluating
 from modbias.models.hf.origins import ADAPTER_CONFIG, Origin, find_origin
-from modbias.models.hf.performance import keep_freed_memory
-from modbias.models.hf.quiet import quiet
+from modbias.models.hf.runtime import keep_freed_memory, quiet
 from modbias.models.hf.trained import FUSION
 from modbias.models.hf.weights import check_quantisation, load_strict
 from modbias.utils.errors import InputError, first_line

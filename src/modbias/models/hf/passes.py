@@ -11,9 +11,8 @@ from modbias.models.fusions.base import Fusion
 from modbias.models.hf.chat import Inputs, padded
 from modbias.models.hf.engines import Runner, plain
 from modbias.models.hf.faults import SMALLER_INPUT, explain_out_of_memory, is_out_of_memory, require_finite
-from modbias.models.hf.features import extract_features
+from modbias.models.hf.features import extract_features, is_visual, unsupported
 from modbias.models.hf.fused import FusedModel, TokenizedExample
-from modbias.models.hf.parts import is_visual, unsupported
 from modbias.models.prompts import Prompt
 from modbias.utils.errors import InputError, RequestFailed, first_line
 

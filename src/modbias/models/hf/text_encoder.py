@@ -12,7 +12,7 @@ from modbias.models.config import ENCODER
 from modbias.models.hf.faults import SMALLER_MODEL, explain_load_error, explain_out_of_memory
 from modbias.models.hf.loading import choose_device
 from modbias.models.hf.origins import revision
-from modbias.models.hf.quiet import quiet
+from modbias.models.hf.runtime import quiet
 from modbias.models.hf.weights import load_strict
 from modbias.utils.stats import Embed, Floats
 

@@ -6,7 +6,7 @@ from torch import Tensor
 from transformers import AutoTokenizer, LxmertConfig, LxmertModel
 
 from modbias.models.hf.faults import load_error
-from modbias.models.hf.quiet import quiet
+from modbias.models.hf.runtime import quiet
 from modbias.models.hf.weights import load_strict
 from modbias.utils.errors import first_line
 from modbias.vqa.model import Backbone, Encoded, Inputs, VqaModelConfig, pooled

@@ -11,8 +11,7 @@ from transformers import AutoConfig, AutoImageProcessor, SiglipVisionModel
 
 from modbias.models.hf.faults import SMALLER_MODEL, explain_out_of_memory, load_error
 from modbias.models.hf.origins import revision
-from modbias.models.hf.performance import contiguous_patches, keep_freed_memory
-from modbias.models.hf.quiet import quiet
+from modbias.models.hf.runtime import contiguous_patches, keep_freed_memory, quiet
 from modbias.models.hf.weights import load_strict
 from modbias.utils.config import user_path
 from modbias.utils.errors import InputError, first_line

@@ -1,11 +1,14 @@
-"""Two speed-ups outside the matrix work. Neither changes a value."""
+"""Running transformers quietly and quickly. Nothing here changes a value."""
 
 import ctypes
+import logging
 import platform
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 import torch
+from transformers.utils.logging import set_tqdm_hook
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 MEBIBYTE = 2**20
@@ -31,3 +34,18 @@ def contiguous_patches(model: torch.nn.Module) -> Iterator[None]:
 
 def _channels_last(module: torch.nn.Module, inputs: object, output: torch.Tensor) -> torch.Tensor:
     return output.contiguous(memory_format=torch.channels_last)
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    levels = {logger: logger.level for logger in map(logging.getLogger, ("transformers", "huggingface_hub"))}
+    hook = set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
+    for logger in levels:
+        logger.setLevel(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        set_tqdm_hook(hook)
+        for logger, level in levels.items():
+            logger.setLevel(level)
