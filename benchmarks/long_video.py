@@ -38,7 +38,7 @@ def repeat(scene: Path, path: Path, times: int) -> None:
 
 def sample(path: Path) -> tuple[float, float]:
     started = time.perf_counter()
-    assert len(MediaLoader(8, "frames").show(path).images) == 8
+    assert len(MediaLoader(8, "frames").load(path).images) == 8
     return time.perf_counter() - started, peak_bytes()
 
 

@@ -17,7 +17,7 @@ from measuring import in_fresh_process, peak_bytes
 
 from modbias.models.hf.runtime import keep_freed_memory
 from modbias.training.distributed import DistributedContext
-from modbias.training.trainer import Trainer, loaded
+from modbias.training.trainer import Trainer, prefetch
 from modbias.vqa.config import VqaConfig
 from modbias.vqa.data.corpus import Corpus
 from modbias.vqa.data.records import VqaQuestion
@@ -55,7 +55,7 @@ def time_steps(path: Path, images: int, steps: int) -> dict[str, float]:
     distributed = DistributedContext(None, None)
     trainers = {method: trainer(path, images, method, distributed) for method in ("plain", "cod", "balgrad")}
     plain = trainers["plain"]
-    batches = loaded(plain.load, plain.task.batches(), distributed.device)
+    batches = prefetch(plain.load, plain.task.batches(), distributed.device)
     turns = {"plain": 0, "cod, stage one": 0, "cod, stage two": plain.schedule.steps // 2, "balgrad": 0}
     seconds: dict[str, list[float]] = {name: [] for name in ("loading", *turns)}
     for _ in range(1 + steps):
@@ -75,7 +75,7 @@ def peak_of_an_epoch(path: Path, images: int) -> int:
     """Every batch of an epoch is loaded, which reads the whole file. The first and last three are trained on."""
     keep_freed_memory()
     plain = trainer(path, images, "plain", DistributedContext(None, None))
-    batches = loaded(plain.load, plain.task.batches(), plain.distributed.device)
+    batches = prefetch(plain.load, plain.task.batches(), plain.distributed.device)
     per_epoch = plain.schedule.steps_per_validation
     for step, batch in zip(range(per_epoch), batches, strict=False):
         if not 3 <= step < per_epoch - 3:

@@ -58,7 +58,7 @@ def test_labels_and_captions_are_true(tmp_path, kind):
     rows = [row for row in read_rows(draw_probes(tmp_path, 1, [kind])) if row["question_type"] == kind]
     assert len(rows) == 40
     for row in rows:
-        frames = MediaLoader(6, "frames").show(tmp_path / row["media"]).images
+        frames = MediaLoader(6, "frames").load(tmp_path / row["media"]).images
         assert answer(kind, sprites(frames[0]), sprites(frames[-1]), row["caption"]) == row["label"]
         if kind == "combined":
             assert sorted(colour for colour, *_ in sprites(frames[0])) == row["options"]

@@ -60,7 +60,7 @@ def test_training_and_grpo_get_the_logits_of_the_plain_pass(prepared, tiny, fami
     model, (examples, prompts) = task.model, task.load(np.arange(2))
     assert model.packs == packs
     for example, prompt, logits in zip(examples, prompts, model(prompts), strict=True):
-        torch.testing.assert_close(logits, own_logits(task, example, prompt.reading.answer), atol=1e-4, rtol=0)
+        torch.testing.assert_close(logits, own_logits(task, example, prompt.tokenized.answer), atol=1e-4, rtol=0)
 
     torch.manual_seed(0)
     sampled = grpo.sample_rollouts(model, (examples[:1], prompts[:1]))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from modbias.utils.redaction import shareable, short_name, without_folders
+from modbias.utils.redaction import redact_model_path, redact_path, short_name
 
 
 @pytest.mark.parametrize(
@@ -17,4 +17,4 @@ from modbias.utils.redaction import shareable, short_name, without_folders
 def test_paths_are_shortened_and_hub_names_stay(tmp_path, monkeypatch, path, in_message, in_record, on_page):
     (tmp_path / "local/tiny").mkdir(parents=True)
     monkeypatch.chdir(tmp_path)
-    assert (short_name(path), shareable(path), without_folders(path)) == (in_message, in_record, on_page)
+    assert (short_name(path), redact_model_path(path), redact_path(path)) == (in_message, in_record, on_page)

@@ -11,7 +11,7 @@ import torch
 from safetensors.torch import load_file
 
 from modbias import InputError, vqa
-from modbias.training.trainer import loaded
+from modbias.training.trainer import prefetch
 from modbias.vqa.data.corpus import QuestionFiles
 from modbias.vqa.folder import STATE, VqaRunFolder
 from modbias.vqa.task import VqaTask
@@ -107,7 +107,7 @@ def test_mixed_precision_and_full_precision_can_follow_each_other(shapes, train)
 
 
 def test_loading_ahead_keeps_the_order():
-    assert list(loaded(abs, range(0, -20, -1), torch.device("meta"))) == list(range(20))
+    assert list(prefetch(abs, range(0, -20, -1), torch.device("meta"))) == list(range(20))
 
 
 def test_another_runs_folder_is_left_alone(shapes, tmp_path, train):

@@ -23,7 +23,7 @@ from modbias.models.hf.text_encoder import lazy_encoder
 from modbias.reporting.terminal import announce_skipped, progress_bar
 from modbias.utils.config import command
 from modbias.utils.errors import InputError
-from modbias.utils.redaction import shareable
+from modbias.utils.redaction import redact_model_path
 from modbias.utils.storage import key, seeded, write_atomically
 
 
@@ -34,7 +34,7 @@ def conflicts(options: ConflictsOptions) -> ConflictSet:
     The same call resumes a killed run, and reopens a finished one. Wrong input raises `InputError`.
     """
     data, folder, dataset = options.data, ConflictFolder(options.out), None
-    if not conflict_sets.is_one(data):
+    if not conflict_sets.is_conflict_set(data):
         dataset = read_dataset(data, options.seed, options.column, options.media_dir, options.task)
     if not dataset or any(item.pair_kind == "conflicting" for item in dataset.items):
         raise InputError("The data holds conflicting pairs already. Give the data that they were made from.")
@@ -68,10 +68,10 @@ def _build(folder: ConflictFolder, dataset: Dataset, options: ConflictsOptions, 
     track, store = partial(progress_bar, visible=options.progress), folder / WORK / "media"
     samples, skipped = readable_samples(dataset, options.media_loader, options.seed, options.limit, store, track)
     record = ConflictRecord(
-        settings=replace(options.narrow(ConflictsConfig), media_dir=None, encoder=shareable(options.encoder)),
+        settings=replace(options.narrow(ConflictsConfig), media_dir=None, encoder=redact_model_path(options.encoder)),
         source=dataset.name,
         fingerprint=key([(sample.item.contents, sample.content) for sample in samples]),
-        teacher=shareable(teacher.name) if teacher else None,
+        teacher=redact_model_path(teacher.name) if teacher else None,
         numbered_labels=dataset.numbered_labels,
         skipped=[each.item for each in skipped],
     )

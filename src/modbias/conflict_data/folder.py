@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from modbias.conflict_data.config import ConflictsConfig
-from modbias.data.formats.conflict_sets import RECORD, Stamp
+from modbias.data.formats.conflict_sets import RECORD, FormatVersion
 from modbias.data.items import Embedded, Item
 from modbias.data.sampling import Sample
 from modbias.utils.environment import library_versions
@@ -37,7 +37,7 @@ class TeacherCounts(BaseModel, frozen=True):
     dropped: dict[str, dict[str, int]]  # and by reason
 
 
-class ConflictRecord(Stamp, frozen=True):
+class ConflictRecord(FormatVersion, frozen=True):
     """How a conflict data set was made, and what it holds."""
 
     settings: ConflictsConfig

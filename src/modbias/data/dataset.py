@@ -68,7 +68,7 @@ def read_dataset(
         for_training: Keep every caption, and items with a caption but no label. Of a conflict data set, read the
             training and validation splits rather than the test split.
     """
-    if conflict_sets.is_one(data):
+    if conflict_sets.is_conflict_set(data):
         files = conflict_sets.manifests(data, for_training)
         dataset, *others = (read_dataset(f, seed, renamed, media_dir, task, for_training=for_training) for f in files)
         for validation in others:

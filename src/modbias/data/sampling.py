@@ -60,7 +60,7 @@ def readable_samples(
     def inspect(file: MediaFile) -> tuple[str, Shape, str, int]:
         content = content_digest(file)
         if (known := seen.get(namespace, content)) is None:
-            media = media_loader.show(file)
+            media = media_loader.load(file)
             known = {"shape": media.shape, "digest": media.digest(), "cells": media.cells}
             seen.put([(namespace, content, known)])
         return content, Shape(*known["shape"]), known["digest"], known["cells"]
@@ -84,7 +84,7 @@ def readable_samples(
 
 
 def reload_media(sample: Sample, media_loader: MediaLoader) -> Media:
-    if (media := media_loader.show(sample.item.media)).digest() != sample.digest:
+    if (media := media_loader.load(sample.item.media)).digest() != sample.digest:
         raise UnreadableMedia(f"{sample.item.media.name} changed during the run")
     return media
 

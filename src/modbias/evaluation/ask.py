@@ -101,7 +101,7 @@ def ask(options: AskOptions) -> Answer:
             f"--mitigate {options.mitigate} combines the probabilities of options. Add --option for each answer."
         )
     try:
-        media = MediaRef.of(options.media_loader.show(options.media))
+        media = MediaRef.of(options.media_loader.load(options.media))
     except UnreadableMedia as error:
         raise InputError(f"Cannot show {error}. Give a picture or a video.") from None
     model, notes = _load_model(options)
@@ -136,7 +136,7 @@ def _load_model(options: AskOptions) -> tuple[Model, tuple[str, ...]]:
         spec = resolve_model(options.model, options.processor, options)
         _loaded.clear()  # first, since two models may not fit
         announce(f"Loading {spec.name}", options.progress and spec.loads_weights)
-        trained = spec.trained and spec.trained.description
+        trained = spec.trained and spec.trained.metadata
         _loaded[name] = spec.load(), tuple(layout_notes(trained.layout, trained.frames, options)) if trained else ()
     return _loaded[name]
 

@@ -144,7 +144,7 @@ def _run(options: AuditOptions, spread: Callable[[Model], Model]) -> AuditResult
                     pass
             details = runner.cache.details
             if spec.trained:
-                details["training"] = spec.trained.description.model_dump(include=OF_TRAINING)
+                details["training"] = spec.trained.metadata.model_dump(include=OF_TRAINING)
             if len(settings.variants) > 1:  # it decides only which command follows a ranking, and takes two passes
                 details["trainable"] = model.trainable
             run = RunRecord(

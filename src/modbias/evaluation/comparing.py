@@ -12,7 +12,7 @@ from modbias.evaluation.metrics.core import Change, Metrics, paired_change
 from modbias.evaluation.metrics.outcomes import Tally, tally
 from modbias.mitigations.variants import PLAIN
 from modbias.utils.errors import InputError
-from modbias.utils.redaction import without_folders
+from modbias.utils.redaction import redact_path
 from modbias.utils.stats import ALPHA
 
 MAX_RUNS = 100
@@ -88,5 +88,5 @@ def _names(records: Sequence[RunRecord], folders: Sequence[Path]) -> list[str]:
 
 
 def _folder_names(folders: Sequence[Path]) -> list[str]:
-    names = [without_folders(str(folder)) for folder in folders]
+    names = [redact_path(str(folder)) for folder in folders]
     return names if len(set(names)) == len(names) else [f"{name} ({n})" for n, name in enumerate(names, start=1)]

@@ -22,7 +22,7 @@ from modbias.utils.config import (
 )
 from modbias.utils.environment import is_main_process, missing_pot
 from modbias.utils.errors import InputError
-from modbias.utils.redaction import hide_secrets, shareable_address
+from modbias.utils.redaction import hide_secrets, redact_url
 
 COMPARISON = "runs/comparison"
 
@@ -57,7 +57,7 @@ class AuditConfig(MitigationConfig, DataConfig, InferenceConfig):
 
     def without_secrets(self) -> Self:
         """Copy the settings for a folder that may be shared."""
-        address = self.endpoint and shareable_address(self.endpoint)
+        address = self.endpoint and redact_url(self.endpoint)
         return replace(self, endpoint=address, extra_body=hide_secrets(self.extra_body))
 
     @field_validator("mitigate")

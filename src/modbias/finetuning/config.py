@@ -10,7 +10,7 @@ from modbias.data.config import MAX_OPTIONS, DataConfig
 from modbias.models.config import MODEL, SIGLIP, EncoderConfig, ModelConfig
 from modbias.utils.config import Accepts, CommandOptions, Names, OneOrSeveral, OptionalModelName, UserPath, option
 from modbias.utils.errors import InputError
-from modbias.utils.redaction import shareable
+from modbias.utils.redaction import redact_model_path
 
 LEARNING_RATE, GRPO_LEARNING_RATE = 3e-4, 1e-4
 GRPO = "grpo"
@@ -127,7 +127,7 @@ class TrainConfig(RecipeConfig):
     def without_paths(self) -> Self:
         """Copy the settings for a folder that may be shared."""
         models = self.pick("model", "vision", "llm", "encoder")
-        names: dict[str, Any] = {name: shareable(value) for name, value in models.items() if value}
+        names: dict[str, Any] = {name: redact_model_path(value) for name, value in models.items() if value}
         return replace(self, media_dir=None, **names)
 
     @field_validator("method")

@@ -64,7 +64,7 @@ class TrainableModel(torch.nn.Module):
 
     def forward(self, examples: Sequence[EncodedExample]) -> list[torch.Tensor]:
         """Return each example's logits, after its prompt and after each token of its answer."""
-        tokenized = [each.reading for each in examples]
+        tokenized = [each.tokenized for each in examples]
         if self.packs and self.fused.takes(tokenized):
             return self.fused.logits(tokenized)
         if self.config.fusion != "mlp":
@@ -101,7 +101,7 @@ class TrainableModel(torch.nn.Module):
 
     def _load(self, start: TrainedFolder) -> None:
         try:
-            adapter = load_file(start.folder / start.description.adapter / SAFETENSORS_WEIGHTS_NAME)
+            adapter = load_file(start.folder / start.metadata.adapter / SAFETENSORS_WEIGHTS_NAME)
             if adapter.keys() != get_peft_model_state_dict(self.adapted, save_embedding_layers=False).keys():
                 raise ValueError("its adapter has other layers")
             set_peft_model_state_dict(self.adapted, adapter)

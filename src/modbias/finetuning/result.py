@@ -15,7 +15,7 @@ from modbias.reporting.result import Result
 from modbias.reporting.scales import SHARE, counted
 from modbias.reporting.terminal import Table, TextReport
 from modbias.utils.config import as_flags
-from modbias.utils.redaction import LOCAL, shareable
+from modbias.utils.redaction import LOCAL, redact_model_path
 
 COLUMNS = {"matching": "true", "conflicting": "wrong", "irrelevant": "unrelated", "absent": "none", "blank": "alone"}
 COLUMNS |= {"complementary": "both", "captioning": "tokens"}  # the heading of each kind of example
@@ -54,7 +54,7 @@ def model_card(record: TrainingRecord, base: str | None) -> str:
     """Write the model card. `base` is what the adapter loads onto, unless that was assembled."""
     config = record.settings
     starts = [name for name in (config.model, config.vision, config.llm) if name]  # may be another adapter
-    bases = [shareable(base)] if base else starts
+    bases = [redact_model_path(base)] if base else starts
     return render(
         "card.md",
         record=record,

@@ -10,7 +10,7 @@ from PIL import Image
 
 from modbias.reporting import scales
 from modbias.utils.errors import printable
-from modbias.utils.redaction import without_folders
+from modbias.utils.redaction import redact_path
 
 PICTURE_QUALITY = 70
 
@@ -25,7 +25,7 @@ def renderer(package: str, **helpers: object) -> Callable[..., str]:
         lstrip_blocks=True,
     )
     templates.globals |= {"scales": scales, **helpers}
-    templates.filters["without_folders"] = without_folders
+    templates.filters["redact_path"] = redact_path
     return lambda template, **values: templates.get_template(template).render(**values)
 
 

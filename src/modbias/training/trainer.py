@@ -128,7 +128,7 @@ class Trainer:
         unproven = b""  # a checkpoint is good once its weights have given a finite loss
         if self.schedule.validates_first and not self.progress.curve:
             self.validate()
-        for parts in loaded(self.load, own_rows, self.distributed.device):
+        for parts in prefetch(self.load, own_rows, self.distributed.device):
             self.step(parts)
             validates = self.progress.step % self.schedule.steps_per_validation == 0 or not self.steps_left
             if validates:
@@ -215,7 +215,7 @@ class Trainer:
         return dump_checkpoint(self.progress, {"weights": self._weights(), "best": self.best, **moments})
 
 
-def loaded(load: Callable[[Indices], T], batches: Iterable[Indices], device: torch.device) -> Iterator[T]:
+def prefetch(load: Callable[[Indices], T], batches: Iterable[Indices], device: torch.device) -> Iterator[T]:
     """Load batches in order: ahead of time for an accelerator, but not on a CPU, whose cores the model needs."""
     if device.type == "cpu":
         yield from map(load, batches)

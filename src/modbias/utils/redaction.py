@@ -23,18 +23,18 @@ def short_name(path: str | Path) -> str:
     return f"{folder.name}/{parsed.name}" if folder.name and not is_private else parsed.name
 
 
-def shareable(name: str) -> str:
+def redact_model_path(name: str) -> str:
     """Shorten a local model's path for a saved record, to ./name. A Hub name stays."""
     path = Path(name)
     return LOCAL + path.absolute().name if path.is_absolute() or path.is_dir() else name
 
 
-def without_folders(name: str) -> str:
+def redact_path(name: str) -> str:
     """Shorten an absolute path for a page, to its last part. Any other name stays, a relative path included."""
     return f"{HIDDEN}/{Path(name).name}" if Path(name).is_absolute() else name
 
 
-def shareable_address(url: str) -> str:
+def redact_url(url: str) -> str:
     """Redact a server's address. Gateways put keys into the path, so only its usual parts stay."""
     parts = urlsplit(url.strip())
     path = "/".join(segment if USUAL_SEGMENT.fullmatch(segment) else HIDDEN for segment in parts.path.split("/"))

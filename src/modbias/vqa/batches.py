@@ -8,7 +8,7 @@ import torch
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, processors
 from torch import Tensor
 
-from modbias.training.trainer import Indices, loaded
+from modbias.training.trainer import Indices, prefetch
 from modbias.utils.errors import InputError
 from modbias.utils.stats import Singles
 from modbias.vqa.data.records import VOTES, VqaQuestion
@@ -81,7 +81,7 @@ class QuestionSet:
         """Yield each question with its answer and the attention on its regions, computed in full precision."""
         answers, count = network.model.config.answers, len(self.questions)
         batches = np.split(np.arange(count), range(batch_size, count, batch_size))
-        for rows, inputs in loaded(lambda rows: (rows, self.inputs(rows).to(device)), batches, device):
+        for rows, inputs in prefetch(lambda rows: (rows, self.inputs(rows).to(device)), batches, device):
             with torch.no_grad():
                 scores, attention = network.eval()(inputs)
             if not scores.isfinite().all():

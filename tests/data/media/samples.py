@@ -30,7 +30,7 @@ def write_video(
 
 
 def read_frames(path, count, max_side):
-    return MediaLoader(count, "frames", max_side).show(path).images
+    return MediaLoader(count, "frames", max_side).load(path).images
 
 
 def numbers(frames):

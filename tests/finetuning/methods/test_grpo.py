@@ -80,7 +80,7 @@ def test_a_rollouts_probabilities_are_those_of_the_plain_model(first_step, tiny,
             [t for place, t in enumerate(rollout.tokens) if place not in rollout.sampled]
         )
         assert FOLLOW_UP in said and said.casefold().endswith("assistant:")
-        media = ModelConfig().media_loader.show(rollout.example.sample.item.media)
+        media = ModelConfig().media_loader.load(rollout.example.sample.item.media)
         inputs, tokens = chat.inputs(media, "", rollout.example.prompt.text), torch.tensor([rollout.tokens])
         start = inputs["input_ids"].shape[1]
         for name in inputs.keys() & {"input_ids", "attention_mask", "mm_token_type_ids"}:

@@ -56,7 +56,7 @@ def test_probabilities_equal_the_plain_pass(smol, source, request, tmp_path):
         for options in rotations((first.label, last.label, "music", "travel"), None)
     ]
     vlm = wrap_loaded(*smol, AuditConfig())
-    clip = media_loader.show(first.media)
+    clip = media_loader.load(first.media)
     for media, checked in ((clip, (0, 7, 10, 21, 35)), (Media.grey(clip.shape), (13, 27))):
         found = vlm.score(media, prompts)
         for index in checked:

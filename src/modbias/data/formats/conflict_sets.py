@@ -13,20 +13,20 @@ from modbias.utils.folders import read_stored
 RECORD = "modbias-conflicts.json"
 
 
-class Stamp(BaseModel, frozen=True):
+class FormatVersion(BaseModel, frozen=True):
     """The format's version, as the record states it."""
 
     format: Literal[1] = 1
 
 
-def is_one(data: Any) -> bool:
+def is_conflict_set(data: Any) -> bool:
     return isinstance(data, str | os.PathLike) and (user_path(data) / RECORD).is_file()
 
 
 def manifests(data: str | Path, for_training: bool) -> list[Path]:
     """Return the split that suits the purpose and, for training, any validation split."""
     folder = user_path(data)
-    read_stored(Stamp, folder / RECORD)
+    read_stored(FormatVersion, folder / RECORD)
     splits = ("train", "validation") if for_training else ("test",)
     wanted, *others = (folder / f"{split}.jsonl" for split in splits)
     if not wanted.is_file():

@@ -58,7 +58,7 @@ class MediaLoader:
     layout: Layout
     max_side: int | None = MAX_SIDE
 
-    def show(self, file: MediaFile) -> Media:
+    def load(self, file: MediaFile) -> Media:
         frames, seconds = read_frames(file, self.frames, self.max_side)
         if self.layout == "grid":
             return Media((_with_margin(shrink(grid(frames), self.max_side)),), cells=len(frames))

@@ -46,7 +46,7 @@ def _confidence(row: Prediction) -> float:
 
 def _picture(file: MediaFile, media_loader: MediaLoader) -> str | None:
     try:
-        frames = [shrink(image, PICTURE_SIDE) for image in media_loader.show(file).images]
+        frames = [shrink(image, PICTURE_SIDE) for image in media_loader.load(file).images]
     except UnreadableMedia:  # it was there for the model, and its loss must not cost the whole report
         return None
     return data_url(shrink(grid(frames), PICTURE_SIDE))

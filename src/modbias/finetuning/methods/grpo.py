@@ -170,7 +170,7 @@ def _next_token_logprobs(forward: Forward, rollouts: Sequence[Rollout], position
     for rollout, rows in zip(rollouts, positions, strict=True):
         prompt, answer = rollout.prompt, rollout.tokens[: rows[-1]]
         keys.append((id(prompt), tuple(answer), tuple(rows)))
-        distinct[keys[-1]] = prompt._replace(reading=replace(prompt.reading, answer=answer, rows=rows))
+        distinct[keys[-1]] = prompt._replace(tokenized=replace(prompt.tokenized, answer=answer, rows=rows))
     logits = forward(list(distinct.values()))
     found = {key: each.float().log_softmax(-1) for key, each in zip(distinct, logits, strict=True)}
     return [found[key] for key in keys]

@@ -37,7 +37,7 @@ class JointLoss:
 
     def _item_cost(self, outputs: list[Output]) -> Tensor:
         example, encoded, _ = outputs[0]
-        visual = encoded.reading.features.projected(self.model.runner.model)
+        visual = encoded.tokenized.features.projected(self.model.runner.model)
         cost = distances(visual, self.model.embed(true_text(example.sample)))
         if "ot-temporal" in self.config.method and (times := frame_times(example.sample, len(visual))) is not None:
             cost = cost + TEMPORAL_WEIGHT * (times[:, None] - _midpoints(cost.shape[1])).square().to(cost)

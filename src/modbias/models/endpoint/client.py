@@ -19,7 +19,7 @@ from modbias.models.endpoint.completions import BUDGET_FIELDS, Completion, read_
 from modbias.models.endpoint.credentials import Credentials
 from modbias.models.prompts import Prompt
 from modbias.utils.errors import InputError, RequestFailed
-from modbias.utils.redaction import shareable_address
+from modbias.utils.redaction import redact_url
 from modbias.utils.storage import key
 
 FIRST_PAUSE, LONGEST_PAUSE = 1.0, 60.0  # seconds, unless the server names its own
@@ -88,7 +88,7 @@ class Client:
     def __init__(self, settings: InferenceConfig) -> None:
         self._credentials, self._backoff = Credentials(settings), Backoff()
         url = self._credentials.url
-        self.address, self.fingerprint = shareable_address(url), key(url)
+        self.address, self.fingerprint = redact_url(url), key(url)
         self.extra_body = body = _checked_body(settings.extra_body or {})
         self.max_tokens = next((body[name] for name in BUDGET_FIELDS if body.get(name)), settings.max_tokens)
         connection = openai.DefaultHttpxClient(

@@ -56,9 +56,9 @@ class Checkpoint:
         return FeatureCache(self.origin.base_revision, self.device.type, str(self.dtype), self.chat.options, libraries)
 
     def _fusion(self, model: Any) -> Fusion | None:
-        if not (trained := self.origin.trained) or not trained.description.packs:
+        if not (trained := self.origin.trained) or not trained.metadata.packs:
             return None
-        fusion = FUSIONS[trained.description.fusion](model.config.get_text_config().hidden_size)
+        fusion = FUSIONS[trained.metadata.fusion](model.config.get_text_config().hidden_size)
         fusion.load(trained.folder / FUSION)
         return fusion.to(self.device, self.dtype).eval()
 
@@ -103,7 +103,7 @@ def find_checkpoint(name: str, settings: ModelConfig, lead: str = "") -> Checkpo
                 "or wrap this one as a scorer and give --model module:object."
             )
             raise load_error(name, error, message) from error
-        lead = origin.trained.description.lead if origin.trained else lead
+        lead = origin.trained.metadata.lead if origin.trained else lead
         chat = ChatProcessor(processor, settings.full_resolution, settings.layout, lead)
     dtype = getattr(torch, settings.dtype or choose_dtype(device))
     return Checkpoint(origin, loader, trusted, chat, device, dtype)

@@ -34,7 +34,7 @@ class Origin:
     @property
     def base_at(self) -> tuple[str, str | None]:
         """The base's name and, for a trained model, the commit that it was trained on."""
-        return self.base, self.trained.description.base_commit if self.trained else None
+        return self.base, self.trained.metadata.base_commit if self.trained else None
 
 
 def find_origin(name: str) -> Origin:

@@ -22,13 +22,13 @@ COMPARED_LETTERS = 4
 
 
 class EncodedExample(NamedTuple):
-    reading: TokenizedExample
+    tokenized: TokenizedExample
     start: Inputs  # what the processor gives up to the end of the media, but for pixels
 
 
 def one_by_one(runner: Runner, examples: Sequence[EncodedExample]) -> list[torch.Tensor]:
     """Run each example through the model's own pass, which may place or mask visual tokens in its own way."""
-    return [_own_pass(runner, example.reading, example.start) for example in examples]
+    return [_own_pass(runner, example.tokenized, example.start) for example in examples]
 
 
 def can_pack(runner: Runner, media: Media) -> bool:
@@ -70,7 +70,7 @@ def _agrees(runner: Runner, media: Media, examples: list[EncodedExample], packed
     """Compare with the plain pass, on average: a fault shows in every later branch, and rounding only in some."""
     try:
         if packed:
-            found = torch.cat(FusedModel(runner.model, Fusion(0), 0).logits([each.reading for each in examples]))
+            found = torch.cat(FusedModel(runner.model, Fusion(0), 0).logits([each.tokenized for each in examples]))
         else:
             found = torch.cat(one_by_one(runner, examples[:1]))
     except Exception as error:  # an architecture can refuse in any way it likes

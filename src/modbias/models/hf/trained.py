@@ -46,7 +46,7 @@ class ModelMetadata(BaseModel, frozen=True):
 
 class TrainedFolder(NamedTuple):
     folder: Path
-    description: ModelMetadata
+    metadata: ModelMetadata
 
 
 class TrainedOn(BaseModel, frozen=True):
