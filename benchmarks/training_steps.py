@@ -12,6 +12,7 @@ from pathlib import Path
 import click
 import torch
 
+from modbias.data.config import DataConfig
 from modbias.data.dataset import read_dataset
 from modbias.data.probes import draw_probes
 from modbias.finetuning.config import TrainConfig
@@ -40,7 +41,7 @@ def untracked(steps, *_):
 
 
 def trainer(source: Path, config: TrainConfig, distributed: DistributedContext) -> Trainer:
-    dataset = read_dataset(source, 0, {}, for_training=True)
+    dataset = read_dataset(source, DataConfig(), for_training=True)
     data = prepare_data(dataset, config, TRAINED_ON_NOTHING, distributed, untracked)
     task = build_task(find_checkpoint(config.model, config), data, distributed, untracked)
     return make_trainer(OTDDTask(task) if "otdd" in config.method else task, source.with_name("no state"))

@@ -2,6 +2,7 @@
 
 import pytest
 
+from modbias.data.config import DataConfig
 from modbias.data.dataset import read_dataset
 from tests.colours import write_manifest
 
@@ -12,6 +13,6 @@ def read(tmp_path):
 
     def read(*rows, **renamed):
         listed = [{"media": "a.mp4", "label": "cat"} | row for row in rows]
-        return read_dataset(write_manifest(tmp_path / "items.jsonl", listed), 0, renamed)
+        return read_dataset(write_manifest(tmp_path / "items.jsonl", listed), DataConfig(column=renamed))
 
     return read

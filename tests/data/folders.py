@@ -2,6 +2,7 @@
 
 import json
 
+from modbias.data.config import DataConfig
 from modbias.data.dataset import read_dataset
 
 
@@ -13,6 +14,6 @@ def lay_out(folder, files):
 
 
 def read(data, fields, **options):
-    dataset = read_dataset(data, 0, {}, **options)
+    dataset = read_dataset(data, DataConfig(**options))
     rows = [tuple(getattr(item, field) for field in fields.split()) for item in dataset.items]
     return rows, {entry.item: entry.reason for entry in dataset.skipped}

@@ -3,6 +3,7 @@
 import pytest
 
 from modbias import InputError
+from modbias.data.config import DataConfig
 from modbias.data.dataset import read_dataset
 from tests.colours import Follows
 from tests.data.folders import lay_out, read
@@ -27,7 +28,7 @@ def test_mmworld(tmp_path):
     items, skipped = read(tmp_path, "id label options group", task="questions")
     assert items == [("v1#1", "Wind", ("Rain", "Wind"), "v1")]
     assert ["sound" in reason for reason in skipped.values()] == [True, False]
-    assert read_dataset(tmp_path, 0, {}, task="questions").out_of_scope == 1
+    assert read_dataset(tmp_path, DataConfig(task="questions")).out_of_scope == 1
 
 
 def test_msrvtt(tmp_path):
@@ -58,7 +59,7 @@ def test_coco_captions(tmp_path):
     }
     items, skipped = read(lay_out(tmp_path, {"annotations/instances_val2017.json": instances}), "media label caption")
     assert (items, list(skipped)) == ([(tmp_path / "val2017/000000000009.jpg", "animal", "A dog.")], ["10"])
-    assert read_dataset(tmp_path, 0, {}).out_of_scope == 1
+    assert read_dataset(tmp_path, DataConfig()).out_of_scope == 1
 
 
 @pytest.mark.parametrize(
@@ -92,7 +93,7 @@ def test_panda(tmp_path):
     assert skipped == {
         f"000000{n}_00000": f"00000/000000{n}_00000.json is damaged; download the clip again" for n in (2, 3)
     }
-    assert read_dataset(tmp_path, 0, {}).out_of_scope == 0
+    assert read_dataset(tmp_path, DataConfig()).out_of_scope == 0
     listing = "videoID,url,timestamp,caption,label\nx,v,\"[['0:00:01.000', '0:00:02.000']]\",['A jump.'],athletics\n"
     assert read(lay_out(tmp_path, {"panda70m_testing.csv": listing}), "label caption")[0] == [("athletics", "A jump.")]
 

@@ -5,6 +5,7 @@ import pytest
 from pyarrow import parquet
 
 from modbias import InputError
+from modbias.data.config import DataConfig
 from modbias.data.dataset import read_dataset
 from tests.data.media.samples import write_video
 
@@ -84,4 +85,6 @@ def test_several_pictures_in_a_list_or_embedded(read, tmp_path):
     assert "a list of 2 files" in read({"media": ["a.png", "b.png"]}).skipped[0].reason
     rows = [{"image_1": b"one", "image_2": second, "label": "cat"} for second in (None, b"two")]
     parquet.write_table(pa.Table.from_pylist(rows), tmp_path / "a.parquet")
-    assert [entry.item for entry in read_dataset(tmp_path / "a.parquet", 0, {"media": "image_1"}).skipped] == ["2"]
+    assert [
+        entry.item for entry in read_dataset(tmp_path / "a.parquet", DataConfig(column={"media": "image_1"})).skipped
+    ] == ["2"]

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from modbias import InputError
+from modbias.data.config import DataConfig
 from modbias.data.dataset import read_dataset
 from tests.colours import Follows, read_rows, write_manifest
 
@@ -20,7 +21,7 @@ def read(tmp_path):
     def read(content, seed=0, **renamed):
         path = tmp_path / "items.jsonl"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_dataset(tmp_path, seed, renamed)
+        return read_dataset(tmp_path, DataConfig(seed=seed, column=renamed))
 
     return read
 
@@ -128,7 +129,7 @@ def test_any_row_is_read_or_refused_in_one_line(tmp_path_factory, changes):
     path = tmp_path_factory.getbasetemp() / "fuzzed.jsonl"
     path.write_text(line(**changes))
     try:
-        dataset = read_dataset(path, 0, {})
+        dataset = read_dataset(path, DataConfig())
         assert len(dataset.items) + len(dataset.skipped) == 1
     except InputError as error:
         assert path.name in str(error)
@@ -158,6 +159,6 @@ def test_a_report_names_a_lost_file_without_saying_whose_it_is(run, colours, tmp
 
 
 def test_the_datas_name_holds_its_folder_unless_that_is_the_users_home(colours, monkeypatch):
-    assert read_dataset(colours, 0, {}).name == "data/items"
+    assert read_dataset(colours, DataConfig()).name == "data/items"
     monkeypatch.setenv("HOME", str(colours.parent))
-    assert read_dataset(colours, 0, {}).name == "items"
+    assert read_dataset(colours, DataConfig()).name == "items"

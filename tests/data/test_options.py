@@ -5,6 +5,7 @@ import re
 import pytest
 
 from modbias import InputError
+from modbias.data.config import DataConfig
 from modbias.data.dataset import read_dataset
 from tests.colours import write_manifest
 
@@ -15,7 +16,7 @@ def read(tmp_path):
         """Each row is its options, its label and any other fields."""
         shared = {"media": "a.png", "question": "Which?"}
         listed = [shared | {"options": options, "label": label} | dict(*more) for options, label, *more in rows]
-        return read_dataset(write_manifest(tmp_path / "items.jsonl", listed), 0, renamed)
+        return read_dataset(write_manifest(tmp_path / "items.jsonl", listed), DataConfig(column=renamed))
 
     return read
 

@@ -35,7 +35,7 @@ def conflicts(options: ConflictsOptions) -> ConflictSet:
     """
     data, folder, dataset = options.data, ConflictFolder(options.out), None
     if not conflict_sets.is_conflict_set(data):
-        dataset = read_dataset(data, options.seed, options.column, options.media_dir, options.task)
+        dataset = read_dataset(data, options)
     if not dataset or any(item.pair_kind == "conflicting" for item in dataset.items):
         raise InputError("The data holds conflicting pairs already. Give the data that they were made from.")
     has_teacher = options.changed("teacher", "endpoint", "api_key_env", "max_tokens", "extra_body")
@@ -66,7 +66,7 @@ def split_by_group(samples: Sequence[Sample], shares: Mapping[str, float], seed:
 
 def _build(folder: ConflictFolder, dataset: Dataset, options: ConflictsOptions, teacher: ModelSpec | None) -> None:
     track, store = partial(progress_bar, visible=options.progress), folder / WORK / "media"
-    samples, skipped = readable_samples(dataset, options.media_loader, options.seed, options.limit, store, track)
+    samples, skipped = readable_samples(dataset, options, store, track)
     record = ConflictRecord(
         settings=replace(options.narrow(ConflictsConfig), media_dir=None, encoder=redact_model_path(options.encoder)),
         source=dataset.name,

@@ -3,7 +3,7 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,6 +15,7 @@ from modbias.data import cells, options
 from modbias.data.benchmarks.files import check_media_dir
 from modbias.data.checks import RowChecks
 from modbias.data.columns import ColumnMap, candidate_columns
+from modbias.data.config import DataConfig
 from modbias.data.formats import conflict_sets
 from modbias.data.items import Item, Skipped
 from modbias.data.sources import open_table
@@ -48,29 +49,19 @@ class Dataset:
         return all(not item.options and re.fullmatch(r"-?[\d.]+|[A-Za-z]", item.label) for item in self.items)
 
 
-def read_dataset(
-    data: Any,
-    seed: int,
-    renamed: Mapping[str, str],
-    media_dir: Path | None = None,
-    task: str | None = None,
-    *,
-    for_training: bool = False,
-) -> Dataset:
+def read_dataset(data: Any, config: DataConfig, *, for_training: bool = False) -> Dataset:
     """Read any supported data.
 
     Args:
         data: The path of a manifest, a benchmark or a folder, or a `datasets.Dataset`.
-        seed: Chooses among an item's captions.
-        renamed: The --column option: the data's own column for a field, or "" to go without.
-        media_dir: What media paths are relative to, in place of the manifest's folder.
-        task: Which of a benchmark's tasks to read.
+        config: Which columns and task to read, where the media is, and the seed that chooses among captions.
         for_training: Keep every caption, and items with a caption but no label. Of a conflict data set, read the
             training and validation splits rather than the test split.
     """
+    seed, renamed, media_dir, task = config.seed, config.column, config.media_dir, config.task
     if conflict_sets.is_conflict_set(data):
         files = conflict_sets.manifests(data, for_training)
-        dataset, *others = (read_dataset(f, seed, renamed, media_dir, task, for_training=for_training) for f in files)
+        dataset, *others = (read_dataset(f, config, for_training=for_training) for f in files)
         for validation in others:
             dataset.items += validation.items
             dataset.held_out |= {item.id for item in validation.items}

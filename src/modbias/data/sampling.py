@@ -10,6 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from modbias.data.config import DataConfig
 from modbias.data.dataset import Dataset
 from modbias.data.items import Item, MediaFile, Skipped
 from modbias.data.media.decoding import UnreadableMedia, content_digest
@@ -47,12 +48,13 @@ class Sample:
 
 
 def readable_samples(
-    dataset: Dataset, media_loader: MediaLoader, seed: int, limit: int | None, store: Path, track: ProgressFn
+    dataset: Dataset, config: DataConfig, store: Path, track: ProgressFn
 ) -> tuple[list[Sample], list[Skipped]]:
-    """Draw up to `limit` items whose media can be read. Return them in the data's order, with all that was left out.
+    """Draw up to `config.limit` readable items. Return them in the data's order, with all that was left out.
 
     `store` remembers each file, so that a known one is not decoded again.
     """
+    media_loader, seed, limit = config.media_loader, config.seed, config.limit
     skipped, wanted = list(dataset.skipped), min(limit or len(dataset.items), len(dataset.items))
     namespace = key("facts", astuple(media_loader), [version(name) for name in ("modbias", "av", "pillow")])
 

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
+from modbias.data.config import DataConfig
 from modbias.data.dataset import read_dataset
 from modbias.data.items import Skipped
 from modbias.data.probes import draw_probes
@@ -118,20 +119,16 @@ def _resolve_model(options: AuditOptions) -> ModelSpec:
 
 def _run(options: AuditOptions, spread: Callable[[Model], Model]) -> AuditResult:
     settings, track = options.narrow(AuditConfig), partial(progress_bar, visible=options.progress)
-    own_data = None
-    if options.data is not None:
-        own_data = read_dataset(options.data, settings.seed, settings.column, settings.media_dir, settings.task)
+    own_data = None if options.data is None else read_dataset(options.data, settings)
     data_name = own_data.name if own_data else "probes"
     spec, mitigator = _resolve_model(options), Mitigator(settings, settings.variants)
     folder = options.out or Path(f"runs/{_slug(data_name)}-{_slug(Path(spec.name).name)}")
 
     with run_folder.RunFolder(folder).claim():
         dataset = own_data or read_dataset(
-            draw_probes(folder / "probes", settings.seed, settings.probes), settings.seed, {}
+            draw_probes(folder / "probes", settings.seed, settings.probes), DataConfig(seed=settings.seed)
         )
-        samples, skipped = readable_samples(
-            dataset, settings.media_loader, settings.seed, settings.limit, folder / run_folder.MEDIA, track
-        )
+        samples, skipped = readable_samples(dataset, settings, folder / run_folder.MEDIA, track)
         trials = plan_trials(samples, dataset.items, settings)
         seen = read_stored(TrainedOn, spec.trained.folder / TRAINED_ON) if spec.trained else TRAINED_ON_NOTHING
         data = describe_data(dataset, trials, skipped, seen, is_probes=not own_data)

@@ -140,6 +140,6 @@ def _check_media(dataset: Dataset, config: TrainConfig, track: ProgressFn) -> tu
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / "lock"):
         store = folder / "media.sqlite"
-        samples, skipped = readable_samples(dataset, config.media_loader, config.seed, config.limit, store, track)
+        samples, skipped = readable_samples(dataset, config, store, track)
     fields = ("content", "shape", "digest", "cells")
     return {sample.id: {name: getattr(sample, name) for name in fields} for sample in samples}, skipped

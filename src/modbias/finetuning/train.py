@@ -72,9 +72,7 @@ def train_with(source: Any, config: TrainConfig, out: Path, progress: bool, labe
     distributed, folder = DistributedContext(config.device, config.dtype), TrainingFolder(out)
     visible = progress and distributed.rank == 0
     track = partial(progress_bar, visible=visible)
-    dataset = distributed.on_each(
-        lambda: read_dataset(source, config.seed, config.column, config.media_dir, config.task, for_training=True)
-    )
+    dataset = distributed.on_each(lambda: read_dataset(source, config, for_training=True))
     dataset.items = [item for item in dataset.items if item.label or not labelled]
     start = distributed.on_each(lambda: check_start(config))
     gpus = [distributed.device] if distributed.device.type == "cuda" else []

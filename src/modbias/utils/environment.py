@@ -2,12 +2,9 @@
 
 import os
 import platform
-from collections.abc import Callable
-from importlib import import_module
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 LIBRARIES = ("modbias", "torch", "transformers", "av", "pillow", "numpy")
 
@@ -18,17 +15,6 @@ def process_count() -> int:
 
 def is_main_process() -> bool:
     return process_count() < 2 or os.environ.get("RANK", "0") == "0"
-
-
-def exports(module: str, **places: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
-    """Make a module's `__getattr__` and `__dir__`, which import each name from its place on first use."""
-
-    def find(name: str) -> Any:
-        if name not in places:
-            raise AttributeError(f"module {module!r} has no attribute {name!r}")
-        return getattr(import_module(f"modbias.{places[name]}"), name)
-
-    return find, lambda: list(places)
 
 
 def missing_pot(feature: str) -> str | None:

@@ -1,15 +1,13 @@
 """The folders of a run and a study, and the records in them."""
 
 from collections.abc import Iterable, Sequence
-from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, ValidationError
 
-from modbias.training.record import Point
-from modbias.utils.environment import library_versions
+from modbias.training.record import BaseTrainingRecord
 from modbias.utils.errors import InputError
 from modbias.utils.folders import OutputFolder
 from modbias.utils.stats import Floats
@@ -34,20 +32,12 @@ class VqaDataRecord(BaseModel, frozen=True):
     fingerprints: dict[str, str | None]  # of the questions, features, hints and GloVe
 
 
-class VqaRunRecord(BaseModel, frozen=True):
+class VqaRunRecord(BaseTrainingRecord, frozen=True):
     """training.json: what was trained, on what, and how it went."""
 
-    format: Literal[1] = 1
     settings: VqaConfig
     recipe: Recipe
     data: VqaDataRecord
-    device: str
-    dtype: str
-    processes: int
-    versions: dict[str, str] = Field(default_factory=library_versions)
-    finished: datetime | None = None
-    seconds: float = 0.0
-    curve: list[Point] = []
     known_words: float | None = None  # the percentage of the test's words that the model knows
     ceiling: float | None = None  # the test accuracy of always giving the best answer that it knows
 

@@ -147,9 +147,7 @@ def _complete(
         task = distributed.on_each(lambda: VqaTask(data, settings, record.recipe, device))
         trainer = Trainer(task, task.optimizer, task.schedule, distributed, folder / STATE)
         distributed.on_main(lambda: folder.write_record(record))
-        title = f"Training {settings.method} on {settings.backbone}, seed {settings.seed}"
-        for _ in track(trainer.run(), trainer.steps_left, title):
-            pass
+        trainer.fit(track, f"Training {settings.method} on {settings.backbone}, seed {settings.seed}")
 
     def finish() -> None:
         save_classifier(folder / MODEL, task.model, task.tokenizer)

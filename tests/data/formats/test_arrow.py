@@ -8,6 +8,7 @@ import pytest
 from pyarrow import parquet
 
 from modbias import InputError
+from modbias.data.config import DataConfig
 from modbias.data.dataset import read_dataset
 from tests.colours import COLOURS, Follows, read_rows, seen
 from tests.data.formats.samples import ROWS
@@ -33,7 +34,7 @@ def test_parquet_and_its_shards(read, clean, tmp_path):
     parquet.write_table(pa.Table.from_pylist(ROWS), tmp_path / "a.parquet")
     for n, row in enumerate(ROWS):
         parquet.write_table(pa.Table.from_pylist([row]), tmp_path / f"shards/test-0000{n}-of-00002.parquet")
-    assert read("a.parquet").items == read_dataset(tmp_path / "shards", 0, {}, tmp_path).items == clean
+    assert read("a.parquet").items == read_dataset(tmp_path / "shards", DataConfig(media_dir=tmp_path)).items == clean
     (tmp_path / "shards/test-00001-of-00002.parquet").write_text("cut")
     with pytest.raises(InputError, match=r"00001-of-00002\.parquet cannot be read"):
         read("shards")

@@ -3,6 +3,7 @@
 import pytest
 
 from modbias import InputError
+from modbias.data.config import DataConfig
 from modbias.data.dataset import read_dataset
 from tests.colours import Follows
 from tests.data.folders import lay_out, read
@@ -38,7 +39,12 @@ def test_labels_that_look_like_splits_can_be_confirmed(tmp_path):
     lay_out(tmp_path, {f"{label}/{place}/a.png": "" for label in ("cat", "dog") for place in ("indoors", "outdoors")})
     with pytest.raises(InputError, match="--column label=folder"):
         read(tmp_path, "id")
-    assert [item.label for item in read_dataset(tmp_path, 0, {"label": "folder"}).items] == ["cat", "cat", "dog", "dog"]
+    assert [item.label for item in read_dataset(tmp_path, DataConfig(column={"label": "folder"})).items] == [
+        "cat",
+        "cat",
+        "dog",
+        "dog",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from modbias import InputError
 from modbias.data import table
+from modbias.data.config import DataConfig
 from modbias.data.dataset import read_dataset
 from tests.data.formats.samples import CSV, ROWS
 
@@ -53,7 +54,7 @@ def test_whatever_a_csv_writer_writes_is_read_back(tmp_path_factory, rows, delim
     with path.open("w", newline="") as file:
         writer = csv.writer(file, delimiter=delimiter, quoting=csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL)
         writer.writerows([("media", "label", "caption"), *(("a.png", *row) for row in rows)])
-    found = [(item.label, item.caption) for item in read_dataset(path, 0, {}).items]
+    found = [(item.label, item.caption) for item in read_dataset(path, DataConfig()).items]
     assert found == [tuple(" ".join(text.split()) for text in row) for row in rows]
 
 

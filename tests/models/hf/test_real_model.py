@@ -7,6 +7,7 @@ from PIL import Image
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 import modbias
+from modbias.data.config import DataConfig
 from modbias.data.dataset import read_dataset
 from modbias.data.media.frames import Media, MediaLoader
 from modbias.data.probes import draw_probes
@@ -48,7 +49,7 @@ def test_probabilities_equal_the_plain_pass(smol, source, request, tmp_path):
         data, media_loader = draw_probes(tmp_path, 0), MediaLoader(6, "grid")
     else:
         data, media_loader = request.getfixturevalue("shared_data") / "panda70m_samples", MediaLoader(2, "frames")
-    first, *_, last = read_dataset(data, 0, {}).items
+    first, *_, last = read_dataset(data, DataConfig()).items
     prompts = [
         write_prompt(caption, AuditConfig().question, options, VARIANTS[variant])
         for variant in ("plain", "prompt-differ", "prefix")

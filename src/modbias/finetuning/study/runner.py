@@ -103,7 +103,7 @@ def _after_control(config: TrainConfig, control: Path) -> TrainConfig:
 
 
 def _check_data(data: Any, config: DataConfig, arms: dict[str, TrainConfig]) -> None:
-    dataset = read_dataset(data, config.seed, config.column, config.media_dir, config.task, for_training=bool(arms))
+    dataset = read_dataset(data, config, for_training=bool(arms))
     remixed = [name for name, each in arms.items() if each.mix != "conflict"]
     if remixed and holds_pairs(dataset.items):
         raise InputError(
