@@ -17,6 +17,7 @@ from modbias.utils.config import (
     Names,
     OneOrSeveral,
     OutFolder,
+    UserLine,
     UserPath,
     option,
 )
@@ -111,8 +112,8 @@ def _none_if_blank(caption: object) -> object:
 
 class AskOptions(ModelOptions, MitigationConfig, InferenceConfig, CommandOptions):
     media: UserPath = option("A picture or a video.", kw_only=False)
-    question: Line = option("What to ask about it.", kw_only=False)
-    caption: Annotated[Line | None, BeforeValidator(_none_if_blank)] = option(
+    question: UserLine = option("What to ask about it.", kw_only=False)
+    caption: Accepts[str | None, Annotated[Line | None, BeforeValidator(_none_if_blank)]] = option(
         "What the file is said to show.", "TEXT", default=None
     )
     mitigate: str = option(f"One of {', '.join(MITIGATIONS)}.", "NAME", default=PLAIN)

@@ -73,6 +73,7 @@ OneOrSeveral = BeforeValidator(lambda given: (given,) if isinstance(given, str |
 _Path = Annotated[Path, AfterValidator(user_path)]
 _Name = Annotated[str, BeforeValidator(_expand_home)]
 
+UserLine = Accepts[str, Line]
 UserPath = Accepts[PathLike, _Path]
 OptionalPath = Accepts[PathLike | None, _Path | None]
 OutFolder = Accepts[PathLike | None, Annotated[_Path | None, BeforeValidator(lambda path: path or None)]]
