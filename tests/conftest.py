@@ -114,3 +114,11 @@ def browser():
         pytest.skip("install Chromium to test the report in a browser")
     with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture(scope="session")
+def parts(tmp_path_factory):
+    """The folders of a tiny SigLIP and a tiny Llama, as the options that assemble them."""
+    from tests.tiny_models import save_parts
+
+    return save_parts(tmp_path_factory.mktemp("parts"))

@@ -237,3 +237,15 @@ def save(folder, build=llava):
     for part in build():
         part.save_pretrained(folder)
     return folder
+
+
+def save_parts(root):
+    """A tiny SigLIP and a tiny Llama, whose chat template takes only text."""
+    tokenizer = byte_tokenizer()
+    text = {name: VISION[name] for name in list(VISION)[:4]}
+    hf.SiglipModel(hf.SiglipConfig(vision_config=VISION, text_config=text)).save_pretrained(root / "vision")
+    hf.SiglipImageProcessor(size={"height": 32, "width": 32}).save_pretrained(root / "vision")
+    hf.LlamaForCausalLM(hf.LlamaConfig(**TEXT | {"vocab_size": len(tokenizer)})).save_pretrained(root / "llm")
+    tokenizer.chat_template = "{% for m in messages %}{{ '<s>' + m['content'] + '</s>' }}{% endfor %}Reply:\n\n"
+    tokenizer.save_pretrained(root / "llm")
+    return {"vision": root / "vision", "llm": root / "llm"}

@@ -2,7 +2,6 @@
 
 import pytest
 import torch
-import transformers as hf
 
 import modbias
 from modbias.finetuning.methods.sft import SFTTask
@@ -20,21 +19,6 @@ def tiny(tmp_path_factory):
         return folder if folder.exists() else tiny_models.save(folder, getattr(tiny_models, family))
 
     return tiny
-
-
-@pytest.fixture(scope="session")
-def parts(tmp_path_factory):
-    """A tiny SigLIP and a tiny Llama, whose chat template takes only text."""
-    root, tokenizer = tmp_path_factory.mktemp("parts"), tiny_models.byte_tokenizer()
-    text = {name: tiny_models.VISION[name] for name in list(tiny_models.VISION)[:4]}
-    hf.SiglipModel(hf.SiglipConfig(vision_config=tiny_models.VISION, text_config=text)).save_pretrained(root / "vision")
-    hf.SiglipImageProcessor(size={"height": 32, "width": 32}).save_pretrained(root / "vision")
-    hf.LlamaForCausalLM(hf.LlamaConfig(**tiny_models.TEXT | {"vocab_size": len(tokenizer)})).save_pretrained(
-        root / "llm"
-    )
-    tokenizer.chat_template = "{% for m in messages %}{{ '<s>' + m['content'] + '</s>' }}{% endfor %}Reply:\n\n"
-    tokenizer.save_pretrained(root / "llm")
-    return {"vision": root / "vision", "llm": root / "llm"}
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from PIL import Image
 import modbias
 from modbias.finetuning.model import TrainableModel
 from modbias.models.fusions import FUSIONS
-from modbias.models.hf import model as generation
+from modbias.models.hf import model as hf_model
 from modbias.models.hf.fused import TokenizedExample
 from tests.colours import edit_rows
 from tests.finetuning.helpers import PROMPTS, loaded, noise, probs
@@ -85,7 +85,7 @@ def test_contract(train, tiny, clips, models, fusion, family, layout, monkeypatc
         )
         torch.testing.assert_close(torch.cat(generated.logits), forced, atol=1e-3, rtol=0)
 
-    monkeypatch.setattr(generation, "MAX_TOKENS", 4)
+    monkeypatch.setattr(hf_model, "MAX_TOKENS", 4)
     assert say(saved, media, PROMPTS[0], 1e-9) == say(saved, media, PROMPTS[0], 0)
 
 

@@ -13,8 +13,7 @@ import modbias
 from modbias import InputError
 from modbias.evaluation.config import AuditConfig
 from modbias.finetuning.methods import grpo
-from modbias.models.hf import engines, fused, passes
-from modbias.models.hf import features as parts
+from modbias.models.hf import engines, features, fused, passes
 from modbias.models.hf.engines import Runner
 from modbias.models.hf.loading import wrap_loaded
 from modbias.models.hf.prefix_tree import Pack
@@ -87,7 +86,7 @@ def test_the_check_alone_catches_a_convolution(monkeypatch):
 def test_the_kind_of_layer_alone_rules_a_tree_out(monkeypatch):
     monkeypatch.setitem(engines.TOLERANCES, torch.float32, np.inf)
     assert not can_pack(tiny_models.lfm)
-    monkeypatch.setattr(parts, "MASKED_LAYERS", {"conv", "full_attention"})  # as if the config did not say
+    monkeypatch.setattr(features, "MASKED_LAYERS", {"conv", "full_attention"})  # as if the config did not say
     assert not can_pack(tiny_models.lfm)
 
 

@@ -8,7 +8,7 @@ import torch
 
 from modbias import InputError
 from modbias.training.distributed import DistributedContext
-from modbias.training.trainer import Schedule, Trainer
+from modbias.training.trainer import Schedule, Trainer, prefetch
 
 
 def test_the_rate_warms_up_and_follows_a_cosine():
@@ -66,3 +66,7 @@ def test_a_damaged_state_is_named(tmp_path):
     (tmp_path / "state").write_text("damaged")
     with pytest.raises(InputError, match="Delete it"):
         trainer(tmp_path / "state")
+
+
+def test_loading_ahead_keeps_the_order():
+    assert list(prefetch(abs, range(0, -20, -1), torch.device("meta"))) == list(range(20))

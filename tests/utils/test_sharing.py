@@ -11,7 +11,6 @@ from modbias import vqa
 from modbias.finetuning.record import TrainingFolder
 from tests import tiny_models
 from tests.colours import write_colour_data
-from tests.finetuning.conftest import parts  # noqa: F401 (a fixture)
 
 pytestmark = pytest.mark.slow  # each trains a model
 
@@ -26,7 +25,7 @@ def umask():
     os.umask(before)
 
 
-def test_every_file_gets_the_mode_that_the_umask_gives(colours, parts, tmp_path, monkeypatch, umask):  # noqa: F811
+def test_every_file_gets_the_mode_that_the_umask_gives(colours, parts, tmp_path, monkeypatch, umask):
     monkeypatch.setenv("MODBIAS_CACHE", str((out := tmp_path / "out") / "cache"))
     write = TrainingFolder.write_record
 

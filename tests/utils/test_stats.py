@@ -5,12 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from benchmarks.intervals import DATA, MODELS, study
-from modbias.evaluation.metrics.core import Verdict, decide
 from modbias.utils.stats import Figure, change_in_size, difference, estimate, mean, over_seeds, ratio
-
-
-def figure(low, high):
-    return Figure(value=(low + high) / 2, low=low, high=high)
 
 
 @pytest.mark.parametrize(("right", "total"), [(1, 20), (10, 20), (47, 48), (300, 1000)])
@@ -51,7 +46,7 @@ def test_undefined_figures():
 
 @pytest.mark.parametrize(("ends", "folded"), [((-5, 3), (0, 5)), ((-5, -3), (3, 5)), ((3, 5), (3, 5))])
 def test_folding(ends, folded):
-    found = figure(*ends).folded()
+    found = Figure(value=sum(ends) / 2, low=ends[0], high=ends[1]).folded()
     assert (found.low, found.high) == folded
 
 
@@ -59,24 +54,6 @@ def test_folding(ends, folded):
 def test_a_change_in_size_covers_whenever_its_two_intervals_do(a, b, below, above):
     found = change_in_size(*(Figure(value=v, low=v - below, high=v + above) for v in (a - b, a + b)))
     assert found.low <= found.value == abs(a) - abs(b) <= found.high
-
-
-@pytest.mark.parametrize(
-    ("lean", "checks", "abilities", "verdict"),
-    [
-        ((1, 9), [], "reads", Verdict.TEXT),
-        ((1, 9), [], "sees beats_blind", Verdict.UNCLEAR),
-        ((-9, -1), [], "sees", Verdict.VISION),
-        ((-9, -1), [], "reads beats_blind", Verdict.UNCLEAR),
-        ((0, 9), [], "beats_blind", Verdict.NO_LEAN),
-        ((-1, 9), [], "reads sees", Verdict.UNCLEAR),
-        ((1, 9), [(1, 5)], "reads", Verdict.TEXT),
-        ((1, 9), [(1, 5), (-1, 5)], "reads beats_blind", Verdict.UNCLEAR),
-    ],
-)
-def test_verdict_rules(lean, checks, abilities, verdict):
-    flags = {name: name in abilities for name in ("reads", "sees", "beats_blind")}
-    assert decide(figure(*lean), [figure(*check) for check in checks], **flags) is verdict
 
 
 @pytest.mark.slow

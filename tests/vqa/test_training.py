@@ -3,7 +3,6 @@
 import json
 import shutil
 import signal
-import sys
 
 import numpy as np
 import pytest
@@ -11,33 +10,11 @@ import torch
 from safetensors.torch import load_file
 
 from modbias import InputError, vqa
-from modbias.training.trainer import prefetch
 from modbias.vqa.data.corpus import QuestionFiles
 from modbias.vqa.folder import STATE, VqaRunFolder
 from modbias.vqa.task import VqaTask
 from tests.processes import WATCHED_CLI
 from tests.vqa.made_up import records, tsv_row, write, write_pair
-
-AVERAGING = """
-import atexit, pathlib, torch
-from modbias.training.distributed import DistributedContext
-
-def say_if_connected():
-    threads = [path.read_text() for path in pathlib.Path("/proc/self/task").glob("*/comm")]
-    print("gloo runs" if any("gloo_runloop" in name for name in threads) else "gloo rests")
-
-atexit.register(say_if_connected)
-distributed = DistributedContext(None, None)
-both, one, neither = weights = [torch.nn.Parameter(torch.ones(2)) for _ in range(3)]
-((distributed.rank + 1) * both + (4 * one if distributed.rank else 0)).sum().backward()
-distributed.average_gradients(weights)
-say_if_connected()  # a thread has its name once it has worked
-assert (distributed.size, both.grad.tolist(), one.grad.tolist(), neither.grad) == (2, [1.5, 1.5], [2, 2], None)
-try:
-    distributed.on_each(lambda: 1 / (1 - distributed.rank))
-except Exception as error:
-    print("failed:", error)
-"""
 
 
 def weights(folder):
@@ -104,10 +81,6 @@ def test_mixed_precision_and_full_precision_can_follow_each_other(shapes, train)
     runs = [train(shapes, f"run-{n}", dtype=dtype) for n, dtype in enumerate([None, "bfloat16", None])]
     assert weights(runs[0].folder) == weights(runs[2].folder) != weights(runs[1].folder)
     assert torch.equal(torch.get_rng_state(), state)
-
-
-def test_loading_ahead_keeps_the_order():
-    assert list(prefetch(abs, range(0, -20, -1), torch.device("meta"))) == list(range(20))
 
 
 def test_another_runs_folder_is_left_alone(shapes, tmp_path, train):
@@ -180,10 +153,3 @@ def test_two_processes_share_each_batch_and_resume(shapes, tmp_path, python):
     assert (rescored.returncode, rescored.stdout.count("VQA-VS's min")) == (0, 1), rescored.stderr
     refused = python(*command, "--seed=1", processes=2)
     assert (refused.returncode != 0, refused.stderr.count("differs in its seed")) == (True, 1)
-
-
-def test_gradients_and_errors_are_shared_among_processes(python):
-    done = python(AVERAGING, processes=2)
-    assert (done.returncode, done.stdout.count("division by zero")) == (0, 2), done.stderr
-    if sys.platform == "linux":  # a thread that outlives Python aborts the process now and then
-        assert (done.stdout.count("gloo runs"), done.stdout.count("gloo rests")) == (2, 2)

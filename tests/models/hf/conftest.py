@@ -7,7 +7,6 @@ from modbias.models.hf.text_encoder import load_encoder
 from modbias.vqa.backbones.lxmert import load_pretrained
 from modbias.vqa.features.siglip import Siglip
 from tests import tiny_models
-from tests.finetuning.conftest import parts  # noqa: F401 (a fixture)
 from tests.models.hf.helpers import CLIPS, configure, load
 
 
@@ -17,7 +16,7 @@ def model(tmp_path):
 
 
 @pytest.fixture(params=["vlm", "encoder", "siglip", "lxmert", "assembled"])
-def loading(request, model, parts, tmp_path):  # noqa: F811
+def loading(request, model, parts, tmp_path):
     """Each way in which modbias loads weights."""
     sizes = {"vocab_size": 300, "hidden_size": 8, "num_attention_heads": 1, "intermediate_size": 8}
     other = tmp_path / "other"
