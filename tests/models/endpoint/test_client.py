@@ -5,7 +5,7 @@ import pytest
 from modbias import InputError, ModelError
 from modbias.models.endpoint import client
 from tests.colours import edit_rows
-from tests.models.endpoint.helpers import PROMPT, USUAL, error, looks, one, outcomes
+from tests.models.endpoint.helpers import PROMPT, USUAL, error, is_query, looks, one, outcomes
 
 
 @pytest.mark.parametrize("status", [429, 500])
@@ -75,3 +75,4 @@ def test_an_exhausted_quota_ends_the_run(connect, server, pauses, fields, waited
     with pytest.raises(ModelError, match=r"over its quota or rate limit \(status 429, Quota used up\)"):
         one(model)
     assert sum(pauses) == waited
+    assert not any(map(is_query, server.requests))  # the control failed first, and the question was still queued

@@ -87,6 +87,7 @@ class EndpointModel(Model):
         return self.found | ({"answers_from": " and ".join(sorted(self.sources))} if self.sources else {})
 
     def respond(self, requests: Iterable[Request]) -> Responses:
+        self.outage: ModelError | None = None
         pending: deque[tuple[int, Responses]] = deque()  # each group's size and responses
         # Its threads are daemons, so that Ctrl-C does not wait for a server that hangs.
         with ThreadPool(self.concurrency) as pool:
@@ -164,6 +165,8 @@ class EndpointModel(Model):
 
     def _attempt(self, budget: TokenBudget, params: RequestParams, pictures: list[str], prompt: Prompt) -> Reply:
         """Return the reply or the refusal, but raise if the server refuses a test question too."""
+        if self.outage:  # the requests that are still queued are not sent
+            raise self.outage
         try:
             return self._request(budget, params, pictures, prompt)
         except ServerError as refusal:
@@ -171,7 +174,8 @@ class EndpointModel(Model):
                 self._probe(preflight.plain_pictures(1))
             except ServerError as error:
                 state = "is over its quota or rate limit" if error.status == RATE_LIMITED else "stopped answering"
-                raise ModelError(f"{self.client.address} {state} ({error}).") from None
+                self.outage = ModelError(f"{self.client.address} {state} ({error}).")
+                raise self.outage from None
             return refusal
 
 
