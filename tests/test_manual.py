@@ -4,6 +4,8 @@ import csv
 import json
 import re
 import shlex
+import shutil
+import textwrap
 from functools import partial
 from pathlib import Path
 from string import Template
@@ -22,7 +24,8 @@ from tests.colours import Follows, read_rows, seen, write_colour_data
 
 ROOT = Path(__file__).parent.parent
 DOCS = ROOT / "docs"
-MANUAL = [ROOT / "README.md", *sorted(set(DOCS.rglob("*.md")) - {DOCS / "architecture.md"})]
+ARCHITECTURE = DOCS / "architecture.md"
+MANUAL = [ROOT / "README.md", *sorted(set(DOCS.rglob("*.md")) - {ARCHITECTURE})]
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
 
@@ -69,7 +72,7 @@ def anchors(page):
     return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", [*MANUAL, ROOT / "CHANGELOG.md"], ids=name_of)
+@pytest.mark.parametrize("page", [*MANUAL, ARCHITECTURE, ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md"], ids=name_of)
 def test_links_resolve(page):
     broken = [
         f"{file}#{anchor}"
@@ -374,3 +377,35 @@ def test_vqa_fields_are_documented(tmp_path):
         assert_documented(load(run / file), "vqa-files.md", Path(file).name)
     study = vqa.study(data, out=tmp_path / "study", **options).folder
     assert_documented(load(study / "summary.json"), "vqa-files.md", "A study's summary.json")
+
+
+def test_the_architecture_names_files_that_exist():
+    named = set(re.findall(r"`(\w+/[\w/]*\.pyi?)`", ARCHITECTURE.read_text(encoding="utf-8")))
+    missing = {name for name in named if not (ROOT / "src/modbias" / name).exists() and not (ROOT / name).exists()}
+    assert len(named) > 20 and missing == {"data/media/blur.py"}
+
+
+def test_the_architectures_transform_is_one_file_and_one_entry(python, colours, tmp_path):
+    transform, entry = map(textwrap.dedent, re.findall(r"```python\n(.*?) *```", ARCHITECTURE.read_text("utf-8"), re.S))
+    copy = shutil.copytree(ROOT / "src/modbias", tmp_path / "modbias")  # a script imports from its own folder first
+    (copy / "data/media/blur.py").write_text(transform)
+    table = copy / "evaluation/conditions.py"
+    source = table.read_text().replace("\n}\n", f"\n    {entry}}}\n", 1)
+    table.write_text(f"from modbias.data.media.blur import Blur\n{source}")
+    (tmp_path / "sharp.py").write_text(SEES_SHARP_DOTS)
+    done = python("from modbias import cli; cli.main()", "audit", colours, "--model=sharp.py:Scorer", "--out=run")
+    assert done.returncode == 0, done.stderr
+    accuracy = modbias.AuditResult.open(tmp_path / "run").plain.accuracy
+    assert (accuracy["VB"].value, accuracy["BLUR"].value < 0.5) == (1, True)
+    assert "blurred picture" in done.stdout
+
+
+SEES_SHARP_DOTS = """
+COLOURS = {(255, 0, 0): "red", (0, 255, 0): "green", (0, 0, 255): "blue", (255, 255, 0): "yellow"}
+
+class Scorer:
+    def score(self, media, prompts):
+        image = media.images[0]
+        seen = COLOURS.get(image.getpixel((0, 0))) if image.getpixel((15, 11))[2] == 7 else None
+        return [seen or "red"] * len(prompts)
+"""
