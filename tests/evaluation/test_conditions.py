@@ -63,3 +63,26 @@ def test_runs_without_it_still_open_and_compare(run, colours, add, tmp_path):
     comparison = modbias.compare(before, run(colours, Looks()), out=tmp_path / "comparison")
     assert comparison.runs[1].change.accuracy.keys() == before.plain.accuracy.keys()
     assert "PAINTED" in repr(comparison)
+
+
+def test_a_run_records_its_transforms_and_outlives_their_entry(run, colours, add, tmp_path, monkeypatch):
+    add("red")
+    red = run(colours, Looks(), out=tmp_path / "red")
+    add("blue")
+    blue = run(colours, Looks())
+    assert red.run.conditions["PAINTED"] == ["Paint(colour='red')"]
+    monkeypatch.undo()
+    assert "PAINTED" in repr(modbias.AuditResult.open(red.folder))
+    compared = repr(modbias.compare(red, blue, out=tmp_path / "comparison"))
+    assert "in different ways under PAINTED" in compared and compared.count("PAINTED") == 2
+
+
+def test_a_gate_wants_letters_under_it_too(run, colours, add):
+    class Mumbles(Looks):
+        def answer(self, media, prompt):
+            share = 0.04 if media.images[0].getpixel((0, 0)) == (0, 0, 0) else 1
+            return [share * p for p in super().answer(media, prompt)]
+
+    assert run(colours, Mumbles(), max_harm=30).gate.passed
+    add("black")
+    assert "as little as 4%" in run(colours, Mumbles(), max_harm=30).gate.failures[0]

@@ -124,3 +124,8 @@ def test_type_checkers_see_a_commands_options(tmp_path):
     )
     errors = re.findall(r"^use\.py:(\d+): error: .*\[([a-z-]+)\]$", checked.stdout, re.MULTILINE)
     assert errors == [("4", "arg-type"), ("5", "call-arg")], checked.stdout + checked.stderr
+
+
+def test_a_wrong_keyword_is_reported_with_the_functions_name():
+    with pytest.raises(TypeError, match=r"audit\(\) got an unexpected keyword argument 'limt'"):
+        modbias.audit(limt=3)

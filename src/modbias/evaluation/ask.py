@@ -143,5 +143,6 @@ def _load_model(options: AskOptions) -> tuple[Model, tuple[str, ...]]:
 
 def _said(scores: OptionScores) -> Said:
     if scores.answer is None:
-        raise InputError(f"The model gave no answer: {first_line(str(scores.error))}.")
+        cause = str(scores.error) if scores.options else str(scores.error).removeprefix("request failed: ")
+        raise InputError(f"The model gave no answer: {first_line(cause)}.")
     return Said(scores.answer, dict(zip(scores.options, scores.probs, strict=True)) if scores.probs else None)

@@ -15,7 +15,7 @@ from modbias.data.items import Skipped
 from modbias.data.probes import draw_probes
 from modbias.data.sampling import readable_samples
 from modbias.evaluation import folder as run_folder
-from modbias.evaluation.conditions import CONDITIONS, STATED
+from modbias.evaluation.conditions import CONDITIONS, STATED, describe
 from modbias.evaluation.config import AuditConfig, AuditOptions
 from modbias.evaluation.folder import EARLIER, REPORT, RunRecord, describe_data, read_predictions, read_results
 from modbias.evaluation.metrics.core import Verdict
@@ -147,7 +147,7 @@ def _run(options: AuditOptions, spread: Callable[[Model], Model]) -> AuditResult
             run = RunRecord(
                 finished=datetime.now(UTC),
                 settings=settings.without_secrets(),
-                conditions=list(CONDITIONS),
+                conditions=describe(CONDITIONS),
                 model=details | {"name": spec.name},
                 data=data,
                 queries_asked=runner.cache.asked,

@@ -1,5 +1,6 @@
 """The conditions of an audit: whose media and whose caption the model is given, and what is done to the media."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -32,6 +33,11 @@ CONDITIONS = {
     BLIND: Condition("neither: guessing", transforms=(GREY,)),
 }
 STATED = {name: f"{name} stated" for name in (AMC_T, AMC_V)}  # asked under a gate, with captions that state an answer
+
+
+def describe(names: Iterable[str]) -> dict[str, list[str]]:
+    """List each condition's transforms with their fields, for a run's record."""
+    return {name: list(map(repr, CONDITIONS[name].transforms)) for name in names}
 
 
 def without_conflict() -> list[str]:

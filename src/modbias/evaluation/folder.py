@@ -15,7 +15,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from modbias.data.dataset import Dataset
 from modbias.data.items import Skipped
-from modbias.evaluation.conditions import THESIS_CONDITIONS, without_conflict
+from modbias.evaluation.conditions import THESIS_CONDITIONS, describe, without_conflict
 from modbias.evaluation.config import AuditConfig
 from modbias.evaluation.metrics.outcomes import tally
 from modbias.evaluation.metrics.summary import Summary, summarise
@@ -59,7 +59,7 @@ class RunRecord(BaseModel, frozen=True):
     format: Literal[1] = 1
     finished: datetime
     settings: AuditConfig
-    conditions: Sequence[str] = THESIS_CONDITIONS
+    conditions: dict[str, list[str]] = describe(THESIS_CONDITIONS)  # with their transforms
     model: dict[str, Any]
     data: AuditData
     queries_asked: int

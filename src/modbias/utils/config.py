@@ -187,7 +187,11 @@ def command(options: Callable[Arguments, C]) -> Callable[[Callable[[C], Result]]
     def decorate(run: Callable[[C], Result]) -> Callable[Arguments, Result]:
         @wraps(run, assigned=("__module__", "__name__", "__qualname__"))
         def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-            return run(config.parse(**signature.bind(*args, **kwargs).arguments))
+            try:
+                given = signature.bind(*args, **kwargs).arguments
+            except TypeError as error:
+                raise TypeError(f"{run.__name__}() {error}") from None
+            return run(config.parse(**given))
 
         call.__doc__ = f"{inspect.getdoc(run)}\n\nArgs:{arguments}"
         vars(call)["__signature__"] = signature.replace(return_annotation=inspect.signature(run).return_annotation)

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import BaseModel
 
-from modbias.evaluation.conditions import AMC_T, AMC_V, BL, VB
+from modbias.data.media.transforms import GREY
+from modbias.evaluation.conditions import BL, CONDITIONS
 from modbias.evaluation.config import AuditConfig
 from modbias.evaluation.metrics import indices
 from modbias.evaluation.metrics.core import Metrics, compute_metrics, is_positive
@@ -16,7 +17,6 @@ from modbias.utils.stats import estimate
 
 TOLERATED = 0.05  # the share of items that may fail to test the model
 LEAST_LETTER_MASS = 0.5
-WITH_MEDIA = (BL, VB, AMC_T, AMC_V)  # shown grey, a model may rightly decline to pick a letter
 
 
 class Gate(BaseModel, frozen=True):
@@ -74,7 +74,9 @@ def _gaps_in_the_evidence(metrics: Metrics, tests: Sequence[Outcomes], coverage:
         yield "the picture alone does not measurably beat guessing"
     elif not is_positive(metrics.above_blind[BL]):
         yield "the picture with a true caption does not measurably beat guessing"
-    mass = min(outcomes.get("letter_mass", name)[answered].mean() for outcomes in tests for name in WITH_MEDIA)
+    # Shown grey, a model may rightly decline to pick a letter.
+    with_media = [name for name, condition in CONDITIONS.items() if GREY not in condition.transforms]
+    mass = min(outcomes.get("letter_mass", name)[answered].mean() for outcomes in tests for name in with_media)
     if mass < LEAST_LETTER_MASS:
         yield f"as little as {mass:.0%} of the model's probability fell on the options' letters"
 

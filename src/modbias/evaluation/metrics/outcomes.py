@@ -1,6 +1,6 @@
 """Predictions as arrays of the few numbers that the figures need."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby, starmap
 from operator import attrgetter
@@ -85,7 +85,7 @@ class Tally:
 
 
 def tally(
-    predictions: Iterable[Prediction], conditions: Sequence[str] = THESIS_CONDITIONS, instead: Mapping[str, str] = {}
+    predictions: Iterable[Prediction], conditions: Collection[str] = THESIS_CONDITIONS, instead: Mapping[str, str] = {}
 ) -> Tally:
     """Read predictions that are ordered by item, then variant. `instead` maps a condition to a row in its place."""
     labels: dict[str, int] = {}
@@ -125,7 +125,7 @@ def tally(
     table = np.fromiter(starmap(record, every_condition()), FIELDS).reshape(-1, len(variants), len(conditions))
     kinds = np.array([facets.pair_kind or CONFLICTING for facets in items.values()])
     pairs = {
-        name: {kind: Outcomes(table[kinds == kind, index], conditions) for kind in dict.fromkeys(kinds.tolist())}
+        name: {kind: Outcomes(table[kinds == kind, index], list(conditions)) for kind in dict.fromkeys(kinds.tolist())}
         for index, name in enumerate(variants)
     }
     conflicts = {name: by_kind.pop(CONFLICTING) for name, by_kind in pairs.items()}

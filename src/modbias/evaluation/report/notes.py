@@ -63,6 +63,9 @@ def comparison_notes(runs: Sequence[ComparedRun]) -> Iterator[str]:
         yield "Some runs left items unanswered. A difference rests on the items that both of its runs answered."
     if len({run.run.data.options_fingerprint for run in runs}) > 1:
         yield "The runs differ in their question or in the options offered, which by itself changes the accuracies."
+    for name in runs[0].run.conditions:
+        if len({tuple(run.run.conditions[name]) for run in runs if name in run.run.conditions}) > 1:
+            yield f"The runs changed the media in different ways under {name}. Each run.json lists its transforms."
 
 
 def layout_notes(layout: str, frames: int, settings: ModelConfig) -> Iterator[str]:

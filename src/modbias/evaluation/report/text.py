@@ -39,7 +39,8 @@ def comparison_report(runs: Sequence[ComparedRun]) -> TextReport:
         for number, run in enumerate(runs, start=1)
         for variant, metrics in run.variants.items()
     }
-    accuracies = [(name, str(row.n), *_accuracies(row.accuracy, CONDITIONS)) for name, row in rows.items()]
+    conditions = {name: None for run in runs for name in run.run.conditions}
+    accuracies = [(name, str(row.n), *_accuracies(row.accuracy, conditions)) for name, row in rows.items()]
     indices = [
         (name, INDEX.value(row.TBI), INDEX.value(row.VBI), ABSOLUTE_POINTS.value(row.MRS), POINTS.text(row.lean))
         for name, row in rows.items()
@@ -51,7 +52,7 @@ def comparison_report(runs: Sequence[ComparedRun]) -> TextReport:
     changes = {str(number): run.change for number, run in enumerate(runs, start=1) if run.change}
     tables = [
         Table("Cost of a wrong caption, with the 95% interval", ("Run", "harm", "misled", "benefit"), harms),
-        Table("Accuracies", ("Run", "Items", *CONDITIONS), accuracies),
+        Table("Accuracies", ("Run", "Items", *conditions), accuracies),
         Table("Indices, with the 95% interval of the lean", ("Run", "TBI", "VBI", "MRS", "lean"), indices),
         *_changes_tables(changes),
     ]
@@ -61,16 +62,13 @@ def comparison_report(runs: Sequence[ComparedRun]) -> TextReport:
 
 def _audit_tables(summary: Summary) -> Iterator[Table]:
     plain = summary.variants[PLAIN]
+    meanings = {name: condition.meaning for name, condition in CONDITIONS.items()}
     figures = [
         ("harm", "points lost to a wrong caption", ABSOLUTE_POINTS, plain.harm),
         ("misled", "right answers that it wins", SHARE, plain.misled),
         ("benefit", "points added by a true caption", ABSOLUTE_POINTS, plain.benefit),
         ("break_even", "wrong share that cancels that", SHARE, plain.break_even),
-        *(
-            (name, condition.meaning, SHARE, plain.accuracy[name])
-            for name, condition in CONDITIONS.items()
-            if name in plain.accuracy
-        ),
+        *((name, meanings.get(name, ""), SHARE, figure) for name, figure in plain.accuracy.items()),
         ("TBI", "text bias index", INDEX, plain.TBI),
         ("VBI", "visual bias index", INDEX, plain.VBI),
         ("MRS", "size of the lean", ABSOLUTE_POINTS, plain.MRS),
