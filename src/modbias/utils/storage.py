@@ -10,10 +10,14 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+# Made once, since json.dumps makes an encoder for each call that has options.
+_KEY_ENCODER = json.JSONEncoder(sort_keys=True, default=lambda data: hashlib.sha256(data).hexdigest())
+_VALUE_ENCODER = json.JSONEncoder(default=str)
+
 
 def key(*parts: object) -> str:
     """Return a digest of JSON values and bytes that is the same in every process."""
-    text = json.dumps(parts, sort_keys=True, default=lambda data: hashlib.sha256(data).hexdigest())
+    text = _KEY_ENCODER.encode(parts)
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
@@ -52,13 +56,13 @@ class Store:
         query = "SELECT CAST(value AS BLOB) FROM entries WHERE shelf = ? AND name = ?"
         (stored,) = self.database.execute(query, (namespace, name)).fetchone() or [None]
         value = (stored or b"").partition(b" ")[2]
-        return json.loads(value) if value and stored == _with_checksum(value) else None
+        return json.loads(value.decode()) if value and stored == _with_checksum(value) else None
 
     def holds(self, namespace: str) -> bool:
         return bool(self.database.execute("SELECT 1 FROM entries WHERE shelf = ?", (namespace,)).fetchone())
 
     def put(self, entries: Iterable[tuple[str, str, object]]) -> None:
-        rows = [(*place, _with_checksum(json.dumps(value, default=str).encode())) for *place, value in entries]
+        rows = [(*place, _with_checksum(_VALUE_ENCODER.encode(value).encode())) for *place, value in entries]
         with self.database:
             self.database.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)", rows)
 
