@@ -6,7 +6,7 @@ from functools import cache, partial
 from itertools import islice
 from typing import Any, TypeVar, cast
 
-from modbias.models.base import Model, Request, Response
+from modbias.models.base import Model, Request, Response, Usage
 from modbias.models.batching import media_batches
 from modbias.training.distributed import WorkerPool
 from modbias.utils.errors import InputError
@@ -20,10 +20,15 @@ class PooledModel(Model):
     def __init__(self, pool: WorkerPool, model: Model) -> None:
         self.pool, self.model, self.name = pool, model, model.name
         self.fingerprint, self.may_change, self.tolerance = model.fingerprint, model.may_change, model.tolerance
+        self.others_usage: dict[int, Usage] = {}  # by rank
 
     @property
     def details(self) -> dict[str, Any]:
         return self.model.details
+
+    @property
+    def usage(self) -> Usage | None:
+        return self.model.usage and Usage.total([self.model.usage, *self.others_usage.values()])
 
     @property
     def trainable(self) -> bool:
@@ -33,9 +38,11 @@ class PooledModel(Model):
         batches = media_batches(requests, ahead=self.pool.size)
         while current := list(islice(batches, self.pool.size)):
             results = self.pool.map(partial(_answer, self.model), [batch.detached() for batch in current])
-            for batch, result in zip(current, results, strict=True):
+            for rank, (batch, result) in enumerate(zip(current, results, strict=True)):
                 if not isinstance(result, Exception):  # what was answered is kept, even if another process failed
-                    fingerprint, responses = result
+                    fingerprint, usage, responses = result
+                    if usage and rank > 0:
+                        self.others_usage[rank] = usage
                     if fingerprint != self.fingerprint:
                         raise InputError(
                             "The processes loaded different models. Give all the same files and library versions."
@@ -68,5 +75,6 @@ def run_shared(lead: Callable[[Callable[[Model], Model]], T], load: Callable[[],
     return result
 
 
-def _answer(model: Model, requests: list[Request]) -> tuple[str | None, dict[str, Response]]:
-    return model.fingerprint, {request.key: response for request, response in model.respond(requests)}
+def _answer(model: Model, requests: list[Request]) -> tuple[str | None, Usage | None, dict[str, Response]]:
+    responses = {request.key: response for request, response in model.respond(requests)}
+    return model.fingerprint, model.usage, responses

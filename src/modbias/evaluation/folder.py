@@ -64,6 +64,8 @@ class RunRecord(BaseModel, frozen=True):
     data: AuditData
     queries_asked: int
     queries_reused: int = 0
+    prompt_tokens: int | None = None  # these two as a server counted them, in this run
+    completion_tokens: int | None = None
     stopped_by: str | None = None  # the failure that made the run give up early
     seconds_asking: float
     processes: int

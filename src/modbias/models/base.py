@@ -44,6 +44,10 @@ class Usage(NamedTuple):
     prompt_tokens: int
     completion_tokens: int
 
+    @classmethod
+    def total(cls, usages: Iterable["Usage"]) -> "Usage":
+        return cls(*map(sum, zip(cls(0, 0), *usages, strict=True)))
+
 
 class Response(NamedTuple):
     """What a model gave for one request. A field is None where its back end has nothing to say."""
@@ -83,6 +87,11 @@ class Model(ABC):
     def details(self) -> dict[str, Any]:
         """How the model has answered so far, for a run's record."""
         return {}
+
+    @property
+    def usage(self) -> Usage | None:
+        """The tokens that a server has counted so far, for checks and repeated requests too. None without a server."""
+        return None
 
     @property
     def trainable(self) -> bool:

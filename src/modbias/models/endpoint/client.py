@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 import openai
 from PIL import Image
 
+from modbias.models.base import Usage
 from modbias.models.config import InferenceConfig
 from modbias.models.endpoint.completions import BUDGET_FIELDS, Completion, read_completion
 from modbias.models.endpoint.credentials import Credentials
@@ -87,6 +88,7 @@ class Client:
 
     def __init__(self, settings: InferenceConfig) -> None:
         self._credentials, self._backoff = Credentials(settings), Backoff()
+        self.usage, self._usage_lock = Usage(0, 0), Lock()
         url = self._credentials.url
         self.address, self.fingerprint = redact_url(url), key(url)
         self.extra_body = body = _checked_body(settings.extra_body or {})
@@ -118,6 +120,8 @@ class Client:
             if no_words := NO_WORDS.search(str(refusal)):
                 return Completion(was_cut=bool(no_words["cut"]), budget=budget)
             raise
+        with self._usage_lock:
+            self.usage = Usage.total([self.usage, Usage(reply.prompt_tokens, reply.completion_tokens)])
         redact = self._credentials.redact
         return reply._replace(text=redact(reply.text), reasoning=redact(reply.reasoning))
 

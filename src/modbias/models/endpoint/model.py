@@ -86,6 +86,10 @@ class EndpointModel(Model):
     def details(self) -> dict[str, Any]:
         return self.found | ({"answers_from": " and ".join(sorted(self.sources))} if self.sources else {})
 
+    @property
+    def usage(self) -> Usage:
+        return self.client.usage
+
     def respond(self, requests: Iterable[Request]) -> Responses:
         self.outage: ModelError | None = None
         pending: deque[tuple[int, Responses]] = deque()  # each group's size and responses
