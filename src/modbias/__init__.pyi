@@ -8,6 +8,7 @@ from .evaluation.audit import AuditResult as AuditResult
 from .evaluation.audit import audit as audit
 from .evaluation.compare import ComparisonResult as ComparisonResult
 from .evaluation.compare import compare as compare
+from .evaluation.dry_run import DryRun as DryRun
 from .evaluation.metrics.core import Verdict as Verdict
 from .finetuning.result import TrainedModel as TrainedModel
 from .finetuning.study.report import StudyResult as StudyResult

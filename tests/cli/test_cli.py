@@ -25,7 +25,9 @@ def test_a_first_run_says_the_harm_then_the_table_then_the_report(tmp_path):
     }
     assert "a first look" in done.stdout
     assert (tmp_path / lines[-1].removeprefix("Report: ")).is_file()
-    assert all(line.startswith(("Loading", "Asking")) for line in done.stderr.splitlines() if line.strip())
+    assert all(
+        line.startswith(("Loading", "Requests to make", "Asking")) for line in done.stderr.splitlines() if line.strip()
+    )
 
 
 def test_help_loads_nothing_heavy():

@@ -123,7 +123,7 @@ def test_type_checkers_see_a_commands_options(tmp_path):
         [sys.executable, "-m", "mypy", "use.py"], cwd=tmp_path, env=environment, capture_output=True, text=True
     )
     errors = re.findall(r"^use\.py:(\d+): error: .*\[([a-z-]+)\]$", checked.stdout, re.MULTILINE)
-    assert errors == [("4", "arg-type"), ("5", "call-arg")], checked.stdout + checked.stderr
+    assert errors == [("4", "call-overload"), ("5", "call-overload")], checked.stdout + checked.stderr
 
 
 def test_a_wrong_keyword_is_reported_with_the_functions_name():

@@ -38,6 +38,8 @@ def audit(**options: Any) -> None:
     """
     result = main_process_only(lambda: modbias.audit(**options)) if options["spread"] else modbias.audit(**options)
     click.echo(result)
+    if options["dry_run"]:
+        return
     if not result.plain.n:
         cause = result.run.stopped_by or result.skipped[-1].reason
         fail(f"No item was answered, so there are no figures: {cause:.300}. summary.json has every reason.", FAILED)

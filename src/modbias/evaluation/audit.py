@@ -8,20 +8,23 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
+from typing import Any, Literal, Protocol, cast, overload
 
 from modbias.data.config import DataConfig
-from modbias.data.dataset import read_dataset
+from modbias.data.dataset import Dataset, read_dataset
 from modbias.data.items import Skipped
 from modbias.data.probes import draw_probes
 from modbias.data.sampling import readable_samples
 from modbias.evaluation import folder as run_folder
 from modbias.evaluation.conditions import CONDITIONS, STATED, describe
 from modbias.evaluation.config import AuditConfig, AuditOptions
+from modbias.evaluation.dry_run import DryRun, write_examples
 from modbias.evaluation.folder import EARLIER, REPORT, RunRecord, describe_data, read_predictions, read_results
 from modbias.evaluation.metrics.core import Verdict
 from modbias.evaluation.metrics.gate import Coverage, Gate, check_gate
 from modbias.evaluation.metrics.outcomes import tally
 from modbias.evaluation.metrics.summary import Summary, VariantMetrics, summarise
+from modbias.evaluation.plan import RequestPlan
 from modbias.evaluation.predictions import Prediction
 from modbias.evaluation.report.fixes import next_step
 from modbias.evaluation.report.gallery import gallery
@@ -36,9 +39,9 @@ from modbias.models.base import Model
 from modbias.models.hf.trained import TRAINED_ON, TRAINED_ON_NOTHING, TrainedOn
 from modbias.reporting.result import Result
 from modbias.reporting.terminal import TextReport, announce, progress_bar
-from modbias.utils.config import command
+from modbias.utils.config import Arguments, command
 from modbias.utils.environment import process_count
-from modbias.utils.errors import printable
+from modbias.utils.errors import InputError, printable
 from modbias.utils.folders import read_stored
 from modbias.utils.storage import Store
 
@@ -98,13 +101,29 @@ class AuditResult(Result):
         return audit_report(self.run, self.summary)
 
 
+class _Audit(Protocol[Arguments]):
+    """The type of `audit`, whose result depends on `dry_run`."""
+
+    @overload
+    def __call__(self, data: Any = None, *, dry_run: Literal[True], **options: Any) -> DryRun: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> AuditResult: ...
+
+
+def _typed(function: Callable[Arguments, AuditResult | DryRun]) -> _Audit[Arguments]:
+    return cast(_Audit[Arguments], function)
+
+
+@_typed
 @command(AuditOptions)
-def audit(options: AuditOptions) -> AuditResult:
+def audit(options: AuditOptions) -> AuditResult | DryRun:
     """Measure what a wrong caption costs a model and which input it follows, and write a run folder with a report.
 
     `model` may also be a loaded transformers model, with its `processor`, or any `Scorer`. Under a launcher, every
     process must make this call. Wrong input raises `InputError`, and a model that stops working raises `ModelError`.
     """
+    if options.dry_run:
+        return _dry_run(options)
     if not options.spread or process_count() < 2:
         return _run(options, lambda model: model)
 
@@ -117,6 +136,32 @@ def _resolve_model(options: AuditOptions) -> ModelSpec:
     return resolve_model(options.model, options.processor, options, options.keep_features)
 
 
+def _plan_trials(
+    own_data: Dataset | None, folder: Path, options: AuditOptions
+) -> tuple[Dataset, list[Trial], list[Skipped]]:
+    """Check the media of the user's data, or else of newly drawn probes, and make a trial of each usable item."""
+    dataset = own_data or read_dataset(
+        draw_probes(folder / "probes", options.seed, options.probes), DataConfig(seed=options.seed)
+    )
+    track = partial(progress_bar, visible=options.progress)
+    samples, skipped = readable_samples(dataset, options, folder / run_folder.MEDIA, track)
+    return dataset, plan_trials(samples, dataset.items, options), skipped
+
+
+def _dry_run(options: AuditOptions) -> DryRun:
+    """Plan an audit without loading its model or contacting its server."""
+    if options.spread and process_count() > 1:
+        raise InputError("--dry-run takes one process. Run it without the launcher.")
+    own_data = None if options.data is None else read_dataset(options.data, options)
+    folder = options.out or Path(f"runs/{_slug(own_data.name if own_data else 'probes')}-dry-run")
+    with run_folder.RunFolder(folder).claim():
+        _, trials, _ = _plan_trials(own_data, folder, options)
+        plan, pictures = RequestPlan(trials, Mitigator(options), options), folder / run_folder.DRY_RUN
+        pictures.mkdir(exist_ok=True)
+        examples = list(write_examples(plan, pictures))
+        return DryRun(pictures, len(trials), plan.count(), examples, has_server=bool(options.endpoint))
+
+
 def _run(options: AuditOptions, spread: Callable[[Model], Model]) -> AuditResult:
     settings, track = options.narrow(AuditConfig), partial(progress_bar, visible=options.progress)
     own_data = None if options.data is None else read_dataset(options.data, settings)
@@ -125,17 +170,17 @@ def _run(options: AuditOptions, spread: Callable[[Model], Model]) -> AuditResult
     folder = options.out or Path(f"runs/{_slug(data_name)}-{_slug(Path(spec.name).name)}")
 
     with run_folder.RunFolder(folder).claim():
-        dataset = own_data or read_dataset(
-            draw_probes(folder / "probes", settings.seed, settings.probes), DataConfig(seed=settings.seed)
-        )
-        samples, skipped = readable_samples(dataset, settings, folder / run_folder.MEDIA, track)
-        trials = plan_trials(samples, dataset.items, settings)
+        dataset, trials, skipped = _plan_trials(own_data, folder, options)
         seen = read_stored(TrainedOn, spec.trained.folder / TRAINED_ON) if spec.trained else TRAINED_ON_NOTHING
         data = describe_data(dataset, trials, skipped, seen, is_probes=not own_data)
         announce(f"Loading {spec.name}", options.progress and spec.loads_weights)
         model = spread(spec.load())
         with closing(Store(folder / run_folder.ANSWERS)) as store:
-            runner, started = AuditRunner(model, mitigator, trials, store, settings), time.perf_counter()
+            plan = RequestPlan(trials, mitigator, settings)
+            runner = AuditRunner(model, plan, store)
+            if options.progress:
+                announce(plan.count(runner.cache).sentence(has_server=bool(settings.endpoint)), visible=True)
+            started = time.perf_counter()
             if not (hopeless := runner.find_hopeless_failure()):
                 for _ in track(runner.ask_all(), len(trials), "Asking"):
                     pass

@@ -88,6 +88,7 @@ class AuditOptions(ModelOptions, AuditConfig, CommandOptions):
         "A manifest, a folder or a `datasets.Dataset`. Without it, the built-in probes.", default=None, kw_only=False
     )
     out: OutFolder = option("The run folder.", "DIR", default=None, shown="runs/DATA-MODEL")
+    dry_run: bool = option("Count the requests and show a few, but ask nothing.", default=False)
     spread: bool = option("Under torchrun or accelerate, share one audit.", default=True)
 
     @classmethod

@@ -35,6 +35,7 @@ REPORT = "report.html"
 ANSWERS = "answers.sqlite"
 MEDIA = "media.sqlite"
 EARLIER = "earlier"
+DRY_RUN = "dry-run"
 STAGE = ".writing"
 RESULTS = (PREDICTIONS, SUMMARY, REPORT, RUN)  # run.json comes last: where it exists, the others belong to it
 

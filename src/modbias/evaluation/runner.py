@@ -1,17 +1,15 @@
 """Running an audit's trials: their requests go through a model into the cache, and the cache gives the predictions."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator
 from itertools import chain, count, islice
 from operator import attrgetter
 from statistics import mean
 
-from modbias.data.sampling import media_ref
-from modbias.evaluation.config import AuditConfig
+from modbias.evaluation.plan import RequestPlan
 from modbias.evaluation.predictions import Prediction, cases
-from modbias.evaluation.trials import Trial
 from modbias.mitigations.variants import PLAIN
-from modbias.mitigations.wrapper import Mitigator, option_probs, why_unanswered
+from modbias.mitigations.wrapper import option_probs, why_unanswered
 from modbias.models.base import Model, Request
 from modbias.models.cache import ResponseCache
 from modbias.utils.storage import Store, seeded
@@ -21,20 +19,10 @@ CHECKED_ITEMS, CHECKED_WITH_MEDIA, CHECKED_WITH_GREY = 4, 3, 1  # the size of a 
 
 
 class AuditRunner:
-    """Asks a model about each clip in turn. What partners share has one request key, and is asked once."""
+    """Asks a model about each clip in turn, and keeps its responses in `store`."""
 
-    def __init__(
-        self, model: Model, mitigator: Mitigator, trials: Sequence[Trial], store: Store, settings: AuditConfig
-    ) -> None:
-        self.model, self.mitigator, self.trials, self.settings = model, mitigator, trials, settings
-        # Equal shapes, and equal pixels, come one after another, so that a model need only remember the last of each.
-        samples = sorted((trial.own.sample for trial in trials), key=attrgetter("shape", "digest"))
-        media_loader = settings.media_loader
-        self.clips = {sample.id: media_ref(sample, media_loader) for sample in samples}
-        self.involving: dict[str, list[Trial]] = defaultdict(list)
-        for trial in trials:
-            for item in {trial.own.id, trial.other.id}:
-                self.involving[item].append(trial)
+    def __init__(self, model: Model, plan: RequestPlan, store: Store) -> None:
+        self.model, self.plan, self.settings, self.clips = model, plan, plan.settings, plan.clips
         self.cache = self._open_cache(store)
 
     def find_hopeless_failure(self) -> str | None:
@@ -46,7 +34,7 @@ class AuditRunner:
         seeded(self.settings.seed, "pilot").shuffle(others)
         reasons: Counter[str] = Counter()
         for item in (first, *others):
-            requests = [request for request in self._requests(item, [PLAIN]) if request not in self.cache]
+            requests = [request for request in self.plan.requests(item, [PLAIN]) if request not in self.cache]
             answered = zip(requests, self.cache.ask(self.model, requests), strict=True)
             failed = [why_unanswered(response) for request, response in answered if not option_probs(request, response)]
             if not failed:
@@ -59,7 +47,7 @@ class AuditRunner:
     def ask_all(self) -> Iterator[None]:
         """Ask whatever the cache lacks. Yields once for each item, as the model gets to it."""
         places = {clip.decode: place for place, clip in enumerate(self.clips.values(), start=1)}
-        requests = chain.from_iterable(self._requests(item, self.settings.variants) for item in self.clips)
+        requests = chain.from_iterable(self.plan.requests(item) for item in self.clips)
         reached = (places[request.media.decode] for request in self.cache.fill(self.model, requests))
         done = 0
         for place in chain(reached, [len(places)]):
@@ -68,18 +56,12 @@ class AuditRunner:
 
     def predictions(self) -> Iterator[Prediction]:
         """Yield the rows, ordered by item, then variant, then condition."""
-        for trial in self.trials:
+        for trial in self.plan.trials:
             asked = [(case, variant) for variant in self.settings.variants for case in cases(trial)]
             questions = [case.question(variant, self.clips) for case, variant in asked]
-            answers = self.mitigator.answer(self.cache, questions)
+            answers = self.plan.mitigator.answer(self.cache, questions)
             for (case, _), question, answer in zip(asked, questions, answers, strict=True):
                 yield case.prediction(question, answer)
-
-    def _requests(self, item: str, variants: Sequence[str]) -> list[Request]:
-        """List the distinct requests that show an item's clip, or grey in its shape."""
-        involved = [case for trial in self.involving[item] for case in cases(trial)]
-        questions = [case.question(variant, self.clips) for case in involved for variant in variants]
-        return list({each.key: each for each in self.mitigator.requests(questions, self.clips[item])}.values())
 
     def _open_cache(self, store: Store) -> ResponseCache:
         """Open the response cache.
@@ -95,7 +77,7 @@ class AuditRunner:
 
     def _drift(self, cache: ResponseCache) -> float:
         """Return how far some stored responses move, on average, when asked again; 1 if none can be compared."""
-        everything = (self._requests(item, self.settings.variants) for item in self.clips)
+        everything = (self.plan.requests(item) for item in self.clips)
         stored = ([request for request in requests if request in cache] for requests in everything)
         gaps: list[float] = []
         for requests in islice(filter(None, stored), CHECKED_ITEMS):

@@ -28,9 +28,7 @@ class MediaBatch(NamedTuple):
         for requests in sorted(groups.values(), key=lambda group: group[0].media.is_blank):
             shown = requests[0].media
             media = Media.grey(shown.shape) if shown.is_blank else self.clip
-            for transform in shown.transforms:
-                media = transform(media) if isinstance(media, Media) else media
-            yield media, requests
+            yield shown.show(media) if isinstance(media, Media) else media, requests
 
     def detached(self) -> list[Request]:
         """Copy the requests so that they carry the pixels, and can be sent to a machine that lacks the files."""

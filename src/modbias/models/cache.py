@@ -49,8 +49,8 @@ class ResponseCache(Model):
         """How many responses of earlier runs have been read."""
         return len(self._reused)
 
-    def __contains__(self, request: Request) -> bool:
-        return self._find(request.key) is not None
+    def __contains__(self, request: object) -> bool:
+        return isinstance(request, Request) and self._find(request.key) is not None
 
     def get(self, request: Request) -> Response:
         stored = self._find(request.key)

@@ -57,6 +57,12 @@ class MediaRef:
         """Whether nothing of the clip's pixels is left, so that it need not be decoded."""
         return GREY in self.transforms
 
+    def show(self, clip: Media) -> Media:
+        """Apply the transforms to the decoded clip."""
+        for transform in self.transforms:
+            clip = transform(clip)
+        return clip
+
     def then(self, *transforms: Transform) -> Self:
         return replace(self, transforms=(*self.transforms, *transforms)) if transforms else self
 

@@ -1,0 +1,62 @@
+"""The requests that an audit will make, listed and counted."""
+
+from collections import defaultdict
+from collections.abc import Container, Sequence
+from itertools import groupby
+from operator import attrgetter
+from typing import NamedTuple
+
+from modbias.data.sampling import media_ref
+from modbias.evaluation.config import AuditConfig
+from modbias.evaluation.predictions import cases
+from modbias.evaluation.trials import Trial
+from modbias.mitigations.wrapper import Mitigator
+from modbias.models.base import Request
+
+
+class RequestCount(NamedTuple):
+    requests: int
+    checks: int  # a server gets one more request for each picture or video, to show that it arrived
+
+    def sentence(self, has_server: bool) -> str:
+        checks = f", and about {self.checks:,} more to check that the pictures arrive" if has_server else ""
+        return f"Requests to make: {self.requests:,}{checks if self.requests else ''}."
+
+
+class RequestPlan:
+    """An audit's requests, clip by clip. What two items share has one request key, and is asked once."""
+
+    def __init__(self, trials: Sequence[Trial], mitigator: Mitigator, settings: AuditConfig) -> None:
+        self.trials, self.mitigator, self.settings = trials, mitigator, settings
+        # Equal shapes, and equal pixels, come one after another, so that a model need only remember the last of each.
+        samples = sorted((trial.own.sample for trial in trials), key=attrgetter("shape", "digest"))
+        media_loader = settings.media_loader
+        self.clips = {sample.id: media_ref(sample, media_loader) for sample in samples}
+        self.involving: dict[str, list[Trial]] = defaultdict(list)
+        for trial in trials:
+            for item in {trial.own.id, trial.other.id}:
+                self.involving[item].append(trial)
+
+    def requests(self, item: str, variants: Sequence[str] = ()) -> list[Request]:
+        """List the distinct requests that show an item's clip, or grey in its shape. By default, of every variant."""
+        involved = [case for trial in self.involving[item] for case in cases(trial)]
+        variants = variants or self.settings.variants
+        questions = [case.question(variant, self.clips) for case in involved for variant in variants]
+        return list({each.key: each for each in self.mitigator.requests(questions, self.clips[item])}.values())
+
+    def count(self, cached: Container[Request] = ()) -> RequestCount:
+        """Count the distinct requests that are not `cached`."""
+        requests = checks = 0
+        with_grey: set[int] = set()
+        for _, same_pixels in groupby(self.clips, lambda item: self.clips[item].digest):
+            with_pixels: set[int] = set()  # no later clip can repeat these, so they need not be kept
+            for item in same_pixels:
+                missing = []
+                for request in self.requests(item):
+                    seen = with_grey if request.media.is_blank else with_pixels
+                    if hash(request.key) not in seen and request not in cached:
+                        missing.append(request)
+                    seen.add(hash(request.key))
+                requests += len(missing)
+                checks += len({each.media.key for each in missing})
+        return RequestCount(requests, checks)
