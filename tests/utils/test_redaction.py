@@ -8,7 +8,7 @@ from modbias.utils.redaction import redact_model_path, redact_path, short_name
 @pytest.mark.parametrize(
     ("path", "in_message", "in_record", "on_page"),
     [
-        ("/work/models/tiny", "models/tiny", "./tiny", "…/tiny"),
+        ("/srv/models/tiny", "models/tiny", "./tiny", "…/tiny"),
         ("/home/someone/tiny", "tiny", "./tiny", "…/tiny"),
         ("local/tiny", "local/tiny", "./tiny", "local/tiny"),
         ("hub-owner/tiny", "hub-owner/tiny", "hub-owner/tiny", "hub-owner/tiny"),
