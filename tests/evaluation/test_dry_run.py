@@ -28,6 +28,11 @@ def test_the_tokens_are_all_that_the_server_counted(run, colours, server):
     assert run(colours, Follows(seen), limit=4).run.prompt_tokens is None
 
 
+def test_reply_tokens_that_a_server_does_not_count_are_not_called_0(run, colours, server):
+    result = run(colours, None, endpoint=server.url, limit=4)
+    assert result.run.completion_tokens is None and "prompt tokens." in repr(result)
+
+
 def test_the_tokens_of_every_process_are_added(python, colours, server, tmp_path):
     sent = count_tokens(server)
     options = "--endpoint", server.url, "--limit=6", "--out=run"

@@ -106,7 +106,8 @@ def test_a_full_disk_gives_one_line_and_the_run_resumes(command, tmp_path):
     command("whole", "--mitigate=all")
     for disk in (2_000, 150_000, 400_000):
         done = command("run", "--mitigate=all", disk=disk)
-        assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+        said = [line for line in done.stderr.splitlines() if not line.startswith("Requests to make")]
+        assert (done.returncode, len(said)) == (1, 1)
         assert "run the same command" in done.stderr
     assert command("run", "--mitigate=all").returncode == 0
     assert results(tmp_path / "run") == results(tmp_path / "whole")

@@ -198,7 +198,7 @@ def _run(options: AuditOptions, spread: Callable[[Model], Model]) -> AuditResult
                 queries_asked=runner.cache.asked,
                 queries_reused=runner.cache.reused,
                 prompt_tokens=model.usage and model.usage.prompt_tokens,
-                completion_tokens=model.usage and model.usage.completion_tokens,
+                completion_tokens=(model.usage and model.usage.completion_tokens) or None,  # 0 if it did not say
                 stopped_by=hopeless,
                 seconds_asking=time.perf_counter() - started,
                 processes=process_count() if options.spread else 1,

@@ -52,7 +52,8 @@ def audit_notes(run: RunRecord, summary: Summary) -> Iterator[str]:
             f"and {run.queries_asked:,} were asked now."
         )
     if run.prompt_tokens:
-        yield f"The server counted {run.prompt_tokens:,} prompt tokens and {run.completion_tokens:,} reply tokens."
+        replies = f" and {run.completion_tokens:,} reply tokens" if run.completion_tokens else ""
+        yield f"The server counted {run.prompt_tokens:,} prompt tokens{replies}."
     if run.data.probes:
         yield (
             "Probes are simple drawn clips: a first look only. To audit real data, list it in a CSV or JSONL file with "
