@@ -1,6 +1,5 @@
 """Giving each item a partner of another label."""
 
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import cycle
@@ -8,6 +7,7 @@ from operator import attrgetter
 from typing import TypeVar
 
 from modbias.data.sampling import Sample
+from modbias.data.splits import group_by
 from modbias.utils.storage import seeded
 
 T = TypeVar("T")
@@ -30,9 +30,7 @@ def pair(items: Sequence[Sample], seed: int) -> Pairing:
     """
     shuffled = sorted(items, key=attrgetter("id"))
     seeded(seed, "pairing").shuffle(shuffled)
-    groups: dict[str, Group] = defaultdict(list)
-    for item in shuffled:
-        groups[item.source].append(item)
+    groups = group_by(shuffled, lambda item: item.source)
     unmatched: list[Group]
     if len(groups) == 1:
         matches, unmatched = [_split_lone_group(shuffled)], []

@@ -1,17 +1,21 @@
 """Grouping a stream of requests by the media that they show, with each clip decoded once and ahead of the model."""
 
 from abc import abstractmethod
-from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from modbias.data.media.decoding import UnreadableMedia
 from modbias.data.media.frames import Media
+from modbias.data.splits import group_by
 from modbias.models.base import FailureKind, Model, Request, Response
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 class MediaBatch(NamedTuple):
@@ -22,9 +26,7 @@ class MediaBatch(NamedTuple):
 
     def by_media(self) -> Iterator[tuple[Media | UnreadableMedia, list[Request]]]:
         """Yield each version of the clip that is shown, with its requests. Grey ones come last."""
-        groups = defaultdict(list)
-        for request in self.requests:
-            groups[request.media.transforms].append(request)
+        groups = group_by(self.requests, lambda request: request.media.transforms)
         for requests in sorted(groups.values(), key=lambda group: group[0].media.is_blank):
             shown = requests[0].media
             media = Media.grey(shown.shape) if shown.is_blank else self.clip
@@ -38,10 +40,16 @@ class MediaBatch(NamedTuple):
 
 def media_batches(requests: Iterable[Request], ahead: int = 1) -> Iterator[MediaBatch]:
     """Group requests by clip, while threads decode the next `ahead` clips."""
+    groups = (list(group) for _, group in groupby(requests, lambda request: request.media.decode))
+    return map_ahead(_decoded, groups, ahead)
+
+
+def map_ahead(work: Callable[[T], R], inputs: Iterable[T], ahead: int) -> Iterator[R]:
+    """Yield the results in order, while threads work on the next `ahead` inputs."""
     with ThreadPoolExecutor(ahead) as pool:
-        pending: deque[Future[MediaBatch]] = deque()
-        for _, group in groupby(requests, lambda request: request.media.decode):
-            pending.append(pool.submit(_decoded, list(group)))
+        pending: deque[Future[R]] = deque()
+        for each in inputs:
+            pending.append(pool.submit(work, each))
             if len(pending) > ahead:
                 yield pending.popleft().result()
         yield from (future.result() for future in pending)

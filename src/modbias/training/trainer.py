@@ -2,9 +2,7 @@
 
 import math
 import time
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -17,6 +15,7 @@ from numpy.typing import NDArray
 from torch.optim import Optimizer
 
 from modbias.data.sampling import ProgressFn
+from modbias.models.batching import map_ahead
 from modbias.training.checkpoints import (
     TrainerState,
     Weights,
@@ -217,13 +216,4 @@ class Trainer:
 
 def prefetch(load: Callable[[Indices], T], batches: Iterable[Indices], device: torch.device) -> Iterator[T]:
     """Load batches in order: ahead of time for an accelerator, but not on a CPU, whose cores the model needs."""
-    if device.type == "cpu":
-        yield from map(load, batches)
-        return
-    with ThreadPoolExecutor(BATCHES_AHEAD) as threads:
-        ahead: deque[Future[T]] = deque()
-        for rows in batches:
-            ahead.append(threads.submit(load, rows))
-            if len(ahead) > BATCHES_AHEAD:
-                yield ahead.popleft().result()
-        yield from (future.result() for future in ahead)
+    return map(load, batches) if device.type == "cpu" else map_ahead(load, batches, BATCHES_AHEAD)
