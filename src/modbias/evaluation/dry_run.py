@@ -1,7 +1,8 @@
 """A dry run: how many requests an audit would make, and what some of them look like."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -53,8 +54,10 @@ def write_examples(plan: RequestPlan, folder: Path) -> Iterator[ExampleRequest]:
     """Save what the model would be shown for one item: under each condition, and with each variant that rewords."""
     trial = next(trial for trial in plan.trials if trial.own.sample.item.takes_conflict)
     rewording = [name for name in plan.settings.variants if not VARIANTS[name].rule]
+    items = trial.own.id, trial.other.id
+    clips = {item: replace(plan.clips[item], decode=cache(plan.clips[item].decode)) for item in items}  # decoded once
     for case in cases(trial):
-        question = case.question(PLAIN, plan.clips)
+        question = case.question(PLAIN, clips)
         try:
             media = question.media.show(question.media.decode())
         except UnreadableMedia as error:
