@@ -34,9 +34,8 @@ FAILED = "the request failed"
 REFUSAL = re.compile(r"\b(I (can ?not|can't|am unable|am sorry)|I'm (sorry|unable)|as an AI)\b", re.IGNORECASE)
 OBJECTION = re.compile(r"\b(not|no|false|wrong|incorrect|mismatch\w*|contradict\w*|instead|rather)\b|n['’]t\b", re.I)
 
-Steps = Iterator[
-    list[Request]
-]  # the requests that must be in the cache before each step, so that items can share calls
+# The requests that must be in the cache before each step, so that items can share calls.
+Steps = Iterator[list[Request]]
 
 
 @dataclass
