@@ -19,7 +19,7 @@ from modbias.evaluation import folder as run_folder
 from modbias.evaluation.conditions import CONDITIONS, STATED, describe
 from modbias.evaluation.config import AuditConfig, AuditOptions
 from modbias.evaluation.dry_run import DryRun, write_examples
-from modbias.evaluation.folder import EARLIER, REPORT, RunRecord, describe_data, read_predictions, read_results
+from modbias.evaluation.folder import EARLIER, RunRecord, describe_data, read_predictions, read_results
 from modbias.evaluation.metrics.core import Verdict
 from modbias.evaluation.metrics.gate import Coverage, Gate, check_gate
 from modbias.evaluation.metrics.outcomes import tally
@@ -37,7 +37,7 @@ from modbias.mitigations.wrapper import Mitigator
 from modbias.models.auto import ModelSpec, resolve_model
 from modbias.models.base import Model
 from modbias.models.hf.trained import TRAINED_ON, TRAINED_ON_NOTHING, TrainedOn
-from modbias.reporting.result import Result
+from modbias.reporting.result import REPORT, FolderResult
 from modbias.reporting.terminal import TextReport, announce, progress_bar
 from modbias.utils.config import Arguments, command
 from modbias.utils.environment import process_count
@@ -49,10 +49,9 @@ OF_TRAINING = {"fusion", "trust", "layout", "frames"}
 
 
 @dataclass(frozen=True, repr=False)
-class AuditResult(Result):
+class AuditResult(FolderResult):
     """A finished run: its `folder`, and typed copies of run.json (`run`) and summary.json (`summary`)."""
 
-    folder: Path
     run: RunRecord
     summary: Summary
 
@@ -83,10 +82,6 @@ class AuditResult(Result):
     def skipped(self) -> list[Skipped]:
         return self.summary.skipped
 
-    @property
-    def report(self) -> Path:
-        return self.folder / REPORT
-
     def predictions(self) -> Iterator[Prediction]:
         """Read the rows of predictions.jsonl, one at a time."""
         return read_predictions(self.folder, self.run)
@@ -95,7 +90,7 @@ class AuditResult(Result):
         earlier = f"Earlier results: {self.folder / EARLIER}\n" if (self.folder / EARLIER).exists() else ""
         step = next_step(self.run, self.summary)
         advice = f"\n\n{step.reason}\n  {printable(step.command)}" if step else ""
-        return f"{earlier}Report: {self.report}{advice}"
+        return f"{earlier}{super()._footer()}{advice}"
 
     def _describe(self) -> TextReport:
         return audit_report(self.run, self.summary)
@@ -235,7 +230,7 @@ def _write_results(
             gate = check_gate(summary.variants[name], counts.variants[name], stated.variants[name], coverage, settings)
             summary = summary.model_copy(update={"gate": gate})
         failures = gallery(rows(), files, settings.media_loader)
-        (stage / run_folder.REPORT).write_text(report_page(run, summary, failures), encoding="utf-8")
+        (stage / REPORT).write_text(report_page(run, summary, failures), encoding="utf-8")
         (stage / run_folder.SUMMARY).write_text(summary.model_dump_json(indent=1), encoding="utf-8")
         (stage / run_folder.RUN).write_text(run.model_dump_json(indent=1), encoding="utf-8")
 

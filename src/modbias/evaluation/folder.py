@@ -23,6 +23,7 @@ from modbias.evaluation.predictions import Prediction
 from modbias.evaluation.trials import Trial
 from modbias.mitigations.variants import PLAIN
 from modbias.models.hf.trained import TrainedOn
+from modbias.reporting.result import REPORT
 from modbias.utils.environment import library_versions
 from modbias.utils.errors import InputError
 from modbias.utils.folders import OutputFolder, read_stored
@@ -31,7 +32,6 @@ from modbias.utils.storage import key
 RUN = "run.json"
 PREDICTIONS = "predictions.jsonl"
 SUMMARY = "summary.json"
-REPORT = "report.html"
 ANSWERS = "answers.sqlite"
 MEDIA = "media.sqlite"
 EARLIER = "earlier"

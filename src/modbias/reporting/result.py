@@ -1,9 +1,13 @@
 """The base of what the commands return."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
 
 from modbias.reporting.html import renderer
 from modbias.reporting.terminal import TextReport, as_text
+
+REPORT = "report.html"
 
 
 class Result(ABC):
@@ -21,3 +25,17 @@ class Result(ABC):
 
     def _repr_html_(self) -> str:
         return renderer("modbias.reporting")("notebook.html", text_report=self._describe())
+
+
+@dataclass(frozen=True, repr=False)
+class FolderResult(Result):
+    """A result whose output folder holds a page."""
+
+    folder: Path
+
+    @property
+    def report(self) -> Path:
+        return self.folder / REPORT
+
+    def _footer(self) -> str:
+        return f"Report: {self.report}"

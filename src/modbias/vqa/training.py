@@ -17,7 +17,7 @@ from modbias.data.sampling import ProgressFn
 from modbias.data.splits import group_by
 from modbias.models.hf.faults import SMALLER_BATCH, explain_out_of_memory
 from modbias.models.hf.runtime import keep_freed_memory
-from modbias.reporting.result import Result
+from modbias.reporting.result import REPORT, FolderResult
 from modbias.reporting.terminal import TextReport, progress_bar
 from modbias.training.distributed import DistributedContext
 from modbias.training.trainer import Trainer
@@ -37,15 +37,14 @@ from modbias.vqa.registry import BACKBONES, METHODS
 from modbias.vqa.report import html_report, text_report
 from modbias.vqa.task import VqaTask
 
-SUMMARY, REPORT = "summary.json", "report.html"
+SUMMARY = "summary.json"
 MAX_RUNS = 1000
 
 
 @dataclass(frozen=True, repr=False)
-class TrainingResult(Result):
+class TrainingResult(FolderResult):
     """What `train` and `study` return: the output folder, and its metrics as `findings`."""
 
-    folder: Path
     findings: VqaMetrics
     text_report: TextReport
 
@@ -53,13 +52,6 @@ class TrainingResult(Result):
     def summary(self) -> dict[str, Any]:
         """The contents of summary.json."""
         return dict(json.loads((self.folder / SUMMARY).read_bytes()))
-
-    @property
-    def report(self) -> Path:
-        return self.folder / REPORT
-
-    def _footer(self) -> str:
-        return f"Report: {self.report}"
 
     def _describe(self) -> TextReport:
         return self.text_report

@@ -1,15 +1,13 @@
 """What `modbias.study` returns, and a study as tables and as a page."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from modbias.evaluation.conditions import AMC_T, BL, CONDITIONS, THESIS_CONDITIONS
-from modbias.evaluation.folder import REPORT
 from modbias.evaluation.metrics.core import Figures
 from modbias.finetuning.study.config import CONTROL, UNTRAINED
 from modbias.finetuning.study.metrics import RankedPair, Study
 from modbias.reporting.html import renderer
-from modbias.reporting.result import Result
+from modbias.reporting.result import FolderResult
 from modbias.reporting.scales import ABSOLUTE_POINTS, INDEX, PERCENT, POINTS, SHARE_CHANGE, counted
 from modbias.reporting.terminal import Table, TextReport
 
@@ -19,18 +17,10 @@ render = renderer("modbias.finetuning", conditions={name: CONDITIONS[name] for n
 
 
 @dataclass(frozen=True, repr=False)
-class StudyResult(Result):
+class StudyResult(FolderResult):
     """A finished study: its folder, and the figures in its study.json."""
 
-    folder: Path
     study: Study
-
-    @property
-    def report(self) -> Path:
-        return self.folder / REPORT
-
-    def _footer(self) -> str:
-        return f"Report: {self.report}"
 
     def _describe(self) -> TextReport:
         return _text_report(self.study)

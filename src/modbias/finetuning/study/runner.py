@@ -9,7 +9,6 @@ from modbias.data.config import DataConfig
 from modbias.data.dataset import read_dataset
 from modbias.data.items import holds_pairs
 from modbias.evaluation.audit import audit
-from modbias.evaluation.folder import REPORT
 from modbias.finetuning.config import GRPO, RecipeConfig, TrainConfig
 from modbias.finetuning.study.config import ARMS, ASSEMBLED, CONTROL, GRPO_STEPS, UNTRAINED, StudyOptions
 from modbias.finetuning.study.metrics import Study, pool_audits
@@ -17,6 +16,7 @@ from modbias.finetuning.study.report import StudyResult, render, study_page
 from modbias.finetuning.train import check_start, train_with
 from modbias.models.config import ModelConfig
 from modbias.models.hf.trained import METADATA
+from modbias.reporting.result import REPORT
 from modbias.reporting.terminal import announce
 from modbias.training.distributed import DistributedContext
 from modbias.utils.config import command
