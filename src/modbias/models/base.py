@@ -22,7 +22,8 @@ class Request:
     key: str = field(init=False, compare=False)  # equal for equal pixels and words
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "key", key(self.media.key, self.prompt.prefix, self.prompt.text, self.contrast))
+        words = self.prompt.system, self.prompt.prefix, self.prompt.text
+        object.__setattr__(self, "key", key(self.media.key, *words, self.contrast))
 
 
 class FailureKind(StrEnum):

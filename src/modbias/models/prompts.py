@@ -9,12 +9,13 @@ ANSWER_FORMAT = "Answer with the letter."
 
 @dataclass(frozen=True)
 class Prompt:
-    """One multiple-choice question. A model is shown `prefix`, then the media, then `text`."""
+    """One question. A model is shown `system` as a system message, then `prefix`, the media and `text`."""
 
     prefix: str
     text: str
     caption: str | None
-    options: tuple[str, ...]  # in the order of the letters A, B, ...
+    options: tuple[str, ...]  # in the order of the letters A, B, ...; none for an answer in words
+    system: str = ""
 
 
 @dataclass(frozen=True)
