@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from modbias.conflict_data.facts import change_answer, change_word
 from modbias.conflict_data.negatives import NegativeSampler, nearest_captions
 from modbias.data.config import CHOICES, DataConfig
 from modbias.data.items import Item
 from modbias.data.sampling import Sample
+from modbias.evaluation.facts import change_answer, change_fact
 from modbias.evaluation.trials import Side, conflicting_side, draw_options, option_pool, own_side
 from modbias.utils.stats import Embed
 
@@ -71,7 +71,7 @@ class PairBuilder:
         for difficulty, conflict in conflicts.items():
             own = options if conflict.label in options else self._options(item.label, conflict.label, pool, random)
             yield asked | _conflicting(difficulty, conflict) | {"options": own}
-        if item.caption and "fact" not in conflicts and (gap := change_word(item.caption, random)):
+        if item.caption and "fact" not in conflicts and (gap := change_fact(item.caption, random)):
             yield _conflicting("fact", Conflict(item.caption, gap.caption, gap.rival)) | {
                 "question": gap.question,
                 "question_type": None,

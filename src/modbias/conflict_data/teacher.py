@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
 from modbias.conflict_data.config import ConflictsOptions
-from modbias.conflict_data.facts import mentions
 from modbias.conflict_data.folder import TEACHER_STORE, TeacherCounts
 from modbias.conflict_data.pairs import AnswersByType, Conflict
 from modbias.data.sampling import ProgressFn, Sample, media_ref
+from modbias.evaluation.facts import mentions
 from modbias.evaluation.trials import conflicting_side, option_pool
 from modbias.mitigations.wrapper import average_orders
 from modbias.models.auto import ModelSpec

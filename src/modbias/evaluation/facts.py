@@ -28,7 +28,7 @@ GAP = "____"
 MOST_CHARACTERS = 500
 
 
-class ChangedWord(NamedTuple):
+class ChangedFact(NamedTuple):
     """A false caption, and a question on which it and the true one disagree."""
 
     caption: str
@@ -50,7 +50,7 @@ def change_answer(caption: str, label: str, rival: str) -> str | None:
     return re.sub(rf"(?P<article>\ban? )?{_word(label)}", with_rival, caption, flags=re.IGNORECASE)
 
 
-def change_word(caption: str, random: Random) -> ChangedWord | None:
+def change_fact(caption: str, random: Random) -> ChangedFact | None:
     """Swap a word for another of its set, unless the caption names two of those. The question has a gap for it."""
     if len(caption) > MOST_CHARACTERS:
         return None
@@ -61,7 +61,7 @@ def change_word(caption: str, random: Random) -> ChangedWord | None:
     rival = random.choice([other for other in words if other != word])
     before, after = re.split(_word(word), caption, flags=re.IGNORECASE)
     spelt = rival.capitalize() if caption[len(before)].isupper() else rival
-    return ChangedWord(before + spelt + after, f'Which word fills the gap? "{before}{GAP}{after}"', word, rival, words)
+    return ChangedFact(before + spelt + after, f'Which word fills the gap? "{before}{GAP}{after}"', word, rival, words)
 
 
 def mentions(words: str, text: str) -> int:

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from modbias.conflict_data.facts import FACTS, GAP, change_answer, change_word
+from modbias.evaluation.facts import FACTS, GAP, change_answer, change_fact
 
 
 @pytest.mark.parametrize(
@@ -29,7 +29,7 @@ def test_changing_a_stated_answer(caption, label, rival, changed):
 
 @given(st.lists(st.sampled_from(["a", "hat", "Man", "woman", "red", "red-haired", "two", "dogs", "."]), max_size=8))
 def test_a_changed_word_is_the_only_change_and_the_question_hides_it(words):
-    if not (changed := change_word(caption := " ".join(words), Random(0))):
+    if not (changed := change_fact(caption := " ".join(words), Random(0))):
         assert not {"two", "dogs"} & {word for word in words if words.count(word) == 1}
         return
     ((old, new),) = [pair for pair in zip(words, changed.caption.split(), strict=True) if len(set(pair)) > 1]
