@@ -30,6 +30,10 @@ LOOKALIKES = {
     "group": ("group_id",),
     "conflict_caption": (),
 }
+LABEL_LIKE = re.compile(
+    r"(?:(?:true|correct|gold|gt|class)_)?(?:labels?|class(?:es)?|categor(?:y|ies)|answers?|target|gt|ground_?truth)"
+    r"(?:_?(?:name|text|id|idx|index)s?)?"
+)
 
 SAMPLE, SAMPLE_LENGTH = 200, 500  # cells of a column, and characters of each
 MOST_NAMED = 3
@@ -61,16 +65,16 @@ def candidate_columns(renamed: Mapping[str, str]) -> Candidates:
 class ColumnMap:
     """Where a table keeps each field. One pass over it finds how full each column is, and samples its text."""
 
-    def __init__(self, table: RawTable, candidates: Candidates, renamed: Mapping[str, str], needs_labels: bool) -> None:
+    def __init__(self, table: RawTable, candidates: Candidates, renamed: Mapping[str, str]) -> None:
         self.path, self.candidates, self.renamed = table.path, candidates, renamed
         self.row_count = 0
         self.filled: Counter[str] = Counter()
         self.texts: dict[str, list[str]] = defaultdict(list)
-        names: set[str] = set()
+        self.names: set[str] = set()
         for _, row in table.rows():
             self.row_count += 1
             check_row_count(self.path, self.row_count)
-            names.update(row)
+            self.names.update(row)
             for name in (name for name in row if not is_blank(row[name])):
                 self.filled[name] += 1
                 if self.filled[name] <= SAMPLE:
@@ -82,12 +86,32 @@ class ColumnMap:
         self.absent = {name for name, columns in candidates.items() if self.filled.keys().isdisjoint(columns)}
         self.unused = set(self.filled).difference(*candidates.values())
         self.option_columns: list[str] = []  # those that hold one option each
-        self._require_columns(needs_labels)
-        if "question" in self.absent and "question" not in renamed:
-            self._refuse_unasked_questions()
+        self._require_columns()
         if "options" in self.absent and "options" not in renamed and "question" not in self.absent:
-            self.option_columns = _option_columns(names)
+            self.option_columns = _option_columns(self.names)
             self.unused -= set(self.option_columns)
+
+    def is_unlabelled(self) -> bool:
+        """Whether the table goes without labels. Refuse it if a column of another name seems to hold them."""
+        if "label" not in self.absent or "label" in self.renamed:
+            return "label" in self.absent
+        if other := next(filter(LABEL_LIKE.fullmatch, sorted(self.unused)), None):
+            raise self._lookalike("label", other)
+        if "label" in self.names.intersection(self.candidates["label"]):
+            raise InputError(f"{self.path}: the 'label' column is empty. Fill it or add --column label= to go without.")
+        return True
+
+    def require_labels(self, *, or_captions: bool) -> None:
+        if "label" in self.absent and (not or_captions or "caption" in self.absent):
+            raise InputError(
+                f"{self.path} has no 'label' column; {self._listing()}. Name it with --column label=NAME: "
+                "data without labels serves only to train captioning, and for an audit."
+            )
+
+    def refuse_unread(self) -> None:
+        """Refuse a column that no field reads, if passing over it would change the results."""
+        if "question" in self.absent and "question" not in self.renamed:
+            self._refuse_unasked_questions()
         self._refuse_lookalikes()
 
     def fields(self, row: RawRow) -> RawRow:
@@ -119,18 +143,16 @@ class ColumnMap:
         questions = list(filter(QUESTION.search, self.texts[column]))
         return 2 * self.filled[column] > self.row_count and 2 * len(questions) > len(self.texts[column])
 
-    def _require_columns(self, needs_labels: bool) -> None:
-        listing = f"its columns are {', '.join(f'{name!r:.40}' for name in sorted(self.filled)[:20])}"
+    def _listing(self) -> str:
+        return f"its columns are {', '.join(f'{name!r:.40}' for name in sorted(self.filled)[:20])}"
+
+    def _require_columns(self) -> None:
+        listing = self._listing()
         for column in self.renamed.values():
             if column and column_name(column) not in self.filled:
                 raise InputError(f"{self.path} has no column {column!r}; {listing}. Give one of them to --column.")
         if "media" in self.absent:
             raise InputError(f"{self.path} has no 'media' column; {listing}. Name the paths with --column media=NAME.")
-        if "label" in self.absent and (needs_labels or "caption" in self.absent):
-            raise InputError(
-                f"{self.path} has no 'label' column; {listing}. Name it with --column label=NAME: "
-                "data without labels serves only to train captioning."
-            )
 
     def _refuse_unasked_questions(self) -> None:
         """Refuse questions that no field reads as such, since their labels would answer "What is this about?"."""
@@ -151,10 +173,13 @@ class ColumnMap:
             fuller = sorted(column for column in self.unused if self.filled[column] > own)
             misspelt = difflib.get_close_matches(name, [each for each in fuller if not each.endswith("_id")], 1, 0.75)
             if other := next((column for column in fuller if column in (*synonyms, *misspelt)), None):
-                raise InputError(
-                    f"{self.path}: {name!r} is missing from rows that have {other!r}. "
-                    f"Add --column {name}={other} to use that, or --column {name}= to go without."
-                )
+                raise self._lookalike(name, other)
+
+    def _lookalike(self, name: str, other: str) -> InputError:
+        return InputError(
+            f"{self.path}: {name!r} is missing from rows that have {other!r}. "
+            f"Add --column {name}={other} to use that, or --column {name}= to go without."
+        )
 
 
 def _option_columns(names: Collection[str]) -> list[str]:

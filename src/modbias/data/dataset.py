@@ -44,12 +44,18 @@ class Dataset:
     held_out: set[str] = field(default_factory=set)  # for training: the ids of its own validation split
 
     @property
+    def has_labels(self) -> bool:
+        return any(item.label for item in self.items)
+
+    @property
     def numbered_labels(self) -> bool:
         """Whether every option that a model reads would be a bare number or letter."""
         return all(not item.options and re.fullmatch(r"-?[\d.]+|[A-Za-z]", item.label) for item in self.items)
 
 
-def read_dataset(data: Any, config: DataConfig, *, for_training: bool = False) -> Dataset:
+def read_dataset(
+    data: Any, config: DataConfig, *, for_training: bool = False, labels_optional: bool = False
+) -> Dataset:
     """Read any supported data.
 
     Args:
@@ -57,21 +63,28 @@ def read_dataset(data: Any, config: DataConfig, *, for_training: bool = False) -
         config: Which columns and task to read, where the media is, and the seed that chooses among captions.
         for_training: Keep every caption, and items with a caption but no label. Of a conflict data set, read the
             training and validation splits rather than the test split.
+        labels_optional: Read data that has no label column, or whose labels `--column label=` waives, with none.
     """
     seed, renamed, media_dir, task = config.seed, config.column, config.media_dir, config.task
     if conflict_sets.is_conflict_set(data):
         files = conflict_sets.manifests(data, for_training)
-        dataset, *others = (read_dataset(f, config, for_training=for_training) for f in files)
+        dataset, *others = (
+            read_dataset(f, config, for_training=for_training, labels_optional=labels_optional) for f in files
+        )
         for validation in others:
             dataset.items += validation.items
             dataset.held_out |= {item.id for item in validation.items}
         return dataset
     check_media_dir(media_dir, "media")
     candidates = candidate_columns(renamed)
-    table = open_table(data, candidates, media_dir, task)
+    table = open_table(data, candidates, media_dir, task, labels_optional)
     if task not in table.tasks:
         raise InputError(f"--task applies to MMWorld, and {table.path} is not its JSON file. Leave the option out.")
-    columns = ColumnMap(table, candidates, renamed, needs_labels=not for_training)
+    columns = ColumnMap(table, candidates, renamed)
+    is_unlabelled = labels_optional and columns.is_unlabelled()
+    if not is_unlabelled:
+        columns.require_labels(or_captions=for_training)
+    columns.refuse_unread()
     checks = RowChecks(columns.unused, waived=renamed)
     if chosen := renamed.keys() & options.LABEL_PARSERS.keys():
         parser = options.LABEL_PARSERS[chosen.pop()]
@@ -95,7 +108,7 @@ def read_dataset(data: Any, config: DataConfig, *, for_training: bool = False) -
             if item_id in places:
                 raise ValueError(f"id {item_id!r} is on {places[item_id]} too; give each item its own id")
             places[item_id] = place
-            needed = ("media",) if for_training and "caption" in fields else ("media", "label")
+            needed = ("media",) if is_unlabelled or (for_training and "caption" in fields) else ("media", "label")
             if missing := [name for name in needed if name not in fields]:
                 dataset.skipped.append(Skipped(item=item_id, reason=f"{place} has no {missing[0]}"))
                 continue

@@ -30,7 +30,7 @@ class Item(BaseModel, frozen=True):
 
     id: Text
     media: InstanceOf[Embedded] | Path
-    label: Line = ""  # only data for captioning goes without
+    label: Line = ""  # empty in data without labels
     caption: Line | None = None
     group: Text | None = None
     question: Line | None = None

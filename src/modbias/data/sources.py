@@ -12,7 +12,7 @@ from modbias.data.benchmarks.files import is_hidden
 from modbias.data.columns import Candidates
 from modbias.data.formats import json_files
 from modbias.data.formats.delimited import delimited_table
-from modbias.data.formats.label_folders import FOLDER, label_folders_table
+from modbias.data.formats.label_folders import FOLDER, label_folders_table, plain_folder_table
 from modbias.data.items import Skipped
 from modbias.data.table import RawRow, RawTable, benchmark_table
 from modbias.utils.config import user_path
@@ -36,8 +36,8 @@ BENCHMARKS: dict[str, tuple[set[str], dict[str | None, Reader]]] = {
 }
 
 
-def open_table(data: Any, columns: Candidates, media: Path | None, task: str | None) -> RawTable:
-    """Open a `datasets.Dataset`, a manifest, a published benchmark or a folder per label."""
+def open_table(data: Any, columns: Candidates, media: Path | None, task: str | None, labels_optional: bool) -> RawTable:
+    """Open a `datasets.Dataset`, a manifest, a published benchmark, a folder per label or a folder of media."""
     if not isinstance(data, str | os.PathLike):
         if not any(kind.__module__.startswith("datasets.") for kind in type(data).__mro__):
             raise InputError(f"Cannot read items from a {type(data).__name__}. Pass a path, or a datasets.Dataset.")
@@ -51,7 +51,9 @@ def open_table(data: Any, columns: Candidates, media: Path | None, task: str | N
     if not files and panda.is_download(path):
         return benchmark_table(path, panda.clips(path))
     if not files:
-        return label_folders_table(path, confirmed=FOLDER in columns["label"])
+        confirmed, waived = FOLDER in columns["label"], "" in columns["label"]
+        plain = plain_folder_table(path, confirmed=waived) if labels_optional and not confirmed else None
+        return plain or label_folders_table(path, confirmed=confirmed)
 
     path = files[0]
     match path.suffix.lower():

@@ -1,4 +1,4 @@
-"""A folder per label. A text file with a media file's name holds its captions, one a line."""
+"""A folder per label, or one of media alone. A text file with a media file's name holds its captions, one a line."""
 
 import os
 from collections import Counter
@@ -32,7 +32,17 @@ def label_folders_table(folder: Path, *, confirmed: bool) -> RawTable:
             f"Give a manifest, or a folder whose own folders are the labels.{f' {go_on}' if len(files) > 1 else ''}"
         )
     column = FOLDER if confirmed else "label"
-    rows = [_row(path, place, column) for place, paths in files.items() for path in paths]
+    rows = [_row(path, folder, {column: place.name}) for place, paths in files.items() for path in paths]
+    return RawTable(folder, lambda: rows)
+
+
+def plain_folder_table(folder: Path, *, confirmed: bool) -> RawTable | None:
+    """Read media without labels. Return None for none, or for folders that could be labels, unless `confirmed`."""
+    top = folder.absolute()
+    files = list(walk(top, MEDIA, lambda place: place != top and _is_output(place)))
+    if not files or (not confirmed and len({path.parent for path in files} - {top}) > 1):
+        return None
+    rows = [_row(path, folder, {}) for path in files]
     return RawTable(folder, lambda: rows)
 
 
@@ -53,8 +63,8 @@ def _splits(files: dict[Path, list[Path]]) -> list[Path]:
     return [Path(os.path.commonpath([each.parent for each in folders])) for folders in recurring.values() if folders]
 
 
-def _row(path: Path, place: Path, column: str) -> tuple[str, RawRow]:
-    name, text = path.relative_to(place.parent).as_posix(), path.with_suffix(".txt")
+def _row(path: Path, folder: Path, label: RawRow) -> tuple[str, RawRow]:
+    name, text = path.relative_to(folder.absolute()).as_posix(), path.with_suffix(".txt")
     lines = read_lines(text) if text.is_file() else ()
     captions = [line for line in lines if any(map(str.isalpha, line))]  # not a detector's boxes
-    return f"file {name}", {"id": name, "media": path, column: place.name, "caption": captions}
+    return f"file {name}", {"id": name, "media": path, "caption": captions} | label
