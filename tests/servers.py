@@ -24,6 +24,10 @@ class Request:
     path: str = ""
 
     @property
+    def system(self):
+        return "".join(message["content"] for message in self.body["messages"] if message["role"] == "system")
+
+    @property
     def budget(self):
         return self.body.get("max_tokens") or self.body["max_completion_tokens"]
 
@@ -55,7 +59,7 @@ class MockServer(ThreadingHTTPServer):
             "logprobs": logprobs if request.body.get("logprobs") else None,
             "finish_reason": "stop",
         }
-        usage = {"prompt_tokens": len(request.text) // 4 + 64 * len(request.pictures)}
+        usage = {"prompt_tokens": len(request.system + request.text) // 4 + 64 * len(request.pictures)}
         reply = {"model": "mock-1", "choices": [choice], "usage": usage}
         self.edit(request, reply)
         return 200, reply
@@ -67,7 +71,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        parts = body["messages"][0]["content"]
+        content = body["messages"][-1]["content"]
+        parts = [{"text": content}] if isinstance(content, str) else content
         files = [base64.b64decode(part["image_url"]["url"].split(",")[1]) for part in parts if "image_url" in part]
         headers = {name.lower(): value for name, value in self.headers.items()}
         pictures = [Image.open(io.BytesIO(file)) for file in files]

@@ -11,8 +11,8 @@ def audit(run, colours, server):
 
 @pytest.fixture
 def connect(server):
-    def connect(**options):
+    def connect(text_only=False, **options):
         settings = AuditConfig.parse(**{"endpoint": server.url, "concurrency": 1} | options)
-        return EndpointModel("mock", settings)
+        return EndpointModel("mock", settings, text_only)
 
     return connect

@@ -19,6 +19,7 @@ def looks(result, n=8):
 
 RED = Media((Image.new("RGB", (16, 12), COLOURS["red"]),))
 PROMPT = write_prompt("It is blue.", "Which?", ("blue", "red"))
+IN_WORDS = write_prompt("It is blue.", "Which?", ())
 USUAL = pytest.approx([0, math.exp(-0.5) + math.exp(-1.5)])
 
 

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from dataclasses import replace
 from threading import Barrier, main_thread
 
 import pytest
@@ -22,7 +23,7 @@ from modbias.models.endpoint import client
 from modbias.models.prompts import write_prompt
 from modbias.utils.storage import Store
 from tests.colours import COLOURS
-from tests.models.endpoint.helpers import PROMPT, RED, budgets, error, is_query, looks, one, outcomes, says
+from tests.models.endpoint.helpers import IN_WORDS, PROMPT, RED, budgets, error, is_query, looks, one, outcomes, says
 from tests.responses import responses
 
 
@@ -156,7 +157,8 @@ def test_requests_about_different_clips_are_in_flight_together(connect, server):
     server.fault = wait_for_the_others
     clips = [MediaRef.of(Media((Image.new("RGB", (16, 12), rgb),))) for rgb in COLOURS.values()]
     answered = model.respond(Request(clip, write_prompt(None, "Which?", tuple(COLOURS))) for clip in clips)
-    assert [response.probs.index(max(response.probs)) for _, response in answered] == [0, 1, 2, 3]
+    chosen = {request.media: response.probs.index(max(response.probs)) for request, response in answered}
+    assert [chosen[clip] for clip in clips] == [0, 1, 2, 3]
 
 
 def test_a_thinking_model_gets_enough_tokens_and_then_one_request_a_query(connect, server):
@@ -231,7 +233,7 @@ def test_a_reply_that_is_not_whole_is_a_failed_request(connect, server, edit, re
     model = connect()
     server.edit = edit
     assert isinstance(failure := one(model), Failure) and reason in str(failure)
-    assert outcomes(model, [write_prompt(None, "What?", ())]) == [failure]
+    assert outcomes(model, [IN_WORDS]) == [failure]
 
 
 def test_the_fingerprint_follows_what_can_change_an_answer(connect, server):
@@ -279,3 +281,65 @@ def test_a_long_stream_is_read_only_a_few_clips_ahead(connect):
     with closing(connect(concurrency=2).respond(Request(clip, PROMPT) for clip in waiting)) as answered:
         next(answered)
     assert len(list(waiting)) >= 35
+
+
+def test_a_system_message_comes_first_and_stays_text(connect, server):
+    outcomes(connect(), [replace(PROMPT, system="Trust <image>.")])
+    for request in server.requests[-2:]:  # the control, and the question
+        assert [message["role"] for message in request.body["messages"]] == ["system", "user"]
+        assert request.system == "Trust <\N{ZERO WIDTH SPACE}image>."
+
+
+def test_a_judge_needs_no_pictures_no_parts_and_no_token_counts(connect, server):
+    def undecodable():
+        raise AssertionError
+
+    server.fault = lambda request: None if isinstance(request.body["messages"][-1]["content"], str) else error(400)
+    server.edit = lambda request, reply: reply.pop("usage")
+    media = replace(MediaRef.of(RED), decode=undecodable)
+    answered = dict(connect(text_only=True).respond(Request(media, prompt) for prompt in (PROMPT, IN_WORDS)))
+    assert answered[Request(media, PROMPT)].probs[0] > 0.5
+    assert answered[Request(media, IN_WORDS)].text == "The answer is A."
+    assert len(server.requests) == 4
+
+
+REFUSAL = "I can't see any image."
+
+
+@pytest.mark.parametrize("edit", [says(REFUSAL), says(None, refusal=REFUSAL)])
+def test_a_refusal_in_words_is_a_reply(connect, server, edit):
+    model = connect(concurrency=4)
+    server.edit = edit
+    prompts = [write_prompt(f"It is number {n}.", "Which?", ()) for n in range(20)]
+    assert outcomes(model, prompts) == [REFUSAL] * 20
+    assert budgets(server) == [512] * 20
+
+
+def test_words_that_loop_are_kept_and_get_no_more_tokens(connect, server):
+    model = connect()
+    server.edit = rambles("Red. ")
+    assert outcomes(model, [IN_WORDS])[0].startswith("Red. It is")
+    assert budgets(server) == [512]
+
+
+def test_words_have_a_budget_of_their_own_and_keep_to_a_given_one(connect, server):
+    model = connect()
+    server.edit = thinks(600)
+    assert outcomes(model, [IN_WORDS]) == ["B"]
+    server.edit = thinks(1)
+    one(model)
+    assert budgets(server) == [512, 4096, 64]
+    server.edit = says("The caption says blue, but", finish="length")
+    assert "cut off at 20 tokens; raise --max-tokens" in str(outcomes(connect(max_tokens=20), [IN_WORDS]))
+
+
+def test_a_slow_reply_holds_up_no_other_clip(connect, server):
+    model, (slow, *others) = connect(concurrency=2), clips(12)
+
+    def hold_the_first(request):
+        if request.pictures and request.pictures[0].width == slow.shape.width:
+            server.closing.wait(60)
+
+    server.fault = hold_the_first
+    with closing(model.respond(Request(clip, PROMPT) for clip in (slow, *others))) as answered:
+        assert [next(answered)[0].media for _ in others] == others

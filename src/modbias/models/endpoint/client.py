@@ -86,7 +86,8 @@ class RequestParams(NamedTuple):
 class Client:
     """Sends chat completions to one server. Failures become a `ServerError` that quotes no secret."""
 
-    def __init__(self, settings: InferenceConfig) -> None:
+    def __init__(self, settings: InferenceConfig, text_only: bool = False) -> None:
+        self.text_only = text_only
         self._credentials, self._backoff = Credentials(settings), Backoff()
         self.usage, self._usage_lock = Usage(0, 0), Lock()
         url = self._credentials.url
@@ -108,11 +109,9 @@ class Client:
     def complete(
         self, model: str, prompt: Prompt, pictures: list[str], params: RequestParams, budget: int
     ) -> Completion:
-        content: list[Any] = [_as_text(prompt.prefix)] if prompt.prefix else []
-        content += [{"type": "image_url", "image_url": {"url": picture}} for picture in pictures]
-        content.append(_as_text(prompt.text))
-        body = {**params.fields, params.budget_field: budget}
-        body |= {"model": model, "messages": [{"role": "user", "content": content}]}
+        messages = [{"role": "system", "content": _defused(prompt.system)}] if prompt.system else []
+        messages.append({"role": "user", "content": self._content(prompt, pictures)})
+        body = {**params.fields, params.budget_field: budget, "model": model, "messages": messages}
         post = partial(self._client.post, "/chat/completions", body=body)
         try:
             reply = self._send(post, partial(read_completion, budget=budget))
@@ -124,6 +123,13 @@ class Client:
             self.usage = Usage.total([self.usage, Usage(reply.prompt_tokens, reply.completion_tokens)])
         redact = self._credentials.redact
         return reply._replace(text=redact(reply.text), reasoning=redact(reply.reasoning))
+
+    def _content(self, prompt: Prompt, pictures: list[str]) -> Any:
+        if self.text_only:  # some servers without vision take no list of parts
+            return _defused("\n".join(filter(None, (prompt.prefix, prompt.text))))
+        parts: list[Any] = [{"type": "text", "text": _defused(prompt.prefix)}] if prompt.prefix else []
+        parts += [{"type": "image_url", "image_url": {"url": picture}} for picture in pictures]
+        return [*parts, {"type": "text", "text": _defused(prompt.text)}]
 
     def _send(self, request: Callable[..., Any], parse: Callable[[Any], T]) -> T:
         while True:
@@ -169,9 +175,9 @@ def data_url(image: Image.Image) -> str:
     return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
 
 
-def _as_text(text: str) -> dict[str, str]:
+def _defused(text: str) -> str:
     """Break up whatever looks like a special token, since the server's tokenizer is unknown."""
-    return {"type": "text", "text": TOKEN_LIKE.sub("\\g<0>\N{ZERO WIDTH SPACE}", text)}
+    return TOKEN_LIKE.sub("\\g<0>\N{ZERO WIDTH SPACE}", text)
 
 
 def _checked_body(fields: dict[str, Any]) -> dict[str, Any]:

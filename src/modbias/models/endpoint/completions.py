@@ -11,6 +11,7 @@ REASONING_FIELDS = ("reasoning_content", "reasoning")
 BROKEN_OFF = ("content_filter", "error", "abort")
 UNMEASURED = -9999  # servers' mark for "outside the list"
 ROUNDING = 0.02  # of log-probabilities in half precision
+LOOP_LENGTH, LOOP_TURNS = 100, 3  # characters, and how often they must come
 
 
 class Completion(NamedTuple):
@@ -35,7 +36,7 @@ def read_completion(response: dict[str, Any], budget: int) -> Completion:
     usage = response.get("usage") or {}
     (choice, *_) = (response.get("choices") if usage else response["choices"]) or [{}]
     message = choice.get("message") or {}
-    content = message.get("content") or ""
+    content = message.get("content") or message.get("refusal") or ""
     parts = content if isinstance(content, list) else [{"type": "text", "text": content}]
     sent = "".join(part["text"] for part in parts if part["type"] == "text")
     written = sent.strip()
@@ -62,6 +63,11 @@ def read_completion(response: dict[str, Any], budget: int) -> Completion:
         model=str(response.get("model") or ""),
         budget=budget,
     )
+
+
+def is_looping(text: str) -> bool:
+    """Whether a reply has come to repeat itself, so that more tokens would add nothing."""
+    return len(text) >= LOOP_LENGTH and text.count(text[-LOOP_LENGTH:]) >= LOOP_TURNS
 
 
 def letter_probabilities(reply: Completion, index: int, options: int, is_greedy: bool) -> list[float] | None:

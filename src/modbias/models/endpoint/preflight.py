@@ -32,12 +32,12 @@ def only_model(client: Client) -> str:
     return names[0]
 
 
-def negotiate_params(client: Client, model: str, most_tokens: int) -> tuple[RequestParams, int]:
+def negotiate_params(client: Client, model: str, pictures: list[str], most_tokens: int) -> tuple[RequestParams, int]:
     """Find the richest fields that the server takes, and a budget that it takes with them.
 
     A picture goes along, since some give no logprobs with one. Some want a budget above that set aside for thinking.
     """
-    pictures, refusals = plain_pictures(1), []
+    refusals = []
     for tokens, params in product(dict.fromkeys((PROBE_TOKENS, most_tokens)), _candidate_params(client.extra_body)):
         try:
             client.complete(model, QUESTION, pictures, params, tokens)
@@ -50,7 +50,8 @@ def negotiate_params(client: Client, model: str, most_tokens: int) -> tuple[Requ
             return params, tokens
     clearest = min(refusals, key=lambda error: (error.status == 403, bool(OWN_FIELD.search(str(error)))))
     suspects = "--model, --extra-body" if client.extra_body else "--model"
-    raise _explained(client, clearest, f"Check {suspects} and the server's log, and that the model takes pictures")
+    vision = ", and that the model takes pictures" if pictures else ""
+    raise _explained(client, clearest, f"Check {suspects} and the server's log{vision}")
 
 
 def _candidate_params(extra_body: dict[str, Any]) -> Iterator[RequestParams]:
@@ -70,19 +71,25 @@ def plain_pictures(count: int) -> list[str]:
     return [data_url(Image.new("RGB", (PICTURE_SIDE,) * 2, (4 * n, 90, 160))) for n in range(count)]
 
 
+def check_reply(client: Client, probe: Callable[[list[str]], Completion], pictures: list[str]) -> Completion:
+    """Require that the test question gets some reply."""
+    try:
+        reply = probe(pictures)
+    except ServerError as error:
+        advice = "Use --layout grid, which sends one" if pictures[1:] else "Check its log"
+        raise _explained(client, error, advice, f"{len(pictures)} picture(s)" if pictures else "a request") from None
+    if not reply.prompt_tokens and not reply.text:
+        advice = "Raise --max-tokens" if reply.was_cut else "Check --model and the server's log"
+        raise InputError(f"{client.address} gave an empty reply, even with {reply.budget:,} tokens. {advice}.")
+    return reply
+
+
 def check_pictures(client: Client, probe: Callable[[list[str]], Completion], frames: int) -> tuple[int, Completion]:
     """Require that each picture adds to the prompt's tokens. Return the cost of one, and the reply with it."""
     pictures = plain_pictures(frames)
     replies = {}
     for count in sorted({0, 1, min(2, frames), frames - 1, frames}):
-        try:
-            replies[count] = reply = probe(pictures[:count])
-        except ServerError as error:
-            advice = "Use --layout grid, which sends one" if count > 1 else "Check its log"
-            raise _explained(client, error, advice, f"{count} picture(s)") from None
-        if not reply.prompt_tokens and not reply.text:
-            advice = "Raise --max-tokens" if reply.was_cut else "Check --model and the server's log"
-            raise InputError(f"{client.address} gave an empty reply, even with {reply.budget:,} tokens. {advice}.")
+        replies[count] = reply = check_reply(client, probe, pictures[:count])
         if not reply.prompt_tokens:
             raise InputError(
                 f"{client.address} reports no usage.prompt_tokens, so nothing shows that pictures reach the model. "
