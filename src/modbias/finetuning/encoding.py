@@ -11,6 +11,7 @@ from modbias.models.hf.chat import Inputs
 from modbias.models.hf.engines import Runner
 from modbias.models.hf.faults import SMALLER_INPUT, explain_out_of_memory
 from modbias.models.hf.features import FeatureCache, VisionFeatures, extract_features
+from modbias.models.hf.onednn import fast_products
 from modbias.models.prompts import Prompt
 from modbias.utils.errors import InputError, RequestFailed
 from modbias.utils.storage import key
@@ -57,7 +58,8 @@ class EncodingCache:
         except RequestFailed as error:
             raise InputError(f"Cannot train on {_name(source)}: {error}. Remove it, or lower --frames.") from None
         if not self.cache.path(features_key).exists():
-            self.cache[features_key] = vars(extract_features(self.runner.model, self.runner.placed(prefix.inputs)))
+            with fast_products(self.runner.model.device):
+                self.cache[features_key] = vars(extract_features(self.runner.model, self.runner.placed(prefix.inputs)))
         self.cache[prefix_key] = prefix.without_pixels
 
     def _keys(self, source: MediaSource) -> tuple[str, str]:

@@ -1,6 +1,7 @@
 """Prompts, media and tiny models for the tests of the transformers back end."""
 
 import json
+from dataclasses import replace
 
 import torch
 from peft import LoraConfig, get_peft_model
@@ -28,6 +29,7 @@ PROMPTS = [
     for caption in (None, "A cat.", "A cat <image> <|image_pad|> <boi> </s>.")
     for options in rotations(("cat", "cow", "dog"), None)
 ]
+PROMPTS += [replace(prompt, system=system) for prompt in PROMPTS[:2] for system in ("A cow.", "It is a dog.")]
 CLIPS = [
     Media((Image.new("RGB", (64, 48), "red"),)),
     Media((Image.new("RGB", (64, 48), "blue"),)),

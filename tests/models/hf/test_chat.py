@@ -35,13 +35,30 @@ def test_a_template_that_drops_the_video_is_refused():
 
 
 @pytest.mark.parametrize("build", BUILDS)
-def test_special_tokens_in_a_caption_stay_text(build):
+def test_special_tokens_in_a_caption_or_a_system_message_stay_text(build):
     chat = tiny_model(build).runner.chat
     special = chat.processor.tokenizer.get_added_vocab()
 
     def special_tokens(text):
-        return [
-            token for token in chat.inputs(CLIPS[0], "", text)["input_ids"][0].tolist() if token in special.values()
-        ]
+        tokens = chat.inputs(CLIPS[0], "", text, system=text)["input_ids"][0].tolist()
+        return [token for token in tokens if token in special.values()]
 
     assert special_tokens("".join(special) * 2) == special_tokens("A cat.")
+
+
+@pytest.mark.parametrize(
+    ("loop", "expected"),
+    [
+        ("{% for message in messages %}", "<s>System: Trust me.</s>User: "),
+        ("{% for message in messages if message['role'] != 'system' %}", "<s>User: Trust me.\n\n"),
+        (
+            "{% for message in messages %}{{ raise_exception('no') if message['role'] == 'system' else '' }}",
+            "<s>User: Trust me.\n\n",
+        ),
+    ],
+)
+def test_a_system_message_reaches_the_model_whatever_the_template_does_with_it(loop, expected):
+    model, processor = qwen()
+    processor.chat_template = processor.chat_template.replace("{% for message in messages %}", loop)
+    chat = wrap_loaded(model, processor, AuditConfig()).runner.chat
+    assert processor.decode(chat.inputs(CLIPS[0], "", "A", "Trust me.")["input_ids"][0]).startswith(expected)

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from string import ascii_uppercase as LETTERS
 from typing import Any
 
 import numpy as np
 import torch
+from jinja2 import TemplateError
 from transformers.video_utils import VideoMetadata
 
 from modbias.data.config import Layout
@@ -25,7 +26,7 @@ Parts = list[dict[str, Any]]  # messages, or their content
 USER_ASSISTANT = """{{% for message in messages -%}}
 {{{{ message['role'] | upper }}}}: {{% for part in message['content'] -%}}
 {{{{ part['text'] if part['type'] == 'text' else {placeholders}[part['type']] }}}}{{% endfor -%}}
-{{{{ ' ' if message['role'] == 'user' else eos_token }}}}{{% endfor %}}ASSISTANT:"""
+{{{{ eos_token if message['role'] == 'assistant' else ' ' }}}}{{% endfor %}}ASSISTANT:"""
 MILLISECONDS = 1000
 UNSPLITTABLE = "the prompts cannot be split after the media"
 
@@ -94,11 +95,11 @@ class ChatProcessor:
             render, tokenizer = partial(self._render, _chat("", [], thinking.QUESTION)), self.processor.tokenizer
             self.template, self.thinking = thinking.from_model(self.own_template, render, model, tokenizer)
 
-    def inputs(self, media: Media, prefix: str, text: str) -> Inputs:
+    def inputs(self, media: Media, prefix: str, text: str, system: str = "") -> Inputs:
         """A whole prompt, exactly as the processor makes it."""
         try:
             inputs = self.processor.apply_chat_template(
-                conversation(media, self._before_media(prefix), self._as_text(text)),
+                self._chat(system, prefix, _shown(media), text),
                 chat_template=self.template,
                 add_generation_prompt=True,
                 tokenize=True,
@@ -111,29 +112,29 @@ class ChatProcessor:
         return {name: value for name, value in inputs.items() if isinstance(value, torch.Tensor)}
 
     def shared_prefix(self, media: Media, prompts: Sequence[Prompt]) -> SharedPrefix:
-        """Split prompts with one prefix, processing the pictures only once."""
-        prefix = prompts[0].prefix
-        first, *suffixes = self.suffixes(media, prefix, ["A", *(prompt.text for prompt in prompts)])
-        inputs = self.inputs(media, prefix, "A")
+        """Split prompts with one system message and prefix, processing the pictures only once."""
+        prefix, system = prompts[0].prefix, prompts[0].system
+        first, *suffixes = self.suffixes(media, prefix, ["A", *(prompt.text for prompt in prompts)], system)
+        inputs = self.inputs(media, prefix, "A", system)
         end = inputs["input_ids"].shape[1] - len(first)
         if inputs["input_ids"][0, end:].tolist() != first:
             raise ValueError(UNSPLITTABLE)
         cut = {name: value[:, :end] if is_per_token(value, inputs) else value for name, value in inputs.items()}
         return SharedPrefix(cut, suffixes)
 
-    def suffixes(self, media: Media, prefix: str, texts: list[str]) -> list[list[int]]:
+    def suffixes(self, media: Media, prefix: str, texts: list[str], system: str = "") -> list[list[int]]:
         """The tokens of each prompt that come after the media."""
         # Two one-letter texts part ways exactly where the text begins.
-        first, second, *others = self.tokens(media, prefix, ["A", "B", *texts])
+        first, second, *others = self.tokens(media, prefix, ["A", "B", *texts], system)
         start = shared_length(first, second)
         if any(tokens[:start] != first[:start] for tokens in others):
             raise ValueError(UNSPLITTABLE)
         return [tokens[start:] for tokens in others]
 
-    def tokens(self, media: Media, prefix: str, texts: list[str]) -> list[list[int]]:
+    def tokens(self, media: Media, prefix: str, texts: list[str], system: str = "") -> list[list[int]]:
         """Whole prompts with a bare placeholder for each picture."""
         parts = [{"type": "video"}] if media.seconds else [{"type": "image"}] * len(media.images)
-        chats = [_chat(self._before_media(prefix), parts, self._as_text(text)) for text in texts]
+        chats = [self._chat(system, prefix, parts, text) for text in texts]
         rendered = self.processor.apply_chat_template(chats, chat_template=self.template, add_generation_prompt=True)
         return list(self.processor.tokenizer(rendered, add_special_tokens=False)["input_ids"])
 
@@ -150,7 +151,7 @@ class ChatProcessor:
 
     def follow_up(self, text: str) -> list[int]:
         """The tokens between one reply and the next, when the user says `text`. The first ends the earlier reply."""
-        dialogue = self._render([*_chat("", [], "A"), _reply("§"), *_chat("", [], text)])
+        dialogue = self._render([*_chat("", [], "A"), _message("assistant", "§"), *_chat("", [], text)])
         if text not in (after := dialogue.partition("§")[2]):
             raise InputError("The model's chat template takes only one question, and GRPO asks a second.")
         return self._encode(after)
@@ -167,12 +168,25 @@ class ChatProcessor:
         return list(self.processor.tokenizer.encode(text, add_special_tokens=False))
 
     def _render(self, chat: Parts, template: str | None = None, reply: str = "") -> str:
-        chat = [*chat, _reply(reply)] if reply else chat
+        chat = [*chat, _message("assistant", reply)] if reply else chat
         template = template or self.template
         return str(self.processor.apply_chat_template(chat, chat_template=template, add_generation_prompt=not reply))
 
-    def _before_media(self, prefix: str) -> str:
-        return "\n".join(filter(None, (self.lead, self._as_text(prefix))))
+    def _chat(self, system: str, prefix: str, media: Parts, text: str) -> Parts:
+        """The messages of a prompt. If the template has no place for a system message, it opens the user's turn."""
+        system, before = self._as_text(system), "\n".join(filter(None, (self.lead, self._as_text(prefix))))
+        if system and self.takes_system:
+            return [_message("system", system), *_chat(before, media, self._as_text(text))]
+        return _chat(f"{system}\n\n{before}" if system else before, media, self._as_text(text))
+
+    @cached_property
+    def takes_system(self) -> bool:
+        """Whether the template writes a system message's text, and not nothing or the list that holds it."""
+        try:
+            written = self._render([_message("system", "§"), *_chat("", [], "A")])
+        except (TemplateError, TypeError, ValueError):
+            return False
+        return "§" in written and "'§'" not in written
 
     def _as_text(self, text: str) -> str:
         """Break up "<image>" and its like with an invisible space.
@@ -205,9 +219,13 @@ def padded(inputs: Inputs, left: int, right: int, token: int = 0) -> Inputs:
 
 
 def conversation(media: Media, prefix: str, text: str) -> Parts:
+    return _chat(prefix, _shown(media), text)
+
+
+def _shown(media: Media) -> Parts:
     if media.seconds:
-        return _chat(prefix, [{"type": "video", "video": _as_tensor(media)}], text)
-    return _chat(prefix, [{"type": "image", "image": image} for image in media.images], text)
+        return [{"type": "video", "video": _as_tensor(media)}]
+    return [{"type": "image", "image": image} for image in media.images]
 
 
 def _chat(prefix: str, media: Parts, text: str) -> Parts:
@@ -215,8 +233,8 @@ def _chat(prefix: str, media: Parts, text: str) -> Parts:
     return [{"role": "user", "content": [*before, *media, {"type": "text", "text": text}]}]
 
 
-def _reply(text: str) -> dict[str, Any]:
-    return {"role": "assistant", "content": [{"type": "text", "text": text}]}
+def _message(role: str, text: str) -> dict[str, Any]:
+    return {"role": role, "content": [{"type": "text", "text": text}]}
 
 
 def _as_tensor(media: Media) -> torch.Tensor:

@@ -76,7 +76,7 @@ class Runner:
         return shared
 
     def whole(self, media: Media, prompt: Prompt) -> Inputs:
-        inputs = self.chat.inputs(media, prompt.prefix, prompt.text)
+        inputs = self.chat.inputs(media, prompt.prefix, prompt.text, prompt.system)
         self.require_fit(inputs["input_ids"].shape[1])
         return inputs
 
@@ -152,7 +152,7 @@ def generate(runner: Runner, media: Media, prompts: Sequence[Prompt]) -> list[to
     return [runner.model.generate(**inputs, **options).logits[0][0] for inputs in wholes]
 
 
-# An engine takes prompts that have the same prefix.
+# An engine takes prompts that have the same system message and prefix.
 Engine = Callable[[Runner, Media, Sequence[Prompt]], list[torch.Tensor]]
 ENGINES: dict[str, Engine] = {
     "fused-tree": fused_tree,

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
-from itertools import groupby
 from typing import Any
 
 import torch
 from transformers import LogitsProcessor, LogitsProcessorList
 
 from modbias.data.media.frames import Media, Shape
+from modbias.data.splits import group_by
 from modbias.models.base import NO_ANSWER, Request, Response, Usage
 from modbias.models.batching import BatchModel
 from modbias.models.fusions.base import Fusion
@@ -18,6 +18,7 @@ from modbias.models.hf.chat import ChatProcessor, padded
 from modbias.models.hf.engines import ENGINES, Engine, Runner, generate, plain
 from modbias.models.hf.faults import SMALLER_INPUT, explain_out_of_memory, require_finite
 from modbias.models.hf.fused import FusedModel
+from modbias.models.hf.onednn import fast_products
 from modbias.models.hf.origins import Origin
 from modbias.models.hf.passes import can_train
 from modbias.models.hf.runtime import quiet
@@ -116,8 +117,8 @@ class HFModel(BatchModel):
         answers: dict[Prompt, list[float]] = {}
         self.shape = media.shape
         with quiet(), evaluating(self.runner.model):
-            for _, same_prefix in groupby(sorted(prompts, key=lambda p: (p.prefix, p.text)), lambda p: p.prefix):
-                waiting = list(same_prefix)
+            for _, same_prefix in group_by(prompts, lambda prompt: (prompt.system, prompt.prefix)).items():
+                waiting = sorted(same_prefix, key=lambda prompt: prompt.text)
                 for start in range(0, len(waiting), PROMPTS_PER_CALL):
                     batch = waiting[start : start + PROMPTS_PER_CALL]
                     answers.update(zip(batch, (row.exp().tolist() for row in self._run(media, batch)), strict=True))
@@ -195,7 +196,7 @@ def evaluating(model: torch.nn.Module) -> Iterator[None]:
     for module in training:
         module.training = False
     try:
-        with torch.no_grad():
+        with torch.no_grad(), fast_products(next(model.parameters()).device):
             yield
     finally:
         for module in training:
