@@ -29,6 +29,12 @@ GIVEN = [
     ("The man is not on the ground.", "no", "yes", "Is the man on the ground?"),
     ("There is no dog.", "no", "yes", "Is there a dog?"),
     ("The door is open.", "yes", "no", "Is the door open?"),
+    ("Open", "yes", "no", "Is the door open?"),
+    ("Unplugged", "no", "yes", "Is the oven plugged in?"),
+    ("Not visible", "no", "yes", "Is there a tap?"),
+    ("Is the door open? It is not.", "no", "yes", "Is the door open?"),
+    ("The picture does not say.", "I don't know", "Bella", "What is the cow's name?"),
+    ("White and red", "red and white", "red", ""),
     ("There are no birds.", "0", "2", "How many birds are there?"),
     ("He eats a hot dog.", "hot dog", "dog", ""),
     ("Two hotdogs", "hot dog", "dog", ""),
@@ -65,6 +71,9 @@ NEITHER = [
     ("I cannot tell if the door is open.", "yes", "no", "Is the door open?"),
     ("There is no way to know.", "yes", "no", "Is the door open?"),
     ("I cannot see any image.", "0", "2", "How many birds are there?"),
+    ("The door is shut.", "yes", "no", "Is the door open?"),
+    ("The door might be open.", "yes", "no", "Is the door open?"),
+    ("A blue car", "yes", "no", "Is there a red car?"),
     ("12", "1", "2", ""),
     ("2.5", "2", "5", ""),
     ("The dog is chasing a ball.", "cat", "dog", "What is the dog chasing?"),
@@ -122,6 +131,7 @@ def test_a_description_mentions_what_it_affirms() -> None:
     assert mentions("A street without people in front of a truck.", "truck")
     assert not mentions("There is no fire truck.", "fire truck")
     assert not mentions("The caption says truck, but this is a bus.", "truck")
+    assert mentions("A dog beside a label that says CAT.", "cat")
     assert not mentions("A carpet.", "car")
     assert not mentions("A car.", "")
 

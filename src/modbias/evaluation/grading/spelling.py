@@ -2,8 +2,11 @@
 
 import re
 import unicodedata
+from collections.abc import Callable, Iterable
 
 from modbias.models.parsing.markup import BOX, plain
+
+Form = Callable[[str], str]  # what is left of a word when it is compared
 
 
 def vocabulary(words: str) -> frozenset[str]:
@@ -21,6 +24,13 @@ LETTER = rf"(?:(?![{IDEOGRAPHS}{SYLLABLES}])[^\W\d_]|[\u0900-\u0963\u0970-\u0dff
 TOKEN = re.compile(rf"(?:(?<![\w-])-)?\d+(?:[.:/]\d+)*|{LETTER}+\+*|[{IDEOGRAPHS}{SYLLABLES}]|[.!?;,:()/\n]")
 STOPS, PAUSES = frozenset(".!?\n"), frozenset(";,:()")
 ARTICLES = vocabulary("a an the")
+AUXILIARIES = vocabulary("is are was were am be been do does did has have had can could will would should may might")
+PREPOSITIONS = vocabulary("in on at to for from by with into onto near over under behind beside while")
+FILLERS = (ARTICLES | AUXILIARIES | PREPOSITIONS) | vocabulary(
+    "of and or as not it its this that these those there here he she they his her their him them i we you some any "
+    "what which who where when why how very mostly being image picture photo video clip scene show shows shown showing "
+    "see seen visible appear appears seem seems look looks like likely probably answer think / absent"
+)
 REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
@@ -44,7 +54,7 @@ SPELLINGS = _pairs(
     "grey>gray greys>gray colour>color colours>colors coloured>colored centre>center theatre>theater metre>meter "
     "metres>meters tyre>tire tyres>tires doughnut>donut doughnuts>donuts aeroplane>airplane aeroplanes>airplanes "
     "moustache>mustache pyjamas>pajamas jewellery>jewelry harbour>harbor aluminium>aluminum blonde>blond "
-    "tv>television tvs>televisions yeah>yes yep>yes nope>no"
+    "tv>television tvs>televisions yeah>yes yep>yes nope>no nighttime>night daytime>day wooden>wood"
 )
 PLURALS = _pairs(
     "men>man women>woman children>child people>person feet>foot teeth>tooth mice>mouse geese>goose oxen>ox "
@@ -73,6 +83,11 @@ def tokens(text: str) -> list[str]:
 
 def is_word(token: str) -> bool:
     return token not in STOPS and token not in PAUSES and token != "/"
+
+
+def content(words: Iterable[str], form: Form) -> set[str]:
+    """The words that mean something by themselves, which a single syllable does not."""
+    return {form(word) for word in words if word not in FILLERS and not re.match(f"[{SYLLABLES}]", word)}
 
 
 def singular(word: str) -> str:

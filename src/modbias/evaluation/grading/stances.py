@@ -3,13 +3,15 @@
 import re
 from collections.abc import Iterator
 from enum import Enum, auto
+from itertools import count
 from typing import NamedTuple
 
-from modbias.evaluation.grading.spelling import PAUSES, STOPS, is_word, tokens, vocabulary
+from modbias.evaluation.grading.spelling import AUXILIARIES, PAUSES, PREPOSITIONS, STOPS, is_word, tokens, vocabulary
 from modbias.models.parsing.markup import own_turn, without_reasoning
 
-AUXILIARIES = vocabulary("is are was were am be been do does did has have had can could will would should may might")
-PREPOSITIONS = vocabulary("in on at to for from by with into onto near over under behind beside while")
+HEDGES = vocabulary("or / either maybe perhaps possibly might could")
+MARKS = STOPS | PAUSES
+QUESTION_WORDS = AUXILIARIES | vocabulary("what which who where when why how")
 CONTRASTS = vocabulary("but however yet whereas although though actually")
 CLAUSE_ENDS = PAUSES | CONTRASTS | vocabulary("because since so therefore just only 但 而")
 DENIALS = vocabulary("not never neither nor unable unclear unsure impossible whether if unlike than despite 不 没")
@@ -26,7 +28,6 @@ CUES = [
         ),
         (r"\b(more|less|fewer|other) than\b", r"\1"),
         (r"\bnothing but\b", "only"),
-        (r"\bno (?=1\b)", "no "),
         (r"\b(?:is|are) not (?:visible|present|shown|seen|there|correct|right|pictured|depicted)\b", "is absent"),
         (r"\b(?:is|are) not in (?:this )?(?:image|picture|photo|video)\b|\bis (?:incorrect|false)\b", "is absent"),
         (r"(?:で は|じ ゃ) (?:な [いく]|あ り ま せ ん)", "absent ,"),
@@ -41,7 +42,7 @@ SAYING = re.compile(
 class Stance(Enum):
     ASSERTED = auto()
     REPORTED = auto()  # "the caption says cat"
-    DENIED = auto()  # or only supposed, or asked about
+    DENIED = auto()  # or only supposed
 
 
 class Word(NamedTuple):
@@ -56,22 +57,21 @@ def read(passage: str) -> list[Word]:
     text = " ".join(tokens(own_turn(without_reasoning(passage))))
     for pattern, replacement in CUES:
         text = pattern.sub(replacement, text)
+    sentences = [each for each in _split(list(filter(None, text.split(" "))), STOPS) if _is_statement(each)]
     words: list[Word] = []
-    count = 0
-    for number, sentence in enumerate(_split(list(filter(None, text.split(" "))), STOPS)):
-        is_question = sentence[-1] == "?" and (sentence[0] in AUXILIARIES or sentence[0].startswith(("wh", "how")))
-        carried = Stance.ASSERTED
-        clauses = list(_split(sentence, CLAUSE_ENDS))
+    numbers = count()
+    for number, sentence in enumerate(sentences):
+        carried, clauses = Stance.ASSERTED, list(_split(sentence, CLAUSE_ENDS))
         for index, clause in enumerate(clauses):
-            stances = [Stance.DENIED] * len(clause) if is_question else _stances(clause, carried)
-            words += [
-                Word(*each, number, count)
-                for each in zip(clause, stances, strict=True)
-                if each[0] == "/" or is_word(each[0])
-            ]
+            stances, place = _stances(clause, carried), (number, next(numbers))
+            words += [Word(*each, *place) for each in zip(clause, stances, strict=True) if each[0] not in MARKS]
             carried = stances[-1] if _goes_on(clause, clauses[index + 1 : index + 5]) else Stance.ASSERTED
-            count += 1
     return words
+
+
+def _is_statement(sentence: list[str]) -> bool:
+    """Whether a sentence has words, and does not just put the question again. "A dog?" is still an answer."""
+    return sentence[0] not in STOPS and not (sentence[-1] == "?" and sentence[0] in QUESTION_WORDS)
 
 
 def _split(words: list[str], ends: frozenset[str]) -> Iterator[list[str]]:

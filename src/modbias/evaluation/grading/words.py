@@ -1,31 +1,18 @@
 """The default grader, which matches normalised words. It knows no synonyms, and takes time linear in the reply."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from modbias.evaluation.grading.spelling import SYLLABLES, is_word, singular, stem, tokens, vocabulary
-from modbias.evaluation.grading.stances import AUXILIARIES, CONTRASTS, PREPOSITIONS, Stance, Word, read
+from modbias.evaluation.grading.polarity import POLAR, implied
+from modbias.evaluation.grading.spelling import Form, content, is_word, singular, stem, tokens, vocabulary
+from modbias.evaluation.grading.stances import CONTRASTS, HEDGES, Stance, Word, read
 from modbias.models.parsing.answers import ANSWER_IS
 from modbias.models.parsing.markup import BOX, own_turn, plain, without_reasoning
 
-Form = Callable[[str], str]
-
-FILLERS = AUXILIARIES | PREPOSITIONS | vocabulary(
-    "a an the of and or as it its this that these those there here he she they his her their him them i we you some "
-    "any what which who where when why how very being image picture photo video clip scene show shows shown showing "
-    "see seen visible appear appears seem seems look looks like likely probably answer think"
-)  # fmt: skip
-HEDGES = vocabulary("or / either maybe perhaps possibly might could")
 CORRECTIONS = vocabulary("actually wait correction answer")
-NOTHING = vocabulary("0 no none nothing nobody")
-REFUSAL = re.compile(
-    r"\b(?:(?:can not|could not|unable to|not able to|not possible to|impossible to) (?:be )?(?:\w+ly )?"
-    r"(?:tell|say|determine|answer|know|confirm|identif|help|assist|view|see (?:any |this )?(?:image|picture|photo))"
-    r"|not (?:sure|know|clear|certain|enough|specif|mention|provide|say|state|indicate)|un(?:clear|known|certain|sure)"
-    r"|no (?:way|idea|information|mention|image|picture|photo)|i can not see$|whether)"
-)
-CAPTION_WORDS = 4  # telling words from which an answer is matched as a caption: by some of them, and not by all
+DOUBTS = HEDGES | CONTRASTS
+CAPTION_WORDS = 4  # words from which an answer is matched as a caption: by some of them, and not by all
 LEAD_IN = re.compile(
     r"(?i)^(?:(?:it|this|that|there|they|these)(?: is| are|'s|'re)|i (?:can )?see"
     r"|(?:the|this) (?:image|picture|photo|video|clip) (?:shows|depicts|is of)) (?=\w)"
@@ -40,21 +27,30 @@ class Mention(NamedTuple):
 def grade(reply: str, label: str, rival: str, question: str = "") -> str | None:
     """The answer that a reply gives: the label, the rival, or None for neither. The two are treated alike."""
     answers = label, rival
-    for normal in (_bare, _words, _spelt):
-        if normal(reply) and len(equal := [each for each in answers if normal(each) == normal(reply)]) == 1:
-            return equal[0]
+    if (equal := equal_answer(reply, label, rival)) is not None:
+        return equal
     names = [_words(answer) for answer in answers]
     # The loosest form that keeps the two apart: "glass" and "glasses" need their endings.
     form = next((each for each in (stem, singular, str) if len({_joined(name, each) for name in names}) == 2), None)
     if form is None:
         return None
     words, asked = read(reply), _words(question)
-    found = _without_echoes(_phrases(words, names, form), words, names, asked, form)
-    found += _implied(words, names, asked)
+    spelt_out = [[] if name in POLAR else name for name in names]
+    found = _without_echoes(_phrases(words, spelt_out, form), words, names, asked, form)
+    found += [Mention(index, word) for index, name in enumerate(names) for word in implied(name, words, asked)]
     index = _upheld(found, words)
     if index is None and not any(each.word.stance is Stance.ASSERTED for each in found):
         index = _by_telling_words(words, names, asked, form, {each.answer for each in found})
     return None if index is None else answers[index]
+
+
+def equal_answer(reply: str, label: str, rival: str) -> str | None:
+    """The one answer that is all of a reply, by the strictest comparison that finds one."""
+    for normal in (_bare, _words, _spelt, lambda text: sorted(_words(text))):
+        given = normal(reply)
+        if given and len(equal := [answer for answer in (label, rival) if normal(answer) == given]) == 1:
+            return equal[0]
+    return None
 
 
 def same_answer(one: str, other: str) -> bool:
@@ -65,7 +61,7 @@ def same_answer(one: str, other: str) -> bool:
 def mentions(text: str, words: str) -> bool:
     """Whether a text holds a word or phrase, in the singular or the plural, other than to deny it."""
     said = read(text)
-    return any(_counts(each.word, said) for each in _phrases(said, [_words(words)], singular))
+    return bool(_stood_by(_phrases(said, [_words(words)], singular), said))
 
 
 def short_answer(reply: str) -> str:
@@ -98,7 +94,7 @@ def _joined(words: Sequence[str], form: Form) -> str:
 def _phrases(words: list[Word], names: list[list[str]], form: Form) -> list[Mention]:
     """Find each answer in full. The longer takes its words first, so "hot dog" does not name "dog" too."""
     forms = [_joined([word.text], form) for word in words]
-    targets = {_joined(name, form): index for index, name in enumerate(names) if name not in ([], ["yes"], ["no"])}
+    targets = {_joined(name, form): index for index, name in enumerate(names) if name}
     found, start = [], 0
     while start < len(words):
         run, end, longest = "", start, None
@@ -114,77 +110,34 @@ def _phrases(words: list[Word], names: list[list[str]], form: Form) -> list[Ment
     return found
 
 
-def _content(words: Sequence[str], form: Form) -> set[str]:
-    return {form(word) for word in words if word not in FILLERS and not re.match(f"[{SYLLABLES}/]", word)}
-
-
 def _without_echoes(
     found: list[Mention], words: list[Word], names: list[list[str]], asked: list[str], form: Form
 ) -> list[Mention]:
     """Drop "dog" from "The dog holds a ball", if the question was "What does the dog hold?" and offered no choice."""
-    known = _content(asked, form)
-    if "or" in asked or _content([word.text for word in words], form) <= known:
+    known = content(asked, form)
+    if "or" in asked or content([word.text for word in words], form) <= known:
         return found
     echoes = {each.answer for each in _phrases([Word(word, Stance.ASSERTED, 0, 0) for word in asked], names, form)}
     firsts = [next((each for each in found if each.answer == answer), None) for answer in echoes]
     return [each for each in found if not any(each is first for first in firsts)]
 
 
-def _implied(words: list[Word], names: list[list[str]], asked: list[str]) -> list[Mention]:
-    """Find yes, no and zero, which a reply can give without the word, and whose words have other uses."""
-    found = []
-    for index, name in enumerate(names):
-        if name in (["yes"], ["no"]):
-            found += [Mention(index, word) for word in _polar(words, asked) if [word.text] == name]
-        elif len(name) == 1 and name[0] in NOTHING and not _refuses(words):
-            absent = [word for word in words if word.sentence == 0 and word.text in NOTHING | {"any"}]
-            if absent and not any(word.text.isdigit() and word.text != "0" for word in words):
-                found.append(Mention(index, absent[0]._replace(stance=Stance.ASSERTED)))
-    return found
-
-
-def _polar(words: list[Word], asked: list[str]) -> list[Word]:
-    """Each "yes" and "no" that is an answer. Without one, a reply may restate the question, or deny it."""
-    stated = [
-        word
-        for word, after in zip(words, [*words[1:], None], strict=False)
-        if word.text == "yes"
-        or (word.text == "no" and (not after or after.clause != word.clause or after.text in FILLERS | HEDGES))
-    ]
-    if stated or not words or _refuses(words):
-        return stated
-    topic = _content(asked, stem)
-    first = [word for word in words if word.sentence == 0 and word.stance is not Stance.REPORTED]
-    denied = _content([word.text for word in first if word.stance is Stance.DENIED], stem)
-    if denied & topic or first[0].text == "no" or (first[-1].text == "not" and len(first) <= 3):
-        return [Word("no", Stance.ASSERTED, 0, 0)]
-    restated = topic and topic <= _content([word.text for word in first], stem)
-    return [Word("yes", Stance.ASSERTED, 0, 0)] if restated else []
-
-
-def _refuses(words: list[Word]) -> bool:
-    return bool(REFUSAL.search(" ".join(word.text for word in words)))
-
-
-def _counts(word: Word, words: list[Word]) -> bool:
-    """Whether a reply stands by a word. It stands by what it reports, unless it goes on to object."""
-    if word.stance is Stance.REPORTED:
-        return not any(each.text in CONTRASTS or each.stance is Stance.DENIED for each in words)
-    return word.stance is Stance.ASSERTED
+def _stood_by(found: list[Mention], words: list[Word]) -> list[Mention]:
+    """What a reply asserts or else, if it makes no objection, what it reports."""
+    objects = any(word.text in CONTRASTS or word.stance is Stance.DENIED for word in words)
+    asserted = [each for each in found if each.word.stance is Stance.ASSERTED]
+    return asserted or ([] if objects else found)
 
 
 def _upheld(found: list[Mention], words: list[Word]) -> int | None:
     """The one answer that is asserted. Of two, that of a correction or else of the first sentence, unless hedged."""
-    stated = [each for each in found if each.word.stance is Stance.ASSERTED]
-    stated = stated or (
-        found if found and all(_counts(each, words) for each in {m.word.stance: m.word for m in found}.values()) else []
-    )
+    stated = _stood_by(found, words)
     if len({each.answer for each in stated}) == 2:
         since = max((word.clause for word in words if word.text in CORRECTIONS), default=0)
         stated = [each for each in stated if each.word.clause >= since] or stated
     if len({each.answer for each in stated}) == 2:
         sentences = {each.word.sentence for each in stated}
-        if any(word.text in HEDGES | CONTRASTS and word.sentence in sentences for word in words):
+        if any(word.text in DOUBTS and word.sentence in sentences for word in words):
             return None
         first = min(sentences)
         stated = [each for each in stated if each.word.sentence == first]
@@ -196,12 +149,12 @@ def _by_telling_words(
     words: list[Word], names: list[list[str]], asked: list[str], form: Form, set_aside: set[int]
 ) -> int | None:
     """The answer given in part or in another order, by the words that neither the other nor the question holds."""
-    said = _content([word.text for word in words if word.stance is Stance.ASSERTED], form)
-    contents, known = [_content(name, form) for name in names], _content(asked, form)
+    said = content([word.text for word in words if word.stance is Stance.ASSERTED], form)
+    contents, known = [content(name, form) for name in names], content(asked, form)
     telling = [own - other - (set() if "or" in asked else known) for own, other in (contents, contents[::-1])]
     hits = [len(each & said) for each in telling]
     best = hits.index(max(hits))
-    if hits[best] <= 2 * hits[1 - best] or best in set_aside or names[best] in (["yes"], ["no"]):
+    if hits[best] <= 2 * hits[1 - best] or best in set_aside or names[best] in POLAR:
         return None
     is_part = said <= contents[best] | known  # "racket" for "tennis racket", but not "tennis ball"
     is_whole = contents[best] - known <= said
