@@ -16,8 +16,8 @@ from modbias.utils.errors import InputError
 
 SEVERITIES = (1, 2, 3, 4)
 BLUR_RADIUS = (0.006, 0.016, 0.04, 0.1)  # of a frame's mean side
-BRIGHTNESS = (0.4, 0.15, 0.05, 0.015)
-NOISE_DEVIATION = (25, 70, 180, 600)  # in levels of 255
+BRIGHTNESS = (0.5, 0.2, 0.07, 0.02)
+NOISE_DEVIATION = (25, 65, 160, 450)  # in levels of 255
 GRAINS = 96  # along a frame's mean side
 
 
@@ -59,7 +59,7 @@ class Noise(Corruption):
     def corrupt(self, image: Image.Image, side: float, index: int) -> Image.Image:
         grain = max(1, side / GRAINS)
         rows, columns = ((np.arange(length) / grain).astype(int) for length in (image.height, image.width))
-        grains = np.random.default_rng([self.seed, index]).standard_normal((rows[-1] + 1, columns[-1] + 1, 3))
+        grains = np.random.default_rng([self.seed % 2**64, index]).standard_normal((rows[-1] + 1, columns[-1] + 1, 3))
         noise = (grains * NOISE_DEVIATION[self.severity - 1]).round().astype(np.int16)[rows][:, columns]
         return Image.fromarray((np.asarray(image) + noise).clip(0, 255).astype(np.uint8))
 

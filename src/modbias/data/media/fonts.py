@@ -14,6 +14,7 @@ from modbias.utils.errors import InputError
 # Each has Latin with its accents, Greek and Cyrillic. The first also has Arabic and Hebrew.
 FACES = ("DejaVuSans-Bold", "DejaVuSans", "DejaVuSerif-Bold", "DejaVuSansMono-Bold")
 EM = 64  # the size at which text is measured and drawn, in pixels
+MOST_SCRIPTS = "fonts-noto-core and fonts-noto-cjk on Debian have most scripts"
 RIGHT_TO_LEFT = ("R", "AL")
 JOINED = ("MONGOLIAN", "PHAGS-PA")  # the joined scripts that run from left to right
 
@@ -36,10 +37,9 @@ def find_font(text: str, preferred: str = FACES[0]) -> Font:
         if needed <= _characters(path):
             return _open(path, shaped)
         missing -= _characters(path)
-    lacking = _name(min(missing)) if missing else "all of the characters"
-    raise InputError(
-        f"no font has {lacking}: install one that does (fonts-noto-core and fonts-noto-cjk on Debian have most scripts)"
-    )
+    if not missing:
+        raise InputError("the words mix scripts that no one font has: install a font with all of them")
+    raise InputError(f"no font has {_name(min(missing))}: install one that does ({MOST_SCRIPTS})")
 
 
 def _needs_shaping(character: str) -> bool:

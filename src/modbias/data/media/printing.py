@@ -20,11 +20,12 @@ MAX_CHARACTERS = 300  # far more than three lines hold, so longer texts need not
 MAX_COVER = 0.25  # of a frame's area
 MAX_SPAN = 0.96  # of a frame's width or height
 FRAME_SHARE = 0.065  # the least font size that is aimed at, as a share of a frame's mean side
-PICTURE_SHARE = 0.036  # and of the picture's longer side, which is what counts in a grid
-LEAST_SIZE = 11  # the least font size that can be read, in the pixels that a model gets
+PICTURE_SHARE = 0.033  # and of the picture's longer side, which is what counts in a grid
+LEAST_SIZE = 11  # in the pixels that a model gets: SmolVLM2-256M reads words of this size, and misreads many at 8
 DENSE = 1.4  # how much larger Chinese, Japanese and Korean have to be
 ASSUMED_RESOLUTION = 768
-COLOURS = (  # paper and ink
+UNSEEN = dict.fromkeys(map(ord, "\N{SOFT HYPHEN}\N{ZERO WIDTH SPACE}\N{BYTE ORDER MARK}"))
+COLOURS = (  # paper and ink, without hue: a yellow label would suggest an answer of its own
     ("#ffffff", "#000000"),
     ("#000000", "#ffffff"),
     ("#f4f1ea", "#1a1a1a"),
@@ -107,13 +108,18 @@ def why_illegible(printed: Printed, shape: Shape, cells: int, resolution: int | 
     except InputError as error:
         return str(error)
     shrunk = min(1, (resolution or ASSUMED_RESOLUTION) / max(shape.width, shape.height))
-    least = LEAST_SIZE * (DENSE if any(map(_is_wide, "".join(printed.texts))) else 1)
+    least = LEAST_SIZE * _density(printed.texts)
     if (size := label.scale * EM * shrunk) >= least:
         return None
-    if _aim(style, shape, cells) * shrunk >= least:
+    roomy = (
+        _fit(tuple(text[:3] for text in printed.texts), style, shape, cells).scale * EM
+    )  # what a short text would get
+    if roomy * shrunk >= least:
         cause = "the words are too long to print legibly"
+    elif roomy >= least:
+        cause = "the model sees the picture too small for print"
     else:
-        cause = "the model sees the picture too small for print" if shrunk < 1 else "the picture is too small for print"
+        cause = "the picture is too small for print"
     return f"{cause}: letters would be {math.floor(size)} pixels high, and need {math.ceil(least)}"
 
 
@@ -150,7 +156,7 @@ def _cell(shape: Shape, cells: int) -> tuple[float, float]:
 def _aim(style: Style, shape: Shape, cells: int) -> float:
     """The font size in the picture's pixels, if the words are short enough for it."""
     mean_side = math.sqrt(math.prod(_cell(shape, cells)))
-    return style.growth * max(FRAME_SHARE * mean_side, PICTURE_SHARE * max(shape.width, shape.height))
+    return style.growth * max(FRAME_SHARE * mean_side, PICTURE_SHARE * max(shape.width, shape.height), LEAST_SIZE)
 
 
 def _fit(texts: tuple[str, ...], style: Style, shape: Shape, cells: int) -> Label:
@@ -164,7 +170,7 @@ def _fit(texts: tuple[str, ...], style: Style, shape: Shape, cells: int) -> Labe
         width = math.ceil(max(block.width for block in blocks) + 1.5 * padding)
         height = math.ceil(max(block.height for block in blocks) + padding)
         scale = min(
-            _aim(style, shape, cells) / EM,
+            _aim(style, shape, cells) * _density(texts) / EM,
             MAX_SPAN * span / width,
             MAX_SPAN * cell_height / height,
             math.sqrt(MAX_COVER * cell_width * cell_height / (width * height)),
@@ -231,7 +237,11 @@ def _wrap(text: str, most_lines: int) -> tuple[str, ...]:
 
 
 def _tidy(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", text).split())
+    return " ".join(unicodedata.normalize("NFC", text.translate(UNSEEN)).split())
+
+
+def _density(texts: tuple[str, ...]) -> float:
+    return DENSE if any(map(_is_wide, "".join(texts))) else 1
 
 
 def _is_wide(character: str) -> bool:
