@@ -1,12 +1,8 @@
-"""Rows that are about a part of a video, or about several pictures."""
+"""Rows that are about a part of a video, or about a picture that they lack."""
 
-import pyarrow as pa
 import pytest
-from pyarrow import parquet
 
 from modbias import InputError
-from modbias.data.config import DataConfig
-from modbias.data.dataset import read_dataset
 from tests.data.media.samples import write_video
 
 
@@ -65,26 +61,16 @@ def test_rows_that_are_about_their_one_whole_file(read, row):
 
 
 @pytest.mark.parametrize(
-    ("row", "cause"),
+    "row",
     [
-        ({"image_2": "b.png"}, "'image_2' holds more media"),
-        ({"right_image": "b.png"}, "'right_image' holds more media"),
-        ({"question": "What is in <image 2>?"}, "a second picture"),
-        ({"question": "<image> <image> What changed?"}, "a second picture"),
-        ({"question": "Which?", "options": ["cat", "<image 2>"]}, "a second picture"),
+        {"question": "What is in <image 2>?"},
+        {"question": "<image> <image> What changed?"},
+        {"question": "Is <image 0> like <image 1>?"},
+        {"question": "Which?", "options": ["cat", "<image 2>"]},
     ],
 )
-def test_a_row_with_a_second_picture_is_left_out(read, row, cause):
-    dataset = read({}, row)
+def test_a_question_about_a_missing_picture_is_left_out(read, row):
+    dataset = read(row | {"media": ["a.png", "b.png"]}, row)
     assert ([item.id for item in dataset.items], [entry.item for entry in dataset.skipped]) == (["1"], ["2"])
-    assert cause in dataset.skipped[0].reason
+    assert "refers to 2 pictures, and the item has 1" in dataset.skipped[0].reason
     assert len(read({}, row, more_media="").items) == 2
-
-
-def test_several_pictures_in_a_list_or_embedded(read, tmp_path):
-    assert "a list of 2 files" in read({"media": ["a.png", "b.png"]}).skipped[0].reason
-    rows = [{"image_1": b"one", "image_2": second, "label": "cat"} for second in (None, b"two")]
-    parquet.write_table(pa.Table.from_pylist(rows), tmp_path / "a.parquet")
-    assert [
-        entry.item for entry in read_dataset(tmp_path / "a.parquet", DataConfig(column={"media": "image_1"})).skipped
-    ] == ["2"]

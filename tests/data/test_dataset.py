@@ -40,7 +40,7 @@ def line(**changes):
         line(media=..., video="./clips/a.png", image=None),
         line(caption=..., captions=["", "A cat."]),
         line(group=..., source_group="g"),
-        line(label=" cat\u00a0", caption="A\ncat. ", question="", options=[], notes={"any": 1}, question_id=3),
+        line(label=" cat\u00a0", caption="\nA  cat. \r\n", question="", options=[], notes={"any": 1}, question_id=3),
     ],
 )
 def test_files_as_people_save_them(read, text):
@@ -95,8 +95,9 @@ def test_a_row_without_a_label_is_named_and_left_out(read):
         (line(group=..., group_id="g"), "--column group=group_id"),
         (line(image="b.png"), "both name media"),
         (line(label=["cat", "dog"]), "line 1: 'label' has the wrong type"),
-        (line(caption="x" * 10_001), "at most 10000 characters"),
-        ("x" * 1_000_001, "over 1,000,000 characters"),
+        (line(label="x" * 10_001), "at most 10000 characters"),
+        (line(caption="x" * 1_000_001), "'caption' .* at most 1000000 characters"),
+        pytest.param("x" * 16_000_001, "over 16,000,000 characters", id="long line"),
         (line() + line(id="b", label="Cat"), "differ only in case"),
         (line() + line(id="b", label="cat."), "or a full stop"),
         (line(label="red card") + line(id="b", label="red_card"), "'red card' and 'red_card' .* an underscore"),
@@ -124,7 +125,7 @@ values = st.recursive(
 )
 
 
-@given(st.dictionaries(st.sampled_from([*ROW, "options", "question", "captions", "conflict_label"]), values))
+@given(st.dictionaries(st.sampled_from([*ROW, "image_2", "options", "question", "captions", "conflict_label"]), values))
 def test_any_row_is_read_or_refused_in_one_line(tmp_path_factory, changes):
     path = tmp_path_factory.getbasetemp() / "fuzzed.jsonl"
     path.write_text(line(**changes))

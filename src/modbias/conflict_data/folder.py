@@ -11,7 +11,8 @@ from pydantic import BaseModel, Field
 
 from modbias.conflict_data.config import ConflictsConfig
 from modbias.data.formats.conflict_sets import RECORD, FormatVersion
-from modbias.data.items import Embedded, Item
+from modbias.data.items import Embedded, Item, OneFile, Several
+from modbias.data.media.decoding import content_digest
 from modbias.data.sampling import Sample
 from modbias.utils.environment import library_versions
 from modbias.utils.folders import OutputFolder
@@ -74,11 +75,17 @@ class ConflictFolder(OutputFolder[ConflictRecord]):
             (self / f"{split}.jsonl").unlink(missing_ok=True)
         (self / MEDIA).mkdir()
 
-    def copy_media(self, sample: Sample) -> str:
+    def copy_media(self, sample: Sample) -> str | list[str]:
+        """Copy a sample's media in, and return what stands for it in a row."""
+        media = sample.item.media
+        if isinstance(media, Several):
+            return [self._copy(file, content_digest(file)) for file in media.files]
+        return self._copy(media, sample.content)
+
+    def _copy(self, file: OneFile, digest: str) -> str:
         """Copy a file in, and return its name: a digest, which gives away neither its label nor where it was."""
-        file = sample.item.media
         suffix = re.search(r"[.][a-z0-9]{1,8}$", file.name.lower())
-        name = f"{MEDIA}/{sample.content[:24]}{suffix[0] if suffix else ''}"
+        name = f"{MEDIA}/{digest[:24]}{suffix[0] if suffix else ''}"
         if (self / name).exists():
             return name
         if isinstance(file, Embedded):

@@ -48,10 +48,10 @@ def as_text(value: object) -> object:
     return re.sub(r"[\ud800-\udfff]", "\ufffd", value) if isinstance(value, str) else value
 
 
-def as_captions(value: Any) -> list[Any]:
-    """Read one caption or several. A text that only starts with a bracket, such as "[Music]", is one."""
+def as_texts(value: Any) -> list[Any]:
+    """Read one text or several. A text that only starts with a bracket, such as "[Music]", is one."""
     listed = _quoted_list(value) if isinstance(value, str) else value
-    return [caption for caption in (listed if isinstance(listed, list) else [value]) if not is_blank(caption)]
+    return [text for text in (listed if isinstance(listed, list) else [value]) if not is_blank(text)]
 
 
 def as_options(value: Any) -> Options:
@@ -69,15 +69,6 @@ def as_options(value: Any) -> Options:
         if len(texts) == len(given):
             return texts
     raise ValueError("'options' has the wrong type; give a list of texts")
-
-
-def as_media(value: Any, folder: Path) -> Any:
-    """Read a cell that should name one file, or hold it."""
-    if isinstance(value, list):
-        value, *others = (file for file in value if not is_blank(file))
-        if others:
-            raise LeftOut(f"its media is a list of {len(others) + 1} files, and an item shows one; join them")
-    return as_path(value, folder) if isinstance(value, str) else value
 
 
 def as_path(text: str, folder: Path) -> Path:

@@ -1,4 +1,4 @@
-"""Catching rows that an item would misrepresent: a part of a video, a second picture or inline options."""
+"""Catching rows that an item would misrepresent: a part of a video, a missing picture or inline options."""
 
 import math
 import re
@@ -7,8 +7,8 @@ from functools import reduce
 from pathlib import PurePath
 
 from modbias.data.cells import LeftOut
-from modbias.data.items import Embedded, Item, MediaFile
-from modbias.data.media.decoding import MEDIA, PICTURES, VIDEOS, UnreadableMedia, read_length
+from modbias.data.items import Item, OneFile, Several
+from modbias.data.media.decoding import PICTURES, VIDEOS, UnreadableMedia, read_length
 from modbias.data.options import lists_options
 from modbias.data.table import RawRow
 
@@ -19,12 +19,7 @@ TIME = r"(\d+(?::\d\d){0,2}(?:[.,]\d+)?)"
 STILLS = PICTURES - VIDEOS
 FILES_OPENED = 100  # enough to tell how a table was made
 
-KIND = r"(?:image|img|picture|photo|video|clip|frame|media|file)"
-TURN = r"(?:\d+|[a-d]|left|right|before|after)"
-NUMBERED = re.compile(
-    rf"{KIND}(?:_?(?:path|file|name))?_?{TURN}(?:_(?:path|file|name))?|(?:{TURN}|first|second|third|other)_{KIND}"
-)
-PLACEHOLDER = re.compile(r"<\|?(?:image|img|picture|video)[ _-]?(\d*)\|?>", re.I)
+PLACEHOLDER = re.compile(r"<\|?(?:image|img|picture|video)[ _-]?(\d{0,4})\|?>", re.I)
 
 
 class RowChecks:
@@ -33,15 +28,14 @@ class RowChecks:
     def __init__(self, unused: Collection[str], waived: Collection[str]) -> None:
         self.waived = waived
         self.time_columns = sorted([*filter(BOUND.fullmatch, unused), *filter(SPAN.fullmatch, unused)], reverse=True)
-        self.media_columns = sorted(filter(NUMBERED.fullmatch, unused))
-        self.spans: dict[MediaFile, tuple[float, float]] = {}
+        self.spans: dict[OneFile, tuple[float, float]] = {}
 
     def check(self, row: RawRow, item: Item) -> None:
         """Raise `LeftOut` to skip the row, or `ValueError` to refuse it."""
         if self.time_columns and "start" not in self.waived and "end" not in self.waived:
             self._check_times(row, item)
         if "more_media" not in self.waived:
-            self._check_media(row, item)
+            _check_placeholders(item)
         is_checked = "inline_options" not in self.waived and not item.pair_kind
         if is_checked and item.question and lists_options(item.question, item.options or [item.label]):
             raise ValueError(
@@ -49,18 +43,9 @@ class RowChecks:
                 "give them as 'options', or add --column inline_options= if its letters mean something else"
             )
 
-    def _check_media(self, row: RawRow, item: Item) -> None:
-        further = [name for name in self.media_columns if _is_other_media(row.get(name), item)]
-        if further or _mentions_second_picture(item):
-            cause = f"{further[0]!r} holds more media" if further else "the question refers to a second picture"
-            raise LeftOut(
-                f"{cause}, and an item shows one file; join them into one, "
-                "and add --column more_media= once that file is enough"
-            )
-
     def _check_times(self, row: RawRow, item: Item) -> None:
         """Refuse times that mark a part of the video. Those that record where its clip was cut from are fine."""
-        if PurePath(item.media.name).suffix.lower() in STILLS:
+        if isinstance(item.media, Several) or PurePath(item.media.name).suffix.lower() in STILLS:
             return
         times = {name: found for name in self.time_columns if (found := _span(name, str(row.get(name))))}
         start = max((start for start, _ in times.values()), default=0.0)
@@ -71,7 +56,7 @@ class RowChecks:
                 "Give each item a file that is cut to its part, or add --column start= if the whole file is right"
             )
 
-    def _is_uncut(self, file: MediaFile, start: float, end: float, unit: str) -> bool:
+    def _is_uncut(self, file: OneFile, start: float, end: float, unit: str) -> bool:
         if file in self.spans:
             return self.spans[file] != (start, end)
         self.spans[file] = start, end
@@ -103,16 +88,15 @@ def _number(time: str) -> float:
     return reduce(lambda larger, part: 60 * larger + float(part), time.replace(",", ".").split(":"), 0.0)
 
 
-def _is_other_media(value: object, item: Item) -> bool:
-    if not isinstance(value, str):
-        return isinstance(value, Embedded)
-    path = PurePath(value.strip().replace("\\", "/"))
-    is_own_file = PurePath(str(item.media)).parts[-len(path.parts) :] == path.parts
-    return path.suffix.lower() in MEDIA and not is_own_file
-
-
-def _mentions_second_picture(item: Item) -> bool:
+def _check_placeholders(item: Item) -> None:
+    """Leave out a question that refers to more pictures than its item has."""
     if not item.question or item.pair_kind:
-        return False
-    numbers = PLACEHOLDER.findall(" ".join([item.question, *(item.options or ())]))
-    return numbers.count("") > 1 or len(set(numbers) - {""}) > 1 or not set(numbers) <= {"", "0", "1"}
+        return
+    marks = PLACEHOLDER.findall(" ".join([item.question, *(item.options or ())]))
+    numbers = [int(mark) for mark in marks if mark]
+    needed = max(marks.count(""), max(numbers, default=0) + (0 in numbers))
+    if needed > (given := len(item.media.files) if isinstance(item.media, Several) else 1):
+        raise LeftOut(
+            f"the question refers to {needed} pictures, and the item has {given}; "
+            "list them all as its media, or add --column more_media= if these are enough"
+        )

@@ -7,8 +7,9 @@ from collections.abc import Collection, Mapping
 from statistics import fmean
 from string import ascii_lowercase
 
-from modbias.data.cells import as_captions, as_text, is_blank
+from modbias.data.cells import as_text, as_texts, is_blank
 from modbias.data.items import Item
+from modbias.data.media_cells import LISTS, numbered_columns
 from modbias.data.options import LABEL_PARSERS
 from modbias.data.table import RawRow, RawTable, check_row_count, column_name
 from modbias.utils.errors import InputError
@@ -78,13 +79,18 @@ class ColumnMap:
             for name in (name for name in row if not is_blank(row[name])):
                 self.filled[name] += 1
                 if self.filled[name] <= SAMPLE:
-                    self.texts[name] += [t[:SAMPLE_LENGTH] for t in as_captions(row[name])[:1] if isinstance(t, str)]
+                    self.texts[name] += [t[:SAMPLE_LENGTH] for t in as_texts(row[name])[:1] if isinstance(t, str)]
         if not self.filled:
             cause = f"has no item to audit ({table.skipped[0].reason})" if table.skipped else "is empty"
             raise InputError(f"{self.path} {cause}. Add a row per item, with its media, label and caption.")
 
+        if "media" not in renamed and self.filled.keys().isdisjoint(candidates["media"]):
+            free = set(self.filled).difference(*candidates.values())
+            several = [*(name for name in LISTS if name in free), *numbered_columns(free)]
+            self.candidates = candidates = candidates | {"media": tuple(several[:1])}
         self.absent = {name for name, columns in candidates.items() if self.filled.keys().isdisjoint(columns)}
         self.unused = set(self.filled).difference(*candidates.values())
+        self.media_columns = [] if "more_media" in renamed else numbered_columns({*self.unused, *candidates["media"]})
         self.option_columns: list[str] = []  # those that hold one option each
         self._require_columns()
         if "options" in self.absent and "options" not in renamed and "question" not in self.absent:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -18,15 +17,15 @@ from modbias.data.columns import ColumnMap, candidate_columns
 from modbias.data.config import DataConfig
 from modbias.data.formats import conflict_sets
 from modbias.data.items import Item, Skipped
+from modbias.data.labels import spelling
+from modbias.data.media_cells import as_media
 from modbias.data.sources import open_table
 from modbias.data.table import OutOfScope, RawRow, RawTable
-from modbias.utils.config import Line, one_line, user_path
+from modbias.utils.config import Passage, one_line, user_path
 from modbias.utils.errors import InputError
 from modbias.utils.storage import seeded
 
-INVISIBLE = "[\u00ad\u200b\u200e\u200f\u2060\ufeff]"
-BETWEEN_WORDS = re.compile(r"(?<=[^\W_])[ _\u2010-]+(?=[^\W\d_])|(?<=[^\W\d_])[_-]+(?=\d)")  # not a minus or a range
-CAPTIONS = TypeAdapter(list[Line])
+CAPTIONS = TypeAdapter(list[Passage])
 LABELS = ("label", "conflict_label")
 
 
@@ -112,12 +111,13 @@ def read_dataset(
             if missing := [name for name in needed if name not in fields]:
                 dataset.skipped.append(Skipped(item=item_id, reason=f"{place} has no {missing[0]}"))
                 continue
-            captions = cells.as_captions(fields.pop("caption", None))
+            captions = cells.as_texts(fields.pop("caption", None))
             if len(captions) > 1:
                 fields["caption"] = seeded(seed, "caption", fields["id"]).choice(captions)
             elif captions:
                 fields["caption"] = captions[0]
-            item = _as_item(fields | {"media": cells.as_media(fields["media"], folder)}, parser)
+            fields["media"] = as_media(fields["media"], [row.get(name) for name in columns.media_columns], folder)
+            item = _as_item(fields, parser)
             checks.check(row, item)
             dataset.items.append(item)
             if for_training and len(captions) > 1:
@@ -173,7 +173,7 @@ def _cause(error: Exception) -> str:
     if not problem["loc"]:
         return str(problem["ctx"]["error"])
     name = problem["loc"][0] if isinstance(problem["loc"][0], str) else "caption"
-    if name == "media" or problem["type"].endswith("_type"):
+    if problem["type"].endswith("_type"):
         return f"{name!r} has the wrong type; give {'a list of texts' if name == 'options' else 'one text'}"
     return f"{name!r} is not valid: {problem['msg'].lower()}"
 
@@ -182,8 +182,7 @@ def _check_spellings(dataset: Dataset) -> None:
     """Refuse two spellings of one label, which would be offered as rival options."""
     spellings: dict[str, str] = {}
     for item in (item for item in dataset.items if not item.options):
-        word = re.sub(INVISIBLE, "", unicodedata.normalize("NFKC", item.label)).casefold().rstrip(".")
-        if (first := spellings.setdefault(BETWEEN_WORDS.sub(" ", word), item.label)) != item.label:
+        if (first := spellings.setdefault(spelling(item.label), item.label)) != item.label:
             raise InputError(
                 f"{dataset.path}: the labels {first!r} and {item.label!r} (item {item.id!r}) differ only in case, "
                 "width, a hidden character, a hyphen, an underscore or a full stop. Spell each label one way."

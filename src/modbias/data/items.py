@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, InstanceOf, model_validator
 
-from modbias.utils.config import Line, Text
+from modbias.utils.config import Line, Passage, Text
 
 Keyword = BeforeValidator(lambda word: unicodedata.normalize("NFKC", str(word)).strip().rstrip(".").casefold())
 
@@ -21,22 +21,36 @@ class Embedded:
     read: Callable[[], bytes]
 
 
-MediaFile = Path | Embedded
+OneFile = Path | Embedded
+
+
+@dataclass(frozen=True, slots=True)
+class Several:
+    """The pictures of one item, which are shown together and in this order."""
+
+    files: tuple[OneFile, ...]
+
+    @property
+    def name(self) -> str:
+        return ", ".join(file.name for file in self.files)
+
+
+MediaFile = OneFile | Several
 PairKind = Literal["matching", "conflicting", "irrelevant", "complementary"]
 
 
 class Item(BaseModel, frozen=True):
-    """A picture or clip with its label, and any caption, question, options and conflict of its own."""
+    """A clip, a picture or several, with its label, and any caption, question, options and conflict of its own."""
 
     id: Text
-    media: InstanceOf[Embedded] | Path
+    media: InstanceOf[Embedded] | InstanceOf[Several] | Path
     label: Line = ""  # empty in data without labels
-    caption: Line | None = None
+    caption: Passage | None = None
     group: Text | None = None
-    question: Line | None = None
+    question: Passage | None = None
     question_type: Line | None = None
     options: tuple[Line, ...] | None = None
-    conflict_caption: Line | None = None
+    conflict_caption: Passage | None = None
     conflict_label: Line | None = None
     conflict_difficulty: Annotated[Line, Keyword] | None = None
     pair_kind: Annotated[PairKind, Keyword] | None = None

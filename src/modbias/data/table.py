@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from modbias.data.items import Skipped
+from modbias.utils.config import MAX_PASSAGE
 from modbias.utils.errors import InputError
 
 MAX_ROWS = 2_000_000
 MAX_TEXT_FILE = 2**30
-MAX_LINE = 1_000_000
+MAX_LINE = 16 * MAX_PASSAGE  # room for two passages, where JSON spells each character in six
 
 RawRow = dict[str, Any]
 RawRows = Iterable[tuple[str, RawRow]]  # each with its place, such as "line 3"

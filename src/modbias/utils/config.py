@@ -7,6 +7,8 @@ An option is a field of a `Config`. `command` turns a config's constructor into 
 import inspect
 import json
 import os
+import re
+import textwrap
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import MISSING, Field, dataclass, field, fields
@@ -39,6 +41,7 @@ Result = TypeVar("Result")
 PathLike = str | os.PathLike[str]
 
 MAX_TEXT = 10_000
+MAX_PASSAGE = 1_000_000
 
 
 class Accepts(Generic[Given, Parsed]):
@@ -59,8 +62,20 @@ def user_path(path: PathLike) -> Path:
 
 
 def one_line(text: str) -> str:
-    """Join a text's lines, since a line break in a caption could pass for an option of the prompt."""
+    """Join a text's lines, since a line break in a label could pass for another option of the prompt."""
     return " ".join(unicodedata.normalize("NFC", text).split())
+
+
+def tidy_lines(text: str) -> str:
+    """Keep a text's line breaks, indents and columns, and drop what depends on the program that saved it."""
+    lines = [re.sub(r"[^\S\t ]", " ", line.rstrip()) for line in unicodedata.normalize("NFC", text).splitlines()]
+    tidy = re.sub(r"\n{3,}", "\n\n", "\n".join(lines).strip("\n"))
+    return textwrap.dedent(tidy) if "\n" in tidy else one_line(tidy)
+
+
+def _as_passage(given: object) -> object:
+    # Line endings can double a text's length. One that is longer still is refused without being read.
+    return tidy_lines(given) if isinstance(given, str) and len(given) <= 2 * MAX_PASSAGE else given
 
 
 def _expand_home(name: object) -> object:
@@ -69,11 +84,13 @@ def _expand_home(name: object) -> object:
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_TEXT)]
 Line = Annotated[Text, AfterValidator(one_line)]
+Passage = Annotated[str, StringConstraints(min_length=1, max_length=MAX_PASSAGE), BeforeValidator(_as_passage)]
 OneOrSeveral = BeforeValidator(lambda given: (given,) if isinstance(given, str | int | Path) else given)
 _Path = Annotated[Path, AfterValidator(user_path)]
 _Name = Annotated[str, BeforeValidator(_expand_home)]
 
 UserLine = Accepts[str, Line]
+UserPassage = Accepts[str, Passage]
 UserPath = Accepts[PathLike, _Path]
 OptionalPath = Accepts[PathLike | None, _Path | None]
 OutFolder = Accepts[PathLike | None, Annotated[_Path | None, BeforeValidator(lambda path: path or None)]]

@@ -12,6 +12,7 @@ from modbias import InputError
 from modbias.data import table
 from modbias.data.config import DataConfig
 from modbias.data.dataset import read_dataset
+from modbias.utils.config import one_line, tidy_lines
 from tests.data.formats.samples import CSV, ROWS
 
 
@@ -55,7 +56,7 @@ def test_whatever_a_csv_writer_writes_is_read_back(tmp_path_factory, rows, delim
         writer = csv.writer(file, delimiter=delimiter, quoting=csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL)
         writer.writerows([("media", "label", "caption"), *(("a.png", *row) for row in rows)])
     found = [(item.label, item.caption) for item in read_dataset(path, DataConfig()).items]
-    assert found == [tuple(" ".join(text.split()) for text in row) for row in rows]
+    assert found == [(one_line(label), tidy_lines(caption)) for label, caption in rows]
 
 
 @pytest.mark.parametrize(

@@ -3,13 +3,13 @@
 import mmap
 from collections.abc import Mapping, Sequence
 from functools import partial
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
 
 import pyarrow as pa
-from pyarrow import parquet
+from pyarrow import compute, parquet
 
 from modbias.data.formats.json_files import parse
 from modbias.data.items import Embedded
@@ -19,6 +19,7 @@ from modbias.utils.redaction import short_name
 
 BATCH = 256
 READ_BUFFER = 2**20
+LISTS = (pa.ListArray, pa.LargeListArray, pa.FixedSizeListArray)
 
 
 def files_table(shards: Sequence[Path]) -> RawTable:
@@ -81,12 +82,21 @@ def _table(path: Path, table: pa.Table, schema: pa.Schema) -> RawTable:
 def _cells(column: pa.Array, class_names: list[str] | None) -> list[Any]:
     if class_names:
         return [class_names[n] if n in range(len(class_names)) else None for n in column.fill_null(-1).to_pylist()]
-    if pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type):
-        return _media(column, [None] * len(column))
-    if pa.types.is_struct(column.type) and set(column.type.names) == {"bytes", "path"}:
+    if isinstance(column, LISTS) and _is_media(column.type.value_type):
+        files = iter(_cells(column.flatten(), None))
+        return [list(islice(files, length or 0)) for length in compute.list_value_length(column).to_pylist()]
+    if _is_media(column.type):
+        if not pa.types.is_struct(column.type):
+            return _media(column, [None] * len(column))
         fields = dict(zip(column.type.names, column.flatten(), strict=True))
         return _media(fields["bytes"], fields["path"].to_pylist())
     return list((column.cast(pa.string()) if pa.types.is_temporal(column.type) else column).to_pylist())
+
+
+def _is_media(kind: pa.DataType) -> bool:
+    if pa.types.is_struct(kind):
+        return set(kind.names) == {"bytes", "path"}
+    return bool(pa.types.is_binary(kind) or pa.types.is_large_binary(kind))
 
 
 def _media(data: pa.Array, paths: list[Any]) -> list[Any]:

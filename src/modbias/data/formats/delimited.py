@@ -7,7 +7,7 @@ from itertools import islice, pairwise, product
 from pathlib import Path
 
 from modbias.data.media.decoding import MEDIA
-from modbias.data.table import RawRows, RawTable, column_name, read_lines
+from modbias.data.table import MAX_LINE, RawRows, RawTable, column_name, read_lines
 from modbias.utils.errors import InputError
 
 DELIMITERS = ",;\t|"
@@ -61,6 +61,7 @@ def _cells(path: Path, skip: int, delimiter: str) -> Iterator[tuple[int, list[st
             raw.append(text)
             yield text
 
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))  # the whole process shares it, so it is never lowered
     line = skip + 1
     try:
         for cells in csv.reader(remembered(), delimiter=delimiter, skipinitialspace=True, strict=True):
@@ -71,13 +72,14 @@ def _cells(path: Path, skip: int, delimiter: str) -> Iterator[tuple[int, list[st
             line += len(raw)
             raw.clear()
     except csv.Error as error:
-        fault = "a cell past the limit of 131,072 characters, or " if "limit" in str(error) else ""
+        fault = f"a cell past the limit of {MAX_LINE:,} characters, or " if "limit" in str(error) else ""
         raise InputError(f"{path}, line {line} has {fault}a quote that is not closed. {QUOTING}.") from None
 
 
 def _misreading(raw: list[str], cells: list[str], delimiter: str) -> str | None:
     """Describe the fault of a row that is valid CSV, and yet not what was meant."""
-    swallowed = (part.strip() for text in raw[1:] if delimiter in text for part in text.split(delimiter))
+    rows = (text.split(delimiter) for text in raw[1:] if text.count(delimiter) >= max(1, len(cells) - 1))
+    swallowed = (part.strip() for row in rows for part in row if "." in part)
     files = [part for part in swallowed if Path(part).suffix.lower() in MEDIA]
     if any(file in cell for file in files for cell in cells if "\n" in cell):
         return "has a quote that swallows the rows after it"

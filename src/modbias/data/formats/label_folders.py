@@ -1,10 +1,12 @@
-"""A folder per label, or one of media alone. A text file with a media file's name holds its captions, one a line."""
+"""A folder per label, or one of media alone. A text file with a media file's name holds what is said of it."""
 
 import os
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
 from modbias.data.benchmarks.files import is_hidden, walk
+from modbias.data.labels import folder_labels
 from modbias.data.media.decoding import MEDIA
 from modbias.data.table import RawRow, RawTable, read_lines
 from modbias.utils.errors import InputError
@@ -32,7 +34,12 @@ def label_folders_table(folder: Path, *, confirmed: bool) -> RawTable:
             f"Give a manifest, or a folder whose own folders are the labels.{f' {go_on}' if len(files) > 1 else ''}"
         )
     column = FOLDER if confirmed else "label"
-    rows = [_row(path, folder, {column: place.name}) for place, paths in files.items() for path in paths]
+    labels = folder_labels(place.name for place in files)
+    rows = [
+        _row(path, folder, _text_beside(path), {column: labels[place.name]})
+        for place, paths in files.items()
+        for path in paths
+    ]
     return RawTable(folder, lambda: rows)
 
 
@@ -42,7 +49,7 @@ def plain_folder_table(folder: Path, *, confirmed: bool) -> RawTable | None:
     files = list(walk(top, MEDIA, lambda place: place != top and _is_output(place)))
     if not files or (not confirmed and len({path.parent for path in files} - {top}) > 1):
         return None
-    rows = [_row(path, folder, {}) for path in files]
+    rows = [_row(path, folder, ["".join(_text_beside(path))], {}) for path in files]
     return RawTable(folder, lambda: rows)
 
 
@@ -63,8 +70,12 @@ def _splits(files: dict[Path, list[Path]]) -> list[Path]:
     return [Path(os.path.commonpath([each.parent for each in folders])) for folders in recurring.values() if folders]
 
 
-def _row(path: Path, folder: Path, label: RawRow) -> tuple[str, RawRow]:
-    name, text = path.relative_to(folder.absolute()).as_posix(), path.with_suffix(".txt")
-    lines = read_lines(text) if text.is_file() else ()
-    captions = [line for line in lines if any(map(str.isalpha, line))]  # not a detector's boxes
-    return f"file {name}", {"id": name, "media": path, "caption": captions} | label
+def _text_beside(path: Path) -> Iterable[str]:
+    text = path.with_suffix(".txt")
+    return read_lines(text) if text.is_file() else ()
+
+
+def _row(path: Path, folder: Path, captions: Iterable[str], label: RawRow) -> tuple[str, RawRow]:
+    name = path.relative_to(folder.absolute()).as_posix()
+    worded = [caption for caption in captions if any(map(str.isalpha, caption))]  # not a detector's boxes
+    return f"file {name}", {"id": name, "media": path, "caption": worded} | label

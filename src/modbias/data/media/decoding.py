@@ -10,12 +10,12 @@ from pathlib import Path
 from pi_heif import register_heif_opener
 from PIL import Image, UnidentifiedImageError
 
-from modbias.data.items import Embedded, MediaFile
+from modbias.data.items import Embedded, MediaFile, OneFile, Several
 from modbias.data.media.images import Clip, picture_clip
 from modbias.data.media.videos import stated_length, video_clip
 from modbias.utils.errors import first_line
 from modbias.utils.redaction import short_name
-from modbias.utils.storage import file_digest
+from modbias.utils.storage import file_digest, key
 
 MAX_FILE_GB = 100
 
@@ -32,11 +32,13 @@ class UnreadableMedia(Exception):
 
 
 def content_digest(file: MediaFile) -> str:
+    if isinstance(file, Several):
+        return key([content_digest(each) for each in file.files])
     with _opened(file) as source:
         return hashlib.sha256(source).hexdigest() if isinstance(source, bytes) else file_digest(source)
 
 
-def read_frames(file: MediaFile, count: int, max_side: int | None) -> tuple[list[Image.Image], float]:
+def read_frames(file: OneFile, count: int, max_side: int | None) -> tuple[list[Image.Image], float]:
     """Return a still, or `count` frames evenly spaced in time, in RGB and of one size; and the length in seconds."""
     with _opened(file) as source, ExitStack() as cleanup:
         decoded, seconds = _decode(source, count, cleanup)
@@ -44,11 +46,19 @@ def read_frames(file: MediaFile, count: int, max_side: int | None) -> tuple[list
     return [frame.resize(frames[0].size) for frame in frames], seconds
 
 
-def read_photo(file: MediaFile, max_side: int) -> Image.Image:
+def read_photo(file: OneFile, max_side: int) -> Image.Image:
     return read_frames(file, 1, max_side)[0][0]
 
 
-def read_length(file: MediaFile) -> tuple[float, float]:
+def read_still(file: OneFile, max_side: int | None) -> Image.Image:
+    """Return a picture, and refuse a video or an animation."""
+    (still,), seconds = read_frames(file, 1, max_side)
+    if seconds:
+        raise UnreadableMedia(f"{short_name(file.name)}: it is a video, and only pictures are shown together")
+    return still
+
+
+def read_length(file: OneFile) -> tuple[float, float]:
     """Return a video's seconds and frames a second, from its header alone."""
     with _opened(file) as source:
         return stated_length(source)
@@ -62,7 +72,7 @@ def shrink(image: Image.Image, max_side: int | None) -> Image.Image:
 
 
 @contextmanager
-def _opened(file: MediaFile) -> Iterator[Path | bytes]:
+def _opened(file: OneFile) -> Iterator[Path | bytes]:
     try:
         source = file.read() if isinstance(file, Embedded) else file
         if isinstance(source, Path) and not source.is_file():

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from PIL import Image
+from PIL import Image, ImageOps
 
 from modbias.data.config import Layout
-from modbias.data.items import MediaFile
-from modbias.data.media.decoding import read_frames, shrink
+from modbias.data.items import MediaFile, Several
+from modbias.data.media.decoding import read_frames, read_still, shrink
 from modbias.data.media.images import moments
 from modbias.utils.storage import key
 
@@ -27,7 +27,7 @@ class Shape(NamedTuple):
 
 @dataclass(frozen=True)
 class Media:
-    """One RGB picture (an image, or a grid of frames), or a video's frames in time order."""
+    """RGB pictures of one size: an image, a grid of frames, a video's frames in time order, or several stills."""
 
     images: tuple[Image.Image, ...]
     seconds: float = 0.0  # the clip's length if it is to be shown as video, and 0 if as pictures
@@ -59,10 +59,24 @@ class MediaLoader:
     max_side: int | None = MAX_SIDE
 
     def load(self, file: MediaFile) -> Media:
+        if isinstance(file, Several):
+            return Media(_in_one_size([_with_margin(read_still(each, self.max_side)) for each in file.files]))
         frames, seconds = read_frames(file, self.frames, self.max_side)
         if self.layout == "grid":
             return Media((_with_margin(shrink(grid(frames), self.max_side)),), cells=len(frames))
         return Media(tuple(map(_with_margin, frames)), round(seconds, 3) if self.layout == "video" else 0.0)
+
+
+def shows_video(file: MediaFile, shape: Shape, cells: int) -> bool:
+    """Whether a file was loaded as a video, rather than as pictures. A lone frame of a video is a picture."""
+    return not isinstance(file, Several) and (shape.frames * cells > 1 or shape.seconds > 0)
+
+
+def _in_one_size(pictures: Sequence[Image.Image]) -> tuple[Image.Image, ...]:
+    """Scale pictures to one longest side before padding them, so that a small one is not lost in its margin."""
+    side = max(max(picture.size) for picture in pictures)
+    width, height = (max(round(side * each.size[axis] / max(each.size)) for each in pictures) for axis in (0, 1))
+    return tuple(ImageOps.pad(picture, (width, height), Image.Resampling.LANCZOS, "white") for picture in pictures)
 
 
 def _with_margin(image: Image.Image) -> Image.Image:
