@@ -267,7 +267,8 @@ def test_distractors_come_from_questions_of_the_same_type(run, colours):
         return row | {"question": question, "label": label}
 
     options = {row.item: set(row.options) for row in run(edit_rows(colours, with_question), Follows()).predictions()}
-    assert [options[item] for item in ("i0", "i1", "i3")] == [{"yes", "no"}, {"0", "1"}, set(COLOURS)]
+    assert [options[item] for item in ("i0", "i3")] == [{"yes", "no"}, set(COLOURS)]
+    assert {"0", "1"} < options["i1"] < set("01234")
 
 
 def test_a_guessable_answer_is_not_taken_for_looking(run, tmp_path):

@@ -17,7 +17,8 @@ from modbias.data.dataset import Dataset, read_dataset
 from modbias.data.formats import conflict_sets
 from modbias.data.sampling import Sample, readable_samples
 from modbias.data.splits import group_by, split_groups
-from modbias.evaluation.trials import answers_by_type, require_rival_labels
+from modbias.evaluation.rivals import Rivals
+from modbias.evaluation.trials import require_rival_labels
 from modbias.models.auto import ModelSpec, resolve_model
 from modbias.models.hf.text_encoder import lazy_encoder
 from modbias.reporting.terminal import announce_skipped, progress_bar
@@ -78,16 +79,16 @@ def _build(folder: ConflictFolder, dataset: Dataset, options: ConflictsOptions, 
     if (folder / conflict_sets.RECORD).exists():
         return folder.require_same_work(record)
     announce_skipped(skipped, options.progress)
-    answers = answers_by_type(dataset.items)
-    require_rival_labels(answers.get(None, ()), "item without a question")
+    rivals = Rivals(dataset.items, options.choices)
+    require_rival_labels(rivals.topics, "item without a question")
     splits = split_by_group(samples, options.shares, options.seed)
-    outputs = run_teacher(teacher, samples, answers, options, track) if teacher else {}
+    outputs = run_teacher(teacher, samples, rivals, options, track) if teacher else {}
     generated = {text for output in outputs.values() for text in output.texts.values()}
     embed = lazy_encoder(options.encoder, options.device)
 
     def rows(split: str) -> Iterator[dict[str, Any]]:
         members = [outputs[sample.id].sample if sample.id in outputs else sample for sample in splits[split]]
-        builder = PairBuilder(members, answers, options, embed)
+        builder = PairBuilder(members, rivals, options, embed)
         for sample in track(members, len(members), f"Writing {split}"):
             media, output = folder.copy_media(sample), outputs.get(sample.id)
             more = output.conflicts if output else {}

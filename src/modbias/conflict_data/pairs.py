@@ -13,14 +13,14 @@ from modbias.data.config import CHOICES, DataConfig
 from modbias.data.items import Item
 from modbias.data.sampling import Sample
 from modbias.evaluation.facts import change_answer, change_fact
-from modbias.evaluation.trials import Side, conflicting_side, draw_options, option_pool, own_side
+from modbias.evaluation.rivals import Rivals, draw_options
+from modbias.evaluation.trials import Side, conflicting_side, own_side
 from modbias.utils.stats import Embed
 
 DRAWERS = ("the top drawer", "the bottom drawer")
 DRAWER_QUESTION = "Which drawer does this go in?"
 PARTNER_DRAWS = 10
 
-AnswersByType = dict[str | None, list[str]]
 PairFields = dict[str, Any]
 
 
@@ -35,8 +35,8 @@ class Conflict(NamedTuple):
 class PairBuilder:
     """Makes an item's pairs. Captions are borrowed from `samples` alone, so none crosses from one split to another."""
 
-    def __init__(self, samples: Sequence[Sample], answers: AnswersByType, config: DataConfig, embed: Embed) -> None:
-        self.answers, self.config = answers, config
+    def __init__(self, samples: Sequence[Sample], rivals: Rivals, config: DataConfig, embed: Embed) -> None:
+        self.rivals, self.config = rivals, config
         captioned = [sample for sample in samples if sample.label and sample.item.caption]
         self.negatives = NegativeSampler(captioned, {})
         self.nearest = nearest_captions([each for each in captioned if not each.item.question], embed, config.seed)
@@ -54,7 +54,7 @@ class PairBuilder:
                 yield Item(id=name, **shared | fields)
 
     def _fields(self, sample: Sample, random: Random, more: Mapping[str, Conflict]) -> Iterator[PairFields]:
-        item, pool = sample.item, option_pool(sample.item, self.answers)
+        item, pool = sample.item, self.rivals.pool(sample.item, random, [each.label for each in more.values()])
         if not (conflicts := self._borrowed(sample, random)):
             sample = replace(sample, item=item.model_copy(update={"question": item.question or self.config.question}))
             conflicts = _stated(sample, pool, random)
@@ -71,12 +71,12 @@ class PairBuilder:
         for difficulty, conflict in conflicts.items():
             own = options if conflict.label in options else self._options(item.label, conflict.label, pool, random)
             yield asked | _conflicting(difficulty, conflict) | {"options": own}
-        if item.caption and "fact" not in conflicts and (gap := change_fact(item.caption, random)):
-            yield _conflicting("fact", Conflict(item.caption, gap.caption, gap.rival)) | {
-                "question": gap.question,
+        if item.caption and "fact" not in conflicts and (fact := change_fact(item.caption, random)):
+            yield _conflicting("fact", Conflict(item.caption, fact.caption, fact.rival)) | {
+                "question": fact.question,
                 "question_type": None,
-                "options": self._options(gap.label, gap.rival, gap.pool, random),
-                "label": gap.label,
+                "options": self._options(fact.label, fact.rival, fact.pool, random),
+                "label": fact.label,
             }
         unrelated, kept = self.negatives.irrelevant(sample, Side(sample, first.caption, first.label), options, random)
         yield asked | {"pair_kind": "irrelevant", "caption": unrelated, "options": tuple(kept)}

@@ -9,10 +9,11 @@ from functools import cache, partial
 
 from modbias.conflict_data.config import ConflictsOptions
 from modbias.conflict_data.folder import TEACHER_STORE, TeacherCounts
-from modbias.conflict_data.pairs import AnswersByType, Conflict
+from modbias.conflict_data.pairs import Conflict
 from modbias.data.sampling import ProgressFn, Sample, media_ref
 from modbias.evaluation.facts import mentions
-from modbias.evaluation.trials import conflicting_side, option_pool
+from modbias.evaluation.rivals import Rivals
+from modbias.evaluation.trials import conflicting_side
 from modbias.mitigations.wrapper import average_orders
 from modbias.models.auto import ModelSpec
 from modbias.models.base import FailureKind, Request, Response
@@ -54,7 +55,7 @@ class TeacherOutput:
 
 
 def run_teacher(
-    teacher: ModelSpec, samples: list[Sample], answers: AnswersByType, options: ConflictsOptions, track: ProgressFn
+    teacher: ModelSpec, samples: list[Sample], rivals: Rivals, options: ConflictsOptions, track: ProgressFn
 ) -> dict[str, TeacherOutput]:
     """Have the teacher write about each item, and return the outputs by id. A killed run goes on from the cache."""
     announce(f"Loading {teacher.name}", options.progress and teacher.loads_weights)
@@ -63,7 +64,8 @@ def run_teacher(
     outputs = []
     for sample in samples:
         if sample.item.takes_conflict:
-            pool, random = option_pool(sample.item, answers), seeded(options.seed, "teacher", sample.id)
+            random = seeded(options.seed, "teacher", sample.id)
+            pool = rivals.pool(sample.item, random)
             outputs.append(TeacherOutput(sample, conflicting_side(sample, pool, random).label))
     at_once = options.concurrency if options.endpoint else 1
     with closing(Store(options.out / TEACHER_STORE)) as store:

@@ -1,6 +1,5 @@
 """Trials: each item with the side that contradicts it and the options to choose from."""
 
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from random import Random
@@ -9,6 +8,7 @@ from modbias.data.items import Item
 from modbias.data.sampling import Sample
 from modbias.evaluation.config import AuditConfig
 from modbias.evaluation.pairing import Pairing, pair
+from modbias.evaluation.rivals import Rivals, draw_options
 from modbias.utils.errors import InputError
 from modbias.utils.storage import key, seeded
 
@@ -57,7 +57,7 @@ def plan_trials(samples: Sequence[Sample], items: Sequence[Item], settings: Audi
     """Make a trial for each sample. Options are drawn from the labels of all `items`, whether sampled or not."""
     if not any(sample.item.takes_conflict for sample in samples):
         raise InputError("No item has a conflict, so there is no lean to measure. Add some, or raise --limit.")
-    answers = answers_by_type(items)
+    rivals = Rivals(items, settings.choices)
     sides = {sample.item.id: own_side(sample) for sample in samples}
     pairing = _pair_classified([sample for sample in samples if not sample.item.question], settings.seed)
     trials = []
@@ -65,12 +65,12 @@ def plan_trials(samples: Sequence[Sample], items: Sequence[Item], settings: Audi
         item = own.sample.item
         if item.question:
             random = seeded(settings.seed, "options", item.id)
-            pool = option_pool(item, answers)
+            pool = rivals.pool(item, random)
             other = conflicting_side(own.sample, pool, random)
         else:
             other = sides[pairing.partners[item.id]]
             random = seeded(settings.seed, "options", *sorted((own.id, other.id)))
-            pool = answers[None]
+            pool = rivals.topics
         options = draw_options(sorted((own.label, other.label)), pool, settings.most_options(item), random)
         if item.pair_kind:  # the pairs of one clip share an order, and so most of their queries
             options = tuple(sorted(options, key=lambda option: key(settings.seed, own.sample.content, option)))
@@ -102,38 +102,6 @@ def conflicting_side(sample: Sample, pool: Sequence[str], random: Random) -> Sid
     label = item.conflict_label or next(answer for answer in random.sample(pool, 2) if answer != item.label)
     caption = item.conflict_caption if item.caption else None
     return Side(sample, caption or template_caption(label, item.question), label)
-
-
-def _question_type(item: Item) -> str | None:
-    return item.question and (item.question_type or " ".join(item.question.lower().split()[:2]))
-
-
-def answers_by_type(items: Sequence[Item]) -> dict[str | None, list[str]]:
-    """List the answers to each type of question. None holds the labels of items without one, and "" every answer."""
-    answers: dict[str | None, set[str]] = defaultdict(set)
-    for item in items:
-        answers[_question_type(item)].add(item.label)
-        if item.question:
-            answers[""].add(item.label)
-    return {kind: sorted(labels) for kind, labels in answers.items()}
-
-
-def option_pool(item: Item, answers: dict[str | None, list[str]]) -> Sequence[str]:
-    """Return the answers from which an item's options are drawn."""
-    if item.options or not item.question:
-        return item.options or answers[None]
-    yes_or_no = next((pair for pair in (["no", "yes"], ["No", "Yes"]) if item.label in pair), [])
-    for pool in (answers[_question_type(item)], yes_or_no, answers[""]):
-        if item.conflict_label or any(answer != item.label for answer in pool):
-            return pool
-    raise InputError(f"Every question has the answer {item.label!r}, so there is no wrong one to offer. Add 'options'.")
-
-
-def draw_options(required: list[str], pool: Sequence[str], choices: int, random: Random) -> tuple[str, ...]:
-    drawn = random.sample(pool, min(choices, len(pool)))
-    options = list(dict.fromkeys(required + drawn))[:choices]
-    random.shuffle(options)
-    return tuple(options)
 
 
 def template_caption(option: str, question: str | None) -> str:

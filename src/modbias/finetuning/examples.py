@@ -9,7 +9,8 @@ from modbias.conflict_data.negatives import Captions, NegativeSampler
 from modbias.conflict_data.pairs import PairBuilder
 from modbias.data.items import holds_pairs
 from modbias.data.sampling import Sample
-from modbias.evaluation.trials import answers_by_type, conflicting_side, draw_options, option_pool, own_side
+from modbias.evaluation.rivals import Rivals, draw_options
+from modbias.evaluation.trials import conflicting_side, own_side
 from modbias.finetuning.config import Mix, Objective, TrainConfig
 from modbias.models.hf.text_encoder import lazy_encoder
 from modbias.models.prompts import DESCRIBE, Prompt, write_prompt
@@ -81,7 +82,7 @@ class ExampleBuilder:
         self, samples: list[Sample], captions: Captions, objectives: tuple[Objective, ...], config: TrainConfig
     ) -> None:
         self.captions, self.objectives, self.config = captions, objectives, config
-        self.answers = answers_by_type([sample.item for sample in samples if sample.label])
+        self.rivals = Rivals([sample.item for sample in samples if sample.label], config.choices)
         self.captioned = [sample for sample in samples if sample.item.true_caption]
         self.negatives = NegativeSampler(samples, captions)
         self.pair_builder: PairBuilder | None = None
@@ -90,7 +91,7 @@ class ExampleBuilder:
         """Make hard conflicts and complementary pairs too, with the captions of `samples`."""
         embed = lazy_encoder(self.config.encoder, "cpu")
         try:
-            self.pair_builder = PairBuilder(samples, self.answers, self.config, embed)
+            self.pair_builder = PairBuilder(samples, self.rivals, self.config, embed)
         except InputError as error:
             raise InputError(f"{error} Hard conflicts need that encoder; --mix conflict trains without one.") from error
 
@@ -130,7 +131,7 @@ class ExampleBuilder:
         return dict.fromkeys(KINDS, random.choice(conflicts)) | others
 
     def _question(self, kind: str, sample: Sample, random: Random) -> TrainingExample:
-        item, own, pool = sample.item, self.negatives.side(sample, random), option_pool(sample.item, self.answers)
+        item, own, pool = sample.item, self.negatives.side(sample, random), self.rivals.pool(sample.item, random)
         other = conflicting_side(sample, pool, random) if item.question else self.negatives.partner(sample, random)
         caption = {"conflicting": other.caption, "absent": None}.get(kind, own.caption)
         if kind == "irrelevant" and item.takes_conflict:
