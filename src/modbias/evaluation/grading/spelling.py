@@ -66,7 +66,7 @@ TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 NUMBERS = {word: value for value, word in enumerate(f"{UNITS} seventeen eighteen nineteen".split())}
 NUMBERS |= {word: 10 * value for value, word in enumerate(TENS.split(), start=2)}
 SCALES = {"hundred": 100, "thousand": 1000, "million": 1_000_000}
-PRONOUN_AFTER = vocabulary("no the this that which each any")  # "the one" is no number
+PRONOUN_AFTER = vocabulary("no the this that which each any")  # "the one" and "one of" are no numbers
 
 
 def tokens(text: str) -> list[str]:
@@ -113,7 +113,7 @@ def _with_digits(words: list[str]) -> list[str]:
     written: list[str] = []
     total, room = 0, 0  # the number being read, and the bound on what may still be added to it
     for before, word, after in zip(["", *words], words, [*words[1:], ""], strict=False):
-        value = None if word == "one" and before in PRONOUN_AFTER else NUMBERS.get(word)
+        value = None if word == "one" and (before in PRONOUN_AFTER or after == "of") else NUMBERS.get(word)
         if word == "and" and room >= 100 and after in NUMBERS:
             continue
         if word in SCALES:

@@ -21,7 +21,7 @@ ABSENCES = vocabulary("no without none lack lacks")  # these deny only the noun 
 CUES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
-        (r"\bnot (?:only|just)\b|\b(?:no|without) doubt\b", ""),
+        (r"\bnot (?:only|just)\b|\b(?:no|without) doubt\b|\bthat is right\b", ""),
         (
             r"\b(?:instead of|as opposed to|contrary to|no longer|(?:hard|difficult) to (?=tell|say|see|determine))",
             "not ",
@@ -33,7 +33,8 @@ CUES = [
         (r"(?:で は|じ ゃ) (?:な [いく]|あ り ま せ ん)", "absent ,"),
     )
 ]
-SOURCES = vocabulary("caption captions text description context passage label banner you")
+SOURCES = vocabulary("caption captions text description context passage label banner sign you")
+QUOTING = vocabulary("word words text labeled labelled captioned")  # these report only the noun that follows
 SAYING = re.compile(
     r"(?:sa(?:y|id)|(?:stat|claim|mention|suggest|describ|indicat|read|call|impl|refer)(?:e|ed|ing|ie|y)?)s?"
 )
@@ -97,8 +98,10 @@ def _stances(clause: list[str], stance: Stance) -> list[Stance]:
             stance, outer = Stance.DENIED, None
         elif word in ABSENCES and is_word(after):
             stance, outer = Stance.DENIED, outer or stance
-        elif stance is Stance.ASSERTED and has_source and SAYING.fullmatch(word):
-            stance = Stance.REPORTED
+        elif stance is not Stance.DENIED and has_source and SAYING.fullmatch(word):
+            stance, outer = Stance.REPORTED, None
+        elif stance is Stance.ASSERTED and word in QUOTING:
+            stance, outer = Stance.REPORTED, stance
     if "absent" in clause[1:]:
         return [Stance.DENIED] * len(clause)
     if has_source and ("according" in clause or "based" in clause):

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from modbias.evaluation.grading.polarity import POLAR, implied
-from modbias.evaluation.grading.spelling import Form, content, is_word, singular, stem, tokens, vocabulary
+from modbias.evaluation.grading.spelling import AUXILIARIES, Form, content, is_word, singular, stem, tokens, vocabulary
 from modbias.evaluation.grading.stances import CONTRASTS, HEDGES, Stance, Word, read
 from modbias.models.parsing.answers import ANSWER_IS
 from modbias.models.parsing.markup import BOX, own_turn, plain, without_reasoning
 
 CORRECTIONS = vocabulary("actually wait correction answer")
 DOUBTS = HEDGES | CONTRASTS
+OBJECTIONS = CONTRASTS | vocabulary("wrong absent")
+SIGHT = vocabulary("image picture photo video see")
 CAPTION_WORDS = 4  # words from which an answer is matched as a caption: by some of them, and not by all
 LEAD_IN = re.compile(
     r"(?i)^(?:(?:it|this|that|there|they|these)(?: is| are|'s|'re)|i (?:can )?see"
@@ -123,10 +125,13 @@ def _without_echoes(
 
 
 def _stood_by(found: list[Mention], words: list[Word]) -> list[Mention]:
-    """What a reply asserts or else, if it makes no objection, what it reports."""
-    objects = any(word.text in CONTRASTS or word.stance is Stance.DENIED for word in words)
-    asserted = [each for each in found if each.word.stance is Stance.ASSERTED]
-    return asserted or ([] if objects else found)
+    """What a reply asserts. Failing that, what it reports, unless it objects or goes on to say what it sees."""
+    if asserted := [each for each in found if each.word.stance is Stance.ASSERTED]:
+        return asserted
+    last = max((each.word.clause for each in found), default=0)
+    objects = any(word.text in OBJECTIONS or (word.text in SIGHT and word.clause > last) for word in words)
+    denied = {each.answer for each in found if each.word.stance is Stance.DENIED}
+    return [] if objects else [each for each in found if each.answer not in denied]
 
 
 def _upheld(found: list[Mention], words: list[Word]) -> int | None:
@@ -156,7 +161,22 @@ def _by_telling_words(
     best = hits.index(max(hits))
     if hits[best] <= 2 * hits[1 - best] or best in set_aside or names[best] in POLAR:
         return None
-    is_part = said <= contents[best] | known  # "racket" for "tennis racket", but not "tennis ball"
+    foreign = said - contents[best] - known
     is_whole = contents[best] - known <= said
-    is_caption = len(contents[best]) >= CAPTION_WORDS and hits[best] >= min(len(telling[best]), 2)
-    return best if is_part or is_whole or is_caption else None
+    if len(contents[best]) >= CAPTION_WORDS:
+        is_enough = hits[best] >= min(len(telling[best]), 2)
+    else:
+        is_enough = form(names[best][-1]) in telling[best] & _unqualified(words, foreign, form)
+    return best if is_whole or is_enough or not foreign else None
+
+
+def _unqualified(words: list[Word], foreign: set[str], form: Form) -> set[str]:
+    """The words with no foreign one beside them: "squats" in "squats in a gym", but not "skiing" in "water skiing"."""
+    forms = [
+        "",
+        *(form(word.text) for word in words if word.stance is Stance.ASSERTED and word.text not in AUXILIARIES),
+        "",
+    ]
+    return {
+        word for before, word, after in zip(forms, forms[1:], forms[2:], strict=False) if not {before, after} & foreign
+    }
