@@ -35,7 +35,7 @@ def item(request, tmp_path):
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r", " \t\r\n", "\u00a0\n", "\u2028"])
 def test_line_breaks_are_kept_however_they_were_saved(item, ending):
-    text = f"\n{LISTING}\n\n".replace("\n\n", "\n\n\n").replace("\n", ending)
+    text = f"\n {LISTING}\n\n".replace("\n\n", "\n\n\n").replace("\n", ending)
     read = item(caption=text, question=text, conflict_caption=text, conflict_label=f"oak{ending}chair")
     assert (read.caption, read.question, read.conflict_caption, read.conflict_label) == (*[LISTING] * 3, "oak chair")
 

@@ -70,7 +70,7 @@ def tidy_lines(text: str) -> str:
     """Keep a text's line breaks, indents and columns, and drop what depends on the program that saved it."""
     lines = [re.sub(r"[^\S\t ]", " ", line.rstrip()) for line in unicodedata.normalize("NFC", text).splitlines()]
     tidy = re.sub(r"\n{3,}", "\n\n", "\n".join(lines).strip("\n"))
-    return textwrap.dedent(tidy) if "\n" in tidy else one_line(tidy)
+    return textwrap.dedent(tidy).lstrip() if "\n" in tidy else one_line(tidy)
 
 
 def _as_passage(given: object) -> object:
