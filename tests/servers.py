@@ -22,6 +22,7 @@ class Request:
     pictures: list
     text: str
     path: str = ""
+    files: tuple = ()  # the pictures as they were sent
 
     @property
     def system(self):
@@ -34,6 +35,8 @@ class Request:
 
 class MockServer(ThreadingHTTPServer):
     """`fault` may change a request before it is answered, or return a status and a body in place of the answer."""
+
+    request_queue_size = 256
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
@@ -76,7 +79,7 @@ class Handler(BaseHTTPRequestHandler):
         files = [base64.b64decode(part["image_url"]["url"].split(",")[1]) for part in parts if "image_url" in part]
         headers = {name.lower(): value for name, value in self.headers.items()}
         pictures = [Image.open(io.BytesIO(file)) for file in files]
-        request = Request(len(self.server.requests), headers, body, pictures, parts[-1]["text"], self.path)
+        request = Request(len(self.server.requests), headers, body, pictures, parts[-1]["text"], self.path, files)
         self.server.requests.append(request)
         self.reply(*self.server.fault(request) or self.server.answer(request))
 

@@ -1,11 +1,15 @@
-from threading import Barrier
+import threading
+from contextlib import closing
+from threading import Barrier, Event
 
 import pytest
 
 from modbias import InputError, ModelError
-from modbias.models.endpoint import client
+from modbias.data.media.transforms import MediaRef
+from modbias.models.base import Request
+from modbias.models.endpoint import client, throttle
 from tests.colours import edit_rows
-from tests.models.endpoint.helpers import PROMPT, USUAL, error, is_query, looks, one, outcomes
+from tests.models.endpoint.helpers import PROMPT, RED, USUAL, error, is_query, looks, one, outcomes
 
 
 @pytest.mark.parametrize("status", [429, 500])
@@ -25,8 +29,8 @@ def test_special_tokens_stay_text(audit, server, colours):
 @pytest.fixture
 def pauses(monkeypatch):
     taken = []
-    monkeypatch.setattr(client, "sleep", taken.append)
-    monkeypatch.setattr(client, "monotonic", lambda: sum(taken))
+    monkeypatch.setattr(throttle, "sleep", taken.append)
+    monkeypatch.setattr(throttle, "monotonic", lambda: sum(taken))
     return taken
 
 
@@ -76,3 +80,34 @@ def test_an_exhausted_quota_ends_the_run(connect, server, pauses, fields, waited
         one(model)
     assert sum(pauses) == waited
     assert not any(map(is_query, server.requests))  # the control failed first, and the question was still queued
+
+
+@pytest.mark.parametrize("status", [429, 500])
+def test_a_request_in_flight_is_not_tried_again_after_ctrl_c(connect, server, monkeypatch, status):
+    monkeypatch.setattr(client, "RETRIES", 1)
+    model, arrived, interrupted, senders = connect(text_only=True), Event(), Event(), set()
+
+    def refuse_after_the_interrupt(request):
+        arrived.set()
+        interrupted.wait(20)
+        return status, {}
+
+    def interrupt(requests):
+        yield from requests
+        senders.update(thread for thread in set(threading.enumerate()) - before if "(worker)" in thread.name)
+        assert arrived.wait(20)
+        raise KeyboardInterrupt
+
+    server.fault, before = refuse_after_the_interrupt, set(threading.enumerate())
+    server.requests.clear()
+    with (
+        pytest.raises(KeyboardInterrupt),
+        closing(model.respond(interrupt([Request(MediaRef.of(RED), PROMPT)]))) as run,
+    ):
+        next(run)
+    interrupted.set()
+    (sender,) = senders
+    sender.join(20)
+    assert not sender.is_alive() and len(server.requests) == 1
+    server.fault = lambda request: None
+    assert isinstance(one(model), list)

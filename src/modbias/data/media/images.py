@@ -13,6 +13,8 @@ Clip = tuple[Iterator[Image.Image], float]  # frames as they are decoded, and th
 
 ANIMATED_FORMATS = {"GIF", "PNG", "WEBP", "AVIF"}  # other formats' extra frames are pages or previews
 DEFAULT_FRAME_MS = 100  # what browsers give an animation's frame that has no duration
+SOURCE = "source_file"  # in a still's `info`: its bytes, which a server can be sent as long as the pixels are the same
+SOURCE_FORMATS, LARGEST_SOURCE = {"JPEG", "MPO", "PNG"}, 2**22
 
 
 def moments(length: float, count: int) -> list[float]:
@@ -29,7 +31,10 @@ def sample_indices(starts: Sequence[float], end: float, count: int) -> list[int]
 
 def picture_clip(image: Image.Image, count: int) -> Clip:
     if image.format not in ANIMATED_FORMATS or not getattr(image, "is_animated", False):
-        return iter([as_rgb(_upright(image))]), 0.0
+        source = _source(image)
+        still = as_rgb(_upright(image))
+        still.info[SOURCE] = source
+        return iter([still]), 0.0
     *starts, end = accumulate(map(_duration, ImageSequence.Iterator(image)), initial=0.0)
 
     def frames() -> Iterator[Image.Image]:
@@ -38,6 +43,15 @@ def picture_clip(image: Image.Image, count: int) -> Clip:
             yield as_rgb(_upright(image))
 
     return frames(), end / 1000
+
+
+def _source(image: Image.Image) -> bytes | None:
+    """Read the file of a picture that is not loaded yet."""
+    file = getattr(image, "fp", None)
+    if not file or image.format not in SOURCE_FORMATS or file.seek(0, io.SEEK_END) > LARGEST_SOURCE:
+        return None
+    file.seek(0)
+    return bytes(file.read())
 
 
 def _duration(frame: Image.Image) -> float:

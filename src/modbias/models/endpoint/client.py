@@ -1,30 +1,26 @@
 """The connection to an OpenAI-compatible server."""
 
-import base64
-import io
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from threading import Lock
-from time import monotonic, sleep
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
 import openai
-from PIL import Image
 
 from modbias.models.base import Usage
 from modbias.models.config import InferenceConfig
 from modbias.models.endpoint.completions import BUDGET_FIELDS, Completion, read_completion
 from modbias.models.endpoint.credentials import Credentials
+from modbias.models.endpoint.pool import stop_if_abandoned
+from modbias.models.endpoint.throttle import Throttle
 from modbias.models.prompts import Prompt
 from modbias.utils.errors import InputError, RequestFailed
 from modbias.utils.redaction import redact_url
 from modbias.utils.storage import key
 
-FIRST_PAUSE, LONGEST_PAUSE = 1.0, 60.0  # seconds, unless the server names its own
-PATIENCE = 600.0  # seconds of pauses with no request let through
 RETRIES = 3  # the SDK retries timeouts, 408, 409 and 5xx, and waits as long as it is told, up to two minutes
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 TOKEN_LIKE = re.compile(r"<(?=[^\s<>]{1,60}>)|\[(?=/?[A-Z_]{3,}\]|img-\d)")
@@ -35,34 +31,6 @@ BAD_REQUEST = (400, 413, 422)
 RATE_LIMITED = 429
 
 T = TypeVar("T")
-
-
-class Backoff:
-    """Waits out a rate limit, with all threads together."""
-
-    def __init__(self) -> None:
-        self._lock = Lock()
-        self._until = self._pause = self._paused = 0.0
-
-    def wait(self) -> float:
-        """Sleep through the present pause, and return its end."""
-        while (until := self._until) > (now := monotonic()):
-            sleep(until - now)
-        return until
-
-    def extend(self, waited_until: float, retry_after: float | None) -> bool:
-        """Lengthen the pause, and say whether to try again. Requests that were refused together count once."""
-        with self._lock:
-            if waited_until == self._until:
-                pause = max(retry_after or FIRST_PAUSE, min(2 * self._pause, LONGEST_PAUSE))
-                if self._paused + pause > PATIENCE:
-                    return False
-                self._until, self._pause, self._paused = monotonic() + pause, pause, self._paused + pause
-            return True
-
-    def reset(self) -> None:
-        with self._lock:
-            self._pause = self._paused = 0.0
 
 
 class ServerError(RequestFailed):
@@ -88,7 +56,7 @@ class Client:
 
     def __init__(self, settings: InferenceConfig, text_only: bool = False) -> None:
         self.text_only = text_only
-        self._credentials, self._backoff = Credentials(settings), Backoff()
+        self._credentials, self._throttle = Credentials(settings), Throttle(settings.concurrency)
         self.usage, self._usage_lock = Usage(0, 0), Lock()
         url = self._credentials.url
         self.address, self.fingerprint = redact_url(url), key(url)
@@ -97,7 +65,10 @@ class Client:
         connection = openai.DefaultHttpxClient(
             follow_redirects=False,  # pictures and captions go to this address alone
             trust_env=urlsplit(url).hostname not in LOOPBACK,
-            event_hooks={"request": [self._credentials.set_headers], "response": [_disable_rate_limit_retries]},
+            event_hooks={
+                "request": [lambda _: stop_if_abandoned(), self._credentials.set_headers],  # before each retry too
+                "response": [_disable_rate_limit_retries],
+            },
         )
         self._client = openai.OpenAI(
             base_url=url, api_key="unused", max_retries=RETRIES, timeout=settings.timeout, http_client=connection
@@ -133,16 +104,18 @@ class Client:
 
     def _send(self, request: Callable[..., Any], parse: Callable[[Any], T]) -> T:
         while True:
-            waited_until = self._backoff.wait()
-            try:
-                body = self._send_once(request)
-                self._backoff.reset()
-                return parse(body)
-            except ServerError as refusal:
-                if refusal.status != RATE_LIMITED or not self._backoff.extend(waited_until, refusal.retry_after):
-                    raise
-            except MALFORMED:
-                raise ServerError("its reply does not follow the OpenAI format") from None
+            with self._throttle.turn() as started:
+                stop_if_abandoned()
+                try:
+                    body = self._send_once(request)
+                    self._throttle.accepted(started)
+                    return parse(body)
+                except ServerError as refusal:
+                    stop_if_abandoned()  # it is then no failure of the server's
+                    if refusal.status != RATE_LIMITED or not self._throttle.refused(started, refusal.retry_after):
+                        raise
+                except MALFORMED:
+                    raise ServerError("its reply does not follow the OpenAI format") from None
 
     def _send_once(self, request: Callable[..., Any]) -> Any:
         try:
@@ -168,13 +141,6 @@ class Client:
         return ServerError(f"status {status}, {message}", status, retry_after)
 
 
-def data_url(image: Image.Image) -> str:
-    """Encode a picture as PNG, so that a server gets the very pixels that a local model would."""
-    file = io.BytesIO()
-    image.save(file, "PNG", compress_level=1, icc_profile=None)
-    return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
-
-
 def _defused(text: str) -> str:
     """Break up whatever looks like a special token, since the server's tokenizer is unknown."""
     return TOKEN_LIKE.sub("\\g<0>\N{ZERO WIDTH SPACE}", text)
@@ -194,7 +160,7 @@ def _checked_body(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _disable_rate_limit_retries(response: Any) -> None:
-    """Leave 429 to `Backoff`. The SDK would retry in each thread alone, and give up within seconds."""
+    """Leave 429 to `Throttle`. The SDK would retry in each thread alone, and give up within seconds."""
     if response.status_code == RATE_LIMITED:
         response.headers["x-should-retry"] = "false"
 

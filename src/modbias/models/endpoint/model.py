@@ -1,5 +1,6 @@
 """Streaming requests through a server."""
 
+import math
 from collections.abc import Iterable, Iterator
 from functools import partial
 from importlib.metadata import version
@@ -8,19 +9,22 @@ from typing import Any
 
 from modbias.data.media.decoding import UnreadableMedia
 from modbias.data.media.frames import Media
+from modbias.data.media.transforms import GREY
 from modbias.models.base import FailureKind, Model, Request, Response, Usage
-from modbias.models.batching import media_batches
+from modbias.models.batching import MediaBatch, map_ahead, media_batches
 from modbias.models.config import InferenceConfig
 from modbias.models.endpoint import arrival, preflight
 from modbias.models.endpoint.budget import LEAST_TOKENS, MOST_TOKENS, TOKENS_FOR_WORDS, TokenBudget
-from modbias.models.endpoint.client import RATE_LIMITED, Client, RequestParams, ServerError, data_url
+from modbias.models.endpoint.client import RATE_LIMITED, Client, RequestParams, ServerError
 from modbias.models.endpoint.completions import Completion, is_looping, letter_probabilities
+from modbias.models.endpoint.pictures import data_url, grey_url
 from modbias.models.endpoint.pool import Task, as_finished
 from modbias.models.parsing.answers import is_settled, opens_with_answer, parse_answer
 from modbias.models.prompts import Prompt
 from modbias.utils.errors import InputError, ModelError
 from modbias.utils.storage import key
 
+REQUESTS_A_WORKER = 32  # the requests in flight that one thread can decode, or encode, pictures for
 DROPPED = Response.failed("the server dropped a picture")
 
 Reply = Completion | ServerError
@@ -57,7 +61,8 @@ class EndpointModel(Model):
             reply = preflight.check_reply(client, self._probe, [])
         else:
             frames = settings.frames if settings.layout == "frames" else 1
-            self.found["tokens_per_test_picture"], reply = preflight.check_pictures(client, self._probe, frames)
+            tokens, reply = preflight.check_pictures(client, self._probe, frames, self.concurrency)
+            self.found["tokens_per_test_picture"] = tokens
         self.found = {"revision": reply.model} | self.found
         # No answer stands first after a thought, and the lists for thousands of tokens are megabytes.
         self.scoring = self.params.without_logprobs() if reply.thinks else self.params
@@ -81,20 +86,25 @@ class EndpointModel(Model):
         if self.client.text_only:
             tasks = map(self._text_task, requests)
         else:
-            groups = chain.from_iterable(batch.by_media() for batch in media_batches(requests))
-            tasks = (self._media_task(media, group) for media, group in groups)
+            ahead = math.ceil(self.concurrency / REQUESTS_A_WORKER)
+            tasks = chain.from_iterable(map_ahead(self._clip_tasks, media_batches(requests, ahead), ahead))
         yield from as_finished(tasks, self.concurrency)
 
     def _text_task(self, request: Request) -> Task[Reply, Answered]:
         ask = partial(self._ask, [], request.prompt)
         return Task([ask], lambda replies: [(request, self._response(reply, request.prompt)) for reply in replies])
 
+    def _clip_tasks(self, batch: MediaBatch) -> list[Task[Any, Answered]]:
+        return [self._media_task(media, requests) for media, requests in batch.by_media()]
+
     def _media_task(self, media: Media | UnreadableMedia, requests: list[Request]) -> Task[Any, Answered]:
         """Send the requests about one media together, for the server's prefix cache, after the longest's control."""
         if isinstance(media, UnreadableMedia):
             failed = Response.failed(media, FailureKind.MEDIA)
             return Task([lambda: None], lambda _: [(request, failed) for request in requests])
-        pictures, prompts = [data_url(image) for image in media.images], [request.prompt for request in requests]
+        is_grey = requests[0].media.transforms[-1:] == (GREY,)
+        pictures = [grey_url(*image.size) if is_grey else data_url(image) for image in media.images]
+        prompts = [request.prompt for request in requests]
         longest = max(prompts, key=arrival.length)
         jobs = [partial(self._control, pictures, longest), *(partial(self._ask, pictures, each) for each in prompts)]
         return Task(jobs, lambda replies: self._checked(requests, pictures, {longest: replies[0]}, replies[1:]))

@@ -1,15 +1,18 @@
 """One pool of threads for a whole stream of work."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from multiprocessing.pool import ThreadPool
 from queue import SimpleQueue
-from threading import Lock
+from threading import Event, Lock, local
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 QUEUED = 2  # jobs handed out for each thread, so that one is waiting whenever a thread comes free
+
+_thread = local()
 
 
 class Task(Generic[T, R]):
@@ -43,11 +46,21 @@ def as_finished(tasks: Iterable[Task[T, R]], threads: int) -> Iterator[R]:
                 raise outputs
             yield from outputs
 
+    abandoned = Event()
     # Its threads are daemons, so that Ctrl-C does not wait for a server that hangs.
-    with ThreadPool(threads) as pool:
-        for task in tasks:
-            for index in range(len(task.jobs)):
-                pool.apply_async(task.run, [index], callback=ended.put, error_callback=ended.put)
-            unread += len(task.jobs)
-            yield from read(until=QUEUED * threads - 1)
-        yield from read(until=0)
+    with ThreadPool(threads, setattr, (_thread, "abandoned", abandoned)) as pool:
+        try:
+            for task in tasks:
+                for index in range(len(task.jobs)):
+                    pool.apply_async(task.run, [index], callback=ended.put, error_callback=ended.put)
+                unread += len(task.jobs)
+                yield from read(until=QUEUED * threads - 1)
+            yield from read(until=0)
+        finally:
+            abandoned.set()
+
+
+def stop_if_abandoned() -> None:
+    """End the present job if nobody waits for it any more, as after Ctrl-C. Outside a pool, do nothing."""
+    if hasattr(_thread, "abandoned") and _thread.abandoned.is_set():
+        raise CancelledError

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Callable, Iterator
 from itertools import pairwise, product
+from multiprocessing.pool import ThreadPool
 from typing import Any
 
 from PIL import Image
 
-from modbias.models.endpoint.client import BAD_REQUEST, RATE_LIMITED, Client, RequestParams, ServerError, data_url
+from modbias.models.endpoint.client import BAD_REQUEST, RATE_LIMITED, Client, RequestParams, ServerError
 from modbias.models.endpoint.completions import BUDGET_FIELDS, Completion
+from modbias.models.endpoint.pictures import data_url
 from modbias.models.prompts import Prompt, write_prompt
 from modbias.utils.errors import InputError
 
@@ -84,17 +86,19 @@ def check_reply(client: Client, probe: Callable[[list[str]], Completion], pictur
     return reply
 
 
-def check_pictures(client: Client, probe: Callable[[list[str]], Completion], frames: int) -> tuple[int, Completion]:
+def check_pictures(
+    client: Client, probe: Callable[[list[str]], Completion], frames: int, concurrency: int
+) -> tuple[int, Completion]:
     """Require that each picture adds to the prompt's tokens. Return the cost of one, and the reply with it."""
-    pictures = plain_pictures(frames)
-    replies = {}
-    for count in sorted({0, 1, min(2, frames), frames - 1, frames}):
-        replies[count] = reply = check_reply(client, probe, pictures[:count])
-        if not reply.prompt_tokens:
-            raise InputError(
-                f"{client.address} reports no usage.prompt_tokens, so nothing shows that pictures reach the model. "
-                "Turn usage reporting on, or run the model locally."
-            )
+    pictures, counts = plain_pictures(frames), sorted({0, 1, min(2, frames), frames - 1, frames})
+    with ThreadPool(min(concurrency, len(counts))) as pool:
+        checked = pool.imap(lambda count: check_reply(client, probe, pictures[:count]), counts)
+        replies = dict(zip(counts, checked, strict=True))
+    if not all(reply.prompt_tokens for reply in replies.values()):
+        raise InputError(
+            f"{client.address} reports no usage.prompt_tokens, so nothing shows that pictures reach the model. "
+            "Turn usage reporting on, or run the model locally."
+        )
 
     tokens = {count: reply.prompt_tokens for count, reply in replies.items()}
     first = tokens[1] - tokens[0]
