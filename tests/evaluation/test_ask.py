@@ -7,8 +7,7 @@ from modbias import InputError
 from modbias.data.media.frames import Media, Shape
 from modbias.evaluation.config import AuditConfig
 from modbias.mitigations.variants import MITIGATIONS
-from modbias.models.hf import loading
-from modbias.models.hf import model as hf_model
+from modbias.models.hf import generation, loading
 from modbias.models.hf.loading import wrap_loaded
 from modbias.models.prompts import write_prompt
 from tests import tiny_models
@@ -24,7 +23,7 @@ def red(tmp_path):
 
 @pytest.fixture(autouse=True)
 def brief(monkeypatch):
-    monkeypatch.setattr(hf_model, "MAX_TOKENS", 4)
+    monkeypatch.setattr(generation, "MAX_TOKENS", 4)
 
 
 def test_each_half_is_shown_and_a_conflict_is_flagged(red):
@@ -60,9 +59,9 @@ def test_contrast_in_words_follows_its_formula(build):
     noise = torch.randint(0, 255, (32, 32, 3), dtype=torch.uint8).numpy()
     media, prompt = Media((Image.fromarray(noise),)), write_prompt("A cat.", "What?", ())
     with pytest.MonkeyPatch.context() as patch:
-        seen, call = [], hf_model.ContrastiveDecoding.__call__
+        seen, call = [], generation.ContrastiveDecoding.__call__
         patch.setattr(
-            hf_model.ContrastiveDecoding, "__call__", lambda *a: seen.append((a[2].clone(), call(*a))) or seen[-1][1]
+            generation.ContrastiveDecoding, "__call__", lambda *a: seen.append((a[2].clone(), call(*a))) or seen[-1][1]
         )
         assert say(scorer, media, prompt, 1e-9) == say(scorer, media, prompt, 0)
         seen.clear()

@@ -19,7 +19,7 @@ def test_vision_features_are_computed_once_for_every_fusion_and_audit(train, run
     result = train(epochs=1, limit=8, out="other", fusion="ivtp")
     assert len(calls) == 9
     fresh = probs(run(colours, result, limit=8, out=tmp_path / "fresh"))
-    monkeypatch.setattr("modbias.models.hf.engines.extract_features", None)
+    monkeypatch.setattr("modbias.models.hf.runner.extract_features", None)
     kept = run(colours, result, limit=8, keep_features=True)
     assert (kept.run.model["engine"], probs(kept).equal(fresh)) == ("fused-tree", True)
 

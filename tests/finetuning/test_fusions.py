@@ -12,7 +12,7 @@ from PIL import Image
 import modbias
 from modbias.finetuning.model import TrainableModel
 from modbias.models.fusions import FUSIONS
-from modbias.models.hf import model as hf_model
+from modbias.models.hf import generation
 from modbias.models.hf.fused import TokenizedExample
 from tests.colours import edit_rows
 from tests.finetuning.helpers import PROMPTS, loaded, noise, probs
@@ -67,7 +67,7 @@ def test_contract(train, tiny, clips, models, fusion, family, layout, monkeypatc
 
     runner = saved.runner
     inputs = runner.whole(media, PROMPTS[0])
-    features, prompt = runner.features(media, inputs), inputs["input_ids"][0].tolist()
+    features, prompt = runner.features(runner.picture(media), inputs), inputs["input_ids"][0].tolist()
     with torch.no_grad():
         (as_trained,) = model.fused.logits([TokenizedExample(features, prompt)])
         torch.testing.assert_close(runner.chat.letters(as_trained)[0, :3], packed[0], atol=1e-3, rtol=0)
@@ -85,7 +85,7 @@ def test_contract(train, tiny, clips, models, fusion, family, layout, monkeypatc
         )
         torch.testing.assert_close(torch.cat(generated.logits), forced, atol=1e-3, rtol=0)
 
-    monkeypatch.setattr(hf_model, "MAX_TOKENS", 4)
+    monkeypatch.setattr(generation, "MAX_TOKENS", 4)
     assert say(saved, media, PROMPTS[0], 1e-9) == say(saved, media, PROMPTS[0], 0)
 
 
@@ -119,7 +119,7 @@ def test_ivtp_reads_its_prefix_first_and_leaves_the_templates_end_alone(train):
     runner = saved.runner
     inputs = runner.whole(media, PROMPTS[0])
     (tokens,), _ = runner.fused._numbered(
-        [TokenizedExample(runner.features(media, inputs), inputs["input_ids"][0].tolist())]
+        [TokenizedExample(runner.features(runner.picture(media), inputs), inputs["input_ids"][0].tolist())]
     )
     text = "".join("#" if token < 0 else runner.chat.processor.decode([token]) for token in tokens)
     assert text.startswith("<s>User: Please pay equal attention to both textual and visual content.#Cap")

@@ -13,10 +13,10 @@ import modbias
 from modbias import InputError
 from modbias.evaluation.config import AuditConfig
 from modbias.finetuning.methods import grpo
-from modbias.models.hf import engines, features, fused, passes
-from modbias.models.hf.engines import Runner
+from modbias.models.hf import features, fused, passes
 from modbias.models.hf.loading import wrap_loaded
 from modbias.models.hf.prefix_tree import Pack
+from modbias.models.hf.runner import TOLERANCES, Runner
 from tests import tiny_models
 from tests.finetuning.helpers import PROMPTS, loaded, noise, weights
 
@@ -84,7 +84,7 @@ def test_the_check_alone_catches_a_convolution(monkeypatch):
 
 
 def test_the_kind_of_layer_alone_rules_a_tree_out(monkeypatch):
-    monkeypatch.setitem(engines.TOLERANCES, torch.float32, np.inf)
+    monkeypatch.setitem(TOLERANCES, torch.float32, np.inf)
     assert not can_pack(tiny_models.lfm)
     monkeypatch.setattr(features, "MASKED_LAYERS", {"conv", "full_attention"})  # as if the config did not say
     assert not can_pack(tiny_models.lfm)
@@ -93,7 +93,7 @@ def test_the_kind_of_layer_alone_rules_a_tree_out(monkeypatch):
 @pytest.mark.parametrize("visible", [lambda pack: np.tri(len(pack.tokens), dtype=bool), None], ids=["leak", "error"])
 def test_a_tree_that_leaks_or_fails_gives_way(monkeypatch, visible):
     assert can_pack(tiny_models.llava)
-    monkeypatch.setattr(Pack, "visible", visible)
+    monkeypatch.setattr(Pack, "reach", reach)
     assert not can_pack(tiny_models.llava)
 
 
@@ -104,7 +104,7 @@ def test_a_model_that_was_packed_by_mistake_still_answers_as_its_own_pass_does(t
         mistake.setattr("modbias.finetuning.train.can_pack", lambda *_: True)
         folder = train(model=tiny("lfm"), fusion=fusion, steps=1, limit=8, mix="conflict").folder
     assert json.loads((folder / "modbias.json").read_text())["packs"]
-    monkeypatch.setitem(engines.TOLERANCES, torch.float32, np.inf)
+    monkeypatch.setitem(TOLERANCES, torch.float32, np.inf)
     model, media = loaded(folder), noise("grid")
     found = np.log(model.score(media, PROMPTS))
     model.engines = ["plain"]

@@ -44,7 +44,7 @@ class AuditConfig(MitigationConfig, DataConfig, InferenceConfig):
         "Exit with 3 unless the model sees and surely leans no more.", "POINTS", default=None, ge=-100, le=100
     )
     gate_variant: str | None = option("Apply those limits to this mitigation.", "NAME", default=None, shown=PLAIN)
-    keep_features: bool = option("Keep vision features on disk, for other runs to reuse.", default=False)
+    keep_features: bool = option("Keep vision features on disk, for other runs to reuse.", default=True)
     reuse: bool = option("Reuse a finished run's replies from a server or a module:object.", default=False)
 
     @property

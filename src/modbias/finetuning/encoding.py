@@ -7,11 +7,12 @@ from functools import lru_cache
 from modbias.data.media.decoding import UnreadableMedia
 from modbias.data.media.frames import Media, MediaLoader, Shape
 from modbias.data.sampling import ProgressFn, Sample, reload_media
-from modbias.models.hf.chat import Inputs
-from modbias.models.hf.engines import Runner
+from modbias.models.hf.chat import Inputs, without_pixels
 from modbias.models.hf.faults import SMALLER_INPUT, explain_out_of_memory
-from modbias.models.hf.features import FeatureCache, VisionFeatures, extract_features
+from modbias.models.hf.feature_cache import FeatureCache
+from modbias.models.hf.features import VisionFeatures, extract_features
 from modbias.models.hf.onednn import fast_products
+from modbias.models.hf.runner import Runner
 from modbias.models.prompts import Prompt
 from modbias.utils.errors import InputError, RequestFailed
 from modbias.utils.storage import key
@@ -60,7 +61,7 @@ class EncodingCache:
         if not self.cache.path(features_key).exists():
             with fast_products(self.runner.model.device):
                 self.cache[features_key] = vars(extract_features(self.runner.model, self.runner.placed(prefix.inputs)))
-        self.cache[prefix_key] = prefix.without_pixels
+        self.cache[prefix_key] = without_pixels(prefix.inputs)
 
     def _keys(self, source: MediaSource) -> tuple[str, str]:
         return media_digest(source), key(media_digest(source), self.runner.chat.lead, self.runner.chat.template)

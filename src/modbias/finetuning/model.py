@@ -14,10 +14,10 @@ from safetensors.torch import load_file, save
 from modbias.finetuning.config import TrainConfig
 from modbias.finetuning.methods.steering import Steering
 from modbias.models.fusions import FUSIONS
-from modbias.models.hf.engines import Runner
 from modbias.models.hf.features import language_model_name, projector_name
 from modbias.models.hf.fused import FusedModel
 from modbias.models.hf.passes import EncodedExample, one_by_one
+from modbias.models.hf.runner import Runner
 from modbias.models.hf.runtime import quiet
 from modbias.models.hf.trained import BASE, FUSION, ModelMetadata, TrainedFolder
 from modbias.models.hf.weights import share_weights

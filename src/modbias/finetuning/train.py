@@ -23,11 +23,11 @@ from modbias.finetuning.record import ALIGNMENT, CARD, CURVES, STATE, TrainingFo
 from modbias.finetuning.result import TrainedModel, loss_chart, model_card
 from modbias.models.fusions import FUSIONS
 from modbias.models.hf.assembling import assemble, check_parts
-from modbias.models.hf.engines import Runner
 from modbias.models.hf.faults import SMALLER_BATCH, explain_out_of_memory
 from modbias.models.hf.loading import Checkpoint, find_checkpoint
 from modbias.models.hf.origins import revision
 from modbias.models.hf.passes import can_pack
+from modbias.models.hf.runner import Runner
 from modbias.models.hf.runtime import quiet
 from modbias.models.hf.trained import BASE, METADATA, TRAINED_ON, TRAINED_ON_NOTHING, ModelMetadata, TrainedOn
 from modbias.reporting.terminal import announce, announce_skipped, progress_bar

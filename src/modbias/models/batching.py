@@ -1,5 +1,6 @@
 """Grouping a stream of requests by the media that they show, with each clip decoded once and ahead of the model."""
 
+import os
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -16,6 +17,8 @@ from modbias.models.base import FailureKind, Model, Request, Response
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+MOST_WORKERS = 8
 
 
 class MediaBatch(NamedTuple):
@@ -40,13 +43,23 @@ class MediaBatch(NamedTuple):
 
 def media_batches(requests: Iterable[Request], ahead: int = 1) -> Iterator[MediaBatch]:
     """Group requests by clip, while threads decode the next `ahead` clips."""
-    groups = (list(group) for _, group in groupby(requests, lambda request: request.media.decode))
-    return map_ahead(_decoded, groups, ahead)
+    return map_ahead(_decoded, _by_clip(requests), ahead)
 
 
-def map_ahead(work: Callable[[T], R], inputs: Iterable[T], ahead: int) -> Iterator[R]:
+def prepared_batches(requests: Iterable[Request], prepare: Callable[[MediaBatch], R], ahead: int) -> Iterator[R]:
+    """Group requests by clip, while threads decode and `prepare` the next `ahead` clips."""
+    return map_ahead(lambda group: prepare(_decoded(group)), _by_clip(requests), ahead, min(ahead, worker_count()))
+
+
+def worker_count() -> int:
+    """Threads for work that mostly runs outside Python. More would only wait for the interpreter."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, MOST_WORKERS)
+
+
+def map_ahead(work: Callable[[T], R], inputs: Iterable[T], ahead: int, workers: int | None = None) -> Iterator[R]:
     """Yield the results in order, while threads work on the next `ahead` inputs."""
-    with ThreadPoolExecutor(ahead) as pool:
+    with ThreadPoolExecutor(workers or ahead) as pool:
         pending: deque[Future[R]] = deque()
         for each in inputs:
             pending.append(pool.submit(work, each))
@@ -75,6 +88,10 @@ class BatchModel(Model):
     @abstractmethod
     def generate(self, media: Media, request: Request) -> Response:
         """Answer one request in words."""
+
+
+def _by_clip(requests: Iterable[Request]) -> Iterator[list[Request]]:
+    return (list(group) for _, group in groupby(requests, lambda request: request.media.decode))
 
 
 def _decoded(requests: list[Request]) -> MediaBatch:

@@ -9,8 +9,9 @@ from PIL import Image
 
 from modbias import RequestFailed
 from modbias.mitigations.variants import VARIANTS
-from modbias.models.hf import engines, prefix_tree
+from modbias.models.hf import checks, engines, prefix_tree
 from modbias.models.hf.prefix_tree import Pack
+from modbias.models.hf.runner import TOLERANCES
 from modbias.models.prompts import write_prompt
 from tests.models.hf.helpers import BUILDS, CLIPS, PROMPTS, TAKES_VIDEO, VIDEOS, tiny_model
 from tests.tiny_models import (
@@ -21,6 +22,11 @@ from tests.tiny_models import (
     qwen,
     qwen_hybrid,
 )
+
+
+def leaking(pack):
+    slots = len(pack.kept) + len(pack.tokens)
+    return np.full(slots, slots)
 
 
 def log_probs(vlm, clips=(*CLIPS, *CLIPS[::-1])):
@@ -66,7 +72,7 @@ def test_prompts_past_a_sliding_window_fall_back():
 @pytest.mark.parametrize("build", [lfm, qwen_hybrid])
 @pytest.mark.slow
 def test_layers_that_ignore_the_mask_get_no_tree_even_if_the_check_would_pass(build, monkeypatch):
-    monkeypatch.setitem(engines.TOLERANCES, torch.float32, np.inf)
+    monkeypatch.setitem(TOLERANCES, torch.float32, np.inf)
     vlm = tiny_model(build)
     exact = log_probs(tiny_model(build, "plain"), CLIPS[:2])
     np.testing.assert_allclose(log_probs(vlm, CLIPS[:2]), exact, atol=1e-4)
@@ -76,22 +82,41 @@ def test_layers_that_ignore_the_mask_get_no_tree_even_if_the_check_would_pass(bu
 
 @pytest.mark.slow
 def test_the_check_catches_a_mask_that_lets_branches_see_each_other(monkeypatch):
-    monkeypatch.setattr(
-        Pack, "visible", lambda pack: np.tri(len(pack.kept) + len(pack.tokens), dtype=bool)[len(pack.kept) :]
-    )
+    monkeypatch.setattr(Pack, "reach", leaking)
     vlm = tiny_model(llava)
     np.testing.assert_allclose(log_probs(vlm), log_probs(tiny_model(llava, "plain")), atol=1e-4)
     assert "differ from the plain pass" in vlm.details["engines_rejected"]["tree"]
+
+
+def test_half_precision_catches_a_leak_that_is_smaller_than_its_rounding(monkeypatch):
+    monkeypatch.setitem(TOLERANCES, torch.bfloat16, np.inf)
+    sound, faulty = tiny_model(llava), tiny_model(llava)
+    sound.model.bfloat16()
+    faulty.model.bfloat16()
+    sound.score(CLIPS[0], PROMPTS[:1])
+    monkeypatch.setattr(Pack, "reach", leaking)
+    faulty.score(CLIPS[0], PROMPTS[:1])
+    assert (sound.rejected, list(faulty.rejected)) == ({}, ["tree"])
+    assert "must not see" in faulty.rejected["tree"]
+
+
+@pytest.mark.parametrize(("gaps", "rejected"), [([0.5, 0, 0, 0], []), ([0.5] * 4, ["tree"])])
+def test_half_precision_forgives_one_badly_rounded_prompt_but_not_all(gaps, rejected, monkeypatch):
+    vlm, left = tiny_model(llava), iter(gaps)
+    vlm.model.bfloat16()
+    monkeypatch.setattr(checks, "_gap", lambda *_: next(left, 0))
+    vlm.score(CLIPS[0], PROMPTS[:1])
+    assert list(vlm.rejected) == rejected
 
 
 @pytest.mark.slow
 def test_each_clip_and_the_grey_are_encoded_once(run, colours, encoder):
     model, processor = llava()
     encoded = []
-    model.model.vision_tower.register_forward_hook(lambda *_: encoded.append(1))
+    model.model.vision_tower.register_forward_hook(lambda module, given, output: encoded.extend(given[0]))
     result = run(colours, model, processor=processor, limit=4, mitigate="all", choices=2, encoder=encoder)
     assert result.run.model["engine"] == "tree"
-    assert len(encoded) == 4 + 1
+    assert len(encoded) == 4 + 1 + 1  # the plain pass of the check reuses nothing
 
 
 def test_a_loaded_model_is_scored_without_dropout_and_left_as_it_was():

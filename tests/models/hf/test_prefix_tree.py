@@ -1,8 +1,9 @@
 import numpy as np
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from modbias.models.hf.prefix_tree import pack_tree
+from modbias.models.hf.prefix_tree import Pack, pack_tree, tree_mask
 
 
 @given(st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=8), min_size=1, max_size=12), st.integers(1, 30))
@@ -11,7 +12,12 @@ def test_each_token_sees_exactly_its_own_prefix(sequences, budget):
     for pack in pack_tree(sequences, budget):
         slots = np.array([slots[slot] for slot in pack.kept] + list(zip(pack.positions, pack.tokens, strict=True)))
         slots = slots.tolist()
-        contexts = [np.array(slots)[visible].tolist() for visible in pack.visible()]
+        beside = Pack([], [0] * 40, list(range(40)), {0: list(range(40))})
+        mask = tree_mask([pack, beside], [len(pack.kept), 9], torch.device("cpu"), torch.float32)[0, 0]
+        real = [*range(len(pack.kept)), *range(9, 9 + len(pack.tokens))]
+        seen = mask[: len(pack.tokens)].eq(0).numpy()
+        assert seen.sum() == seen[:, real].sum(), "padding is hidden"
+        contexts = [np.array(slots)[visible].tolist() for visible in seen[:, real]]
         assert all([position for position, _ in context] == list(range(len(context))) for context in contexts)
         ended |= {
             index: [token for _, token in contexts[end]] for index, end in zip(pack.paths, pack.ends, strict=True)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import compress
 from string import ascii_uppercase as LETTERS
 from typing import Any
 
@@ -14,7 +15,7 @@ from transformers.video_utils import VideoMetadata
 from modbias.data.config import Layout
 from modbias.data.media.frames import Media, Shape
 from modbias.models.hf import thinking
-from modbias.models.hf.prefix_tree import shared_length
+from modbias.models.hf.prefix_tree import as_rows, shared_length
 from modbias.models.hf.runtime import quiet
 from modbias.models.prompts import Prompt
 from modbias.utils.errors import InputError, RequestFailed, first_line
@@ -47,17 +48,6 @@ class SharedPrefix:
         """Whether visual tokens are treated unlike words. In half precision, a check could miss that."""
         return any(name.endswith("token_type_ids") for name in self.inputs)
 
-    @property
-    def without_pixels(self) -> Inputs:
-        return {name: value for name, value in self.inputs.items() if not name.startswith("pixel_")}
-
-    def continued(self, tokens: list[int]) -> Inputs:
-        """The inputs for text after the prefix. With cross-attention, it sees what the prefix's end sees."""
-        inputs = {"input_ids": torch.tensor([tokens])}
-        if (mask := self.inputs.get("cross_attention_mask")) is not None:
-            inputs["cross_attention_mask"] = mask[:, -1:].repeat_interleave(len(tokens), dim=1)
-        return inputs
-
 
 class ChatProcessor:
     """A processor with its chat template. `lead` is a text that the model was trained to read before the media."""
@@ -78,6 +68,7 @@ class ChatProcessor:
         added = [*processor.tokenizer.get_added_vocab(), *map(str, processor.all_special_multimodal_tokens)]
         self.control_tokens = [token for token in added if not token[0].isalnum() and len(token.strip()) > 1]
         self.letter_tokens = [self._spellings(letter) for letter in LETTERS]
+        self._letter_table = as_rows(self.letter_tokens, -1)
         one, two = (self._render(_chat("", [{"type": kind}] * count, "A")) for count in (1, 2))
         if one == two and own:
             raise InputError(
@@ -114,13 +105,17 @@ class ChatProcessor:
     def shared_prefix(self, media: Media, prompts: Sequence[Prompt]) -> SharedPrefix:
         """Split prompts with one system message and prefix, processing the pictures only once."""
         prefix, system = prompts[0].prefix, prompts[0].system
-        first, *suffixes = self.suffixes(media, prefix, ["A", *(prompt.text for prompt in prompts)], system)
+        suffixes = self.suffixes(media, prefix, [prompt.text for prompt in prompts], system)
+        return SharedPrefix(self.prefix_inputs(media, prefix, system), suffixes)
+
+    def prefix_inputs(self, media: Media, prefix: str, system: str) -> Inputs:
+        """What the processor makes of a prompt, up to the end of the media."""
+        (first,) = self.suffixes(media, prefix, ["A"], system)
         inputs = self.inputs(media, prefix, "A", system)
         end = inputs["input_ids"].shape[1] - len(first)
         if inputs["input_ids"][0, end:].tolist() != first:
             raise ValueError(UNSPLITTABLE)
-        cut = {name: value[:, :end] if is_per_token(value, inputs) else value for name, value in inputs.items()}
-        return SharedPrefix(cut, suffixes)
+        return {name: value[:, :end] if is_per_token(name, inputs) else value for name, value in inputs.items()}
 
     def suffixes(self, media: Media, prefix: str, texts: list[str], system: str = "") -> list[list[int]]:
         """The tokens of each prompt that come after the media."""
@@ -136,7 +131,9 @@ class ChatProcessor:
         parts = [{"type": "video"}] if media.seconds else [{"type": "image"}] * len(media.images)
         chats = [self._chat(system, prefix, parts, text) for text in texts]
         rendered = self.processor.apply_chat_template(chats, chat_template=self.template, add_generation_prompt=True)
-        return list(self.processor.tokenizer(rendered, add_special_tokens=False)["input_ids"])
+        encoded = self.processor.tokenizer(rendered, add_special_tokens=False, return_attention_mask=True)
+        # A processor that is at work in another thread can have turned the tokenizer's padding on.
+        return [list(compress(*row)) for row in zip(encoded["input_ids"], encoded["attention_mask"], strict=True)]
 
     @property
     def closing(self) -> int:
@@ -162,7 +159,8 @@ class ChatProcessor:
     def letters(self, logits: torch.Tensor) -> torch.Tensor:
         """For each row, the log-probability of each letter, over its spellings."""
         rows = logits.float().log_softmax(dim=-1)
-        return torch.stack([rows[:, tokens].logsumexp(dim=-1) for tokens in self.letter_tokens], dim=1)
+        tokens = torch.from_numpy(self._letter_table).to(rows.device)
+        return rows[:, tokens].masked_fill(tokens < 0, -torch.inf).logsumexp(dim=-1)
 
     def _encode(self, text: str) -> list[int]:
         return list(self.processor.tokenizer.encode(text, add_special_tokens=False))
@@ -205,16 +203,27 @@ class ChatProcessor:
         return sorted(token for token in tokens if tokenizer.decode([token]).strip() == letter)
 
 
-def is_per_token(value: torch.Tensor, inputs: Inputs) -> bool:
-    return value.shape[:2] == inputs["input_ids"].shape
+def is_per_token(name: str, inputs: Inputs) -> bool:
+    return inputs[name].shape[:2] == inputs["input_ids"].shape and not name.startswith("pixel_")
+
+
+def of_media(inputs: Inputs) -> Inputs:
+    """The inputs that describe the pictures, whatever the words are."""
+    return {name: value for name, value in inputs.items() if not is_per_token(name, inputs)}
+
+
+def without_pixels(inputs: Inputs) -> Inputs:
+    return {name: value for name, value in inputs.items() if not name.startswith("pixel_")}
 
 
 def padded(inputs: Inputs, left: int, right: int, token: int = 0) -> Inputs:
     """Pad the token ids with `token`, and any other per-token tensor with 0."""
     return inputs | {
-        name: torch.nn.functional.pad(value, (left, right), value=token if name == "input_ids" else 0)
+        name: torch.nn.functional.pad(
+            value, (0, 0) * (value.ndim - 2) + (left, right), value=token if name == "input_ids" else 0
+        )
         for name, value in inputs.items()
-        if is_per_token(value, inputs)
+        if is_per_token(name, inputs)
     }
 
 

@@ -3,19 +3,14 @@
 import math
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load, save
 
 from modbias.models.hf.chat import Inputs
 from modbias.models.hf.faults import require_finite
 from modbias.models.hf.runtime import contiguous_patches
-from modbias.utils.environment import cache_folder
 from modbias.utils.errors import InputError
-from modbias.utils.storage import key, write_atomically
 
 PROJECTORS = ("multi_modal_projector", "connector", "projector", "merger")
 MASKED_LAYERS = {"full_attention", "sliding_attention", "chunked_attention"}
@@ -100,23 +95,3 @@ def extract_features(model: Any, inputs: Inputs) -> VisionFeatures:
     if not rows or None in rows:
         raise ValueError("its visual tokens are not simply its projector's output")
     return VisionFeatures(seen["features"].cpu().contiguous(), torch.tensor(rows))
-
-
-class FeatureCache:
-    """Tensors on disk, in a file for each name. A damaged file counts as missing."""
-
-    def __init__(self, *source: object) -> None:
-        self.folder = cache_folder() / "sights" / key(*source)
-        self.folder.mkdir(parents=True, exist_ok=True)
-
-    def path(self, name: str) -> Path:
-        return self.folder / f"{name}.safetensors"
-
-    def get(self, name: str) -> Inputs | None:
-        try:
-            return load(self.path(name).read_bytes())
-        except (FileNotFoundError, SafetensorError):
-            return None
-
-    def __setitem__(self, name: str, tensors: Inputs) -> None:
-        write_atomically(self.path(name), save({n: each.contiguous() for n, each in tensors.items()}), contested=True)

@@ -5,13 +5,15 @@ The two are written apart, so that each checks the other.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import torch
 
 from modbias.models.fusions.base import Fusion
 from modbias.models.hf.features import VisionFeatures, fits_window, is_visual, require_tree
-from modbias.models.hf.prefix_tree import pack_size, pack_tree, shared_length
+from modbias.models.hf.groups import padded_batches
+from modbias.models.hf.prefix_tree import Pack, as_rows, batch_size, pack_size, pack_tree, shared_length, tree_mask
 
 
 @dataclass(frozen=True)
@@ -43,26 +45,38 @@ class FusedModel:
     def takes(self, examples: Sequence[TokenizedExample]) -> bool:
         return fits_window(self.model, _longest(examples))
 
-    def logits(self, examples: Sequence[TokenizedExample]) -> list[torch.Tensor]:
-        """Run the examples packed as trees, and return the rows that each wants."""
+    def logits(self, examples: Sequence[TokenizedExample], budget: int | None = None) -> list[torch.Tensor]:
+        """Run the examples packed as trees, `budget` tokens in a pass, and return the rows that each wants."""
         require_tree(self.model, _longest(examples))
-        sequences, visual = self._numbered(examples)
-        states: dict[int, torch.Tensor] = {}
-        for members in _groups(sequences, pack_size(self.model.device.type)):
-            (pack,) = pack_tree([sequences[index] for index in members], sum(map(len, sequences)))
-            tokens = torch.tensor(pack.tokens, device=self.model.device)
-            text = self.model.get_input_embeddings()(tokens.clamp(min=0))
-            mask = torch.where(torch.from_numpy(pack.visible()), 0.0, torch.finfo(text.dtype).min)
-            hidden = self.model.get_decoder()(
-                inputs_embeds=torch.where(tokens[:, None] < 0, visual[(~tokens).clamp(min=0)], text)[None],
-                attention_mask=mask.to(text)[None, None],
-                position_ids=tokens.new_tensor([pack.positions]),
-                use_cache=False,
-            )[0][0]
-            for member, path in pack.paths.items():
-                states[members[member]] = hidden[examples[members[member]].kept(path)]
-        rows = [states[index] for index in range(len(examples))]
-        return list(self.model.get_output_embeddings()(torch.cat(rows)).split([len(each) for each in rows]))
+        device, (sequences, visual) = self.model.device, self._numbered(examples)
+        budget = budget or batch_size(device.type)
+        trees = [
+            (members, next(pack_tree([sequences[index] for index in members], sum(map(len, sequences)))))
+            for members in _groups(sequences, min(pack_size(device.type), budget))
+        ]
+        states, places, start = [], {}, 0
+        for batch in padded_batches(trees, lambda tree: len(tree[1].tokens), budget):
+            states.append(hidden := self._run([pack for _, pack in batch], visual))
+            for members, pack in batch:
+                for member, path in pack.paths.items():
+                    places[members[member]] = [start + slot for slot in examples[members[member]].kept(path)]
+                start += hidden.shape[1]
+        wanted = [places[index] for index in range(len(examples))]
+        rows = torch.cat([each.flatten(0, 1) for each in states])[list(chain(*wanted))]
+        return list(self.model.get_output_embeddings()(rows).split(list(map(len, wanted))))
+
+    def _run(self, packs: list[Pack], visual: torch.Tensor) -> torch.Tensor:
+        device = self.model.device
+        tokens = torch.from_numpy(as_rows([pack.tokens for pack in packs], 0)).to(device)
+        text = self.model.get_input_embeddings()(tokens.clamp(min=0))
+        shown = torch.nn.functional.embedding((~tokens).clamp(min=0), visual)
+        hidden: torch.Tensor = self.model.get_decoder()(
+            inputs_embeds=torch.where(tokens[..., None] < 0, shown, text),
+            attention_mask=tree_mask(packs, [0] * len(packs), device, text.dtype),
+            position_ids=torch.from_numpy(as_rows([pack.positions for pack in packs], 0)).to(device),
+            use_cache=False,
+        )[0]
+        return hidden
 
     def _numbered(self, examples: Sequence[TokenizedExample]) -> tuple[list[list[int]], torch.Tensor]:
         """Each example's tokens in the fusion's order, and a table of visual tokens, whose row n stands as ~n."""

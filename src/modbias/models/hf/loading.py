@@ -14,7 +14,7 @@ from modbias.models.fusions import FUSIONS
 from modbias.models.fusions.base import Fusion
 from modbias.models.hf.chat import ChatProcessor
 from modbias.models.hf.faults import explain_load_error, explain_out_of_memory, load_error
-from modbias.models.hf.features import FeatureCache
+from modbias.models.hf.feature_cache import BoundedCache, FeatureCache
 from modbias.models.hf.model import HFModel, evaluating
 from modbias.models.hf.origins import ADAPTER_CONFIG, Origin, find_origin
 from modbias.models.hf.runtime import keep_freed_memory, quiet
@@ -41,19 +41,23 @@ class Checkpoint:
         """Load the weights. `keep_features` caches vision features on disk."""
         adapter = self.origin.adapter
         model = self._adapted(self.base_model(), adapter) if adapter else self.base_model()
-        # Kept features go through a fusion, if only the one that changes nothing.
-        fusion = self._fusion(model) or (Fusion(0) if keep_features and not adapter else None)
-        loaded = HFModel(model, self.chat, self.origin, fusion)
+        loaded = HFModel(model, self.chat, self.origin, self._fusion(model))
         libraries = [version(name) for name in ("modbias", "transformers", "torch", "peft")]
         machine = self.loader, self.device.type, str(self.dtype), self.chat.options, self.chat.template, libraries
         loaded.fingerprint = key(self.origin.revision, self.chat.lead, *machine)
-        if keep_features and fusion:
-            loaded.runner.feature_cache = self.feature_cache()
+        if keep_features:
+            # The projector's input is the same for every model trained from one base, and its output is not.
+            loaded.runner.feature_cache = BoundedCache(*self._source(self.origin.base_revision))
+            if loaded.runner.encoder:
+                loaded.runner.encoder.disk = BoundedCache("projected", *self._source(self.origin.revision))
         return loaded
 
     def feature_cache(self) -> FeatureCache:
+        return FeatureCache(*self._source(self.origin.base_revision))
+
+    def _source(self, revision: str) -> tuple[object, ...]:
         libraries = [version(name) for name in ("transformers", "torchvision")]
-        return FeatureCache(self.origin.base_revision, self.device.type, str(self.dtype), self.chat.options, libraries)
+        return revision, self.device.type, str(self.dtype), self.chat.options, libraries
 
     def _fusion(self, model: Any) -> Fusion | None:
         if not (trained := self.origin.trained) or not trained.metadata.packs:

@@ -1,87 +1,52 @@
 """The back end for transformers models."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
-from transformers import LogitsProcessor, LogitsProcessorList
 
 from modbias.data.media.frames import Media, Shape
-from modbias.data.splits import group_by
-from modbias.models.base import NO_ANSWER, Request, Response, Usage
-from modbias.models.batching import BatchModel
+from modbias.data.media.transforms import MediaRef
+from modbias.models.base import NO_ANSWER, Model, Request, Response
+from modbias.models.batching import MediaBatch, prepared_batches
 from modbias.models.fusions.base import Fusion
-from modbias.models.hf.chat import ChatProcessor, padded
-from modbias.models.hf.engines import ENGINES, Engine, Runner, generate, plain
-from modbias.models.hf.faults import SMALLER_INPUT, explain_out_of_memory, require_finite
+from modbias.models.hf.chat import ChatProcessor
+from modbias.models.hf.checks import check_engine
+from modbias.models.hf.engines import ENGINES, EXACT, whole_prompts
+from modbias.models.hf.faults import SMALLER_INPUT, explain_out_of_memory, is_out_of_memory, require_finite
 from modbias.models.hf.fused import FusedModel
+from modbias.models.hf.generation import Question, cached_tokens, generate_from_trees, generate_padded, suits_trees
+from modbias.models.hf.groups import PromptGroup, filled_batches
+from modbias.models.hf.jobs import Answered, Job, prepare
 from modbias.models.hf.onednn import fast_products
 from modbias.models.hf.origins import Origin
 from modbias.models.hf.passes import can_train
-from modbias.models.hf.runtime import quiet
+from modbias.models.hf.prefix_tree import CPU_PACK_TOKENS
+from modbias.models.hf.runner import Runner
+from modbias.models.hf.runtime import quiet, without_cudnn_attention
 from modbias.models.prompts import Prompt
 from modbias.utils.errors import InputError, ModelError, RequestFailed, first_line
 
-MAX_TOKENS = 128
-PLAUSIBLE = 0.1  # of the likeliest token's probability
-
-PROMPTS_PER_CALL = 512  # bounds the logits held at once
-
-
-class ContrastiveDecoding(LogitsProcessor):
-    """Subtracts the scores of row 1, which sees grey, from those of row 0, which sees the media."""
-
-    def __init__(self, weight: float) -> None:
-        self.weight = weight
-
-    def __call__(self, input_ids: Any, scores: Any) -> Any:
-        seeing, blind = scores.log_softmax(dim=-1)
-        # Without this floor a token that both rows rule out could win.
-        plausible = seeing.exp() >= PLAUSIBLE * seeing.max().exp()
-        return torch.where(plausible, seeing - self.weight * blind, -torch.inf).expand_as(scores)
+PASSES_PER_BATCH = 2  # so that rows of like length can be found for each
+SMALLEST_BUDGET = 64  # tokens
+TOKENS_PER_CLIP = 512  # roughly: it decides how many clips are prepared ahead
 
 
-def generate_text(model: Any, runner: Runner, media: Media, prompt: Prompt, contrast: float) -> Response:
-    """Decode greedily, so that a question always gets the same answer. One that is cut short ends in an ellipsis."""
-
-    def check(input_ids: Any, scores: Any) -> Any:
-        require_finite(scores, runner.model.dtype)  # from NaN, `generate` would pick the first token and go on
-        return scores
-
-    tokenizer = runner.chat.processor.tokenizer
-    rows = [runner.whole(shown, prompt) for shown in ([media, Media.grey(media.shape)] if contrast else [media])]
-    length = max(row["input_ids"].shape[1] for row in rows)  # grey can take fewer tokens than a video
-    rows = [padded(row, length - row["input_ids"].shape[1], 0, tokenizer.eos_token_id) for row in rows]
-    inputs = runner.placed({name: torch.cat([row[name] for row in rows]) for name in rows[0]})
-    output = model.generate(
-        **inputs,
-        max_new_tokens=MAX_TOKENS,
-        do_sample=False,
-        num_beams=1,
-        use_cache=True,
-        return_dict_in_generate=False,
-        logits_processor=LogitsProcessorList([check, ContrastiveDecoding(contrast)] if contrast else [check]),
-    )[0]
-    reply = output[1 if runner.config.is_encoder_decoder else length :]
-    text = tokenizer.decode(reply, skip_special_tokens=True).strip()
-    return Response(text=f"{text} …" if len(reply) >= MAX_TOKENS else text, usage=Usage(length, len(reply)))
-
-
-class HFModel(BatchModel):
+class HFModel(Model):
     """A transformers model, run by the fastest engine that agrees with the plain pass."""
 
     def __init__(self, model: Any, chat: ChatProcessor, origin: Origin | None, fusion: Fusion | None) -> None:
-        self.model, self.origin = model, origin  # a model that the caller loaded has no origin
-        self.name = origin.name if origin else model.config.name_or_path or type(model).__name__
+        self.origin = origin  # a model that the caller loaded has none
+        self.model, self.name = model, origin.name if origin else model.config.name_or_path or type(model).__name__
         self.shape = Shape(1, 224, 224)  # of the latest media
         bare = _without_wrapper(model)
         self.runner = Runner(bare or model, chat, FusedModel(bare, fusion, chat.closing) if fusion else None)
         self.engines = _engines(fusion) if bare else ["generate"]
         self.rejected: dict[str, str] = {}
-        self.gaps: dict[tuple[bool, bool], float] = {}  # from the plain pass, for each kind of media met so far
+        self.gaps: dict[object, float] = {}  # from the plain pass, for each engine and kind of media met so far
 
     @property
     def details(self) -> dict[str, Any]:
@@ -105,72 +70,136 @@ class HFModel(BatchModel):
         with quiet():  # a new runner spares the engines' caches
             return can_train(Runner(self.runner.model, self.runner.chat), Media.grey(self.shape))
 
-    def choose(self, media: Media, requests: Sequence[Request]) -> list[Response]:
-        try:
-            rows = self.score(media, [request.prompt for request in requests])
-        except RequestFailed as error:
-            return [Response.failed(error)] * len(requests)
-        return [Response(probs=row) if any(row) else NO_ANSWER for row in rows]
+    def respond(self, requests: Iterable[Request]) -> Iterator[Answered]:
+        waiting: dict[object, list[Job]] = defaultdict(list)
+        ahead = max(1, self.runner.budget // TOKENS_PER_CLIP)
+        with quiet():
+            for jobs, failed in prepared_batches(requests, self._prepare, ahead):
+                yield from failed
+                for job in jobs:
+                    waiting[_kind(job)].append(job)
+                for kind, alike in list(waiting.items()):
+                    if sum(job.tokens for job in alike) >= self._batch_size(alike[0]):
+                        yield from self._answer(waiting.pop(kind))
+            for alike in waiting.values():
+                yield from self._answer(alike)
 
     def score(self, media: Media, prompts: Sequence[Prompt]) -> list[list[float]]:
         """Return the probability of each option's letter, for each prompt."""
-        answers: dict[Prompt, list[float]] = {}
-        self.shape = media.shape
-        with quiet(), evaluating(self.runner.model):
-            for _, same_prefix in group_by(prompts, lambda prompt: (prompt.system, prompt.prefix)).items():
-                waiting = sorted(same_prefix, key=lambda prompt: prompt.text)
-                for start in range(0, len(waiting), PROMPTS_PER_CALL):
-                    batch = waiting[start : start + PROMPTS_PER_CALL]
-                    answers.update(zip(batch, (row.exp().tolist() for row in self._run(media, batch)), strict=True))
-        return [answers[prompt] for prompt in prompts]
+        answered = self.respond(map(partial(Request, MediaRef.of(media)), prompts))
+        responses = {request.prompt: response for request, response in answered}
+        for response in responses.values():
+            if response.failure and response is not NO_ANSWER:
+                raise RequestFailed(response.failure.message.removeprefix("request failed: "))
+        return [responses[prompt].probs or [0.0] * len(prompt.options) for prompt in prompts]
 
-    def generate(self, media: Media, request: Request) -> Response:
+    @explain_out_of_memory("answer", SMALLER_INPUT)
+    def _prepare(self, batch: MediaBatch) -> tuple[list[Job], list[Answered]]:
         try:
-            with quiet(), evaluating(self.runner.model), explain_out_of_memory("answer", SMALLER_INPUT):
-                return generate_text(self.model, self.runner, media, request.prompt, request.contrast)
-        except RequestFailed as error:
-            return Response.failed(error)
+            return prepare(self.runner, batch)
         except InputError:
             raise
         except Exception as error:
-            raise ModelError(f"{self.name} could not answer in words: {first_line(error)}.") from error
+            raise ModelError(f"{self.name} could not answer: {first_line(error)}.") from error
 
-    def _run(self, media: Media, prompts: Sequence[Prompt]) -> list[torch.Tensor]:
-        kind = (bool(media.seconds), len(media.images) > 1)
-        while True:
-            engine = ENGINES[self.engines[0]]
-            try:
+    def _batch_size(self, job: Job) -> int:
+        if job.contrast is not None:
+            return cached_tokens(self.runner)
+        # A CPU gains nothing from waiting for the next clip.
+        return 1 if self.runner.budget <= CPU_PACK_TOKENS else PASSES_PER_BATCH * self.runner.budget
+
+    def _answer(self, jobs: list[Job]) -> Iterator[Answered]:
+        """Answer jobs of one kind. If memory runs out, this batch and all later ones are halved."""
+        self.shape = jobs[-1].views[0].picture.media.shape
+        requests = [request for job in jobs for request in job.requests]
+        try:
+            with evaluating(self.runner.model):
+                responses = self._with_best_engine(jobs)
+        except RequestFailed as error:
+            if len(requests) == 1:
+                yield requests[0], Response.failed(error)
+                return
+            parts = [[job] for job in jobs] if jobs[1:] else [[jobs[0].only([n])] for n in range(len(requests))]
+        except Exception as error:
+            if not is_out_of_memory(error) or self.runner.budget <= SMALLEST_BUDGET:
                 with explain_out_of_memory("answer", SMALLER_INPUT):
-                    if engine not in (plain, generate) and kind not in self.gaps:
-                        self.gaps[kind] = self._check(engine, media, prompts[0])
-                    return self._letters(engine, media, prompts)
-            except (RequestFailed, InputError):  # no fault of the engine
-                raise
+                    raise
+            self.runner.budget //= 2
+            parts = list(filled_batches(jobs, lambda job: job.tokens, sum(job.tokens for job in jobs) // 2))
+        else:
+            yield from zip(requests, responses, strict=True)
+            return
+        for part in parts:  # out here the error has gone, and with it the tensors that it held
+            yield from self._answer(part)
+
+    def _with_best_engine(self, jobs: list[Job]) -> list[Response]:
+        groups, in_words = [job.views[0] for job in jobs], jobs[0].contrast is not None
+        while True:
+            name = next(each for each in self.engines if not (in_words and each == "fused-tree"))
+            try:
+                if name not in EXACT and (checked := (name, _media_kind(jobs[0]))) not in self.gaps:
+                    self.gaps[checked] = check_engine(ENGINES[name], self.runner, groups)
+                return self._generate(name, jobs) if in_words else self._choose(name, groups)
             except Exception as error:  # an architecture can refuse a shortcut in any way it likes
-                if len(self.engines) == 1:
-                    raise ModelError(f"{self.name} could not answer: {first_line(error)}.") from error
-                self.rejected[self.engines.pop(0)] = first_line(error)
-                self.gaps.clear()
+                if _is_no_fault_of_an_engine(error):
+                    raise
+                if name == self.engines[-1] or (in_words and name in EXACT):
+                    how = " in words" if in_words else ""
+                    raise ModelError(f"{self.name} could not answer{how}: {first_line(error)}.") from error
+                reason = first_line(error)
+            if name in EXACT or not self._give_up_encodings(groups):
+                self.engines.remove(name)
+                self.rejected[name] = reason
+            self.gaps.clear()
 
-    def _check(self, engine: Engine, media: Media, prompt: Prompt) -> float:
-        """Compare one prompt with the plain pass, placing it behind a branch that it must not see."""
-        pair = [replace(prompt, text=f"{prompt.text}\n{ending}") for ending in ("One letter only.", "Be brief.")]
-        later = max(range(2), key=lambda index: self.runner.chat.tokens(media, prompt.prefix, [pair[index].text]))
-        exact = self._letters(plain, media, [pair[later]])[0]  # first, so that the engine reuses its encoding
-        fast = self._letters(engine, media, pair)[later]
-        gap = float((fast - exact).abs().max())
-        if not gap <= self.runner.tolerance:
-            raise ValueError(f"its log-probabilities differ from the plain pass by {gap:.3g}")
-        return gap
+    def _give_up_encodings(self, groups: list[PromptGroup]) -> bool:
+        """Go back to giving the model pixels, if it does not work from encodings alone. Say whether that was done."""
+        if not self.runner.encoder:
+            return False
+        try:
+            check_engine(whole_prompts, self.runner, groups)
+        except Exception as error:
+            if _is_no_fault_of_an_engine(error):
+                raise
+            self.runner.encoder = None
+            self.runner.grey_prefixes.clear()
+        return not self.runner.encoder
 
-    def _letters(self, engine: Engine, media: Media, prompts: Sequence[Prompt]) -> list[torch.Tensor]:
-        logits = torch.stack(engine(self.runner, media, prompts))
-        if engine in (plain, generate):
+    def _choose(self, engine: str, groups: list[PromptGroup]) -> list[Response]:
+        logits = torch.stack(ENGINES[engine](self.runner, groups))
+        if engine in EXACT:
             require_finite(logits, self.runner.model.dtype)
         letters = self.runner.chat.letters(logits).cpu().double()
         if letters.isnan().any():
             raise ValueError("its logits are NaN")
-        return [row[: len(prompt.options)] for row, prompt in zip(letters, prompts, strict=True)]
+        prompts = (prompt for group in groups for prompt in group.prompts)
+        rows = (row[: len(prompt.options)] for row, prompt in zip(letters.exp().tolist(), prompts, strict=True))
+        return [Response(probs=row) if any(row) else NO_ANSWER for row in rows]
+
+    def _generate(self, engine: str, jobs: list[Job]) -> list[Response]:
+        questions = [Question(job.views, place) for job in jobs for place in range(len(job.requests))]
+        contrast, responses = jobs[0].contrast or 0.0, dict[Question, Response]()
+        if engine in EXACT:
+            for question in questions:
+                responses |= generate_padded(self.model, self.runner, [question], contrast, encodes=False)
+        elif engine == "tree" and suits_trees(self.runner, questions):
+            responses = generate_from_trees(self.runner, questions, contrast)
+        else:
+            responses = generate_padded(self.model, self.runner, questions, contrast)
+        return [responses[question] for question in questions]
+
+
+def _media_kind(job: Job) -> tuple[bool, bool]:
+    media = job.views[0].picture.media
+    return bool(media.seconds), len(media.images) > 1
+
+
+def _kind(job: Job) -> object:
+    return _media_kind(job), job.contrast
+
+
+def _is_no_fault_of_an_engine(error: Exception) -> bool:
+    return isinstance(error, RequestFailed | InputError) or is_out_of_memory(error)
 
 
 def _without_wrapper(model: Any) -> Any:
@@ -196,7 +225,7 @@ def evaluating(model: torch.nn.Module) -> Iterator[None]:
     for module in training:
         module.training = False
     try:
-        with torch.no_grad(), fast_products(next(model.parameters()).device):
+        with torch.no_grad(), without_cudnn_attention(), fast_products(next(model.parameters()).device):
             yield
     finally:
         for module in training:

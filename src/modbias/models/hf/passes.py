@@ -8,17 +8,18 @@ import torch
 
 from modbias.data.media.frames import Media
 from modbias.models.fusions.base import Fusion
-from modbias.models.hf.chat import Inputs, padded
-from modbias.models.hf.engines import Runner, plain
+from modbias.models.hf.chat import Inputs, padded, without_pixels
+from modbias.models.hf.checks import COMPARED_LETTERS
+from modbias.models.hf.engines import plain
 from modbias.models.hf.faults import SMALLER_INPUT, explain_out_of_memory, is_out_of_memory, require_finite
 from modbias.models.hf.features import extract_features, is_visual, unsupported
 from modbias.models.hf.fused import FusedModel, TokenizedExample
+from modbias.models.hf.runner import Runner
 from modbias.models.prompts import Prompt
 from modbias.utils.errors import InputError, RequestFailed, first_line
 
 # They part at once and end soon, so that whatever leaks from one to the next is near the answer.
 BRANCHES = [Prompt("", text, None, ()) for text in ("A or B?", "C or D?", "Yes or no?")]
-COMPARED_LETTERS = 4
 
 
 class EncodedExample(NamedTuple):
@@ -53,7 +54,7 @@ def _choose_pass(runner: Runner, media: Media, prefer_packed: bool) -> bool:
             features = extract_features(runner.model, runner.placed(shared.inputs))
             start = shared.inputs["input_ids"][0].tolist()
             tokenized = [TokenizedExample(features, start + suffix) for suffix in shared.suffixes]
-            examples = [EncodedExample(each, shared.without_pixels) for each in tokenized]
+            examples = [EncodedExample(each, without_pixels(shared.inputs)) for each in tokenized]
             for packed in [False] if shared.has_token_types else [prefer_packed, not prefer_packed]:
                 if _agrees(runner, media, examples, packed):
                     return packed
@@ -77,7 +78,7 @@ def _agrees(runner: Runner, media: Media, examples: list[EncodedExample], packed
         if is_out_of_memory(error):
             raise
         return False
-    exact = torch.stack(plain(runner, media, BRANCHES[: len(found)]))
+    exact = torch.stack(plain(runner, [runner.group(runner.picture(media), BRANCHES[: len(found)])]))
     require_finite(exact, runner.model.dtype)
     gaps = (runner.chat.letters(found) - runner.chat.letters(exact))[:, :COMPARED_LETTERS].abs().amax(dim=1)
     return fmean(gaps.tolist()) <= runner.tolerance

@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 CPU_PACK_TOKENS = 560
 ACCELERATOR_PACK_TOKENS = 2048
+ACCELERATOR_BATCH_TOKENS = 16384
 
 
 @dataclass
@@ -26,13 +28,41 @@ class Pack:
         """Where in `tokens` each sequence ends."""
         return [path[-1] - len(self.kept) for path in self.paths.values()]
 
-    def visible(self) -> NDArray[np.bool_]:
-        """For each new token, the slots that it may attend to: itself and its ancestors."""
-        slots = len(self.kept) + len(self.tokens)
-        related = np.zeros((slots, slots), dtype=bool)
+    def reach(self) -> NDArray[np.int64]:
+        """For each slot, the last that may attend to it. The walk is depth first, so all those between may too."""
+        last = np.full(len(self.kept) + len(self.tokens), -1)
         for path in self.paths.values():
-            related[np.ix_(path, path)] = True
-        return np.tril(related)[len(self.kept) :]
+            last[path] = path[-1]
+        return last
+
+
+def tree_mask(packs: Sequence[Pack], before: Sequence[int], device: torch.device, dtype: torch.dtype) -> torch.Tensor:
+    """The additive mask of a batch with a pack in each row, so that a token sees only itself and its ancestors.
+
+    `before` counts each row's cached tokens: a prefix, then those that its pack keeps. Both the cached and the new
+    tokens are padded on the right.
+    """
+    cached, width = max(before), max(len(pack.tokens) for pack in packs)
+    reach = np.tile(np.arange(-cached, width), (len(packs), 1))  # padding is seen only by itself
+    for row, pack, count in zip(reach, packs, before, strict=True):
+        kept, last = len(pack.kept), pack.reach() - len(pack.kept)
+        row[: count - kept], row[count - kept : count] = width, last[:kept]
+        row[cached : cached + len(pack.tokens)] = last[kept:]
+    queries, keys = torch.arange(width, device=device)[:, None], torch.arange(-cached, width, device=device)
+    hidden = (keys > queries) | (queries > torch.from_numpy(reach).to(device)[:, None, None])
+    return torch.zeros_like(hidden, dtype=dtype).masked_fill_(hidden, torch.finfo(dtype).min)
+
+
+def as_rows(sequences: Sequence[Sequence[int]], padding: int) -> NDArray[np.int64]:
+    rows = np.full((len(sequences), max(map(len, sequences))), padding)
+    for row, sequence in zip(rows, sequences, strict=True):
+        row[: len(sequence)] = sequence
+    return rows
+
+
+def batch_size(device: str) -> int:
+    """Tokens in one pass, over all of its rows."""
+    return CPU_PACK_TOKENS if device == "cpu" else ACCELERATOR_BATCH_TOKENS
 
 
 def pack_size(device: str) -> int:
@@ -42,6 +72,10 @@ def pack_size(device: str) -> int:
 
 def shared_length(one: Sequence[int], other: Sequence[int]) -> int:
     return next((i for i, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
+
+
+def tree_size(sequences: Sequence[list[int]]) -> int:
+    return sum(len(after) - shared_length(before, after) for before, after in pairwise([[], *sorted(sequences)]))
 
 
 def pack_tree(sequences: Sequence[list[int]], budget: int) -> Iterator[Pack]:

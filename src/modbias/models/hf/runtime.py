@@ -37,6 +37,17 @@ def _channels_last(module: torch.nn.Module, inputs: object, output: torch.Tensor
 
 
 @contextmanager
+def without_cudnn_attention() -> Iterator[None]:
+    """cuDNN plans anew for each length of input, which takes longer than it saves."""
+    before = torch.backends.cuda.cudnn_sdp_enabled()  # type: ignore[no-untyped-call]
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    try:
+        yield
+    finally:
+        torch.backends.cuda.enable_cudnn_sdp(before)
+
+
+@contextmanager
 def quiet() -> Iterator[None]:
     levels = {logger: logger.level for logger in map(logging.getLogger, ("transformers", "huggingface_hub"))}
     hook = set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
