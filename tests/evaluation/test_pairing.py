@@ -2,6 +2,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
@@ -10,7 +11,7 @@ from scipy.sparse.csgraph import connected_components, maximum_bipartite_matchin
 from modbias.data.items import Item
 from modbias.data.media.frames import Shape
 from modbias.data.sampling import Sample
-from modbias.evaluation.pairing import pair
+from modbias.evaluation.pairing import _one_way, pair
 
 labels = st.sampled_from("aaabbcd")
 label_lists = st.lists(labels, min_size=2, max_size=40).filter(lambda found: len(set(found)) > 1)
@@ -72,3 +73,34 @@ def test_the_seed_alone_sets_the_pairs():
 def test_items_that_show_one_file_are_not_independent():
     items = make_items("abcd" * 10, files=4)
     assert len(set(pair(items, 0).sets.values())) == 2
+
+
+@given(st.lists(labels), st.lists(labels), label_lists)
+def test_the_seekers_of_a_label_take_the_hosts_of_other_labels_in_turn(seeking, hosting, reserved):
+    items = iter(make_items(seeking + hosting + reserved))
+    seekers, hosts, reserve = ([next(items) for _ in group] for group in (seeking, hosting, reserved))
+    partners, turns = _one_way(seekers, hosts, reserve), Counter()
+    for seeker in seekers:
+        others, spare = ([each.id for each in group if each.label != seeker.label] for group in (hosts, reserve))
+        assert partners[seeker.id] == (others or spare)[turns[seeker.label] % len(others or spare)]
+        turns[seeker.label] += 1
+
+
+SHAPES = {
+    "uneven groups, many labels": lambda n: (n, n % 4 == 0),
+    "uneven groups, one common label": lambda n: (n if n % 3 == 0 else 0, n % 4 == 0),
+    "one group": lambda n: (n // 2, 0),
+    "many groups of one label": lambda n: (n if n % 10 == 0 else 0, n // 3),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_the_work_is_linear_in_the_items(shape, monkeypatch):
+    def labels_read(count):
+        items = make_items(*zip(*(map(str, SHAPES[shape](n)) for n in range(count)), strict=True))
+        reads = []
+        monkeypatch.setattr(Sample, "label", property(lambda sample: reads.append(1) or sample.item.label))
+        pair(items, 0)
+        return len(reads)
+
+    assert labels_read(2000) < 12 * labels_read(200)

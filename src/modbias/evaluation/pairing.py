@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import cycle
+from itertools import chain, cycle
 from operator import attrgetter
 from typing import TypeVar
 
@@ -103,7 +103,9 @@ def _one_way(seekers: Group, hosts: Group, reserve: Group) -> dict[str, str]:
     """Spread the seekers evenly over the hosts of other labels; turn to the reserve where there are none."""
 
     def candidates(label: str) -> Iterator[Sample]:
-        return cycle([host for host in hosts if host.label != label] or [h for h in reserve if h.label != label])
+        # Lazily, so that a label costs no more than its own seekers and hosts.
+        pool = hosts if any(host.label != label for host in hosts) else reserve
+        return cycle(host for host in pool if host.label != label)
 
-    queues = {label: candidates(label) for label in set(map(_label, seekers))}
-    return {seeker.id: next(queues[seeker.label]).id for seeker in seekers}
+    turns = (zip(group, candidates(label), strict=False) for label, group in group_by(seekers, _label).items())
+    return {seeker.id: host.id for seeker, host in chain.from_iterable(turns)}
