@@ -3,7 +3,7 @@
 import av
 import numpy as np
 import pytest
-from PIL import ImageOps
+from PIL import Image, ImageOps
 
 from modbias.data.media import videos
 from modbias.data.media.decoding import UnreadableMedia
@@ -81,6 +81,22 @@ def test_a_long_video_is_not_decoded_whole(tmp_path, monkeypatch):
     monkeypatch.setattr(videos, "_packets_for", lambda *given: (decoded.append(p) or p for p in choose(*given)))
     assert numbers(read_frames(video, 2, None)) == [15, 45]
     assert len(decoded) <= 8
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+@pytest.mark.parametrize("params", ["b-pyramid=normal", "b-pyramid=none", "open-gop=1", "interlaced=1"])
+def test_passing_over_frames_changes_no_pixel(tmp_path, name, params):
+    noise = np.random.default_rng(0).integers(256, size=(48, 64, 3), dtype=np.uint8)
+    with av.open(tmp_path / name, "w") as container:
+        options = {"x264-params": f"keyint=25:bframes=5:b-adapt=0:scenecut=0:{params}"}
+        stream = container.add_stream("libx264", 25, options, width=64, height=48)
+        for n in range(60):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.roll(noise, n, axis=1))))
+        container.mux(stream.encode())
+    with av.open(tmp_path / name) as container:
+        whole = [Image.fromarray(frame.to_ndarray(format="rgba")).convert("RGB") for frame in container.decode()]
+    for count in (2, 4, 6, 12):
+        assert list(read_frames(tmp_path / name, count, None)) == whole[30 // count :: 60 // count]
 
 
 def write_noisy_stream(path, codec):

@@ -3,12 +3,13 @@
 FFmpeg's own conversion clips everything brighter than white, and spends a second on its table for each frame.
 """
 
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 from av.video.reformatter import ColorPrimaries, ColorTrc
 from PIL import Image, ImageFilter
 
+from modbias.data.media.recolouring import Recolouring
 from modbias.utils.stats import Floats
 
 GAMMA = 2.4  # of an ordinary display, by BT.1886
@@ -32,10 +33,15 @@ WIDE_GAMUTS: dict[int, tuple[tuple[float, float], ...]] = {
 def tone_map(image: Image.Image, transfer: int, primaries: int) -> Image.Image:
     if transfer in PEAK_NITS and primaries == ColorPrimaries.UNSPECIFIED:
         primaries = ColorPrimaries.BT2020
-    return image.filter(_table(transfer, primaries)) if transfer in PEAK_NITS or primaries in WIDE_GAMUTS else image
+    return _mapping(transfer, primaries)(image) if transfer in PEAK_NITS or primaries in WIDE_GAMUTS else image
 
 
-@cache
+@lru_cache(maxsize=2)
+def _mapping(transfer: int, primaries: int) -> Recolouring:
+    table = _table(transfer, primaries)
+    return Recolouring(lambda image: image.filter(table))
+
+
 def _table(transfer: int, primaries: int) -> ImageFilter.Color3DLUT:
     blue, green, red = np.indices((TABLE_SIZE,) * 3) / (TABLE_SIZE - 1)
     to_xyz = _to_xyz(WIDE_GAMUTS.get(primaries, BT709))

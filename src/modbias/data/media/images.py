@@ -4,10 +4,13 @@ import io
 import struct
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import accumulate
 
 import numpy as np
-from PIL import Image, ImageCms, ImageOps, ImageSequence
+from PIL import ExifTags, Image, ImageCms, ImageOps, ImageSequence
+
+from modbias.data.media.recolouring import Recolouring
 
 Clip = tuple[Iterator[Image.Image], float]  # frames as they are decoded, and the length in seconds: 0 for a still
 
@@ -66,13 +69,14 @@ def as_rgb(image: Image.Image) -> Image.Image:
         image = _in_srgb(image, profile)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+    # A picture that is still its file's would change with the next frame, or end with the file.
+    return image if image.mode == "RGB" and not image.format else image.convert("RGB")
 
 
 def _upright(image: Image.Image) -> Image.Image:
     image.load()
     try:
-        return ImageOps.exif_transpose(image)
+        return ImageOps.exif_transpose(image) if ExifTags.Base.Orientation in image.getexif() else image
     except (SyntaxError, ValueError, TypeError, struct.error):  # viewers ignore broken EXIF
         return image
 
@@ -88,9 +92,15 @@ def _in_eight_bits(image: Image.Image) -> Image.Image:
 
 
 def _in_srgb(image: Image.Image, profile: bytes) -> Image.Image:
-    mode = "RGBA" if image.mode == "RGBA" else "RGB"
-    srgb = ImageCms.createProfile("sRGB")
     try:
-        return ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode=mode) or image
+        return _conversion(profile, image.mode)(image)
     except ImageCms.PyCMSError:  # viewers ignore a broken profile too
         return image
+
+
+@lru_cache(maxsize=4)
+def _conversion(profile: bytes, mode: str) -> Recolouring:
+    # Its cache of the last pixel is left out, so that threads can share it.
+    srgb, shown, flags = ImageCms.createProfile("sRGB"), "RGBA" if mode == "RGBA" else "RGB", ImageCms.Flags.NOCACHE
+    transform = ImageCms.buildTransform(io.BytesIO(profile), srgb, mode, shown, flags=flags)
+    return Recolouring(lambda image: ImageCms.applyTransform(image, transform) or image)

@@ -2,7 +2,7 @@
 
 import io
 import math
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +19,7 @@ from modbias.data.media.images import Clip, as_rgb, sample_indices
 
 RAW_STREAM_RATE = 25
 ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own drop WebM's transparency
+EXACT_TIMES = {"mov,mp4,m4a,3gp,3g2,mj2", "matroska,webm"}  # containers that store when each frame is shown
 CUT_OFF = "the video is damaged or cut off"
 
 Packets = Iterator["av.Packet[av.VideoStream]"]
@@ -114,6 +115,8 @@ def _frames(source: Path | bytes, timeline: _Timeline, count: int) -> Iterator[I
     with _open_video(source) as (container, stream):
         decoder = _decoder(stream)
         packets = _packets_for(container.demux(stream), wanted, timeline.keyframes)
+        if stream.name == "h264" and timeline.stamped and timeline.container in EXACT_TIMES:
+            packets = _skipping_unseen(packets, decoder, wanted, timeline.starts)
         for position, frame in enumerate(frame for packet in packets for frame in decoder.decode(packet)):
             stamp = frame.pts if timeline.stamped and frame.pts is not None else position
             while wanted and stamp >= wanted[0]:
@@ -135,6 +138,17 @@ def _packets_for(packets: Packets, wanted: deque[int], keyframes: list[int]) -> 
             yield packet
 
 
+def _skipping_unseen(packets: Packets, decoder: av.VideoCodecContext, wanted: deque[int], starts: list[int]) -> Packets:
+    """Have the decoder pass over frames that are not wanted and that no other is built from.
+
+    The one before a wanted frame is kept, since it may be its other field.
+    """
+    for packet in packets:
+        is_unseen = packet.pts is not None and packet.pts < starts[max(0, bisect_left(starts, wanted[0]) - 1)]
+        decoder.skip_frame = "NONREF" if is_unseen else "DEFAULT"
+        yield packet
+
+
 def _decoder(stream: av.VideoStream) -> av.VideoCodecContext:
     tags = {name.lower(): value for name, value in stream.metadata.items()}
     if tags.get("alpha_mode") == "1" and stream.name in ALPHA_DECODERS:
@@ -145,8 +159,11 @@ def _decoder(stream: av.VideoStream) -> av.VideoCodecContext:
 def _as_shown(frame: av.VideoFrame, stream: av.VideoStream) -> Image.Image:
     """Apply the colour space, pixel shape, mirroring and rotation that a player would."""
     image = Image.fromarray(frame.to_ndarray(format="rgba"))
+    if not (frame.format.has_palette or any(component.is_alpha for component in frame.format.components)):
+        image = image.convert("RGB")  # laying an opaque frame on white would change nothing
     image = as_rgb(tone_map(image, frame.color_trc, frame.color_primaries))
-    image = image.resize((max(1, round(image.width * (stream.sample_aspect_ratio or 1))), image.height))
+    if (width := max(1, round(image.width * (stream.sample_aspect_ratio or 1)))) != image.width:
+        image = image.resize((width, image.height))
     if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
         return image
     a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
