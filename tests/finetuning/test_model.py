@@ -90,8 +90,8 @@ def test_the_kind_of_layer_alone_rules_a_tree_out(monkeypatch):
     assert not can_pack(tiny_models.lfm)
 
 
-@pytest.mark.parametrize("visible", [lambda pack: np.tri(len(pack.tokens), dtype=bool), None], ids=["leak", "error"])
-def test_a_tree_that_leaks_or_fails_gives_way(monkeypatch, visible):
+@pytest.mark.parametrize("reach", [lambda pack: np.full(len(pack.tokens), 10**6), None], ids=["leak", "error"])
+def test_a_tree_that_leaks_or_fails_gives_way(monkeypatch, reach):
     assert can_pack(tiny_models.llava)
     monkeypatch.setattr(Pack, "reach", reach)
     assert not can_pack(tiny_models.llava)
