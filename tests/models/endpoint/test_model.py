@@ -15,16 +15,19 @@ from PIL import Image
 
 import modbias
 from modbias import InputError, Media, ModelError
+from modbias.data.media.frames import MediaLoader
 from modbias.data.media.transforms import MediaRef
+from modbias.evaluation.config import AuditConfig
 from modbias.models.base import Failure, FailureKind, Request, Response, Usage
 from modbias.models.cache import ResponseCache
 from modbias.models.config import MODEL
 from modbias.models.endpoint import client
+from modbias.models.endpoint.model import EndpointModel
 from modbias.models.prompts import write_prompt
 from modbias.utils.storage import Store
 from tests.colours import COLOURS
 from tests.models.endpoint.helpers import IN_WORDS, PROMPT, RED, budgets, error, is_query, looks, one, outcomes, says
-from tests.responses import responses
+from tests.responses import responses, say
 
 
 def test_requests_go_out_together(audit, server):
@@ -120,6 +123,18 @@ def test_a_real_server_answers_from_the_picture(run, real_server):
     result = run(None, MODEL, endpoint=real_server, limit=2, choices=2)
     assert (result.plain.n, result.plain.accuracy["VB"].value, result.plain.accuracy["BLIND"].value) == (2, 1, 0.5)
     assert (result.run.model["answers_from"], result.run.model["tokens_per_test_picture"] // 64) == ("text", 1)
+
+
+@pytest.mark.slow
+@pytest.mark.network
+def test_a_real_server_takes_a_jpeg_a_system_message_and_text_alone(real_server, tmp_path):
+    settings = AuditConfig(endpoint=real_server, concurrency=1)
+    Image.new("RGB", (64, 48), "red").save(tmp_path / "red.jpg")
+    photo = MediaLoader(1, "frames").load(tmp_path / "red.jpg")
+    colour = replace(write_prompt(None, "What colour is it?", ()), system="Answer in one word.")
+    assert "red" in say(EndpointModel(MODEL, settings), photo, colour).lower()
+    capital = write_prompt(None, "What is the capital of France?", ())
+    assert "Paris" in say(EndpointModel(MODEL, settings, text_only=True), photo, capital)
 
 
 def thinks(tokens):
