@@ -295,7 +295,7 @@ def test_a_long_stream_is_read_only_a_few_clips_ahead(connect):
     waiting = iter(clips(40))
     with closing(connect(concurrency=2).respond(Request(clip, PROMPT) for clip in waiting)) as answered:
         next(answered)
-    assert len(list(waiting)) >= 33
+    assert len(list(waiting)) >= 35
 
 
 def test_a_system_message_comes_first_and_stays_text(connect, server):

@@ -36,7 +36,8 @@ def picture_clip(image: Image.Image, count: int) -> Clip:
     if image.format not in ANIMATED_FORMATS or not getattr(image, "is_animated", False):
         source = _source(image)
         still = as_rgb(_upright(image))
-        still.info[SOURCE] = source
+        if source:
+            still.info[SOURCE] = source
         return iter([still]), 0.0
     *starts, end = accumulate(map(_duration, ImageSequence.Iterator(image)), initial=0.0)
 

@@ -11,7 +11,7 @@ from modbias.data.media.decoding import UnreadableMedia
 from modbias.data.media.frames import Media
 from modbias.data.media.transforms import GREY
 from modbias.models.base import FailureKind, Model, Request, Response, Usage
-from modbias.models.batching import MediaBatch, map_ahead, media_batches
+from modbias.models.batching import MediaBatch, prepared_batches
 from modbias.models.config import InferenceConfig
 from modbias.models.endpoint import arrival, preflight
 from modbias.models.endpoint.budget import LEAST_TOKENS, MOST_TOKENS, TOKENS_FOR_WORDS, TokenBudget
@@ -24,7 +24,7 @@ from modbias.models.prompts import Prompt
 from modbias.utils.errors import InputError, ModelError
 from modbias.utils.storage import key
 
-REQUESTS_A_WORKER = 32  # the requests in flight that one thread can decode, or encode, pictures for
+REQUESTS_A_CLIP = 16  # roughly; enough clips are prepared ahead to replace all the requests in flight
 DROPPED = Response.failed("the server dropped a picture")
 
 Reply = Completion | ServerError
@@ -86,8 +86,8 @@ class EndpointModel(Model):
         if self.client.text_only:
             tasks = map(self._text_task, requests)
         else:
-            ahead = math.ceil(self.concurrency / REQUESTS_A_WORKER)
-            tasks = chain.from_iterable(map_ahead(self._clip_tasks, media_batches(requests, ahead), ahead))
+            ahead = math.ceil(self.concurrency / REQUESTS_A_CLIP)
+            tasks = chain.from_iterable(prepared_batches(requests, self._clip_tasks, ahead))
         yield from as_finished(tasks, self.concurrency)
 
     def _text_task(self, request: Request) -> Task[Reply, Answered]:
