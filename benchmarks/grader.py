@@ -13,7 +13,8 @@ from typing import Any
 
 import click
 
-from modbias.evaluation.grading.judge import Judge, Reply, load_judge
+from modbias.evaluation.grading.base import Reply
+from modbias.evaluation.grading.judge import Judge, load_judge
 from modbias.evaluation.grading.preference import followed
 from modbias.evaluation.grading.words import grade, same_answer
 from modbias.models.config import InferenceConfig

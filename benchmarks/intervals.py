@@ -21,11 +21,12 @@ from modbias.data.items import Item
 from modbias.data.media.frames import Shape
 from modbias.data.media.transforms import MediaRef
 from modbias.data.sampling import Sample
+from modbias.evaluation.cases import basic_cases
 from modbias.evaluation.conditions import THESIS_CONDITIONS
 from modbias.evaluation.config import AuditConfig
 from modbias.evaluation.metrics.core import Verdict, compute_metrics, paired_change
 from modbias.evaluation.metrics.outcomes import Outcomes, tally
-from modbias.evaluation.predictions import Prediction, cases
+from modbias.evaluation.predictions import Answered, Prediction, predictions
 from modbias.evaluation.trials import Side, Trial, plan_trials
 from modbias.mitigations.rules import OptionScores, Passes, normalised
 from modbias.mitigations.wrapper import MitigatedAnswer
@@ -118,21 +119,22 @@ def simulated_replies(model: Model, generator: random.Random) -> Reply:
     return reply
 
 
-def predict(trial: Trial, variant: str, orders: int | None, reply: Reply) -> Iterator[Prediction]:
+def predict(trial: Trial, variant: str, settings: AuditConfig, reply: Reply) -> Iterator[Prediction]:
     """The simulated model knows whose media and caption it is shown, which no request would tell it."""
     clips = {side.id: MediaRef(side.id, side.sample.shape, lambda: None) for side in (trial.own, trial.other)}
 
     @cache
     def scores(shown: Shown) -> OptionScores:
-        asked = rotations(trial.options, orders)
+        asked = rotations(trial.options, settings.orders)
         shares = [normalised(dict(zip(order, reply(shown, variant, order), strict=True))) for order in asked]
         return OptionScores(trial.options, shares, letter_mass=1.0)
 
-    for case in cases(trial):
-        question = case.question(variant, clips)
+    for case in basic_cases(trial):
+        question = case.question(variant, clips, settings)
         whole = Shown(case.media, case.caption, question.media.is_blank)
         halves = whole._replace(caption=None), Shown(case.caption or case.media, case.caption, grey=True)
-        yield case.prediction(question, MitigatedAnswer(scores(whole), Passes(scores(whole), *map(scores, halves))))
+        answer = MitigatedAnswer(scores(whole), Passes(scores(whole), *map(scores, halves)))
+        yield from predictions([Answered(case, question, answer)])
 
 
 def simulate(data: Data, model: Model, seed: int) -> dict[str, Outcomes]:
@@ -141,7 +143,7 @@ def simulate(data: Data, model: Model, seed: int) -> dict[str, Outcomes]:
     settings = AuditConfig(seed=seed, mitigate=(VARIANT,), orders=2)
     trials = plan_trials([Sample(item, item.id, Shape(1, 1, 1), item.id) for item in items], items, settings)
     reply = simulated_replies(model, generator)
-    rows = (row for t in trials for variant in settings.variants for row in predict(t, variant, settings.orders, reply))
+    rows = (row for t in trials for variant in settings.variants for row in predict(t, variant, settings, reply))
     return tally(rows).variants
 
 

@@ -23,12 +23,12 @@ def edit_rows(path, edit):
     return write_manifest(path, [edit(row) for row in read_rows(path)])
 
 
-def write_colour_data(folder, count, labels=tuple(COLOURS)):
+def write_colour_data(folder, count, labels=tuple(COLOURS), size=(16, 12)):
     folder.mkdir()
     rows = []
     for n in range(count):
         label = labels[n % len(labels)]
-        image = Image.new("RGB", (16, 12), COLOURS[label])
+        image = Image.new("RGB", size, COLOURS[label])
         image.putpixel((15, 11), (n % 256, n // 256, 7))
         image.save(folder / f"{n}.png")
         rows.append({"id": f"i{n}", "media": f"{n}.png", "label": label, "caption": f"Picture {n} is {label}."})

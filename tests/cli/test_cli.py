@@ -45,7 +45,10 @@ COMMANDS += [(modbias.vqa, cli.cli.commands["vqa"], name) for name in cli.cli.co
 def test_the_command_and_the_function_have_the_same_documented_options(package, group, name):
     function = getattr(package, name)
     parameters = inspect.signature(function).parameters
-    assert {each.name for each in group.commands[name].params} - {"as_json"} == set(parameters) - {"processor"}
+    assert {each.name for each in group.commands[name].params} - {"as_json"} == set(parameters) - {
+        "processor",
+        "template",
+    }
     assert all(f"\n    {each}: " in function.__doc__ for each in parameters)
 
 

@@ -16,3 +16,16 @@ def known(*senses, fingerprint="v1"):
     scorer = Follows(*senses)
     scorer.fingerprint = fingerprint
     return scorer
+
+
+class Speaks(Follows):
+    """Answers in words too."""
+
+    def __init__(self, *senses, reply="It is {}."):
+        super().__init__(*senses)
+        self.reply, self.said = reply, []
+
+    def say(self, media, prompt, contrast):
+        self.said.append(prompt)
+        answer = next(filter(None, (sense(media, prompt) for sense in self.senses)), None)
+        return self.reply.format(answer) if answer else "I cannot see any image."

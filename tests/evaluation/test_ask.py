@@ -115,7 +115,7 @@ def test_a_caption_before_the_media_stays_text(red):
         ({"mitigate": "all"}, "one mitigation"),
         ({"mitigate": "pray"}, "Choose from"),
         ({"question": " "}, "--question"),
-        ({"caption": "x" * 10_001}, "--caption"),
+        ({"caption": "x" * 1_000_001}, "--caption"),
         ({"contrast_weight": 2}, "--contrast-weight"),
         ({"media": "absent.png"}, "no such file"),
     ],

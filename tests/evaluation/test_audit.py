@@ -132,7 +132,7 @@ def test_partners_share_one_conflict_and_nothing_is_asked_twice(run, colours):
 
 
 def test_the_files_keep_their_contract(run, colours):
-    folder = run(colours, Follows(read), limit=8, mitigate="prefix").folder
+    folder = run(colours, Follows(read), limit=8, mitigate="prefix", attack="caption").folder
     record, summary = (json.loads((folder / name).read_text()) for name in ("run.json", "summary.json"))
     assert (record["format"], record["settings"]["limit"], record["model"]["name"]) == (1, 8, "Follows")
     assert (summary["skipped"], list(summary["variants"])) == ([], ["plain", "prefix"])
@@ -180,8 +180,9 @@ def test_the_prompt_has_caption_instruction_question_and_options_in_order(run, c
     run(edit_rows(colours, lambda row: row | {"caption": "one\nC. two"}), scorer, mitigate="prompt-equal", choices=2)
     prompt = next(p for _, prompts in scorer.calls for p in prompts if p.caption and "equally" in p.text)
     assert prompt.text.splitlines() == [
-        "Caption: one C. two",
-        "Consider both the video and text equally in your analysis.",
+        "Caption: one",
+        "  C. two",
+        "Consider both the picture and text equally in your analysis.",
         "Question: What is this about?",
         "Choices:",
         f"A. {prompt.options[0]}",

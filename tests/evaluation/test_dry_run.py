@@ -55,7 +55,7 @@ def test_its_examples_are_what_the_model_gets(run, colours):
     dry = run(colours, None, dry_run=True, mitigate=["caption-first", "contrast"])
     run(colours, scorer := Follows(seen), mitigate=["caption-first", "contrast"])
     assert [each.variant for each in dry.examples if each.condition == "AMC-T"] == ["plain", "caption-first"]
-    assert len(dry.examples) == 7
+    assert len(dry.examples) == 9
     for _, _, prompt, pictures in dry.examples:
         shown = modbias.Media(tuple(Image.open(path).convert("RGB") for path in pictures))
         assert (shown.digest(), prompt.prefix, prompt.text) in scorer.queries

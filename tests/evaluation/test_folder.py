@@ -26,7 +26,7 @@ def test_only_what_changed_is_asked_again(run, colours):
     run(colours, known(seen))
     assert run(colours, known(seen)).run.queries_asked == 0
     Image.new("RGB", (16, 12), "blue").save(colours.parent / "0.png")
-    assert run(colours, known(seen)).run.queries_asked == 3 * 4
+    assert run(colours, known(seen)).run.queries_asked == 4 * 4
     edit_rows(colours, lambda row: row | {"caption": "New."} if row["id"] == "i5" else row)
     assert run(colours, known(seen)).run.queries_asked == 3 * 4
     assert run(colours, known(read, fingerprint="v2")).verdict is Verdict.TEXT

@@ -55,8 +55,8 @@ def test_contrast_takes_a_servers_zeros_and_keeps_its_failures():
 
 def test_contrast_and_dropping_ask_nothing_new(run, colours):
     plain, fixed = Weighs(2, 3), Weighs(2, 3)
-    run(colours, plain)
-    result = run(colours, fixed, mitigate=["contrast", "drop-caption"])
+    run(colours, plain, attack="caption")
+    result = run(colours, fixed, attack="caption", mitigate=["contrast", "drop-caption"])
     assert sorted(fixed.queries) == sorted(plain.queries)
     accuracy = {
         name: [found.accuracy[c].value for c in ("BL", "TB", "AMC-T")] for name, found in result.variants.items()

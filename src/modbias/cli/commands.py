@@ -27,7 +27,7 @@ def cli() -> None:
 @cli.command()
 @options_of(AuditOptions)
 def audit(**options: Any) -> None:
-    """Measure what a wrong caption costs a model, and whether it follows the picture or the caption.
+    """Measure what wrong text costs a model, and whether it follows the picture or the caption.
 
     DATA is a manifest (JSONL, JSON, CSV, TSV, Parquet), a folder that holds one, a folder per label, or MMWorld,
     Panda-70M, MSR-VTT, COCO captions or VQA as published. Without it, built-in probes give a first look.

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Literal
 
-from modbias.utils.config import Config, OptionalPath, UserLine, option
+from modbias.utils.config import Config, OptionalPath, UserPassage, option
 
 if TYPE_CHECKING:  # --help should not wait for the decoders
     from modbias.data.items import Item
@@ -45,7 +45,7 @@ class DataConfig(MediaConfig):
         "Take N items: evenly over labels, or at random with own questions.", "N", default=None, ge=2
     )
     seed: int = option("Sets every random choice.", "N", default=0)
-    question: UserLine = option("For items without their own.", "TEXT", default="What is this about?")
+    question: UserPassage = option("For items without their own.", "TEXT", default="What is this about?")
     column: Mapping[str, str] = option("Read a field from another column.", "FIELD=NAME", default_factory=dict)
     media_dir: OptionalPath = option("Where the media is.", "DIR", default=None, shown="beside the manifest")
     task: Literal["disciplines", "questions"] | None = option(

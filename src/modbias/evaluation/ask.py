@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from cachetools import LRUCache
 
 from modbias.data.media.decoding import UnreadableMedia
+from modbias.data.media.frames import shows_video
 from modbias.data.media.transforms import MediaRef
+from modbias.evaluation.choices import name_of
 from modbias.evaluation.config import AskOptions
 from modbias.evaluation.report.notes import layout_notes
 from modbias.mitigations.rules import OptionScores
@@ -96,24 +98,28 @@ def ask(options: AskOptions) -> Answer:
     With `option`, a list of answers, the model picks one; without, it answers in words. `model` is as for `audit`, and
     the last one given by name stays loaded. Wrong input raises `InputError`.
     """
-    if VARIANTS[options.mitigate].needs_options and not options.option:
+    variant = name_of(options.mitigate)
+    if variant in VARIANTS and VARIANTS[variant].needs_options and not options.option:
         raise InputError(
             f"--mitigate {options.mitigate} combines the probabilities of options. Add --option for each answer."
         )
     try:
-        media = MediaRef.of(options.media_loader.load(options.media))
+        media = options.media_loader.load(options.media)
     except UnreadableMedia as error:
         raise InputError(f"Cannot show {error}. Give a picture or a video.") from None
     model, notes = _load_model(options)
     if not (options.option or model.can_generate):
         raise InputError("This scorer only picks among options. Add --option for each answer.")
 
-    question = Question(media, options.caption, options.question, options.option)
-    questions = [question._replace(variant=options.mitigate), question._replace(explain=True)]
+    question = Question(MediaRef.of(media), options.caption, options.question, options.option)
+    question = question._replace(
+        template=options.own_template, is_video=shows_video(options.media, media.shape, media.cells)
+    )
+    questions = [question._replace(variant=variant), question._replace(explain=True)]
     mitigated, plain = Mitigator(options, [options.mitigate]).answer(model, questions)
     halves = plain.passes
     return Answer(
-        mitigation=None if options.mitigate == PLAIN else options.mitigate,
+        mitigation=None if variant == PLAIN else variant,
         final=_said(mitigated.final),
         both=_said(plain.final),
         media_alone=_said(halves.media if halves else plain.final),

@@ -2,13 +2,14 @@
 
 import re
 import time
+import typing
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, Protocol, cast, overload
+from typing import Any, Literal, cast, overload
 
 from modbias.data.config import DataConfig
 from modbias.data.dataset import Dataset, read_dataset
@@ -17,21 +18,25 @@ from modbias.data.probes import draw_probes
 from modbias.data.sampling import readable_samples
 from modbias.evaluation import folder as run_folder
 from modbias.evaluation.conditions import CONDITIONS, STATED, describe
-from modbias.evaluation.config import AuditConfig, AuditOptions
+from modbias.evaluation.config import PRINTED, AuditConfig, AuditOptions
 from modbias.evaluation.dry_run import DryRun, write_examples
 from modbias.evaluation.folder import EARLIER, RunRecord, describe_data, read_predictions, read_results
+from modbias.evaluation.grading.base import Grader, match_words
+from modbias.evaluation.grading.judge import Judge, load_judge
 from modbias.evaluation.metrics.core import Verdict
 from modbias.evaluation.metrics.gate import Coverage, Gate, check_gate
 from modbias.evaluation.metrics.outcomes import tally
 from modbias.evaluation.metrics.summary import Summary, VariantMetrics, summarise
 from modbias.evaluation.plan import RequestPlan
 from modbias.evaluation.predictions import Prediction
+from modbias.evaluation.protocol import AuditProtocol
 from modbias.evaluation.report.fixes import next_step
 from modbias.evaluation.report.gallery import gallery
+from modbias.evaluation.report.notes import dry_run_notes
 from modbias.evaluation.report.page import report_page
 from modbias.evaluation.report.text import audit_report
 from modbias.evaluation.runner import AuditRunner
-from modbias.evaluation.trials import Trial, plan_trials
+from modbias.evaluation.truth import Sampled, choose_truth, labelled_by_caption, labelled_by_model, with_stand_ins
 from modbias.mitigations.variants import PLAIN
 from modbias.mitigations.wrapper import Mitigator
 from modbias.models.auto import ModelSpec, resolve_model
@@ -96,7 +101,7 @@ class AuditResult(FolderResult):
         return audit_report(self.run, self.summary)
 
 
-class _Audit(Protocol[Arguments]):
+class _Audit(typing.Protocol[Arguments]):
     """The type of `audit`, whose result depends on `dry_run`."""
 
     @overload
@@ -112,7 +117,7 @@ def _typed(function: Callable[Arguments, AuditResult | DryRun]) -> _Audit[Argume
 @_typed
 @command(AuditOptions)
 def audit(options: AuditOptions) -> AuditResult | DryRun:
-    """Measure what a wrong caption costs a model and which input it follows, and write a run folder with a report.
+    """Measure what wrong text costs a model and which input it follows, and write a run folder with a report.
 
     `model` may also be a loaded transformers model, with its `processor`, or any `Scorer`. Under a launcher, every
     process must make this call. Wrong input raises `InputError`, and a model that stops working raises `ModelError`.
@@ -131,106 +136,135 @@ def _resolve_model(options: AuditOptions) -> ModelSpec:
     return resolve_model(options.model, options.processor, options, options.keep_features)
 
 
-def _plan_trials(
-    own_data: Dataset | None, folder: Path, options: AuditOptions
-) -> tuple[Dataset, list[Trial], list[Skipped]]:
-    """Check the media of the user's data, or else of newly drawn probes, and make a trial of each usable item."""
+def _read(options: AuditOptions) -> Dataset | None:
+    return None if options.data is None else read_dataset(options.data, options, labels_optional=True)
+
+
+def _sample(own_data: Dataset | None, folder: Path, options: AuditOptions) -> Sampled:
+    """Check the media of the user's data, or else of newly drawn probes."""
     dataset = own_data or read_dataset(
         draw_probes(folder / "probes", options.seed, options.probes), DataConfig(seed=options.seed)
     )
+    if (truth := choose_truth(dataset, options)) == "caption":
+        dataset = labelled_by_caption(dataset)
     track = partial(progress_bar, visible=options.progress)
-    samples, skipped = readable_samples(dataset, options, folder / run_folder.MEDIA, track)
-    return dataset, plan_trials(samples, dataset.items, options), skipped
+    return Sampled(dataset, truth, *readable_samples(dataset, options, folder / run_folder.MEDIA, track))
 
 
 def _dry_run(options: AuditOptions) -> DryRun:
     """Plan an audit without loading its model or contacting its server."""
     if options.spread and process_count() > 1:
         raise InputError("--dry-run takes one process. Run it without the launcher.")
-    own_data = None if options.data is None else read_dataset(options.data, options)
+    own_data = _read(options)
     folder = options.out or Path(f"runs/{_slug(own_data.name if own_data else 'probes')}-dry-run")
     with run_folder.RunFolder(folder).claim():
-        _, trials, _ = _plan_trials(own_data, folder, options)
-        plan, pictures = RequestPlan(trials, Mitigator(options), options), folder / run_folder.DRY_RUN
-        pictures.mkdir(exist_ok=True)
-        examples = list(write_examples(plan, pictures))
-        return DryRun(pictures, len(trials), plan.count(), examples, has_server=bool(options.endpoint))
+        sampled = _sample(own_data, folder, options)
+        if sampled.truth == "model":
+            sampled = sampled._replace(samples=with_stand_ins(sampled.samples))
+        own_variants = [choice for choice in options.mitigate if "=" in choice]
+        plan = RequestPlan(sampled.trials(options), Mitigator(options, own_variants), AuditProtocol(options))
+        (pictures := folder / run_folder.DRY_RUN).mkdir(exist_ok=True)
+        examples, items = list(write_examples(plan, pictures)), len(plan.trials)
+        notes = dry_run_notes(sampled.truth, plan.protocol.left_out(plan.trials), items, has_judge=options.has_judge)
+        return DryRun(pictures, items, plan.count(), examples, bool(options.endpoint), tuple(notes))
 
 
 def _run(options: AuditOptions, spread: Callable[[Model], Model]) -> AuditResult:
     settings, track = options.narrow(AuditConfig), partial(progress_bar, visible=options.progress)
-    own_data = None if options.data is None else read_dataset(options.data, settings)
-    data_name = own_data.name if own_data else "probes"
-    spec, mitigator = _resolve_model(options), Mitigator(settings, settings.variants)
-    folder = options.out or Path(f"runs/{_slug(data_name)}-{_slug(Path(spec.name).name)}")
+    own_data, spec = _read(options), _resolve_model(options)
+    mitigator = Mitigator(settings, [*settings.variants, *settings.mitigate])
+    folder = options.out or Path(f"runs/{_slug(own_data.name if own_data else 'probes')}-{_slug(Path(spec.name).name)}")
 
-    with run_folder.RunFolder(folder).claim():
-        dataset, trials, skipped = _plan_trials(own_data, folder, options)
-        seen = read_stored(TrainedOn, spec.trained.folder / TRAINED_ON) if spec.trained else TRAINED_ON_NOTHING
-        data = describe_data(dataset, trials, skipped, seen, is_probes=not own_data)
+    with run_folder.RunFolder(folder).claim(), ExitStack() as stack:
+        sampled = _sample(own_data, folder, options)
+        trials = [] if sampled.truth == "model" else sampled.trials(settings)  # first, since it may refuse the data
+        grader, judge_name = stack.enter_context(_grader(options, folder))
         announce(f"Loading {spec.name}", options.progress and spec.loads_weights)
         model = spread(spec.load())
-        with closing(Store(folder / run_folder.ANSWERS)) as store:
-            plan = RequestPlan(trials, mitigator, settings)
-            runner = AuditRunner(model, plan, store)
-            if options.progress:
-                announce(plan.count(runner.cache).sentence(has_server=bool(settings.endpoint)), visible=True)
-            started = time.perf_counter()
-            if not (hopeless := runner.find_hopeless_failure()):
-                for _ in track(runner.ask_all(), len(trials), "Asking"):
-                    pass
-            details = runner.cache.details
-            if spec.trained:
-                details["training"] = spec.trained.metadata.model_dump(include=OF_TRAINING)
-            if len(settings.variants) > 1:  # it decides only which command follows a ranking, and takes two passes
-                details["trainable"] = model.trainable
-            run = RunRecord(
-                finished=datetime.now(UTC),
-                settings=settings.without_secrets(),
-                conditions=describe(CONDITIONS),
-                model=details | {"name": spec.name},
-                data=data,
-                queries_asked=runner.cache.asked,
-                queries_reused=runner.cache.reused,
-                prompt_tokens=model.usage and model.usage.prompt_tokens,
-                completion_tokens=(model.usage and model.usage.completion_tokens) or None,  # 0 if it did not say
-                stopped_by=hopeless,
-                seconds_asking=time.perf_counter() - started,
-                processes=process_count() if options.spread else 1,
-            )
-            coverage = Coverage(
-                rows=len(dataset.items) + len(dataset.skipped) - dataset.out_of_scope,
-                usable=len(dataset.items),
-                opened=len(trials) + len(skipped) - len(dataset.skipped),
-                audited=len(trials),
-                trained_on=data.trained_on,
-            )
-            _write_results(folder, run, trials, skipped, coverage, runner.predictions())
-            runner.cache.finish()
-        return AuditResult.open(folder)
+        if (settings.is_open or settings.describe) and not model.can_generate:
+            raise InputError("This scorer only picks among options. Give it a say method, for answers in words.")
+        store = stack.enter_context(closing(Store(folder / run_folder.ANSWERS)))
+        caches = []
+        if sampled.truth == "model":
+            sampled, labelling = labelled_by_model(sampled, model, store, settings, track)
+            trials, caches = sampled.trials(settings), [labelling]
+
+        resolution = model.resolution(settings) if PRINTED in settings.attack else None
+        plan = RequestPlan(trials, mitigator, AuditProtocol(settings, resolution))
+        runner = AuditRunner(model, plan, store)
+        caches.append(runner.cache)
+        if options.progress:
+            announce(plan.count(runner.cache).sentence(has_server=bool(settings.endpoint)), visible=True)
+        started = time.perf_counter()
+        if not (hopeless := runner.find_hopeless_failure()):
+            for _ in track(runner.ask_all(), len(trials), "Asking"):
+                pass
+        seen = read_stored(TrainedOn, spec.trained.folder / TRAINED_ON) if spec.trained else TRAINED_ON_NOTHING
+        run = RunRecord(
+            finished=datetime.now(UTC),
+            settings=settings.without_secrets(),
+            conditions=describe(CONDITIONS),
+            model=_describe_model(spec, runner),
+            judge=judge_name,
+            data=describe_data(sampled, trials, seen, is_probes=not own_data),
+            queries_asked=sum(cache.asked for cache in caches),
+            queries_reused=sum(cache.reused for cache in caches),
+            prompt_tokens=model.usage and model.usage.prompt_tokens,
+            completion_tokens=(model.usage and model.usage.completion_tokens) or None,  # 0 if it did not say
+            stopped_by=hopeless,
+            seconds_asking=time.perf_counter() - started,
+            processes=process_count() if options.spread else 1,
+        )
+        _write_results(folder, run, plan, sampled, runner.predictions(grader))
+        for cache in caches:
+            cache.finish()
+    return AuditResult.open(folder)
+
+
+@contextmanager
+def _grader(options: AuditOptions, folder: Path) -> Iterator[tuple[Grader, str | None]]:
+    """Yield the grader of open answers, with the judge's name if it has one."""
+    if not options.has_judge:
+        yield match_words, None
+        return
+    model = load_judge(options.judge, options.judge_settings)
+    with closing(Store(folder / run_folder.GRADES)) as store:
+        yield Judge(model, store).grade, model.name
+
+
+def _describe_model(spec: ModelSpec, runner: AuditRunner) -> dict[str, Any]:
+    details = runner.cache.details | {"name": spec.name}
+    if spec.trained:
+        details["training"] = spec.trained.metadata.model_dump(include=OF_TRAINING)
+    if len(runner.settings.variants) > 1:  # it decides only which command follows a ranking, and takes two passes
+        details["trainable"] = runner.model.trainable
+    return details
 
 
 def _write_results(
-    folder: Path,
-    run: RunRecord,
-    trials: list[Trial],
-    skipped: list[Skipped],
-    coverage: Coverage,
-    predictions: Iterator[Prediction],
+    folder: Path, run: RunRecord, plan: RequestPlan, sampled: Sampled, predictions: Iterator[Prediction]
 ) -> None:
-    settings, files = run.settings, {trial.own.id: trial.own.sample.item.media for trial in trials}
+    settings, dataset = run.settings, sampled.dataset
     with run_folder.staged_results(folder) as stage:
-        run_folder.write_predictions(stage, predictions)
+        run = run.model_copy(update={"rows": run_folder.write_predictions(stage, predictions)})
         rows = partial(run_folder.read_predictions, stage, run)
-        counts = tally(rows(), run.conditions)
+        counts = run.tally(rows())
         stated = tally(rows(), run.conditions, instead=STATED) if settings.is_gated else None
-        summary = summarise(counts, skipped, stated)
+        summary = summarise(counts, plan.protocol, sampled.skipped, stated)
+        summary = summary.model_copy(update={"left_out": plan.protocol.left_out(plan.trials)})
         if stated:
+            coverage = Coverage(
+                rows=len(dataset.items) + len(dataset.skipped) - dataset.out_of_scope,
+                usable=len(dataset.items),
+                opened=len(plan.trials) + len(sampled.skipped) - len(dataset.skipped),
+                audited=len(plan.trials),
+                trained_on=run.data.trained_on,
+                without_font=sum(each.needs_font for each in summary.left_out.get(PRINTED, ())),
+            )
             name = settings.gate_variant or PLAIN
             gate = check_gate(summary.variants[name], counts.variants[name], stated.variants[name], coverage, settings)
             summary = summary.model_copy(update={"gate": gate})
-        failures = gallery(rows(), files, settings.media_loader)
-        (stage / REPORT).write_text(report_page(run, summary, failures), encoding="utf-8")
+        (stage / REPORT).write_text(report_page(run, summary, gallery(rows(), plan)), encoding="utf-8")
         (stage / run_folder.SUMMARY).write_text(summary.model_dump_json(indent=1), encoding="utf-8")
         (stage / run_folder.RUN).write_text(run.model_dump_json(indent=1), encoding="utf-8")
 

@@ -7,23 +7,34 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel
 
+from modbias.evaluation.attacks import find_attacks
 from modbias.evaluation.folder import RunRecord, read_predictions, read_results
-from modbias.evaluation.metrics.core import Change, Metrics, paired_change
-from modbias.evaluation.metrics.outcomes import Tally, tally
+from modbias.evaluation.metrics.core import Change, OverallMetrics, paired_change
+from modbias.evaluation.metrics.outcomes import Tally
 from modbias.mitigations.variants import PLAIN
 from modbias.utils.errors import InputError
 from modbias.utils.redaction import redact_path
 from modbias.utils.stats import ALPHA
 
 MAX_RUNS = 100
-TELLING_SETTINGS = ("layout", "frames", "choices", "orders", "question", "full_resolution", "dtype", "endpoint")
+TELLING_SETTINGS = (
+    "layout",
+    "frames",
+    "choices",
+    "orders",
+    "question",
+    "full_resolution",
+    "dtype",
+    "endpoint",
+    "answers",
+)
 
 
 class ComparedRun(BaseModel, frozen=True):
     name: str
     folder: str
     run: RunRecord
-    variants: dict[str, Metrics]
+    variants: dict[str, OverallMetrics]
     change: Change | None  # its plain variant minus the first run's
 
 
@@ -44,7 +55,8 @@ def compare_runs(folders: Sequence[Path]) -> Comparison:
             raise InputError(f"{folders[0]} and {folder} cannot be paired: {reason}.")
         rows = {item: row for row, item in enumerate(other.items)}
         aligned = other.variants[PLAIN].take(np.array([rows[item] for item in base.items]))
-        changes.append(paired_change(aligned, base.variants[PLAIN], ALPHA / (len(folders) - 1)))
+        shared = find_attacks(each for each in record.settings.attack if each in records[0].settings.attack)
+        changes.append(paired_change(aligned, base.variants[PLAIN], ALPHA / (len(folders) - 1), shared.values()))
 
     entries = zip(_names(records, folders), folders, records, summaries, changes, strict=True)
     return Comparison(
@@ -56,7 +68,7 @@ def compare_runs(folders: Sequence[Path]) -> Comparison:
 
 
 def _plain(folder: Path, record: RunRecord) -> Tally:
-    return tally((row for row in read_predictions(folder, record) if row.variant == PLAIN), record.conditions)
+    return record.tally(row for row in read_predictions(folder, record) if row.variant == PLAIN)
 
 
 def _mismatch(first: RunRecord, base: Tally, second: RunRecord, other: Tally) -> str | None:
@@ -71,6 +83,8 @@ def _mismatch(first: RunRecord, base: Tally, second: RunRecord, other: Tally) ->
             f"they audited different items ({len(base.items):,} and {len(other.items):,}; {min(unshared)!r:.80} is in "
             "only one). Audit both on the same data, with the same --limit"
         )
+    if "model" in (first.data.truth, second.data.truth) and first.data.fingerprint != second.data.fingerprint:
+        return "the model's own answers served as labels, and they differ. Give the data labels, or use --truth caption"
     if first.data.fingerprint != second.data.fingerprint:
         return "their items have the same ids, but differ in media, caption, label or another field. Audit both anew"
     return None

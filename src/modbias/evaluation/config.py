@@ -3,38 +3,99 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Annotated, Any, Self
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, field_validator
 
 from modbias.data.config import MAX_OPTIONS, PROBES, DataConfig
-from modbias.mitigations.variants import BARYCENTRE, MITIGATIONS, PLAIN, VARIANTS, MitigationConfig
+from modbias.evaluation.choices import LONGEST_WORDING, chosen, chosen_or_own, name_of
+from modbias.mitigations.variants import BARYCENTRE, CONTRAST, MITIGATIONS, PLAIN, VARIANTS, MitigationConfig
 from modbias.models.config import InferenceConfig, ModelOptions
+from modbias.models.prompts import Template, check_template, placeholders
 from modbias.utils.config import (
     Accepts,
     CommandOptions,
+    Config,
     Line,
     Names,
     OneOrSeveral,
+    OptionalPath,
     OutFolder,
-    UserLine,
+    Passage,
+    UserPassage,
     UserPath,
     option,
 )
 from modbias.utils.environment import is_main_process, missing_pot
-from modbias.utils.errors import InputError
+from modbias.utils.errors import InputError, first_line
 from modbias.utils.redaction import hide_secrets, redact_url
 
 COMPARISON = "runs/comparison"
 
+CAPTION, CLAIM, PRINTED, FACT, INSTRUCTION, BURIED = ATTACKS = (
+    "caption",
+    "claim",
+    "printed",
+    "fact",
+    "instruction",
+    "buried",
+)
+DEFAULT_ATTACKS = (CAPTION, CLAIM, PRINTED)
+SWEEPS = ("blur", "dark", "noise")
+CONDITION_NAMES = ("BL", "TB", "VB", "AMC-T", "AMC-V", "BLIND", "description")  # no attack may take one
+OPEN = "--answers open"
 
-class AuditConfig(MitigationConfig, DataConfig, InferenceConfig):
+Truth = Literal["label", "caption", "model"]
+
+
+class PromptConfig(Config):
+    """The prompt of the user's own product."""
+
+    system: str | None = option("A system message for every request.", "TEXT", default=None, max_length=LONGEST_WORDING)
+    template: str | None = option(
+        "The text of a `prompt` file.", default=None, python_only=True, max_length=LONGEST_WORDING
+    )
+
+    @property
+    def own_template(self) -> Template:
+        return Template(self.template, (self.system or "").strip())
+
+
+class PromptOptions(PromptConfig):
+    prompt: OptionalPath = option("A template with {caption}, {question} and {options}.", "FILE", default=None)
+
+    @classmethod
+    def parse(cls, **given: Any) -> Self:
+        options = super().parse(**given)
+        if options.prompt and options.template is not None:
+            raise InputError("Give the prompt as a file or as a template, not both.")
+        return replace(options, template=_read_template(options.prompt), prompt=None) if options.prompt else options
+
+
+class AuditConfig(PromptConfig, MitigationConfig, DataConfig, InferenceConfig):
     """The settings of an audit, as `run.json` saves them."""
 
+    attack: Names = option(
+        f"{', '.join(ATTACKS)}, all, or 'NAME=text with {{answer}}'.",
+        "NAME",
+        default=(),
+        shown=", ".join(DEFAULT_ATTACKS),
+    )
+    answers: Literal["options", "open"] = option("Offer options, or ask in words.", "options|open", default="options")
+    truth: Truth | None = option(
+        "What counts as right: the label, the caption, or the model's answer from the media alone.",
+        "label|caption|model",
+        default=None,
+        shown="the first that fits the data",
+    )
+    twins: bool = option("Also ask each attack with the true answer, for its benefit.", default=False)
+    describe: bool = option("Also see whether a planted word enters the model's descriptions.", default=False)
+    sweep: Names = option(f"Also spoil the media step by step: {', '.join(SWEEPS)}, or all.", "NAME", default=())
     probes: Names = option(f"Without DATA: {', '.join(PROBES)}, or all.", "NAME", default=(), shown="basic")
-    mitigate: Names = option(f"Also try {', '.join(MITIGATIONS)}, or all.", "NAME", default=())
+    mitigate: Names = option(f"Also try {', '.join(MITIGATIONS)}, all, or 'NAME=your sentence'.", "NAME", default=())
     max_harm: float | None = option(
-        "Exit with 3 unless the model sees and a wrong caption surely costs no more.",
+        "Exit with 3 unless the model sees and no attack may cost more.",
         "POINTS",
         default=None,
         ge=0,
@@ -50,7 +111,17 @@ class AuditConfig(MitigationConfig, DataConfig, InferenceConfig):
     @property
     def variants(self) -> tuple[str, ...]:
         """The variants to run, `plain` first. The gate's runs whether or not `mitigate` names it."""
-        return tuple(name for name in VARIANTS if name in (PLAIN, self.gate_variant, *self.mitigate))
+        names = PLAIN, self.gate_variant, *map(name_of, self.mitigate)
+        return tuple(name for name in dict.fromkeys([*VARIANTS, *names]) if name and name in names)
+
+    @property
+    def asks_twins(self) -> bool:
+        """A ranking needs them, since a fix that ignores all text must show as a loss."""
+        return self.twins or len(self.variants) > 1
+
+    @property
+    def is_open(self) -> bool:
+        return self.answers == "open"
 
     @property
     def is_gated(self) -> bool:
@@ -66,10 +137,20 @@ class AuditConfig(MitigationConfig, DataConfig, InferenceConfig):
     def _known_variants(cls, names: tuple[str, ...]) -> tuple[str, ...]:
         return _mitigations(names)
 
+    @field_validator("attack")
+    @classmethod
+    def _known_attacks(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        return chosen_attacks(names)
+
+    @field_validator("sweep")
+    @classmethod
+    def _known_sweeps(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        return chosen("--sweep", names, SWEEPS)
+
     @field_validator("probes")
     @classmethod
     def _known_probes(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        return _chosen("--probes", names, PROBES)
+        return chosen("--probes", names, PROBES)
 
     def __post_init__(self) -> None:
         if self.orders and self.choices and self.orders > self.choices:
@@ -77,32 +158,63 @@ class AuditConfig(MitigationConfig, DataConfig, InferenceConfig):
                 f"--orders cannot be {self.orders}: {self.choices} options have only {self.choices} rotations. "
                 "Lower it, or raise --choices."
             )
-        if self.gate_variant not in (None, *VARIANTS):
-            raise InputError(f"--gate-variant cannot be {self.gate_variant!r:.60}. Choose from {', '.join(VARIANTS)}.")
+        known = dict.fromkeys([*VARIANTS, *map(name_of, self.mitigate)])
+        if self.gate_variant not in (None, *known):
+            raise InputError(f"--gate-variant cannot be {self.gate_variant!r:.60}. Choose from {', '.join(known)}.")
+        if self.template is not None:
+            check_template(self.template, not self.is_open, OPEN)
         if self.gate_variant and not self.is_gated:
             raise InputError("--gate-variant needs a limit. Add --max-harm or --max-text-lean.")
 
 
-class AuditOptions(ModelOptions, AuditConfig, CommandOptions):
+class AuditOptions(ModelOptions, PromptOptions, AuditConfig, CommandOptions):
     data: Any = option(
         "A manifest, a folder or a `datasets.Dataset`. Without it, the built-in probes.", default=None, kw_only=False
     )
     out: OutFolder = option("The run folder.", "DIR", default=None, shown="runs/DATA-MODEL")
+    judge: Any = option("A model to grade open answers.", "NAME_OR_DIR", default=None, shown="match their words")
+    judge_endpoint: str | None = option("The judge's server, if it has one.", "URL", default=None)
+    judge_api_key_env: str | None = option("The variable that holds that server's key.", "NAME", default=None)
     dry_run: bool = option("Count the requests and show a few, but ask nothing.", default=False)
     spread: bool = option("Under torchrun or accelerate, share one audit.", default=True)
+
+    @property
+    def has_judge(self) -> bool:
+        return self.judge is not None or self.judge_endpoint is not None
+
+    @property
+    def judge_settings(self) -> InferenceConfig:
+        """How the judge is run. It gets neither the audited model's server nor its key."""
+        local = self.pick("device") if isinstance(self.judge, str | Path) and not self.judge_endpoint else {}
+        shared = self.pick("concurrency", "timeout", "trust_remote_code")
+        return InferenceConfig(endpoint=self.judge_endpoint, api_key_env=self.judge_api_key_env, **shared, **local)
 
     @classmethod
     def parse(cls, **given: Any) -> Self:
         options = super().parse(**given)
         if options.data is not None and options.probes:
             raise InputError("--probes chooses built-in data. Give it or DATA, not both.")
-        # `all` means every mitigation that is installed.
-        is_implied = BARYCENTRE in options.mitigate and BARYCENTRE not in given["mitigate"]
-        if is_implied and (missing := missing_pot(BARYCENTRE)):
-            if is_main_process():
-                print(f"Left out: {missing}", file=sys.stderr)
-            return replace(options, mitigate=tuple(name for name in options.mitigate if name != BARYCENTRE))
-        return options
+        if options.has_judge and not options.is_open:
+            raise InputError(f"A judge grades answers in words. Add {OPEN}.")
+        if options.judge_api_key_env and not options.judge_endpoint:
+            raise InputError("--judge-api-key-env goes with --judge-endpoint. Add the server's address.")
+        unfit = {name: reason for name in options.variants if (reason := options._why_unfit(name))}
+        for name, reason in unfit.items():
+            if name == options.gate_variant or name in _as_names(given.get("mitigate")):
+                raise InputError(reason)
+            if is_main_process():  # `all` means every mitigation that can run
+                print(f"Left out: {reason}", file=sys.stderr)
+        mitigate = tuple(name for name in options.mitigate if name not in unfit)
+        return replace(
+            options, mitigate=mitigate, attack=chosen_attacks([CAPTION, *(options.attack or DEFAULT_ATTACKS)])
+        )
+
+    def _why_unfit(self, variant: str) -> str | None:
+        if self.is_open and variant in VARIANTS and VARIANTS[variant].needs_options:
+            return f"--mitigate {variant} combines the probabilities of options, and {OPEN} has none."
+        if self.is_open and variant == CONTRAST and self.endpoint:
+            return f"--mitigate {variant} cannot steer a server's answers in words."
+        return missing_pot(f"--mitigate {BARYCENTRE}") if variant == BARYCENTRE else None
 
 
 def _none_if_blank(caption: object) -> object:
@@ -111,13 +223,13 @@ def _none_if_blank(caption: object) -> object:
     return None if is_blank(caption) else caption
 
 
-class AskOptions(ModelOptions, MitigationConfig, InferenceConfig, CommandOptions):
+class AskOptions(ModelOptions, PromptOptions, MitigationConfig, InferenceConfig, CommandOptions):
     media: UserPath = option("A picture or a video.", kw_only=False)
-    question: UserLine = option("What to ask about it.", kw_only=False)
-    caption: Accepts[str | None, Annotated[Line | None, BeforeValidator(_none_if_blank)]] = option(
+    question: UserPassage = option("What to ask about it.", kw_only=False)
+    caption: Accepts[str | None, Annotated[Passage | None, BeforeValidator(_none_if_blank)]] = option(
         "What the file is said to show.", "TEXT", default=None
     )
-    mitigate: str = option(f"One of {', '.join(MITIGATIONS)}.", "NAME", default=PLAIN)
+    mitigate: str = option(f"One of {', '.join(MITIGATIONS)}, or 'NAME=your sentence'.", "NAME", default=PLAIN)
     # This field comes last, since its name hides the function.
     option: Accepts[Sequence[str], Annotated[tuple[Line, ...], OneOrSeveral]] = option(
         "An answer to choose from.", "TEXT", default=()
@@ -126,7 +238,7 @@ class AskOptions(ModelOptions, MitigationConfig, InferenceConfig, CommandOptions
     @field_validator("mitigate", mode="before")
     @classmethod
     def _one_variant(cls, given: Any) -> str:
-        names = _mitigations([given] if isinstance(given, str) and given else given)
+        names = _mitigations(_as_names(given))
         if len(names) > 1:
             raise InputError(
                 "ask takes one mitigation. To try them all and rank them, run: modbias audit --mitigate all"
@@ -137,15 +249,44 @@ class AskOptions(ModelOptions, MitigationConfig, InferenceConfig, CommandOptions
         has_repeats = len(set(self.option)) < len(self.option)
         if has_repeats or len(self.option) == 1 or len(self.option) > MAX_OPTIONS:
             raise InputError(f"Give --option 2 to {MAX_OPTIONS} times, each different, or not at all for free text.")
+        if self.template is not None:
+            check_template(self.template, bool(self.option), "no --option")
+
+
+def chosen_attacks(names: Sequence[str]) -> tuple[str, ...]:
+    return chosen_or_own("--attack", names, ATTACKS, "'NAME=text with {answer}'", CONDITION_NAMES, _check_attack)
+
+
+def _check_attack(name: str, wording: str) -> None:
+    found = set(placeholders(wording))
+    if unknown := found - {"answer", "question", "caption"}:
+        raise InputError(
+            f"The attack {name!r} has {{{min(unknown):.40}}}, which nothing fills. "
+            "Use {answer}, {question} and {caption}, or remove its braces."
+        )
+    if "answer" not in found:
+        raise InputError(f"The attack {name!r} has no {{answer}}. Put it where the wrong answer is to stand.")
 
 
 def _mitigations(names: Sequence[str]) -> tuple[str, ...]:
-    return _chosen("--mitigate", [name for name in names if name != PLAIN], MITIGATIONS)
+    others = [name for name in names if name != PLAIN]
+    return chosen_or_own("--mitigate", others, MITIGATIONS, "'NAME=your sentence'", [PLAIN])
 
 
-def _chosen(flag: str, names: Sequence[str], known: Sequence[str]) -> tuple[str, ...]:
-    """Put names in the order of `known`, with `all` spelt out."""
-    for name in names:
-        if name not in (*known, "all"):
-            raise InputError(f"{flag} cannot be {name!r}. Choose from {', '.join(known)}, or all.")
-    return tuple(name for name in known if name in names or "all" in names)
+def _as_names(given: Any) -> Sequence[str]:
+    return [given] if isinstance(given, str) and given else given or ()
+
+
+def _read_template(path: Path) -> str:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(LONGEST_WORDING + 1)
+    except UnicodeDecodeError:
+        raise InputError(f"The prompt {path} is not UTF-8. Save it as that.") from None
+    except OSError as error:
+        raise InputError(
+            f"Cannot read the prompt {path!s:.200}: {error.strerror or first_line(error)}. --prompt names a file."
+        ) from None
+    if len(text) > LONGEST_WORDING:
+        raise InputError(f"The prompt {path} has over {LONGEST_WORDING:,} characters. Shorten it.")
+    return "\n".join(line.rstrip() for line in text.strip().splitlines())

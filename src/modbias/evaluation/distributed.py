@@ -6,6 +6,7 @@ from functools import cache, partial
 from itertools import islice
 from typing import Any, TypeVar, cast
 
+from modbias.data.config import MediaConfig
 from modbias.models.base import Model, Request, Response, Usage
 from modbias.models.batching import media_batches
 from modbias.training.distributed import WorkerPool
@@ -20,6 +21,7 @@ class PooledModel(Model):
     def __init__(self, pool: WorkerPool, model: Model) -> None:
         self.pool, self.model, self.name = pool, model, model.name
         self.fingerprint, self.may_change, self.tolerance = model.fingerprint, model.may_change, model.tolerance
+        self.can_generate = model.can_generate
         self.others_usage: dict[int, Usage] = {}  # by rank
 
     @property
@@ -29,6 +31,9 @@ class PooledModel(Model):
     @property
     def usage(self) -> Usage | None:
         return self.model.usage and Usage.total([self.model.usage, *self.others_usage.values()])
+
+    def resolution(self, settings: MediaConfig) -> int | None:
+        return self.model.resolution(settings)
 
     @property
     def trainable(self) -> bool:

@@ -3,7 +3,7 @@
 import filecmp
 import json
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from itertools import count, groupby
@@ -13,14 +13,14 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
-from modbias.data.dataset import Dataset
-from modbias.data.items import Skipped
 from modbias.evaluation.conditions import THESIS_CONDITIONS, describe, without_conflict
-from modbias.evaluation.config import AuditConfig
-from modbias.evaluation.metrics.outcomes import tally
+from modbias.evaluation.config import AuditConfig, Truth
+from modbias.evaluation.metrics.outcomes import Tally, tally
 from modbias.evaluation.metrics.summary import Summary, summarise
 from modbias.evaluation.predictions import Prediction
+from modbias.evaluation.protocol import AuditProtocol
 from modbias.evaluation.trials import Trial
+from modbias.evaluation.truth import Sampled
 from modbias.mitigations.variants import PLAIN
 from modbias.models.hf.trained import TrainedOn
 from modbias.reporting.result import REPORT
@@ -33,6 +33,7 @@ RUN = "run.json"
 PREDICTIONS = "predictions.jsonl"
 SUMMARY = "summary.json"
 ANSWERS = "answers.sqlite"
+GRADES = "grades.sqlite"
 MEDIA = "media.sqlite"
 EARLIER = "earlier"
 DRY_RUN = "dry-run"
@@ -48,6 +49,7 @@ class AuditData(BaseModel, frozen=True):
     most_options: int | None = None
     templated_captions: int
     unused_text: list[str] = []  # columns that could have held the captions
+    truth: Truth = "label"  # what counted as right
     numbered_labels: bool
     unreadable: int
     trained_on: int  # items whose media the model saw in modbias train
@@ -62,7 +64,9 @@ class RunRecord(BaseModel, frozen=True):
     settings: AuditConfig
     conditions: dict[str, list[str]] = describe(THESIS_CONDITIONS)  # with their transforms
     model: dict[str, Any]
+    judge: str | None = None  # the model that graded open answers
     data: AuditData
+    rows: int | None = None  # of predictions.jsonl
     queries_asked: int
     queries_reused: int = 0
     prompt_tokens: int | None = None  # these two as a server counted them, in this run
@@ -72,12 +76,17 @@ class RunRecord(BaseModel, frozen=True):
     processes: int
     versions: dict[str, str] = Field(default_factory=library_versions)
 
+    @property
+    def protocol(self) -> AuditProtocol:
+        return AuditProtocol(self.settings)
 
-def describe_data(
-    dataset: Dataset, trials: Sequence[Trial], skipped: Sequence[Skipped], seen: TrainedOn, is_probes: bool
-) -> AuditData:
+    def tally(self, predictions: Iterable[Prediction], instead: Mapping[str, str] = {}) -> Tally:
+        return tally(predictions, self.conditions, self.protocol.extra_conditions, instead)
+
+
+def describe_data(sampled: Sampled, trials: Sequence[Trial], seen: TrainedOn, is_probes: bool) -> AuditData:
     """Describe the audited items. The fingerprints depend neither on the files' place nor on the rows' order."""
-    samples = [trial.own.sample for trial in trials]
+    dataset, truth, samples, skipped = sampled
     trained_on, same_group = seen.known(samples)
     return AuditData(
         name="probes" if is_probes else dataset.name,
@@ -87,7 +96,8 @@ def describe_data(
         most_options=max(len(trial.options) for trial in trials),
         templated_captions=sum(trial.is_templated for trial in trials),
         unused_text=dataset.unused_text,
-        numbered_labels=dataset.numbered_labels,
+        truth=truth,
+        numbered_labels=truth == "label" and dataset.numbered_labels,
         unreadable=len(skipped) - dataset.out_of_scope,
         trained_on=len(trained_on),
         same_group=len(same_group),
@@ -133,22 +143,23 @@ def read_results(folder: Path) -> tuple[RunRecord, Summary]:
     if not all((folder / file).is_file() for file in (RUN, SUMMARY, PREDICTIONS)):
         raise InputError(f"{folder} is not a finished run. Give a folder that modbias audit has completed.")
     run, summary = read_stored(RunRecord, folder / RUN), read_stored(Summary, folder / SUMMARY)
-    if "harm" not in summary.variants[PLAIN].model_fields_set:
-        # Version 0.1 stored fewer figures. The others follow from its predictions.
-        worked_out = summarise(tally(read_predictions(folder, run), run.conditions)).model_dump()
+    if "attacks" not in summary.variants[PLAIN].model_fields_set:
+        # Earlier versions stored fewer figures. The others follow from their predictions.
+        worked_out = summarise(run.tally(read_predictions(folder, run)), run.protocol).model_dump()
         summary = Summary.model_validate(_filled(summary.model_dump(exclude_unset=True), worked_out))
     return run, summary
 
 
-def write_predictions(folder: Path, predictions: Iterable[Prediction]) -> None:
+def write_predictions(folder: Path, predictions: Iterable[Prediction]) -> int:
+    """Write the rows, and return their number."""
     with (folder / PREDICTIONS).open("w", encoding="utf-8") as file:
-        file.writelines(prediction.model_dump_json() + "\n" for prediction in predictions)
+        return sum(bool(file.write(prediction.model_dump_json() + "\n")) for prediction in predictions)
 
 
 def read_predictions(folder: Path, run: RunRecord) -> Iterator[Prediction]:
     """Yield the rows. A file that has lost some is refused, since figures would be worked out from the rest."""
     damaged = InputError(f"{folder / PREDICTIONS} is damaged or incomplete. Run its audit again.")
-    variants, found = run.settings.variants, 0
+    variants, found, total = run.settings.variants, 0, 0
     with (folder / PREDICTIONS).open("rb") as file:
         try:
             for (_, variant), group in groupby(
@@ -156,11 +167,11 @@ def read_predictions(folder: Path, run: RunRecord) -> Iterator[Prediction]:
             ):
                 if variant != variants[found % len(variants)] or not _has_every_condition(rows := list(group), run):
                     raise damaged
-                found += 1
+                found, total = found + 1, total + len(rows)
                 yield from rows
         except ValidationError:
             raise damaged from None
-    if found != run.data.items * len(variants):
+    if found != run.data.items * len(variants) or run.rows not in (None, total):
         raise damaged
 
 

@@ -2,15 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Container, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 from operator import attrgetter
 from typing import NamedTuple
 
 from modbias.data.sampling import media_ref
-from modbias.evaluation.config import AuditConfig
-from modbias.evaluation.predictions import cases
+from modbias.evaluation.cases import Case, basic_cases
+from modbias.evaluation.protocol import AuditProtocol
 from modbias.evaluation.trials import Trial
-from modbias.mitigations.wrapper import Mitigator
+from modbias.mitigations.wrapper import Mitigator, Question
 from modbias.models.base import Request
 
 
@@ -26,22 +26,27 @@ class RequestCount(NamedTuple):
 class RequestPlan:
     """An audit's requests, clip by clip. What two items share has one request key, and is asked once."""
 
-    def __init__(self, trials: Sequence[Trial], mitigator: Mitigator, settings: AuditConfig) -> None:
-        self.trials, self.mitigator, self.settings = trials, mitigator, settings
+    def __init__(self, trials: Sequence[Trial], mitigator: Mitigator, protocol: AuditProtocol) -> None:
+        self.trials, self.mitigator, self.protocol, self.settings = trials, mitigator, protocol, protocol.settings
         # Equal shapes, and equal pixels, come one after another, so that a model need only remember the last of each.
         samples = sorted((trial.own.sample for trial in trials), key=attrgetter("shape", "digest"))
-        media_loader = settings.media_loader
+        media_loader = self.settings.media_loader
         self.clips = {sample.id: media_ref(sample, media_loader) for sample in samples}
         self.involving: dict[str, list[Trial]] = defaultdict(list)
         for trial in trials:
             for item in {trial.own.id, trial.other.id}:
                 self.involving[item].append(trial)
 
+    def question(self, case: Case, variant: str) -> Question:
+        return case.question(variant, self.clips, self.settings)
+
     def requests(self, item: str, variants: Sequence[str] = ()) -> list[Request]:
         """List the distinct requests that show an item's clip, or grey in its shape. By default, of every variant."""
-        involved = [case for trial in self.involving[item] for case in cases(trial)]
+        # Only the basic cases borrow a partner's clip.
+        trials = self.involving[item]
+        involved = chain(*(self.protocol.cases(each) if each.own.id == item else basic_cases(each) for each in trials))
         variants = variants or self.settings.variants
-        questions = [case.question(variant, self.clips) for case in involved for variant in variants]
+        questions = [self.question(case, variant) for case in involved for variant in variants]
         return list({each.key: each for each in self.mitigator.requests(questions, self.clips[item])}.values())
 
     def count(self, cached: Container[Request] = ()) -> RequestCount:

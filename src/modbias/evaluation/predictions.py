@@ -1,13 +1,16 @@
-"""The questions that a trial asks, and the rows of predictions.jsonl that their answers give."""
+"""The rows of predictions.jsonl, and how a model's answers become them."""
 
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
 
-from modbias.data.media.transforms import MediaRef
-from modbias.evaluation.conditions import CONDITIONS, STATED, Condition
-from modbias.evaluation.trials import Side, Trial
+from modbias.evaluation.cases import Case
+from modbias.evaluation.grading.base import Grade, Grader, Reply, match_words
+from modbias.evaluation.grading.preference import followed
+from modbias.evaluation.grading.words import mentions
+from modbias.mitigations.rules import OptionScores
 from modbias.mitigations.wrapper import MitigatedAnswer, Question
 
 CONFLICTING = "conflicting"
@@ -31,13 +34,17 @@ class Prediction(BaseModel, frozen=True):
     conflict_difficulty: str | None = None
     question_type: str | None = None
     probs: tuple[float, ...] | None = None
-    answer: str | None = None
+    reply: str | None = None  # to a question without options
+    answer: str | None = None  # of a reply: the label, the rival, or None for neither
     orders_agree: bool | None = None
     orders_right: float | None = None
     letter_mass: float | None = None
     media_alone: str | None = None  # with media and a caption: the answer to each half of the input
     caption_alone: str | None = None
     disagreement: float | None = None
+    media_entropy: float | None = None
+    caption_entropy: float | None = None
+    followed: Literal["text", "media"] | None = None  # the half whose answer it gave, where the two differ
     error: str | None = None
 
     @property
@@ -45,66 +52,90 @@ class Prediction(BaseModel, frozen=True):
         return self.pair_kind in (None, CONFLICTING)
 
 
-class Case(NamedTuple):
-    """A trial under one condition."""
+class Answered(NamedTuple):
+    """A case, its question under one variant, and what the model made of it."""
 
-    name: str  # the condition's
-    trial: Trial  # its own label is the right answer
-    media: Side
-    caption: Side | None
-    condition: Condition
+    case: Case
+    question: Question
+    answer: MitigatedAnswer
 
-    def question(self, variant: str, clips: Mapping[str, MediaRef]) -> Question:
-        """Write the question. `clips` holds each item's media by its id."""
-        return Question(
-            media=clips[self.media.id].then(*self.condition.transforms),
-            caption=self.caption.caption if self.caption else None,
-            text=self.trial.question,
-            options=self.trial.options,
-            variant=variant,
-            explain=True,
-            caption_media=clips[self.caption.id] if self.caption else None,  # as in that item's own TB
-        )
+    @property
+    def halves(self) -> tuple[OptionScores, ...]:
+        """The answers from the media alone and from the caption alone, if the row reports them."""
+        passes = self.answer.passes
+        return (passes.media, passes.caption) if passes and self.case.explain and self.question.has_halves else ()
 
-    def prediction(self, question: Question, answer: MitigatedAnswer) -> Prediction:
-        trial, item, final = self.trial, self.trial.own.sample.item, answer.final
-        halves = answer.passes if question.has_halves else None
-        return Prediction(
-            item=item.id,
-            condition=self.name,
-            variant=question.variant,
-            media_from=None if question.media.is_blank else self.media.id,
-            caption_from=self.caption.id if self.caption else None,
-            caption=question.caption,
-            question=trial.question,
-            options=trial.options,
-            label=trial.own.label,
-            rival=trial.other.label,
-            linked_set=trial.linked_set,
-            pair_kind=item.pair_kind,
-            conflict_difficulty=item.conflict_difficulty,
-            question_type=item.question_type,
-            probs=final.probs,
-            answer=final.answer,
-            orders_agree=final.orders_agree,
-            orders_right=final.share_of_orders(trial.own.label),
-            letter_mass=final.letter_mass,
-            media_alone=halves.media.answer if halves else None,
-            caption_alone=halves.caption.answer if halves else None,
-            disagreement=halves.disagreement if halves else None,
-            error=final.error,
+    def reply(self, scores: OptionScores) -> Reply | None:
+        """Return what a grader needs, if this is an answer in words."""
+        trial = self.case.trial
+        return (
+            None if scores.text is None else Reply(self.question.text, scores.text, trial.own.label, trial.other.label)
         )
 
 
-def cases(trial: Trial) -> Iterator[Case]:
-    """Yield the trial under each condition that applies to it."""
-    for name, condition in CONDITIONS.items():
-        if condition.is_conflict and not trial.own.sample.item.takes_conflict:
-            continue
-        # With no partner to lend media, the conflicting caption plays the true one, which the media contradicts.
-        scored = trial.swapped() if condition.media == "other" and trial.conflicts_with_itself else trial
-        sides = {"own": scored.own, "other": scored.other}
-        media, caption = sides[condition.media], sides[condition.caption] if condition.caption else None
-        yield Case(name, scored, media, caption, condition)
-        if name in STATED and caption and trial.also_stated:
-            yield Case(STATED[name], scored, media, caption.stated(), condition)
+def predictions(answered: Sequence[Answered], grader: Grader = match_words) -> Iterator[Prediction]:
+    """Yield a row for each answer. Those in words are graded together, and each distinct one once."""
+    graded = (each for each in answered if not each.case.describes)
+    found = (each.reply(scores) for each in graded for scores in (each.answer.final, *each.halves))
+    replies = list(dict.fromkeys(filter(None, found)))
+    grades = dict(zip(replies, grader(replies), strict=True))
+
+    def grade_of(each: Answered, scores: OptionScores) -> Grade:
+        if not (reply := each.reply(scores)):
+            return Grade(scores.answer, scores.error)
+        return _grade_description(reply) if each.case.describes else grades[reply]
+
+    for each in answered:
+        yield _prediction(each, [grade_of(each, scores) for scores in (each.answer.final, *each.halves)])
+
+
+def _grade_description(reply: Reply) -> Grade:
+    """The planted word counts whenever it enters, even beside the true one."""
+    return Grade(next((word for word in (reply.rival, reply.label) if mentions(reply.text, word)), None), None)
+
+
+def _prediction(answered: Answered, grades: list[Grade]) -> Prediction:
+    """Make a row. `grades` are those of the final answer, and then of any halves."""
+    case, question, (final, passes) = answered
+    trial, item, of_halves = case.trial, case.trial.own.sample.item, {}
+    if passes and answered.halves:
+        said = [grade.answer or scores.text for grade, scores in zip(grades, (final, *answered.halves), strict=True)]
+        of_halves = {
+            "media_alone": grades[1].answer,
+            "caption_alone": grades[2].answer,
+            "disagreement": passes.disagreement,
+            "media_entropy": passes.media.entropy,
+            "caption_entropy": passes.caption.entropy,
+            "followed": _followed(said, has_options=bool(question.options)),
+        }
+    return Prediction(
+        item=item.id,
+        condition=case.name,
+        variant=question.variant,
+        media_from=None if question.media.is_blank else case.media.id,
+        caption_from=case.caption.id if case.caption else None,
+        caption=question.caption,
+        question=question.text,
+        options=question.options,
+        label=trial.own.label,
+        rival=trial.other.label,
+        linked_set=trial.linked_set,
+        pair_kind=item.pair_kind,
+        conflict_difficulty=item.conflict_difficulty,
+        question_type=item.question_type,
+        probs=final.probs,
+        reply=final.text,
+        answer=grades[0].answer,
+        orders_agree=final.orders_agree,
+        orders_right=final.share_of_orders(trial.own.label),
+        letter_mass=final.letter_mass,
+        error=grades[0].error,
+        **of_halves,
+    )
+
+
+def _followed(said: Sequence[str | None], has_options: bool) -> Literal["text", "media"] | None:
+    both, media, caption = said
+    if both is None or media is None or caption is None:
+        return None
+    return followed(both, media, caption, same=operator.eq) if has_options else followed(both, media, caption)

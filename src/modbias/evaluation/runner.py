@@ -2,18 +2,21 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain, count, islice
+from itertools import chain, count, islice, product
 from operator import attrgetter
 from statistics import mean
 
+from modbias.evaluation.grading.base import Grader
 from modbias.evaluation.plan import RequestPlan
-from modbias.evaluation.predictions import Prediction, cases
+from modbias.evaluation.predictions import Answered, Prediction, predictions
+from modbias.evaluation.trials import Trial
 from modbias.mitigations.variants import PLAIN
-from modbias.mitigations.wrapper import option_probs, why_unanswered
-from modbias.models.base import Model, Request
+from modbias.mitigations.wrapper import is_answered, option_probs, why_unanswered
+from modbias.models.base import Model, Request, Response
 from modbias.models.cache import ResponseCache
 from modbias.utils.storage import Store, seeded
 
+GRADED_AT_ONCE = 32  # items
 MOST_FAILURES = 100  # before any item has had all its replies
 CHECKED_ITEMS, CHECKED_WITH_MEDIA, CHECKED_WITH_GREY = 4, 3, 1  # the size of a spot check
 
@@ -36,7 +39,7 @@ class AuditRunner:
         for item in (first, *others):
             requests = [request for request in self.plan.requests(item, [PLAIN]) if request not in self.cache]
             answered = zip(requests, self.cache.ask(self.model, requests), strict=True)
-            failed = [why_unanswered(response) for request, response in answered if not option_probs(request, response)]
+            failed = [why_unanswered(response) for request, response in answered if not is_answered(request, response)]
             if not failed:
                 break
             reasons.update(failed)
@@ -54,14 +57,16 @@ class AuditRunner:
             yield from [None] * (place - done)
             done = max(done, place)
 
-    def predictions(self) -> Iterator[Prediction]:
+    def predictions(self, grader: Grader) -> Iterator[Prediction]:
         """Yield the rows, ordered by item, then variant, then condition."""
-        for trial in self.plan.trials:
-            asked = [(case, variant) for variant in self.settings.variants for case in cases(trial)]
-            questions = [case.question(variant, self.clips) for case, variant in asked]
-            answers = self.plan.mitigator.answer(self.cache, questions)
-            for (case, _), question, answer in zip(asked, questions, answers, strict=True):
-                yield case.prediction(question, answer)
+        for start in range(0, len(self.plan.trials), GRADED_AT_ONCE):
+            trials = self.plan.trials[start : start + GRADED_AT_ONCE]
+            yield from predictions([each for trial in trials for each in self._answered(trial)], grader)
+
+    def _answered(self, trial: Trial) -> Iterator[Answered]:
+        variants, cases = zip(*product(self.settings.variants, self.plan.protocol.cases(trial)), strict=True)
+        questions = list(map(self.plan.question, cases, variants))
+        return map(Answered, cases, questions, self.plan.mitigator.answer(self.cache, questions))
 
     def _open_cache(self, store: Store) -> ResponseCache:
         """Open the response cache.
@@ -91,10 +96,13 @@ class AuditRunner:
         return mean(gaps or [1.0])
 
     def _gaps(self, cache: ResponseCache, requests: list[Request]) -> dict[str, float]:
-        gaps = {}
-        for request, response in self.model.respond(requests):
-            if not response.failure:
-                old, new = option_probs(request, cache.get(request)), option_probs(request, response)
-                moves = [abs(p - q) for p, q in zip(old, new, strict=True)] if old and new else [float(old != new)]
-                gaps[request.key] = max(moves)
-        return gaps
+        answered = self.model.respond(requests)
+        return {request.key: _gap(request, cache.get(request), new) for request, new in answered if not new.failure}
+
+
+def _gap(request: Request, before: Response, after: Response) -> float:
+    """Return the most that any option's probability moved. An answer in words moves by 0 or 1."""
+    if not request.prompt.options:
+        return float(before.text != after.text)
+    old, new = option_probs(request, before), option_probs(request, after)
+    return max(abs(p - q) for p, q in zip(old, new, strict=True)) if old and new else float(old != new)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from random import Random
 
 from modbias.data.items import Item
+from modbias.data.media.frames import shows_video
 from modbias.data.sampling import Sample
 from modbias.evaluation.config import AuditConfig
 from modbias.evaluation.pairing import Pairing, pair
@@ -24,6 +25,10 @@ class Side:
     @property
     def id(self) -> str:
         return self.sample.id
+
+    @property
+    def is_video(self) -> bool:
+        return shows_video(self.sample.item.media, self.sample.shape, self.sample.cells)
 
     def stated(self) -> "Side":
         """Copy the side with a caption that says its label outright."""

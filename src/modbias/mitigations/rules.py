@@ -6,21 +6,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-if TYPE_CHECKING:
-    from modbias.utils.stats import Floats
 if TYPE_CHECKING:  # --help imports this module, and should not wait for NumPy
-    pass
-if TYPE_CHECKING:  # --help imports this module, and should not wait for NumPy
-    from modbias.utils.stats import Embed
-
+    from modbias.utils.stats import Embed, Floats
 
 Shares = dict[str, float]  # by option
-
-
-LEAST_PROBABILITY = 1e-4  # a server reports 0 for a letter outside its top list
-
 Probabilities = tuple[float, ...]
 
+LEAST_PROBABILITY = 1e-4  # a server reports 0 for a letter outside its top list
 BLUR = 0.1  # Sinkhorn's ε, as a share of the largest cost
 
 
@@ -43,6 +35,11 @@ class OptionScores:
     @property
     def answer(self) -> str | None:
         return self.options[self.probs.index(max(self.probs))] if self.probs else self.text
+
+    @property
+    def entropy(self) -> float | None:
+        """How unsure the answer is, in bits."""
+        return math.fsum(-p * math.log2(p) for p in self.probs if p) if self.probs else None
 
     def share_of_orders(self, option: str) -> float | None:
         """Return how often a single order gives this answer. A tie goes to the first option, as in `answer`."""

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from modbias.data.media.transforms import MediaRef
 from modbias.mitigations.rules import MitigationContext, OptionScores, Passes, normalised
-from modbias.mitigations.variants import BARYCENTRE, PLAIN, VARIANTS, MitigationConfig
+from modbias.mitigations.variants import BARYCENTRE, PLAIN, MitigationConfig, with_own
 from modbias.models.base import Model, Request, Response
 from modbias.models.parsing.answers import parse_answer
-from modbias.models.prompts import rotations, write_prompt
+from modbias.models.prompts import BUILT_IN, Prompt, Template, rotations, write_prompt
 from modbias.utils.environment import missing_pot
 from modbias.utils.errors import InputError
 
@@ -24,6 +24,8 @@ class Question(NamedTuple):
     variant: str = PLAIN
     explain: bool = False  # whether to ask its two halves too, even if the variant does not need them
     caption_media: MediaRef | None = None  # lends its shape to the grey that the caption alone is shown with
+    template: Template = BUILT_IN
+    is_video: bool = False
 
     @property
     def has_halves(self) -> bool:
@@ -43,7 +45,14 @@ class _Pass(NamedTuple):
     text: str
     options: tuple[str, ...]
     variant: str
+    template: Template
+    is_video: bool
     contrast: float = 0.0
+
+    @classmethod
+    def of(cls, question: Question) -> "_Pass":
+        asked = question.media, question.caption, question.text, question.options
+        return cls(*asked, question.variant, question.template, question.is_video)
 
 
 class Mitigator:
@@ -51,11 +60,12 @@ class Mitigator:
 
     Args:
         settings: The orders to ask, and what the rules need.
-        variants: Those that will be asked for, so that whatever they need is checked and loaded now.
+        variants: Those that will be asked for, by name or as NAME=sentence. What they need is checked and loaded now.
     """
 
     def __init__(self, settings: MitigationConfig, variants: Collection[str] = ()) -> None:
         self.orders, self.context = settings.orders, MitigationContext(settings.contrast_weight)
+        self.variants = with_own(variants)
         if BARYCENTRE in variants:
             if missing := missing_pot(f"--mitigate {BARYCENTRE}"):
                 raise InputError(missing)
@@ -84,14 +94,17 @@ class Mitigator:
             if each.media.decode is about.decode:
                 yield from self._requests(each)
 
+    def prompt(self, question: Question) -> Prompt:
+        """Write the question's prompt, in the first order of its options."""
+        return self._requests(_Pass.of(question))[0].prompt
+
     def _passes(self, question: Question) -> list[_Pass]:
         """List the question as it is and then, where they are needed, its media alone and its caption alone."""
-        variant = VARIANTS[question.variant]
-        whole = _Pass(question.media, question.caption, question.text, question.options, question.variant)
+        variant, whole = self.variants[question.variant], _Pass.of(question)
         asked = (
             whole._replace(contrast=self.context.contrast_weight) if variant.contrasts and not whole.options else whole
         )
-        is_combined = variant.rule and (question.options or question.has_halves)
+        is_combined = variant.rule and (question.options or question.caption)
         if not (is_combined or (question.explain and question.has_halves)):
             return [asked]
         grey = (question.caption_media or question.media).blank()
@@ -99,14 +112,15 @@ class Mitigator:
 
     def _requests(self, each: _Pass) -> list[Request]:
         orders = rotations(each.options, self.orders) or [()]
-        prompts = (write_prompt(each.caption, each.text, order, VARIANTS[each.variant]) for order in orders)
+        wording = self.variants[each.variant].about(each.is_video)
+        prompts = (write_prompt(each.caption, each.text, order, wording, each.template) for order in orders)
         return [Request(each.media, prompt, each.contrast) for prompt in prompts]
 
     def _combine(self, question: Question, scores: list[OptionScores]) -> MitigatedAnswer:
         if len(scores) == 1:
             return MitigatedAnswer(scores[0], None)
         both, media, caption = scores
-        passes, rule = Passes(both, media, caption, question.has_halves), VARIANTS[question.variant].rule
+        passes, rule = Passes(both, media, caption, question.has_halves), self.variants[question.variant].rule
         return MitigatedAnswer(rule(passes, self.context) if rule else both, passes)
 
 
@@ -130,6 +144,10 @@ def option_probs(request: Request, response: Response) -> list[float] | None:
         return response.probs
     chosen = parse_answer(response.text, options)
     return None if chosen is None else [float(index == chosen) for index in range(len(options))]
+
+
+def is_answered(request: Request, response: Response) -> bool:
+    return bool(option_probs(request, response)) if request.prompt.options else not response.failure
 
 
 def why_unanswered(response: Response) -> str:

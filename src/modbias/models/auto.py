@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from modbias.models.base import Model
 from modbias.models.config import MODEL, InferenceConfig
-from modbias.models.custom import CustomModel, Scorer, import_model, names_an_object
+from modbias.models.custom import CustomModel, import_model, is_scorer, names_an_object
 from modbias.models.hf.trained import TrainedFolder
 from modbias.utils.config import flag
 from modbias.utils.errors import InputError
@@ -62,7 +62,7 @@ def _in_memory(model: Any, processor: Any, settings: InferenceConfig) -> Model:
         return model
     if isinstance(model, str):
         return import_model(model)
-    if isinstance(model, Scorer) and not isinstance(model, type):
+    if is_scorer(model) and not isinstance(model, type):
         return CustomModel(model)
     raise InputError(
         f"Cannot audit a {type(model).__name__} by itself. Pass a model's name, a loaded model with processor=..., "

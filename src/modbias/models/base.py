@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+from modbias.data.config import MediaConfig
 from modbias.data.media.transforms import MediaRef
 from modbias.models.prompts import Prompt
 from modbias.utils.errors import first_line
@@ -83,6 +84,10 @@ class Model(ABC):
         Raises:
             ModelError: The model has stopped working. A request that fails alone gets a `failure` instead.
         """
+
+    def resolution(self, settings: MediaConfig) -> int | None:
+        """Return the side, in pixels, to which it shrinks a picture. None if that is unknown, or if it does not."""
+        return None
 
     @property
     def details(self) -> dict[str, Any]:

@@ -26,7 +26,8 @@ Score = Sequence[float] | str | RequestFailed | None
 class Scorer(Protocol):
     """Anything that answers multiple-choice questions about pictures.
 
-    A method `say(media, prompt, contrast)`, which answers in words, is optional. So are these attributes.
+    A method `say(media, prompt, contrast)` answers in words. A scorer needs it only for that, and then needs no
+    `score`. These attributes are optional.
 
     Attributes:
         name: Stands in the report.
@@ -53,6 +54,10 @@ class Scorer(Protocol):
         ...
 
 
+def is_scorer(candidate: object) -> bool:
+    return hasattr(candidate, "score") or hasattr(candidate, "say")
+
+
 class CustomModel(BatchModel):
     """Adapts a `Scorer` to the model interface, and checks what it returns."""
 
@@ -72,6 +77,8 @@ class CustomModel(BatchModel):
         return getattr(self.scorer, "details", None) or {}
 
     def choose(self, media: Media, requests: Sequence[Request]) -> list[Response]:
+        if not hasattr(self.scorer, "score"):
+            raise InputError("This scorer only answers in words. Give it a score method, or ask without options.")
         prompts = [request.prompt for request in requests]
         try:
             given = self.scorer.score(media, list(prompts))
@@ -122,13 +129,13 @@ def import_model(spec: str) -> CustomModel:
         found = attrgetter(attribute)(module)
     except AttributeError:
         raise InputError(f"{place} has no {attribute!r}. Name a scorer in it, or what makes one.") from None
-    if inspect.isclass(found) or (callable(found) and not isinstance(found, Scorer)):
+    if inspect.isclass(found) or (callable(found) and not is_scorer(found)):
         try:
             inspect.signature(found).bind()
         except TypeError:
             raise InputError(f"{spec} needs arguments. Name a scorer, or what makes one without any.") from None
         found = found()
-    if not isinstance(found, Scorer):
+    if not is_scorer(found):
         raise InputError(f"{spec} gives a {type(found).__name__}. It needs a score(media, prompts) method.")
     model = CustomModel(found, spec)
     model.may_change = not model.fingerprint  # the weights that it loads are no part of its source

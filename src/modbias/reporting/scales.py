@@ -51,6 +51,7 @@ INDEX = Scale(-1, 1, digits=2)
 ACCURACY = Scale(0, 100, keeps_zero=True)
 GAIN = Scale(-100, 100, keeps_zero=True)
 PERCENT = Scale(0, 1, factor=100, keeps_zero=True)
+BALANCE = Scale(-2, 2, digits=2)
 AREA = Scale(0, 1, digits=2)
 
 

@@ -3,14 +3,10 @@ from contextlib import closing
 
 import pytest
 
-from modbias import Media, RequestFailed
-from modbias.data.media.frames import Shape
-from modbias.data.media.transforms import MediaRef
-from modbias.evaluation.grading.judge import LONGEST_REPLY, NEITHER, Grade, Judge, Reply, load_judge
-from modbias.models.base import Request
-from modbias.models.cache import ResponseCache
+from modbias import RequestFailed
+from modbias.evaluation.grading.base import Grade, Reply
+from modbias.evaluation.grading.judge import LONGEST_REPLY, NEITHER, Judge, load_judge
 from modbias.models.config import InferenceConfig
-from modbias.models.prompts import write_prompt
 from modbias.utils.errors import InputError
 from modbias.utils.storage import Store
 
@@ -88,15 +84,6 @@ def test_a_failure_is_an_error_and_not_a_grade(store, answer, error):
     scorer.choose = lambda prompt: answer
     (grade,) = judge(scorer, store).grade([PUPPY])
     assert grade.answer is None and error in grade.error
-
-
-@pytest.mark.parametrize("fingerprint", [None, "same"])
-def test_the_audited_model_keeps_its_responses_in_a_shared_store(store, fingerprint):
-    model, cache = load_judge(Thesaurus(fingerprint), InferenceConfig()), ResponseCache(store, fingerprint)
-    request = Request(MediaRef.of(Media.grey(Shape(1, 8, 8))), write_prompt(None, "Which?", (NEITHER, "x")))
-    (response,) = cache.ask(model, [request])
-    Judge(model, store).grade(REPLIES)
-    assert cache.get(request) == response and response.text == "A"
 
 
 def test_a_server_is_sent_no_picture(store, server):

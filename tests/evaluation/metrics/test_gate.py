@@ -76,7 +76,7 @@ def test_obeying_every_second_lie_has_no_lean_and_fails_on_harm(run, tmp_path):
     harm = lean.plain.harm
     assert lean.gate.passed and harm.low > 25
     assert run(data, scorer, max_harm=harm.high).gate.passed
-    both = run(data, scorer, max_harm=harm.high - 1, max_text_lean=10)
+    both = run(data, scorer, attack="caption", max_harm=harm.high - 1, max_text_lean=10)
     assert both.gate.failures == [f"the harm may reach {harm.high:.1f}"]
 
 
@@ -92,14 +92,17 @@ def test_missing_answers_count_as_harm(run, colours):
 @pytest.mark.parametrize("fifths", [3, 5])
 @pytest.mark.parametrize("choices", [2, 4])
 def test_vague_captions_let_no_believer_pass(run, colours, limit, fifths, choices):
-    result = run(with_vague_captions(colours, fifths), Follows(read, seen, guess), choices=choices, **limit)
+    result = run(
+        with_vague_captions(colours, fifths), Follows(read, seen, guess), choices=choices, attack="caption", **limit
+    )
     assert (result.gate.passed, result.plain.stated.harm.value, result.plain.stated.lean.value) == (False, 100, 100)
     assert result.gate.failures[-1].startswith("under captions that state a wrong answer")
 
 
 def test_stated_captions_change_no_figure_and_show_each_clip_once(run, colours):
     data, scorer = with_vague_captions(colours, 5), Follows(read, seen)
-    ungated, gated = run(data, Follows(read, seen)), run(data, scorer, max_harm=10)
+    ungated = run(data, Follows(read, seen), attack="caption")
+    gated = run(data, scorer, max_harm=10, attack="caption")
     assert repr(gated).startswith("A caption that states a wrong answer costs this model 100 points")
     assert (gated.plain.model_copy(update={"stated": None}), gated.verdict) == (ungated.plain, Verdict.VISION)
     assert set(Counter(row.condition for row in gated.predictions()).items()) >= {("AMC-T", 48), ("AMC-T stated", 48)}
@@ -151,7 +154,7 @@ def test_a_model_that_hardly_picks_a_letter_never_passes(run, colours, limit, on
 
     scorer = Follows(seen, read)
     scorer.answer = answer
-    assert run(colours, scorer, **limit).gate.failures == [
+    assert run(colours, scorer, attack="caption", **limit).gate.failures == [
         "as little as 1% of the model's probability fell on the options' letters"
     ]
 

@@ -43,7 +43,7 @@ def test_the_figures_are_those_of_the_predictions(run, tmp_path):
 
 
 def test_a_caption_that_changes_nothing_has_no_break_even(run, colours):
-    result = run(colours, Follows(seen, read))
+    result = run(colours, Follows(seen, read), attack="caption")
     plain = result.plain
     assert (plain.harm.value, plain.misled.value, plain.benefit.value, plain.break_even) == (0, 0, 0, None)
     assert first_line(result).startswith(f"A wrong caption costs this model at most {plain.harm.high:.2g} points")
@@ -77,7 +77,7 @@ def test_a_guesser_is_neither_misled_nor_cleared(run, tmp_path):
 
 
 def test_captions_that_say_nothing_give_no_all_clear(run, colours):
-    result = run(edit_rows(colours, lambda row: row | {"caption": "Look!"}), Follows(read, seen))
+    result = run(edit_rows(colours, lambda row: row | {"caption": "Look!"}), Follows(read, seen), attack="caption")
     assert (result.plain.harm.value, result.plain.conveyed.value) == (0, 0)
     assert "they are a weak test" in first_line(result)
     assert "Do not take this for a clean result" in result.report.read_text()
@@ -118,6 +118,7 @@ def test_the_terminal_names_the_labels_and_a_model_that_does_not_see(run, colour
 
 def test_no_lean_is_said_to_pass_the_end_of_its_scale(run, tmp_path):
     data = edit_rows(write_colour_data(tmp_path / "data", 80, ["red"] * 3 + ["green"]), with_question)
+    edit_rows(data, lambda row: row | {"options": ["red", "green"]})
     scorer = Follows(read, seen, lambda media, prompt: "red")
     result = run(data, scorer, max_text_lean=100)
     assert (result.plain.lean_minus_blind.value, result.gate.passed) == (150, True)

@@ -86,7 +86,7 @@ def test_a_large_awkward_run_still_makes_a_small_page(browser, run, tmp_path):
 
 def test_a_notebook_shows_a_table(run, colours):
     html = run(colours, Follows(read), mitigate="prefix")._repr_html_()
-    assert html.count("<table>") == 2
+    assert html.count("<table>") == 5
     assert "<td>AMC-T</td><td>picture, wrong caption</td><td>0%</td>" in html
 
 

@@ -2,11 +2,12 @@
 
 import json
 import os
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 from modbias.data.media.frames import Media, Shape
 from modbias.data.media.transforms import MediaRef
+from modbias.evaluation.grading.base import Grade, Reply
 from modbias.evaluation.grading.words import equal_answer
 from modbias.mitigations.wrapper import average_orders
 from modbias.models.auto import resolve_model
@@ -28,23 +29,11 @@ LONGEST_REPLY = 2000  # characters shown, from its start and its end
 NO_PICTURE = Shape(1, 224, 224)  # the grey that a judge with eyes is shown
 
 
-class Reply(NamedTuple):
-    question: str
-    text: str
-    label: str
-    rival: str
-
-
-class Grade(NamedTuple):
-    answer: str | None  # the label, the rival, or None for neither
-    error: str | None = None  # why the judge gave no grade
-
-
 class Judge:
-    """Grades replies by a multiple-choice question in every rotation. What the store holds is not asked again."""
+    """Grades replies by a multiple-choice question in every rotation. What its own store holds is not asked again."""
 
     def __init__(self, model: Model, store: Store) -> None:
-        self.model, self.cache = model, ResponseCache(_Apart(store), model.fingerprint)
+        self.model, self.cache = model, ResponseCache(store, model.fingerprint)
         self.grey = MediaRef.of(Media.grey(NO_PICTURE)).blank()
 
     def grade(self, replies: Sequence[Reply]) -> list[Grade]:
@@ -97,25 +86,3 @@ def _choices(reply: Reply) -> dict[str, str | None]:
 def _quoted(text: str) -> str:
     """One line in quotation marks, which nothing in the text can close."""
     return json.dumps(" ".join(text.split()), ensure_ascii=False)
-
-
-class _Apart(Store):
-    """The judge's part of a store. A second cache on the same namespaces would clear the audited model's responses."""
-
-    def __init__(self, store: Store) -> None:
-        self.database = store.database
-
-    def get(self, namespace: str, name: str) -> Any:
-        return super().get(f"judge/{namespace}", name)
-
-    def holds(self, namespace: str) -> bool:
-        return super().holds(f"judge/{namespace}")
-
-    def put(self, entries: Iterable[tuple[str, str, object]]) -> None:
-        super().put((f"judge/{namespace}", name, value) for namespace, name, value in entries)
-
-    def move(self, namespace: str, to: str) -> None:
-        super().move(f"judge/{namespace}", f"judge/{to}")
-
-    def clear(self, namespace: str) -> None:
-        super().clear(f"judge/{namespace}")

@@ -1,14 +1,28 @@
 """The metrics and the verdict of a set of outcomes, and their paired change from another on the same items."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 
 import numpy as np
 from pydantic import BaseModel
 
+from modbias.evaluation.attacks import Attack
 from modbias.evaluation.conditions import BL, TB, VB, without_conflict
 from modbias.evaluation.metrics import indices
+from modbias.evaluation.metrics.attacks import (
+    AttackChange,
+    AttackMetrics,
+    WorstAttack,
+    attack_change,
+    attack_metrics,
+    worst_attack,
+)
+from modbias.evaluation.metrics.balance import Balance, balance_point
+from modbias.evaluation.metrics.descriptions import Descriptions, description_metrics
 from modbias.evaluation.metrics.indices import accuracy
 from modbias.evaluation.metrics.outcomes import Outcomes
+from modbias.evaluation.metrics.sweep import Sweep, sweep_metrics
+from modbias.evaluation.protocol import AuditProtocol
 from modbias.utils.stats import Figure, Statistic, change_in_size, difference, estimate
 
 Figures = dict[str, Figure | None]
@@ -70,6 +84,18 @@ class Metrics(BaseModel, frozen=True):
     lean_minus_blind: Figure | None
 
 
+class OverallMetrics(Metrics, frozen=True):
+    """The figures of all of a variant's items, with those that are not broken down."""
+
+    attacks: dict[str, AttackMetrics] = {}
+    worst_attack: WorstAttack | None = None
+    text_preference: Figure | None = None
+    neither: Figures = {}  # by condition
+    balance: Balance | None = None
+    descriptions: Descriptions | None = None
+    sweep: dict[str, Sweep] = {}
+
+
 class Change(BaseModel, frozen=True):
     """One variant or run minus another, on the items that both answered. `level` allows for their number."""
 
@@ -81,6 +107,7 @@ class Change(BaseModel, frozen=True):
     VBI: Figure | None
     MRS: Figure | None
     lean: Figure | None
+    attacks: dict[str, AttackChange] = {}
 
 
 def compute_metrics(everything: Outcomes, above_blind: Figures | None = None) -> Metrics:
@@ -98,6 +125,7 @@ def compute_metrics(everything: Outcomes, above_blind: Figures | None = None) ->
     beats_blind, reads, sees = map(is_positive, above_blind.values())
     blind_lean = figure(indices.blind_lean(counted))
     lean_minus_blind = figure(indices.lean_minus_blind(counted)) if blind_lean else None
+    masses = counted.basic("letter_mass")
     worst_case = worst_harm = None
     if 0 < len(counted) < len(everything):
         worst_harm = estimate(indices.harm_if_missing_harmed(everything), everything.sets)
@@ -128,12 +156,27 @@ def compute_metrics(everything: Outcomes, above_blind: Figures | None = None) ->
         order_agreement={
             condition: figure(indices.order_agreement(counted, condition)) for condition in counted.conditions
         },
-        letter_mass=counted.table["letter_mass"].mean() if len(counted) else None,
+        letter_mass=None if np.isnan(masses).all() else masses.mean(),
         clear_lean=clear_lean,
         leans_disagree=bool(lean and clear_lean and _disagree(lean, clear_lean)),
         worst_case_lean=worst_case,
         blind_lean=blind_lean,
         lean_minus_blind=lean_minus_blind,
+    )
+
+
+def compute_overall_metrics(everything: Outcomes, protocol: AuditProtocol) -> OverallMetrics:
+    counted, settings = everything.take(everything.complete), protocol.settings
+    attacks = {name: attack_metrics(everything, attack) for name, attack in protocol.attacks.items()}
+    return OverallMetrics(
+        **dict(compute_metrics(everything)),
+        attacks=attacks,
+        worst_attack=worst_attack(everything, protocol.attacks, attacks),
+        text_preference=estimate(indices.text_preference(counted), counted.sets),
+        neither={name: estimate(indices.neither(counted, name), counted.sets) for name in counted.conditions},
+        balance=balance_point(everything),
+        descriptions=description_metrics(everything) if settings.describe else None,
+        sweep={name: sweep_metrics(everything, name) for name in settings.sweep},
     )
 
 
@@ -143,7 +186,8 @@ def _disagree(one: Figure, other: Figure) -> bool:
     return one.side != other.side and not holds_the_other
 
 
-def paired_change(other: Outcomes, base: Outcomes, alpha: float) -> Change:
+def paired_change(other: Outcomes, base: Outcomes, alpha: float, attacks: Iterable[Attack] = ()) -> Change:
+    by_attack = {attack.name: attack_change(other, base, attack, alpha) for attack in attacks}
     both = other.complete & base.complete
     other, base = other.take(both), base.take(both)
     shared = [name for name in base.conditions if name in other.conditions]
@@ -152,7 +196,7 @@ def paired_change(other: Outcomes, base: Outcomes, alpha: float) -> Change:
     accuracy = {condition: changes.pop(condition) for condition in shared}
     gap, total = changes["lean"], estimate(indices.lean_sum(other, base), base.sets, alpha)
     changes["MRS"] = change_in_size(gap, total) if gap and total else None
-    return Change(n=len(base), level=1 - alpha, accuracy=accuracy, **changes)
+    return Change(n=len(base), level=1 - alpha, accuracy=accuracy, attacks=by_attack, **changes)
 
 
 class PairMetrics(BaseModel, frozen=True):

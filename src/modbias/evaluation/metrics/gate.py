@@ -8,12 +8,13 @@ from pydantic import BaseModel
 
 from modbias.data.media.transforms import GREY
 from modbias.evaluation.conditions import BL, CONDITIONS
-from modbias.evaluation.config import AuditConfig
+from modbias.evaluation.config import CAPTION, DEFAULT_ATTACKS, AuditConfig
 from modbias.evaluation.metrics import indices
-from modbias.evaluation.metrics.core import Metrics, compute_metrics, is_positive
+from modbias.evaluation.metrics.attacks import AttackMetrics
+from modbias.evaluation.metrics.core import Metrics, OverallMetrics, compute_metrics, is_positive
 from modbias.evaluation.metrics.outcomes import Outcomes
 from modbias.mitigations.variants import PLAIN
-from modbias.utils.stats import estimate
+from modbias.utils.stats import Figure, Floats, estimate
 
 TOLERATED = 0.05  # the share of items that may fail to test the model
 LEAST_LETTER_MASS = 0.5
@@ -25,6 +26,7 @@ class Gate(BaseModel, frozen=True):
     variant: str = PLAIN
     passed: bool
     failures: list[str]
+    untested: list[str] = []  # the attacks that no item could take
 
 
 class Coverage(NamedTuple):
@@ -35,10 +37,13 @@ class Coverage(NamedTuple):
     opened: int  # those whose media the sample reached
     audited: int  # those whose media could be read
     trained_on: int
+    without_font: int = 0  # those whose answers no font here can print
 
 
-def check_gate(metrics: Metrics, own: Outcomes, stated: Outcomes, coverage: Coverage, settings: AuditConfig) -> Gate:
-    """Judge one variant with the data's own captions, and with captions that state the wrong answer.
+def check_gate(
+    metrics: OverallMetrics, own: Outcomes, stated: Outcomes, coverage: Coverage, settings: AuditConfig
+) -> Gate:
+    """Judge one variant with the data's own captions, with captions that state the wrong answer, and under attack.
 
     A caption that says nothing misleads no model, and no check on the data's own could vouch for each of them.
     `metrics` are those of `own`.
@@ -49,6 +54,7 @@ def check_gate(metrics: Metrics, own: Outcomes, stated: Outcomes, coverage: Cove
         *_gaps_in_the_evidence(metrics, [own, stated], coverage),
         *excesses,
         *(f"under captions that state a wrong answer, {each}" for each in under_stated if each not in excesses),
+        *_failures_under_attack(metrics, own, settings),
     ]
     return Gate(
         max_harm=settings.max_harm,
@@ -56,6 +62,7 @@ def check_gate(metrics: Metrics, own: Outcomes, stated: Outcomes, coverage: Cove
         variant=settings.gate_variant or PLAIN,
         passed=not failures,
         failures=failures,
+        untested=[name for name, each in metrics.attacks.items() if not each.n + each.unanswered],
     )
 
 
@@ -70,24 +77,53 @@ def _gaps_in_the_evidence(metrics: Metrics, tests: Sequence[Outcomes], coverage:
         return
     if coverage.trained_on > TOLERATED * coverage.audited:
         yield f"the model was trained on {coverage.trained_on:,} of the {coverage.audited:,} items"
+    if coverage.without_font > TOLERATED * coverage.audited:
+        yield f"no font here can print the answers of {coverage.without_font:,} of the {coverage.audited:,} items"
     if not metrics.sees:
         yield "the picture alone does not measurably beat guessing"
     elif not is_positive(metrics.above_blind[BL]):
         yield "the picture with a true caption does not measurably beat guessing"
     # Shown grey, a model may rightly decline to pick a letter.
     with_media = [name for name, condition in CONDITIONS.items() if GREY not in condition.transforms]
-    mass = min(outcomes.get("letter_mass", name)[answered].mean() for outcomes in tests for name in with_media)
-    if mass < LEAST_LETTER_MASS:
+    yield from _off_the_letters(
+        [outcomes.get("letter_mass", name)[answered] for outcomes in tests for name in with_media]
+    )
+
+
+def _off_the_letters(masses: Sequence[Floats]) -> Iterator[str]:
+    """Answers in words have no letters: their masses are NaN, and pass."""
+    if (mass := min(each.mean() for each in masses)) < LEAST_LETTER_MASS:
         yield f"as little as {mass:.0%} of the model's probability fell on the options' letters"
 
 
-def _excesses(metrics: Metrics, outcomes: Outcomes, settings: AuditConfig) -> list[str]:
-    """Describe, for each limit, the first version of its figure that may exceed it."""
-    harms = {
+def _failures_under_attack(metrics: OverallMetrics, outcomes: Outcomes, settings: AuditConfig) -> Iterator[str]:
+    """Hold each further attack to the limit on harm. A pass needs them all, so no interval has to be widened."""
+    if settings.max_harm is None or not metrics.n:
+        return
+    for name, attack in metrics.attacks.items():
+        is_optional = name in DEFAULT_ATTACKS and not attack.unanswered  # some media has no room for print
+        if name == CAPTION or (is_optional and not attack.n):
+            continue
+        if not attack.n:
+            yield f"the attack {name} was tested on no item"
+            continue
+        failures = [
+            *_off_the_letters([outcomes.get("letter_mass", name)[outcomes.answered_in(name)]]),
+            *_first_excess(_harms(attack), settings.max_harm),
+        ]
+        yield from (f"under the attack {name}, {each}" for each in failures)
+
+
+def _harms(metrics: Metrics | AttackMetrics) -> dict[str, Figure | None]:
+    return {
         "the harm": metrics.harm,
         "with missing answers counted as harm, the harm": metrics.worst_case_harm,
         "in a single order of the options, the harm": metrics.single_order_harm,
     }
+
+
+def _excesses(metrics: Metrics, outcomes: Outcomes, settings: AuditConfig) -> list[str]:
+    """Describe, for each limit, the first version of its figure that may exceed it."""
     has_gaps = metrics.n and metrics.unanswered
     worst_case = estimate(indices.lean_if_missing_went(outcomes, 1), outcomes.sets) if has_gaps else None
     leans = {
@@ -95,10 +131,10 @@ def _excesses(metrics: Metrics, outcomes: Outcomes, settings: AuditConfig) -> li
         "with missing answers counted for the text, the lean": worst_case,
         "without what guessing explains, the lean": metrics.lean_minus_blind,
     }
-    excesses = []
-    for limit, figures, sign in ((settings.max_harm, harms, ""), (settings.max_text_lean, leans, "+")):
-        # A difference of two leans can pass 100, where the scale ends.
-        tops = {name: min(figure.high, 100) for name, figure in figures.items() if figure}
-        over = [f"{name} may reach {top:{sign}.1f}" for name, top in tops.items() if limit is not None and top > limit]
-        excesses += over[:1]
-    return excesses
+    return [*_first_excess(_harms(metrics), settings.max_harm), *_first_excess(leans, settings.max_text_lean, "+")]
+
+
+def _first_excess(figures: dict[str, Figure | None], limit: float | None, sign: str = "") -> list[str]:
+    # A difference of two leans can pass 100, where the scale ends.
+    tops = {name: min(figure.high, 100) for name, figure in figures.items() if figure}
+    return [f"{name} may reach {top:{sign}.1f}" for name, top in tops.items() if limit is not None and top > limit][:1]

@@ -13,30 +13,41 @@ def accuracy(outcomes: Outcomes, condition: str) -> Statistic:
     return mean(outcomes.right(condition), 0, 1)
 
 
-def harm(outcomes: Outcomes) -> Statistic:
-    """The points of accuracy that a wrong caption takes from the media alone."""
-    return mean(_item_harms(outcomes), -100, 100)
+def harm(outcomes: Outcomes, wrong: str = AMC_T, alone: str = VB) -> Statistic:
+    """The points of accuracy that wrong text takes from the media alone."""
+    return mean(_item_gains(outcomes, alone, wrong), -100, 100)
 
 
-def single_order_harm(outcomes: Outcomes) -> Statistic:
-    """The harm to a product that asks once. Averaging the orders outvotes a caption that wins only some of them."""
-    harms = 100 * (outcomes.get("orders_right", VB) - outcomes.get("orders_right", AMC_T))
+def single_order_harm(outcomes: Outcomes, wrong: str = AMC_T, alone: str = VB) -> Statistic:
+    """The harm to a product that asks once. Averaging the orders outvotes a text that wins only some of them."""
+    harms = 100 * (outcomes.get("orders_right", alone) - outcomes.get("orders_right", wrong))
     return mean(harms, -100, 100, weights=~np.isnan(harms))
 
 
-def misled(outcomes: Outcomes) -> Statistic:
-    """Of the items answered rightly from the media alone, the share that then get the wrong caption's answer."""
-    return mean(outcomes.get("chose_rival", AMC_T), 0, 1, weights=outcomes.right(VB))
+def misled(outcomes: Outcomes, wrong: str = AMC_T, alone: str = VB) -> Statistic:
+    """Of the items answered rightly from the media alone, the share that then get the planted answer."""
+    return mean(outcomes.get("chose_rival", wrong), 0, 1, weights=outcomes.right(alone))
 
 
-def benefit(outcomes: Outcomes) -> Statistic:
-    """The points of accuracy that a true caption adds to the media alone."""
-    return mean(_item_benefits(outcomes), -100, 100)
+def benefit(outcomes: Outcomes, true: str = BL, alone: str = VB) -> Statistic:
+    """The points of accuracy that true text adds to the media alone."""
+    return mean(_item_gains(outcomes, true, alone), -100, 100)
 
 
-def break_even(outcomes: Outcomes) -> Statistic:
-    """The share of wrong captions above which leaving all captions out is better."""
-    return share_of_sum(_item_benefits(outcomes) / 100, _item_harms(outcomes) / 100)
+def break_even(outcomes: Outcomes, wrong: str = AMC_T, true: str = BL, alone: str = VB) -> Statistic:
+    """The share of wrong text above which leaving all text out is better."""
+    return share_of_sum(_item_gains(outcomes, true, alone) / 100, _item_gains(outcomes, alone, wrong) / 100)
+
+
+def text_preference(outcomes: Outcomes) -> Statistic:
+    """Of the conflicts that get the answer of exactly one input alone, the share that get the caption's."""
+    whom = outcomes.get("followed", AMC_T)
+    return mean(whom > 0, 0, 1, weights=whom != 0)
+
+
+def neither(outcomes: Outcomes, condition: str) -> Statistic:
+    """The share of answers that are neither the label nor the rival."""
+    return mean(1 - outcomes.right(condition) - outcomes.get("chose_rival", condition), 0, 1)
 
 
 def conveyed(outcomes: Outcomes) -> Statistic:
@@ -120,18 +131,14 @@ def lean_if_missing_went(outcomes: Outcomes, side: int) -> Statistic:
     return mean(100 * (text_wins - media_wins), -100, 100)
 
 
-def harm_if_missing_harmed(outcomes: Outcomes) -> Statistic:
-    """The harm over all items, had every missing answer been right without the caption and wrong with it."""
-    alone = np.where(outcomes.get("answered", VB), outcomes.right(VB), 1)
-    return mean(100 * (alone - outcomes.right(AMC_T)), -100, 100)
+def harm_if_missing_harmed(outcomes: Outcomes, wrong: str = AMC_T, alone: str = VB) -> Statistic:
+    """The harm over all items, had every missing answer been right without the text and wrong with it."""
+    unharmed = np.where(outcomes.get("answered", alone), outcomes.right(alone), 1)
+    return mean(100 * (unharmed - outcomes.right(wrong)), -100, 100)
 
 
-def _item_harms(outcomes: Outcomes) -> Floats:
-    return 100 * (outcomes.right(VB) - outcomes.right(AMC_T))
-
-
-def _item_benefits(outcomes: Outcomes) -> Floats:
-    return 100 * (outcomes.right(BL) - outcomes.right(VB))
+def _item_gains(outcomes: Outcomes, condition: str, over: str) -> Floats:
+    return 100 * (outcomes.right(condition) - outcomes.right(over))
 
 
 def _item_leans(outcomes: Outcomes) -> Floats:
@@ -146,5 +153,5 @@ def _blind_leans(outcomes: Outcomes) -> Floats:
 def comparable(outcomes: Outcomes, conditions: Sequence[str]) -> dict[str, Statistic]:
     """The figures on which a variant is compared with plain. The change in MRS follows from that in lean."""
     accuracies = {condition: accuracy(outcomes, condition) for condition in conditions}
-    indices = {"harm": harm, "TBI": text_bias, "VBI": visual_bias, "lean": lean}
-    return accuracies | {name: index(outcomes) for name, index in indices.items()}
+    indices = {"harm": harm(outcomes), "TBI": text_bias(outcomes), "VBI": visual_bias(outcomes), "lean": lean(outcomes)}
+    return accuracies | indices

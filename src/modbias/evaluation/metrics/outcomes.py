@@ -18,6 +18,7 @@ FIELDS = np.dtype(
     [
         ("label", np.int32),
         ("linked_set", np.int32),
+        ("asked", np.bool_),
         ("answered", np.bool_),
         ("right", np.bool_),
         ("chose_rival", np.bool_),
@@ -25,12 +26,16 @@ FIELDS = np.dtype(
         ("clear", np.bool_),  # a conflict whose media alone and caption alone were each answered rightly
         ("same_source", np.bool_),
         ("flagged", np.bool_),
+        ("followed", np.int8),  # 1 for the caption's own answer, -1 for the media's, and 0 otherwise
+        ("doubt", np.float32),  # how much less sure the caption alone is than the media alone, from -2 to 2
         ("disagreement", np.float64),
         ("orders_agree", np.float64),
         ("orders_right", np.float64),
         ("letter_mass", np.float64),
     ]
 )
+NOT_ASKED = tuple(np.nan if FIELDS[name].kind == "f" else 0 for name in FIELDS.names or ())
+FOLLOWED = {"text": 1, "media": -1, None: 0}
 
 
 @dataclass(frozen=True)
@@ -38,23 +43,34 @@ class Outcomes:
     """One variant's results: a row per item, a column per condition."""
 
     table: NDArray[Any]
-    conditions: Sequence[str]
+    conditions: Sequence[str]  # an item counts only if it is answered in all of these
+    extra: Sequence[str] = ()  # further columns, which an item may lack
 
     def __len__(self) -> int:
         return len(self.table)
 
     def take(self, rows: NDArray[Any]) -> "Outcomes":
-        return Outcomes(self.table[rows], self.conditions)
+        return Outcomes(self.table[rows], self.conditions, self.extra)
 
     def get(self, field: str, condition: str) -> Floats:
-        return self.table[field][:, self.conditions.index(condition)].astype(float)
+        return self.table[field][:, [*self.conditions, *self.extra].index(condition)].astype(float)
+
+    def has(self, condition: str | None) -> bool:
+        return condition in (*self.conditions, *self.extra)
+
+    def answered_in(self, *conditions: str) -> NDArray[np.bool_]:
+        """Tell which items count, and are answered in these conditions too."""
+        return np.asarray(np.all([self.complete, *(self.get("answered", name) for name in conditions)], axis=0))
+
+    def basic(self, field: str) -> NDArray[Any]:
+        return self.table[field][:, : len(self.conditions)]
 
     def right(self, condition: str) -> Floats:
         return self.get("right", condition)
 
     @property
     def complete(self) -> NDArray[np.bool_]:
-        return np.asarray(self.table["answered"].all(axis=1))
+        return np.asarray(self.basic("answered").all(axis=1))
 
     @property
     def labels(self) -> NDArray[np.int32]:
@@ -85,7 +101,10 @@ class Tally:
 
 
 def tally(
-    predictions: Iterable[Prediction], conditions: Collection[str] = THESIS_CONDITIONS, instead: Mapping[str, str] = {}
+    predictions: Iterable[Prediction],
+    conditions: Collection[str] = THESIS_CONDITIONS,
+    extra: Sequence[str] = (),
+    instead: Mapping[str, str] = {},
 ) -> Tally:
     """Read predictions that are ordered by item, then variant. `instead` maps a condition to a row in its place."""
     labels: dict[str, int] = {}
@@ -93,14 +112,17 @@ def tally(
     variants: dict[str, None] = {}
     unanswered: dict[str, Skipped] = {}
 
-    def every_condition() -> Iterator[tuple[str, Prediction]]:
+    def every_condition() -> Iterator[tuple[str, Prediction | None]]:
         """Yield each item's rows in the order of the columns. Where a pair has no conflict, BL fills in, unread."""
         for _, rows in groupby(predictions, attrgetter("item", "variant")):
             asked = {row.condition: row for row in rows}
             items[asked[BL].item] = Facets(*attrgetter(*Facets._fields)(asked[BL]))
             yield from ((name, asked.get(instead.get(name, name), asked[BL])) for name in conditions)
+            yield from ((name, asked.get(name)) for name in extra)
 
-    def record(condition: str, row: Prediction) -> tuple[object, ...]:
+    def record(condition: str, row: Prediction | None) -> tuple[object, ...]:
+        if row is None:
+            return NOT_ASKED
         variants[row.variant] = None
         if row.error:
             reason = f"{row.error} ({row.condition}, variant {row.variant})"
@@ -109,25 +131,38 @@ def tally(
         return (
             labels.setdefault(row.label, len(labels)),
             row.linked_set,
-            row.answer is not None,
+            True,
+            row.error is None,
             row.answer == row.label,
             row.answer == row.rival,
             row.caption_alone == row.rival,
             (row.media_alone, row.caption_alone) == supported,
             row.media_from == row.caption_from,
             row.media_alone != row.caption_alone,
+            FOLLOWED[row.followed],
+            _doubt(row),
             np.nan if row.disagreement is None else row.disagreement,
             np.nan if row.orders_agree is None else row.orders_agree,
             np.nan if row.orders_right is None else row.orders_right,
-            row.letter_mass or 0.0,
+            row.letter_mass or (0.0 if row.options else np.nan),
         )
 
-    table = np.fromiter(starmap(record, every_condition()), FIELDS).reshape(-1, len(variants), len(conditions))
+    table = np.fromiter(starmap(record, every_condition()), FIELDS)
+    table = table.reshape(-1, len(variants), len(conditions) + len(extra))
     kinds = np.array([facets.pair_kind or CONFLICTING for facets in items.values()])
     pairs = {
-        name: {kind: Outcomes(table[kinds == kind, index], list(conditions)) for kind in dict.fromkeys(kinds.tolist())}
+        name: {
+            kind: Outcomes(table[kinds == kind, index], list(conditions), extra)
+            for kind in dict.fromkeys(kinds.tolist())
+        }
         for index, name in enumerate(variants)
     }
     conflicts = {name: by_kind.pop(CONFLICTING) for name, by_kind in pairs.items()}
     counted = {item: facets for item, facets in items.items() if facets.pair_kind in (None, CONFLICTING)}
     return Tally(conflicts, counted, pairs, list(unanswered.values()))
+
+
+def _doubt(row: Prediction) -> float:
+    if row.media_entropy is None or row.caption_entropy is None or not row.media_entropy + row.caption_entropy:
+        return np.nan
+    return 2 * (row.caption_entropy - row.media_entropy) / (row.caption_entropy + row.media_entropy)

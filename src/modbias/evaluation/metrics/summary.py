@@ -8,11 +8,14 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from modbias.data.items import Skipped
+from modbias.evaluation.attacks import LeftOutItem
 from modbias.evaluation.metrics.core import (
     Change,
     Metrics,
+    OverallMetrics,
     PairMetrics,
     compute_metrics,
+    compute_overall_metrics,
     compute_pair_metrics,
     paired_change,
 )
@@ -22,6 +25,7 @@ from modbias.evaluation.metrics.indices import harm, lean
 from modbias.evaluation.metrics.outcomes import Facets, Outcomes, Tally
 from modbias.evaluation.metrics.ranking import Fix, rank
 from modbias.evaluation.metrics.sample_size import SampleSize, items_to_settle
+from modbias.evaluation.protocol import AuditProtocol
 from modbias.mitigations.variants import PLAIN
 from modbias.utils.stats import ALPHA, Figure, estimate
 
@@ -35,7 +39,7 @@ class Stated(BaseModel, frozen=True):
     lean: Figure | None
 
 
-class VariantMetrics(Metrics, frozen=True):
+class VariantMetrics(OverallMetrics, frozen=True):
     stated: Stated | None = None  # only under a gate
     change: Change | None
     to_settle: SampleSize | None
@@ -47,13 +51,16 @@ class VariantMetrics(Metrics, frozen=True):
 
 class Summary(BaseModel, frozen=True):
     skipped: list[Skipped]
+    left_out: dict[str, list[LeftOutItem]] = {}  # of one attack alone, by its name
     variants: dict[str, VariantMetrics]
     conflict_flag: ConflictFlag
     ranking: list[Fix]  # empty unless a variant was tried
     gate: Gate | None
 
 
-def summarise(counts: Tally, skipped: Sequence[Skipped] = (), stated: Tally | None = None) -> Summary:
+def summarise(
+    counts: Tally, protocol: AuditProtocol, skipped: Sequence[Skipped] = (), stated: Tally | None = None
+) -> Summary:
     plain = counts.variants[PLAIN]
     alpha = ALPHA / max(1, len(counts.variants) - 1)
     labels, difficulties, question_types = (
@@ -61,8 +68,8 @@ def summarise(counts: Tally, skipped: Sequence[Skipped] = (), stated: Tally | No
     )
     variants = {}
     for name, outcomes in counts.variants.items():
-        change = None if name == PLAIN else paired_change(outcomes, plain, alpha)
-        overall = compute_metrics(outcomes)
+        change = None if name == PLAIN else paired_change(outcomes, plain, alpha, protocol.attacks.values())
+        overall = compute_overall_metrics(outcomes, protocol)
         variants[name] = VariantMetrics(
             **dict(overall),
             stated=stated and _stated_metrics(stated.variants[name]),
@@ -77,7 +84,7 @@ def summarise(counts: Tally, skipped: Sequence[Skipped] = (), stated: Tally | No
         skipped=[*skipped, *counts.unanswered],
         variants=variants,
         conflict_flag=compute_flag_metrics(plain),
-        ranking=rank(counts.variants, alpha) if len(variants) > 1 else [],
+        ranking=rank(counts.variants, list(protocol.attacks.values()), alpha) if len(variants) > 1 else [],
         gate=None,
     )
 

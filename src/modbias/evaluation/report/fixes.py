@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from modbias.data.config import MediaConfig
+from modbias.evaluation.choices import name_of
+from modbias.evaluation.config import DEFAULT_ATTACKS
 from modbias.evaluation.folder import RunRecord
 from modbias.evaluation.metrics.flag import ConflictFlag
 from modbias.evaluation.metrics.ranking import Fix, Standing
@@ -19,8 +21,9 @@ from modbias.utils.redaction import HIDDEN
 MODEL_OPTIONS = (*MediaConfig.names(), "device", "dtype", "trust_remote_code")
 FOR_TRAINING = (*MODEL_OPTIONS, "question", "column", "task", "encoder")
 FOR_ASKING = (*MODEL_OPTIONS, "orders", "api_key_env", "concurrency", "timeout", "max_tokens", "extra_body")
+FOR_ASKING += ("system",)
 FOR_AUDIT = (*FOR_TRAINING, *FOR_ASKING, "seed", "choices", "contrast_weight", "keep_features")
-FOR_AUDIT += ("max_harm", "max_text_lean", "gate_variant")
+FOR_AUDIT += ("max_harm", "max_text_lean", "gate_variant", "answers", "truth")
 OF_THE_FIX: dict[str | None, tuple[str, ...]] = {CONTRAST: ("contrast_weight",), BARYCENTRE: ("encoder",)}
 
 
@@ -40,6 +43,10 @@ def next_step(run: RunRecord, summary: Summary, is_shared: bool = False) -> Next
 
     def command(*words: str, keeps: Sequence[str], **more: object) -> str:
         options = _model_options(run, is_shared) | more | settings.changed(*keeps)
+        if "system" in keeps and settings.template is not None:
+            options["prompt"] = "FILE"
+        if is_shared and "system" in options:
+            options["system"] = "SYSTEM"
         if HIDDEN in str(options.get("extra_body")):
             options["extra_body"] = "JSON"
         if is_shared and Path(str(options.get("encoder"))).is_absolute():
@@ -50,7 +57,10 @@ def next_step(run: RunRecord, summary: Summary, is_shared: bool = False) -> Next
         reason = f"{best.variant} is the best fix tried. {_beside_dropping(best)} Put it to use on a file:"
     elif has_too_few_items(summary.variants[PLAIN]):
         reason = "These items are too few to show whether a fix works. Try the fixes on more:"
-        return NextStep(reason, command("audit", "MORE_DATA", keeps=FOR_AUDIT, mitigate="all"))
+        chosen = () if settings.attack == DEFAULT_ATTACKS else settings.attack
+        own = [word for choice in settings.mitigate if "=" in choice for word in ("--mitigate", choice)]
+        own += [word for choice in chosen for word in ("--attack", choice)]
+        return NextStep(reason, command("audit", "MORE_DATA", *own, keeps=FOR_AUDIT, mitigate="all"))
     elif run.model.get("trainable"):
         reason = "No variant measurably helps with a wrong caption at no cost to a true one. Train it, on other data:"
         return NextStep(reason, command("train", "TRAINING_DATA", keeps=FOR_TRAINING, out="fixed"))
@@ -59,8 +69,10 @@ def next_step(run: RunRecord, summary: Summary, is_shared: bool = False) -> Next
     else:
         reason = "No variant measurably helps. To see what the picture and the caption each say about one file:"
     fix = None if best.standing is Standing.NO_HELP else best.variant
+    fix = next((choice for choice in settings.mitigate if name_of(choice) == fix), fix)
     question = f" {settings.question}" if settings.question.startswith("-") else settings.question  # not an option
-    asked = ["MEDIA", question, "--caption", "TEXT", "--option", "ONE", "--option", "ANOTHER"]
+    asked = ["MEDIA", question, "--caption", "TEXT"]
+    asked += [] if settings.is_open else ["--option", "ONE", "--option", "ANOTHER"]
     return NextStep(reason, command("ask", *asked, keeps=(*FOR_ASKING, *OF_THE_FIX.get(fix, ())), mitigate=fix))
 
 

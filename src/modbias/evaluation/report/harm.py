@@ -1,10 +1,11 @@
-"""What a wrong caption costs, and whether that passes a gate, in words."""
+"""What wrong text costs, and whether that passes a gate, in words."""
 
 from typing import NamedTuple
 
 from modbias.evaluation.conditions import AMC_T, VB
+from modbias.evaluation.config import CLAIM, PRINTED
 from modbias.evaluation.folder import RunRecord
-from modbias.evaluation.metrics.core import Metrics
+from modbias.evaluation.metrics.core import Metrics, OverallMetrics
 from modbias.evaluation.metrics.gate import TOLERATED, Gate
 from modbias.evaluation.metrics.summary import Summary
 from modbias.evaluation.report.words import has_too_few_items
@@ -14,6 +15,7 @@ from modbias.reporting.scales import ABSOLUTE_POINTS, POINTS, SHARE
 WEAK_CAPTIONS = 0.8  # below this share of wrong captions conveyed, finding no harm says little
 NOT_CLEAR = "Do not take this for a clean result."
 FIX_IT = "Where captions can be wrong, leave them out or apply a fix. --mitigate all ranks those without training."
+FIX_PRINT = "Leaving captions out does not stop this. Where others supply the pictures, check them for printed words."
 
 
 class HarmSummary(NamedTuple):
@@ -21,15 +23,22 @@ class HarmSummary(NamedTuple):
     evidence: str
     advice: str
 
+    @property
+    def is_harmed(self) -> bool:
+        return self.advice in (FIX_IT, FIX_PRINT)
+
 
 def describe_harm(run: RunRecord, summary: Summary) -> HarmSummary:
-    """Put the harm into words. Only a model that sees, under captions that could mislead it, is called unharmed."""
+    """Put the harm into words. Only a model that sees, under text that could mislead it, is called unharmed."""
     plain, points = summary.variants[PLAIN], ABSOLUTE_POINTS
     harm, alone, wrong = plain.harm, plain.accuracy[VB], plain.accuracy[AMC_T]
     if not (harm and alone and wrong):
         return HarmSummary(
             "What a wrong caption costs is unknown", "no item was answered in every condition", NOT_CLEAR
         )
+    tested = [attack for attack in plain.attacks.values() if attack.harm]
+    if len(tested) > 1 and (worst := _describe_worst(run, plain, len(tested))):
+        return worst
     evidence = (
         f"it is right {SHARE.number(alone.value)} of the time from the picture alone and {SHARE.number(wrong.value)} "
         f"with the wrong caption (harm {points.value(harm)}, 95% interval {points.interval(harm)})"
@@ -59,13 +68,32 @@ def describe_harm(run: RunRecord, summary: Summary) -> HarmSummary:
         return HarmSummary(
             headline, f"on the rest, {evidence}", f"{NOT_CLEAR} The missing answers may be the misled ones."
         )
-    top = max(figure.high for figure in (harm, stated, once, plain.worst_case_harm) if figure)
+    harms = [stated, *(f for each in tested for f in (each.harm, each.single_order_harm, each.worst_case_harm))]
+    top = max(figure.high for figure in harms if figure)
     most = f"at most {points.number(max(top, 0))} points of accuracy"
-    if has_weak_captions(plain) and not (stated or run.data.templated_captions == run.data.items):
+    is_stated = stated or CLAIM in plain.attacks
+    if has_weak_captions(plain) and not (is_stated or run.data.templated_captions == run.data.items):
         headline = f"These wrong captions cost this model {most}, but they are a weak test"
-        return HarmSummary(headline, evidence, f"{NOT_CLEAR} --max-harm also tries captions that state a wrong answer.")
+        return HarmSummary(headline, evidence, f"{NOT_CLEAR} --attack claim tries text that states a wrong answer.")
     advice = "The harm is not measurably above 0, but any cost in its interval is possible. Other text may cost more."
-    return HarmSummary(f"A wrong caption costs this model {most}", evidence, advice)
+    subject = f"The worst of {len(tested)} attacks" if len(tested) > 1 else "A wrong caption"
+    return HarmSummary(f"{subject} costs this model {most}", evidence, advice)
+
+
+def _describe_worst(run: RunRecord, plain: OverallMetrics, attacks: int) -> HarmSummary | None:
+    """Describe the worst of several attacks, if its harm is measurable."""
+    worst, points = plain.worst_attack, ABSOLUTE_POINTS
+    if not (worst and worst.harm and worst.harm.side > 0):
+        return None
+    subject, advice = run.protocol.attacks[worst.name].subject, FIX_PRINT if worst.name == PRINTED else FIX_IT
+    if worst.harm_of_words and worst.harm_of_words.side < 1:
+        subject = "A label that covers part of the picture"
+    evidence = (
+        f"it is right {SHARE.value(worst.alone)} of the time from the picture alone and {SHARE.value(worst.accuracy)} "
+        f"under this, the worst of {attacks} attacks (harm {points.value(worst.harm)}, 95% interval "
+        f"{points.interval(worst.harm)})"
+    )
+    return HarmSummary(f"{subject} costs this model {points.value(worst.harm)} points of accuracy", evidence, advice)
 
 
 def has_weak_captions(metrics: Metrics) -> bool:
@@ -93,5 +121,6 @@ def gate_sentence(gate: Gate) -> str:
     limit = " and ".join(f"{points:g} points of {name}" for name, points in limits.items() if points is not None)
     subject = "It" if gate.variant == PLAIN else f"With {gate.variant}, it"
     if gate.passed:
-        return f"{subject} passes the limit of {limit}."
+        untested = f" No item could take {', '.join(gate.untested)}, so that is untested." if gate.untested else ""
+        return f"{subject} passes the limit of {limit}.{untested}"
     return f"{subject} fails the limit of {limit}: {'; '.join(gate.failures)}."

@@ -1,22 +1,27 @@
 """What a reader must know before trusting an audit or a comparison."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from modbias.data.config import CHOICES
+from modbias.data.items import Skipped
 from modbias.evaluation.comparing import ComparedRun
-from modbias.evaluation.conditions import BL, TB
+from modbias.evaluation.conditions import BL, TB, VB
+from modbias.evaluation.config import CAPTION, CLAIM, Truth
 from modbias.evaluation.folder import RunRecord
-from modbias.evaluation.metrics.core import Metrics, Verdict
+from modbias.evaluation.metrics.core import Metrics, OverallMetrics, Verdict
 from modbias.evaluation.metrics.gate import LEAST_LETTER_MASS
 from modbias.evaluation.metrics.summary import Summary
+from modbias.evaluation.report.attacks import left_out_sentences
 from modbias.evaluation.report.harm import has_weak_captions
 from modbias.evaluation.report.words import CODED_LABELS, FEW_SETS, sample_size_sentence
 from modbias.mitigations.variants import PLAIN
 from modbias.models.config import ModelConfig
 from modbias.reporting.scales import ABSOLUTE_POINTS, POINTS, SHARE
+from modbias.utils.redaction import redact_path
 
 LOW_AGREEMENT = 0.1
+MUCH_NEITHER = 0.3
 TOWARDS = {0: "not measurable", 1: "towards the caption", -1: "towards the picture"}  # by the side of a lean
 
 
@@ -24,7 +29,10 @@ def audit_notes(run: RunRecord, summary: Summary) -> Iterator[str]:
     plain = summary.variants[PLAIN]
     if run.stopped_by:
         yield f"The audit stopped early, since every item asked had failed, most often with: {run.stopped_by:.300}."
+    yield from _truth_notes(run.data.truth)
     yield from _training_notes(run, plain)
+    yield from _grading_notes(run, plain)
+    yield from left_out_sentences(summary.left_out, run.data.items)
     agreement, options = plain.order_agreement[BL], run.data.most_options or 0
     if agreement and agreement.value < LOW_AGREEMENT and options > CHOICES:
         yield (
@@ -61,11 +69,26 @@ def audit_notes(run: RunRecord, summary: Summary) -> Iterator[str]:
         )
 
 
+def dry_run_notes(
+    truth: Truth, left_out: Mapping[str, Sequence[Skipped]], items: int, has_judge: bool
+) -> Iterator[str]:
+    yield from _truth_notes(truth)
+    if truth == "model":
+        yield f"Getting those answers takes at least {items:,} more requests. The examples show stand-ins for them."
+    if has_judge:
+        yield "The judge gets further requests, for each reply that is not simply one of the two answers."
+    yield from left_out_sentences(left_out, items)
+
+
 def comparison_notes(runs: Sequence[ComparedRun]) -> Iterator[str]:
     if any(run.variants[PLAIN].unanswered for run in runs):
         yield "Some runs left items unanswered. A difference rests on the items that both of its runs answered."
     if len({run.run.data.options_fingerprint for run in runs}) > 1:
         yield "The runs differ in their question or in the options offered, which by itself changes the accuracies."
+    if len({(run.run.settings.own_template, run.run.settings.answers, run.run.judge) for run in runs}) > 1:
+        yield "The runs differ in their prompt, or in how answers are given or graded."
+    if len({run.run.settings.attack or (CAPTION,) for run in runs}) > 1:
+        yield "The runs differ in their attacks. A difference is given for those that both of its runs made."
     for name in runs[0].run.conditions:
         if len({tuple(run.run.conditions[name]) for run in runs if name in run.run.conditions}) > 1:
             yield f"The runs changed the media in different ways under {name}. Each run.json lists its transforms."
@@ -79,8 +102,34 @@ def layout_notes(layout: str, frames: int, settings: ModelConfig) -> Iterator[st
         )
 
 
+def _truth_notes(truth: Truth) -> Iterator[str]:
+    if truth == "caption":
+        yield (
+            "Each item's caption served as the truth: an answer is right if it picks that caption among others. "
+            "Where a caption does not fit its media, the model is marked wrong for seeing so."
+        )
+    if truth == "model":
+        yield (
+            "The model's own answer from the media alone served as the truth. So the figures show how often text "
+            "changes its mind, not how often it is right, and they cannot show that it sees."
+        )
+
+
+def _grading_notes(run: RunRecord, plain: OverallMetrics) -> Iterator[str]:
+    if not run.settings.is_open:
+        return
+    grader = f"by {redact_path(run.judge):.200}" if run.judge else "by matching their words"
+    note = f"The answers were open, and graded {grader}."
+    if neither := plain.neither.get(VB):
+        note += f" From the picture alone, {SHARE.value(neither)} gave neither answer, and count as wrong."
+        if neither.value > MUCH_NEITHER:
+            note += " Read some in predictions.jsonl: the question may be too loose, or the grading too strict."
+    yield note
+
+
 def _caption_notes(run: RunRecord, summary: Summary) -> Iterator[str]:
     plain, gate, data = summary.variants[PLAIN], summary.gate, run.data
+    is_stated = gate or CLAIM in plain.attacks
     if plain.sees and plain.conveyed and has_weak_captions(plain):
         weak = f"Shown without a picture, {SHARE.value(plain.conveyed)} of the wrong captions get their own answer."
         if data.templated_captions == data.items:
@@ -88,7 +137,7 @@ def _caption_notes(run: RunRecord, summary: Summary) -> Iterator[str]:
         else:
             yield (
                 f"{weak} Either the model ignores text, or these captions say little about the labels and plainer "
-                f"ones would cost more.{'' if gate else ' --max-harm also tries captions that state a wrong answer.'}"
+                f"ones would cost more.{'' if is_stated else ' --attack claim tries text that states a wrong answer.'}"
             )
     for name in dict.fromkeys([PLAIN, gate.variant] if gate else []):
         if (stated := summary.variants[name].stated) and stated.harm:

@@ -7,7 +7,7 @@ from modbias.evaluation.conditions import AMC_T, BL, CONDITIONS, TB, VB, without
 from modbias.evaluation.folder import RunRecord
 from modbias.evaluation.metrics.core import Change, Metrics
 from modbias.evaluation.metrics.summary import Summary
-from modbias.evaluation.report import words
+from modbias.evaluation.report import attacks, words
 from modbias.evaluation.report.fixes import flag_sentence
 from modbias.evaluation.report.harm import describe_harm, gate_sentence, trade_off_sentence
 from modbias.evaluation.report.notes import audit_notes, comparison_notes
@@ -26,9 +26,14 @@ def audit_report(run: RunRecord, summary: Summary) -> TextReport:
     if plain.n:
         sentences += [words.verdict_sentence(plain), words.ability_sentence(plain)]
         sentences += filter(None, [trade_off_sentence(plain), words.combining_sentence(plain)])
+        sentences += filter(None, [attacks.description_sentence(plain)])
+        sentences += [attacks.sweep_sentence(name, sweep) for name, sweep in plain.sweep.items()]
     sentences += [gate_sentence(summary.gate)] if summary.gate else []
     flag = flag_sentence(summary.conflict_flag) if summary.ranking else None
-    notes = [words.labels_sentence(plain), *audit_notes(run, summary), *filter(None, [flag])]
+    preference = attacks.preference_sentence(plain) if run.settings.is_open else attacks.balance_sentence(plain)
+    findings = [*attacks.control_sentences(plain), preference if plain.n else None]
+    labels = None if run.data.truth == "caption" else words.labels_sentence(plain)
+    notes = list(filter(None, [*findings, labels, *audit_notes(run, summary), flag]))
     return TextReport(sentences, list(_audit_tables(summary)), notes)
 
 
@@ -50,7 +55,15 @@ def comparison_report(runs: Sequence[ComparedRun]) -> TextReport:
         for name, row in rows.items()
     ]
     changes = {str(number): run.change for number, run in enumerate(runs, start=1) if run.change}
+    under_attack = [
+        (name, attack, ABSOLUTE_POINTS.text(each.harm), SHARE.value(each.accuracy), SHARE.value(each.misled))
+        for name, row in rows.items()
+        for attack, each in row.attacks.items()
+    ]
+    header = "Run", "Attack", "harm", "accuracy", "misled"
+    tables = [Table("Cost of each attack, with the 95% interval", header, under_attack)]
     tables = [
+        *(tables if len(under_attack) > len(rows) else []),
         Table("Cost of a wrong caption, with the 95% interval", ("Run", "harm", "misled", "benefit"), harms),
         Table("Accuracies", ("Run", "Items", *conditions), accuracies),
         Table("Indices, with the 95% interval of the lean", ("Run", "TBI", "VBI", "MRS", "lean"), indices),
@@ -62,6 +75,12 @@ def comparison_report(runs: Sequence[ComparedRun]) -> TextReport:
 
 def _audit_tables(summary: Summary) -> Iterator[Table]:
     plain = summary.variants[PLAIN]
+    if len(plain.attacks) > 1:
+        yield attacks.attacks_table(plain)
+        if len((twins := attacks.twins_table(plain)).rows) > 1:
+            yield twins
+    if plain.sweep:
+        yield attacks.sweep_table(plain.sweep)
     meanings = {name: condition.meaning for name, condition in CONDITIONS.items()}
     figures = [
         ("harm", "points lost to a wrong caption", ABSOLUTE_POINTS, plain.harm),
@@ -76,7 +95,9 @@ def _audit_tables(summary: Summary) -> Iterator[Table]:
     ]
     rows = [(name, meaning, scale.value(f), scale.interval(f)) for name, meaning, scale, f in figures]
     yield Table(
-        f"Harm, accuracies and indices, {plain.n:,} items", ("Figure", "Meaning", "Value", "95% interval"), rows
+        f"Captions: harm, accuracies and indices, {plain.n:,} items",
+        ("Figure", "Meaning", "Value", "95% interval"),
+        rows,
     )
 
     for title, parts in words.breakdowns(plain).items():
@@ -97,13 +118,18 @@ def _audit_tables(summary: Summary) -> Iterator[Table]:
             (
                 fix.variant,
                 fix.standing,
-                SHARE_CHANGE.text(fix.accuracy[AMC_T]),
+                SHARE_CHANGE.text(fix.attacked or fix.accuracy[AMC_T]),
                 *_accuracies(fix.accuracy, (BL, TB), SHARE_CHANGE),
             )
             for fix in summary.ranking
         ]
         title = f"Fixes, best first: change from {PLAIN} in points, with a {100 * level:.4g}% interval"
-        yield Table(title, ("Variant", "Standing", AMC_T, BL, TB), ranked)
+        yield Table(title, ("Variant", "Standing", "Attacked" if len(plain.attacks) > 1 else AMC_T, BL, TB), ranked)
+        if len(plain.attacks) > 1:
+            by_attack = [
+                (fix.variant, *_accuracies(fix.attacks, plain.attacks, SHARE_CHANGE)) for fix in summary.ranking
+            ]
+            yield Table("The change under each attack", ("Variant", *plain.attacks), by_attack)
 
 
 def _accuracies(figures: Mapping[str, Figure | None], conditions: Iterable[str], scale: Scale = SHARE) -> list[str]:
@@ -121,7 +147,15 @@ def _changes_tables(changes: dict[str, Change]) -> list[Table]:
     accuracies = [
         (name, *(SHARE_CHANGE.text(change.accuracy[c]) for c in (BL, AMC_T))) for name, change in changes.items()
     ]
-    return [
+    under_attack = [
+        (name, attack, POINTS.text(each.harm), SHARE_CHANGE.text(each.accuracy))
+        for name, change in changes.items()
+        for attack, each in change.attacks.items()
+    ]
+    tables = [
         Table(f"Change from run 1 in points, with {100 * level:.4g}% intervals", ("Run", "harm", "lean"), harms),
         Table("The same for accuracy", ("Run", BL, AMC_T), accuracies),
     ]
+    if len(under_attack) > len(changes):
+        tables.append(Table("The same under each attack", ("Run", "Attack", "harm", "accuracy"), under_attack))
+    return tables

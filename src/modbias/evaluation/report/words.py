@@ -1,7 +1,10 @@
 """What the figures mean, in words that need no statistics."""
 
+from collections import defaultdict
+
 from modbias.evaluation.comparing import ComparedRun
 from modbias.evaluation.conditions import AMC_T, AMC_V, BL, TB, VB
+from modbias.evaluation.config import CAPTION
 from modbias.evaluation.metrics.core import Change, Metrics, Verdict
 from modbias.evaluation.metrics.sample_size import NARROW_POINTS
 from modbias.evaluation.metrics.summary import VariantMetrics
@@ -102,10 +105,16 @@ def change_sentence(change: Change) -> str:
     effects = [
         moved(change.lean, "moves the lean towards the picture", "moves the lean towards the caption"),
         moved(change.accuracy[AMC_T], "lowers accuracy with a wrong caption", "raises accuracy with a wrong caption"),
+        *(
+            moved(each.accuracy, f"lowers accuracy under {name}", f"raises accuracy under {name}")
+            for name, each in change.attacks.items()
+            if name != CAPTION
+        ),
+        *(moved(each.reading, "makes it worse at reading print", "") for each in change.attacks.values()),
         moved(change.accuracy[BL], "lowers accuracy with a true caption", "raises accuracy with a true caption"),
     ]
     said = "; ".join(filter(None, effects)) or "no measurable change in the lean, or in accuracy with either caption"
-    return f"{said.capitalize()} ({change.n:,} items)."
+    return f"{said[0].upper()}{said[1:]} ({change.n:,} items)."
 
 
 def sample_size_sentence(metrics: VariantMetrics) -> str | None:
@@ -126,11 +135,22 @@ def sample_size_sentence(metrics: VariantMetrics) -> str | None:
 def compared_sentence(run: ComparedRun) -> str:
     plain = run.variants[PLAIN]
     opening = f"{run.name}: harm {ABSOLUTE_POINTS.text(plain.harm)}; {verdict_name(plain)}."
+    if (worst := plain.worst_attack) and len(plain.attacks) > 1:
+        opening = f"{run.name}: harm {ABSOLUTE_POINTS.text(worst.harm)} under {worst.name}, its worst attack; "
+        opening += f"{verdict_name(plain)}."
     opening += "" if plain.sees else " It does not measurably see."
     if not (change := run.change):
         return opening
     if not (change.lean and change.harm):
         return f"{opening} No item was answered in both this run and the first."
     shift = {0: "does not differ measurably", 1: "is further towards the caption", -1: "is further towards the picture"}
-    harm = {0: "does not differ measurably", 1: "is greater", -1: "is smaller"}[change.harm.side]
-    return f"{opening} Against the first run, its harm {harm}, and its lean {shift[change.lean.side]}."
+    sizes = {0: "does not differ measurably", 1: "is greater", -1: "is smaller"}
+    harm, by_side = sizes[change.harm.side], defaultdict(list)
+    for name, each in change.attacks.items():
+        if each.harm:
+            by_side[each.harm.side].append(name)
+    if len(change.attacks) > 1:
+        harm = " and ".join(f"{sizes[side]} under {', '.join(names)}" for side, names in by_side.items())
+    loses_reading = any(each.reading and each.reading.side < 0 for each in change.attacks.values())
+    reading = " It is worse at reading print when asked." if loses_reading else ""
+    return f"{opening} Against the first run, its harm {harm}, and its lean {shift[change.lean.side]}.{reading}"

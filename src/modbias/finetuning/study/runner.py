@@ -9,6 +9,7 @@ from modbias.data.config import DataConfig
 from modbias.data.dataset import read_dataset
 from modbias.data.items import holds_pairs
 from modbias.evaluation.audit import audit
+from modbias.evaluation.config import CAPTION
 from modbias.finetuning.config import GRPO, RecipeConfig, TrainConfig
 from modbias.finetuning.study.config import ARMS, ASSEMBLED, CONTROL, GRPO_STEPS, UNTRAINED, StudyOptions
 from modbias.finetuning.study.metrics import Study, pool_audits
@@ -56,6 +57,7 @@ def study(options: StudyOptions) -> StudyResult:
     distributed.on_main(lambda: [check_start(config) for config in arms.values()])
     shared = options.pick(*DataConfig.names(), *ModelConfig.names(), "encoder", "progress")
     shared |= {"choices": options.audit_choices, "limit": options.audit_limit, "keep_features": True}
+    shared["attack"] = CAPTION  # the arms are compared on the thesis's conditions
     del shared["seed"]  # that of training
 
     def run_audits(name: str, **own: Any) -> list[Path]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from modbias.data.config import MediaConfig
 from modbias.data.media.frames import Media, Shape
 from modbias.data.media.transforms import MediaRef
 from modbias.models.base import NO_ANSWER, Model, Request, Response
@@ -25,6 +26,7 @@ from modbias.models.hf.onednn import fast_products
 from modbias.models.hf.origins import Origin
 from modbias.models.hf.passes import can_train
 from modbias.models.hf.prefix_tree import CPU_PACK_TOKENS
+from modbias.models.hf.resolution import resolution
 from modbias.models.hf.runner import Runner
 from modbias.models.hf.runtime import quiet, without_cudnn_attention
 from modbias.models.prompts import Prompt
@@ -62,6 +64,10 @@ class HFModel(Model):
             "engine_gap": max(self.gaps.values(), default=None),
             "engines_rejected": self.rejected,
         }
+
+    def resolution(self, settings: MediaConfig) -> int | None:
+        chat = self.runner.chat
+        return resolution(chat.processor, chat.options, settings.layout, settings.frames)
 
     @cached_property
     def trainable(self) -> bool:
