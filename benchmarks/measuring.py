@@ -9,6 +9,8 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
+CAPTION_AUDIT = {"choices": 4, "orders": 4, "progress": False}
+
 
 def peak_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

@@ -1,10 +1,7 @@
 """Grouping a stream of requests by the media that they show, with each clip decoded once and ahead of the model."""
 
-import os
 from abc import abstractmethod
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -14,11 +11,9 @@ from modbias.data.media.decoding import UnreadableMedia
 from modbias.data.media.frames import Media
 from modbias.data.splits import group_by
 from modbias.models.base import FailureKind, Model, Request, Response
+from modbias.utils.threads import map_ahead, worker_count
 
-T = TypeVar("T")
 R = TypeVar("R")
-
-MOST_WORKERS = 8
 
 
 class MediaBatch(NamedTuple):
@@ -49,23 +44,6 @@ def media_batches(requests: Iterable[Request], ahead: int = 1) -> Iterator[Media
 def prepared_batches(requests: Iterable[Request], prepare: Callable[[MediaBatch], R], ahead: int) -> Iterator[R]:
     """Group requests by clip, while threads decode and `prepare` the next `ahead` clips."""
     return map_ahead(lambda group: prepare(_decoded(group)), _by_clip(requests), ahead, min(ahead, worker_count()))
-
-
-def worker_count() -> int:
-    """Threads for work that mostly runs outside Python. More would only wait for the interpreter."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, MOST_WORKERS)
-
-
-def map_ahead(work: Callable[[T], R], inputs: Iterable[T], ahead: int, workers: int | None = None) -> Iterator[R]:
-    """Yield the results in order, while threads work on the next `ahead` inputs."""
-    with ThreadPoolExecutor(workers or ahead) as pool:
-        pending: deque[Future[R]] = deque()
-        for each in inputs:
-            pending.append(pool.submit(work, each))
-            if len(pending) > ahead:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)
 
 
 class BatchModel(Model):

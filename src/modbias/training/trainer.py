@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from torch.optim import Optimizer
 
 from modbias.data.sampling import ProgressFn
-from modbias.models.batching import map_ahead
 from modbias.training.checkpoints import (
     TrainerState,
     Weights,
@@ -27,6 +26,7 @@ from modbias.training.distributed import DistributedContext
 from modbias.training.record import Point
 from modbias.utils.errors import InputError
 from modbias.utils.storage import seeded, write_atomically
+from modbias.utils.threads import map_ahead
 
 T = TypeVar("T")
 Indices = NDArray[np.int64]

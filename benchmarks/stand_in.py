@@ -1,0 +1,54 @@
+"""What predicts a GPU's speed on any machine: an audit of a one-layer model, at an accelerator's batch size.
+
+python benchmarks/stand_in.py DATA
+"""
+
+import tempfile
+import time
+from collections import Counter
+from typing import Any
+
+import click
+import torch
+from measuring import CAPTION_AUDIT
+from shapes import build_model
+
+import modbias
+from modbias.evaluation.config import AuditConfig
+from modbias.models.config import MODEL
+from modbias.models.hf.loading import wrap_loaded
+from modbias.models.hf.prefix_tree import ACCELERATOR_BATCH_TOKENS
+
+
+@click.command(help=__doc__, context_settings={"show_default": True})
+@click.argument("data")
+@click.option("--model", "name", default=MODEL, help="A SmolVLM, for its processor.")
+@click.option("--items", default=132)
+def main(data: str, name: str, items: int) -> None:
+    torch.set_num_threads(1)  # or waiting threads would count as work
+    model, processor = build_model(name, "one-layer")
+    loaded, spent = wrap_loaded(model, processor, AuditConfig()), Counter[str]()
+    loaded.runner.budget = ACCELERATOR_BATCH_TOKENS
+
+    def enter(*_: Any) -> None:
+        spent.update(passes=1, model=-time.thread_time())
+
+    def leave(*_: Any) -> None:
+        spent.update(model=time.thread_time())
+
+    for part in (model, model.model.vision_model):  # the tower is called by itself, but for the plain pass
+        part.register_forward_pre_hook(enter)
+        part.register_forward_hook(leave)
+    with tempfile.TemporaryDirectory() as out:
+        audit, process, thread = modbias.audit, time.process_time(), time.thread_time()
+        run = audit(data, model=loaded, out=out, limit=items, **CAPTION_AUDIT).run
+        process, thread = time.process_time() - process, time.thread_time() - thread
+    each = 1000 / run.data.items
+    print(f"{run.data.items} items, {run.queries_asked} queries, engine {run.model['engine']}")
+    print(f"processor time: {process * each:.0f} ms an item, of which the model {spent['model'] * each:.0f} ms")
+    print(f"on the thread that feeds the model, without the model: {(thread - spent['model']) * each:.1f} ms an item")
+    print(f"forward passes: {spent['passes']}, one for {run.data.items / spent['passes']:.1f} items")
+
+
+if __name__ == "__main__":
+    main()
