@@ -30,15 +30,20 @@ def main(data: str, name: str, items: int) -> None:
     loaded, spent = wrap_loaded(model, processor, AuditConfig()), Counter[str]()
     loaded.runner.budget = ACCELERATOR_BATCH_TOKENS
 
-    def enter(*_: Any) -> None:
-        spent.update(passes=1, model=-time.thread_time())
+    def on_device(owner: Any, method: str, passes: int) -> None:
+        """Time work that an accelerator would take over."""
+        work = getattr(owner, method)
 
-    def leave(*_: Any) -> None:
-        spent.update(model=time.thread_time())
+        def timed(*args: Any, **kwargs: Any) -> Any:
+            started, result = time.thread_time(), work(*args, **kwargs)
+            spent.update(passes=passes, model=time.thread_time() - started)
+            return result
 
-    for part in (model, model.model.vision_model):  # the tower is called by itself, but for the plain pass
-        part.register_forward_pre_hook(enter)
-        part.register_forward_hook(leave)
+        setattr(owner, method, timed)
+
+    on_device(loaded.runner, "forward", passes=1)
+    on_device(loaded.runner.encoder, "_run", passes=1)
+    on_device(loaded.runner.chat, "letters", passes=0)  # a softmax over the vocabulary
     with tempfile.TemporaryDirectory() as out:
         audit, process, thread = modbias.audit, time.process_time(), time.thread_time()
         run = audit(data, model=loaded, out=out, limit=items, **CAPTION_AUDIT).run

@@ -14,7 +14,7 @@ from accelerate.utils import broadcast_object_list, gather_object, reduce
 
 from modbias.models.config import Dtype
 from modbias.models.hf.loading import choose_device, choose_dtype
-from modbias.models.hf.runtime import quiet
+from modbias.models.hf.runtime import quiet, without_cudnn_attention
 from modbias.utils.environment import process_count
 from modbias.utils.errors import InputError, ModelError
 
@@ -51,8 +51,11 @@ class DistributedContext:
             self.rank = state.process_index
             self.device = state.device if is_cuda else self.device
 
-    def autocast(self) -> torch.autocast:
-        return torch.autocast(self.device.type, getattr(torch, self.dtype), enabled=self.dtype != "float32")
+    @contextmanager
+    def autocast(self) -> Iterator[None]:
+        mixed = torch.autocast(self.device.type, getattr(torch, self.dtype), enabled=self.dtype != "float32")
+        with mixed, without_cudnn_attention():
+            yield
 
     def on_main(self, work: Callable[[], T]) -> T:
         """Do the work on the main process alone. Every process gets its result, or its error."""

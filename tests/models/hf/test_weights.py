@@ -2,7 +2,12 @@
 
 import os
 
+from types import SimpleNamespace
 import pytest
+import torch
+from modbias import InputError
+from modbias.models.hf.faults import explain_load_error
+from modbias.models.hf.weights import load_spread
 import transformers as hf
 
 from modbias import InputError
@@ -52,3 +57,26 @@ def test_missing_weights_are_not_filled_in_at_random(run, colours, tmp_path):
     processor.save_pretrained(tmp_path / "model")
     with pytest.raises(InputError, match="would be random"):
         run(colours, tmp_path / "model")
+
+
+@pytest.mark.parametrize(
+    ("fits", "free", "placed", "expected"),
+    [(True, 50, 1, "one"), (True, 5, 1, "all"), (False, 50, 1, "all"), (False, 50, "disk", "too little memory")],
+)
+def test_a_model_too_large_for_one_gpu_is_spread_over_all(monkeypatch, fits, free, placed, expected):
+    def load(device_map, max_memory=None):
+        if max_memory:
+            assert list(max_memory) == [0, 1]
+            return SimpleNamespace(name="all", hf_device_map={"tower": 0, "layers": placed})
+        if not fits:
+            raise torch.OutOfMemoryError("CUDA")
+        return SimpleNamespace(name="one", get_memory_footprint=lambda: 100)
+
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (free, 150))
+    try:
+        with explain_load_error("it", "", ""):
+            found = load_spread(load, torch.device("cuda")).name
+    except InputError as error:
+        found = str(error)
+    assert expected in found

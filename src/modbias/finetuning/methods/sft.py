@@ -27,6 +27,7 @@ from modbias.utils.storage import seeded
 
 LONG_TEXT = 500  # characters
 VALIDATIONS = 3
+VALIDATION_BATCHES = 4  # at once on an accelerator, since they keep nothing for a gradient
 MOST_STEPS_BETWEEN_VALIDATIONS = 1000
 
 Batch = tuple[list[TrainingExample], list[EncodedExample]]
@@ -89,9 +90,10 @@ class SFTTask:
         losses, accuracies = [], defaultdict(list)
         self.model.eval()
         samples, builder = self.data.split.validated, self.data.validation_builder
-        for start in range(0, len(samples), self.config.batch_size):
+        size = self.config.batch_size * (1 if self.distributed.device.type == "cpu" else VALIDATION_BATCHES)
+        for start in range(0, len(samples), size):
             examples = list[TrainingExample]()
-            for sample in samples[start : start + self.config.batch_size]:
+            for sample in samples[start : start + size]:
                 examples += builder.examples(sample, KINDS, seeded(self.config.seed, "validation", sample.id))
             with torch.no_grad(), self.distributed.autocast():
                 logits = self.model(self.encode(examples)) if examples else []

@@ -1,6 +1,7 @@
 """Checking a model before its weights load, and placing it on a device."""
 
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,8 @@ from modbias.models.hf.model import HFModel, evaluating
 from modbias.models.hf.origins import ADAPTER_CONFIG, Origin, find_origin
 from modbias.models.hf.runtime import keep_freed_memory, quiet
 from modbias.models.hf.trained import FUSION
-from modbias.models.hf.weights import check_quantisation, load_strict
+from modbias.models.hf.weights import check_quantisation, load_spread, load_strict
+from modbias.utils.environment import process_count
 from modbias.utils.errors import InputError, first_line
 from modbias.utils.storage import key
 
@@ -36,11 +38,13 @@ class Checkpoint:
     chat: ChatProcessor
     device: torch.device
     dtype: torch.dtype
+    may_spread: bool = False  # over all GPUs, if it does not fit on one
 
     def load(self, keep_features: bool = False) -> HFModel:
         """Load the weights. `keep_features` caches vision features on disk."""
         adapter = self.origin.adapter
-        model = self._adapted(self.base_model(), adapter) if adapter else self.base_model()
+        model = self.base_model(self.may_spread)
+        model = self._adapted(model, adapter) if adapter else model
         loaded = HFModel(model, self.chat, self.origin, self._fusion(model))
         libraries = [version(name) for name in ("modbias", "transformers", "torch", "peft")]
         machine = self.loader, self.device.type, str(self.dtype), self.chat.options, self.chat.template, libraries
@@ -66,13 +70,14 @@ class Checkpoint:
         fusion.load(trained.folder / FUSION)
         return fusion.to(self.device, self.dtype).eval()
 
-    def base_model(self) -> Any:
+    def base_model(self, may_spread: bool = False) -> Any:
         base, commit = self.origin.base_at
         keep_freed_memory()
-        options: dict[str, Any] = {"revision": commit, "dtype": self.dtype, "device_map": self.device}
+        options: dict[str, Any] = {"revision": commit, "dtype": self.dtype, "trust_remote_code": self.trusted}
         advice = "Save the model again" if Path(base).is_dir() else "Check the connection, or download it again"
         with quiet(), explain_load_error(base, f"The weights of {base} did not load", advice):
-            model = load_strict(getattr(transformers, self.loader), base, trust_remote_code=self.trusted, **options)
+            load = partial(load_strict, getattr(transformers, self.loader), base, **options)
+            model = load_spread(load, self.device) if may_spread else load(device_map=self.device)
         self.chat.detect_thinking(model)
         return model
 
@@ -110,7 +115,9 @@ def find_checkpoint(name: str, settings: ModelConfig, lead: str = "") -> Checkpo
         lead = origin.trained.metadata.lead if origin.trained else lead
         chat = ChatProcessor(processor, settings.full_resolution, settings.layout, lead)
     dtype = getattr(torch, settings.dtype or choose_dtype(device))
-    return Checkpoint(origin, loader, trusted, chat, device, dtype)
+    # A launcher gives each process a GPU of its own.
+    may_spread = str(device) == "cuda" and torch.cuda.device_count() > 1 and process_count() == 1
+    return Checkpoint(origin, loader, trusted, chat, device, dtype, may_spread)
 
 
 def wrap_loaded(model: Any, processor: Any, settings: ModelConfig) -> HFModel:

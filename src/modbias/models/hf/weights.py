@@ -1,18 +1,22 @@
-"""Loading weights whole and without code, and sharing saved ones."""
+"""Loading weights whole and without code, onto one device or several, and sharing saved ones."""
 
+import gc
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import torch
 from huggingface_hub import is_offline_mode
 from huggingface_hub.errors import OfflineModeIsEnabled
 from transformers.utils.import_utils import ENV_VARS_TRUE_VALUES
 
+from modbias.models.hf.faults import is_out_of_memory
 from modbias.utils.errors import InputError
 
 KERNELS = "USE_HUB_KERNELS"
 FETCHING_QUANTISERS = ("eetq", "fbgemm_fp8", "metal", "mxfp4")  # these fetch their kernels whatever they are told
+ROOM_TO_WORK = 0.1  # beside the weights, as a share of their size
 
 
 def check_quantisation(name: str, config: Mapping[str, Any]) -> None:
@@ -39,6 +43,25 @@ def load_strict(loader: Any, name: str, unused: tuple[str, ...] = (), **options:
         os.environ.setdefault(KERNELS, "NO")  # its layers fetch theirs on first use, and take no argument
     if missing := [weight for weight in report["missing_keys"] if not weight.startswith(unused)]:
         raise ValueError(f"it lacks {len(missing)} weights, such as {min(missing)}, so part of it would be random")
+    return model
+
+
+def load_spread(load: Callable[..., Any], device: torch.device) -> Any:
+    """Load a model onto one GPU or, if it leaves too little room there, spread its layers over all of them."""
+    try:
+        model = load(device_map=device)
+        if torch.cuda.mem_get_info(device)[0] >= ROOM_TO_WORK * model.get_memory_footprint():
+            return model
+        del model
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+    gc.collect()
+    torch.cuda.empty_cache()
+    free = {index: torch.cuda.mem_get_info(index)[0] for index in range(torch.cuda.device_count())}
+    model = load(device_map="balanced", max_memory={index: int(x / (1 + ROOM_TO_WORK)) for index, x in free.items()})
+    if {"cpu", "disk"} & set(getattr(model, "hf_device_map", {}).values()):  # it would be read in again for each pass
+        raise MemoryError
     return model
 
 
