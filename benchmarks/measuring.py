@@ -9,7 +9,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-CAPTION_AUDIT = {"choices": 4, "orders": 4, "progress": False}
+CAPTION_AUDIT = {"attack": "caption", "choices": 4, "orders": 4, "progress": False}
 
 
 def peak_bytes() -> int:

@@ -1,17 +1,16 @@
 """Loading fetches no code, and makes no weight up."""
 
 import os
-
 from types import SimpleNamespace
+
 import pytest
 import torch
-from modbias import InputError
-from modbias.models.hf.faults import explain_load_error
-from modbias.models.hf.weights import load_spread
 import transformers as hf
 
 from modbias import InputError
 from modbias.models.hf import weights
+from modbias.models.hf.faults import explain_load_error
+from modbias.models.hf.weights import load_spread
 from tests.models.hf.helpers import configure, exhaust, load
 from tests.tiny_models import (
     llava,
