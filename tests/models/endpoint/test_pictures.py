@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageCms, PngImagePlugin
 
+import modbias
 from modbias.data.media.frames import MediaLoader
 from modbias.data.media.images import SOURCE
 from modbias.models.endpoint.pictures import data_url
@@ -108,3 +109,9 @@ def test_a_damaged_file_never_changes_what_is_shown(file, start, length, junk):
     image = Image.open(io.BytesIO(file)).convert("RGB")
     image.info[SOURCE] = file[:start] + junk + file[start + length :]
     sent(image)
+
+
+def test_the_default_layout_sends_a_photo_as_its_file(server, tmp_path):
+    (tmp_path / "photo.jpg").write_bytes(encoded(exif=exif()))
+    modbias.ask(media=tmp_path / "photo.jpg", question="What is it?", endpoint=server.url)
+    assert [PLAIN["jpeg"]] in [request.files for request in server.requests]

@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 from modbias.data.config import Layout
 from modbias.data.items import MediaFile, Several
 from modbias.data.media.decoding import read_frames, read_still, shrink
-from modbias.data.media.images import moments
+from modbias.data.media.images import SOURCE, moments
 from modbias.utils.storage import key
 
 GREY = (128, 128, 128)
@@ -100,4 +100,6 @@ def grid(frames: Sequence[Image.Image]) -> Image.Image:
     canvas = Image.new("RGB", (columns * width, rows * height), "white")
     for index, frame in enumerate(frames):
         canvas.paste(frame, (index % columns * width, index // columns * height))
+    if SOURCE in frames[0].info:  # a grid of one still can be sent as its file
+        canvas.info[SOURCE] = frames[0].info[SOURCE]
     return canvas
