@@ -6,6 +6,7 @@ import torch
 from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor
 
 from modbias.models.hf.loading import choose_device, choose_dtype
+from modbias.models.hf.runtime import keep_freed_memory
 
 SO400M = {"hidden_size": 1152, "intermediate_size": 4304, "num_hidden_layers": 27, "num_attention_heads": 16}
 SO400M |= {"image_size": 384, "patch_size": 14}
@@ -23,6 +24,7 @@ SHAPES: dict[str, tuple[dict[str, int], dict[str, int]]] = {
 
 def build_model(name: str, shape: str | None) -> tuple[Any, Any]:
     """Return a model and its processor on the best device. Without a shape, it has its real weights."""
+    keep_freed_memory()  # as loading by name does
     device, processor = choose_device(None), AutoProcessor.from_pretrained(name)
     dtype = getattr(torch, choose_dtype(device))
     if shape is None:

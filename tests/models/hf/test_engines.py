@@ -10,6 +10,7 @@ from PIL import Image
 from modbias import RequestFailed
 from modbias.mitigations.variants import VARIANTS
 from modbias.models.hf import checks, engines, prefix_tree
+from modbias.models.hf.passes import can_pack
 from modbias.models.hf.prefix_tree import Pack
 from modbias.models.hf.runner import TOLERANCES
 from modbias.models.prompts import write_prompt
@@ -100,11 +101,11 @@ def test_half_precision_catches_a_leak_that_is_smaller_than_its_rounding(monkeyp
     assert "must not see" in faulty.rejected["tree"]
 
 
-@pytest.mark.parametrize(("gaps", "rejected"), [([0.5, 0, 0, 0], []), ([0.5] * 4, ["tree"])])
+@pytest.mark.parametrize(("gaps", "rejected"), [([0.8, 0, 0, 0], []), ([0.8] * 4, ["tree"])])
 def test_half_precision_forgives_one_badly_rounded_prompt_but_not_all(gaps, rejected, monkeypatch):
     vlm, left = tiny_model(llava), iter(gaps)
     vlm.model.bfloat16()
-    monkeypatch.setattr(checks, "_gap", lambda *_: next(left, 0))
+    monkeypatch.setattr(checks, "letter_gap", lambda *_: next(left, 0))
     vlm.score(CLIPS[0], PROMPTS[:1])
     assert list(vlm.rejected) == rejected
 
@@ -139,3 +140,12 @@ def test_a_very_thin_picture_is_answered(run, colours):
     model, processor = qwen()
     result = run(colours, model, processor=processor, choices=2, orders=1)
     assert (result.plain.n, result.run.model["engine"]) == (48, "tree")
+
+
+def test_half_precision_keeps_a_leaking_tree_out_of_training(monkeypatch):
+    monkeypatch.setitem(TOLERANCES, torch.bfloat16, np.inf)
+    runner = tiny_model(llava).runner
+    runner.model.bfloat16()
+    assert can_pack(runner, CLIPS[0])
+    monkeypatch.setattr(Pack, "reach", leaking)
+    assert not can_pack(runner, CLIPS[0])

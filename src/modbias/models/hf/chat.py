@@ -1,8 +1,9 @@
 """Turning prompts into a model's tokens, through its own processor and chat template."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from itertools import compress
 from string import ascii_uppercase as LETTERS
 from typing import Any
@@ -29,6 +30,7 @@ USER_ASSISTANT = """{{% for message in messages -%}}
 {{{{ part['text'] if part['type'] == 'text' else {placeholders}[part['type']] }}}}{{% endfor -%}}
 {{{{ eos_token if message['role'] == 'assistant' else ' ' }}}}{{% endfor %}}ASSISTANT:"""
 MILLISECONDS = 1000
+OPENINGS = 64  # how many starts of prompts are remembered
 UNSPLITTABLE = "the prompts cannot be split after the media"
 
 
@@ -67,6 +69,8 @@ class ChatProcessor:
         self.thinking: str | None = None  # how it is kept from thinking, if it would
         added = [*processor.tokenizer.get_added_vocab(), *map(str, processor.all_special_multimodal_tokens)]
         self.control_tokens = [token for token in added if not token[0].isalnum() and len(token.strip()) > 1]
+        self._control = re.compile("|".join(map(re.escape, self.control_tokens)))
+        self._opening = lru_cache(OPENINGS)(self._find_opening)
         self.letter_tokens = [self._spellings(letter) for letter in LETTERS]
         self._letter_table = as_rows(self.letter_tokens, -1)
         one, two = (self._render(_chat("", [{"type": kind}] * count, "A")) for count in (1, 2))
@@ -110,7 +114,7 @@ class ChatProcessor:
 
     def prefix_inputs(self, media: Media, prefix: str, system: str) -> Inputs:
         """What the processor makes of a prompt, up to the end of the media."""
-        (first,) = self.suffixes(media, prefix, ["A"], system)
+        _, first = self._opening(_placeholders(media), prefix, system)
         inputs = self.inputs(media, prefix, "A", system)
         end = inputs["input_ids"].shape[1] - len(first)
         if inputs["input_ids"][0, end:].tolist() != first:
@@ -119,17 +123,20 @@ class ChatProcessor:
 
     def suffixes(self, media: Media, prefix: str, texts: list[str], system: str = "") -> list[list[int]]:
         """The tokens of each prompt that come after the media."""
-        # Two one-letter texts part ways exactly where the text begins.
-        first, second, *others = self.tokens(media, prefix, ["A", "B", *texts], system)
-        start = shared_length(first, second)
-        if any(tokens[:start] != first[:start] for tokens in others):
+        opening, _ = self._opening(_placeholders(media), prefix, system)
+        prompts = self._tokens(_placeholders(media), prefix, texts, system)
+        if any(tokens[: len(opening)] != opening for tokens in prompts):
             raise ValueError(UNSPLITTABLE)
-        return [tokens[start:] for tokens in others]
+        return [tokens[len(opening) :] for tokens in prompts]
 
-    def tokens(self, media: Media, prefix: str, texts: list[str], system: str = "") -> list[list[int]]:
+    def _find_opening(self, placeholders: tuple[str, ...], prefix: str, system: str) -> tuple[list[int], list[int]]:
+        """Split the prompt "A" where its text begins. That is where two one-letter texts part ways."""
+        first, second = self._tokens(placeholders, prefix, ["A", "B"], system)
+        return first[: (start := shared_length(first, second))], first[start:]
+
+    def _tokens(self, placeholders: tuple[str, ...], prefix: str, texts: list[str], system: str) -> list[list[int]]:
         """Whole prompts with a bare placeholder for each picture."""
-        parts = [{"type": "video"}] if media.seconds else [{"type": "image"}] * len(media.images)
-        chats = [self._chat(system, prefix, parts, text) for text in texts]
+        chats = [self._chat(system, prefix, [{"type": kind} for kind in placeholders], text) for text in texts]
         rendered = self.processor.apply_chat_template(chats, chat_template=self.template, add_generation_prompt=True)
         encoded = self.processor.tokenizer(rendered, add_special_tokens=False, return_attention_mask=True)
         # A processor that is at work in another thread can have turned the tokenizer's padding on.
@@ -138,7 +145,7 @@ class ChatProcessor:
     @property
     def closing(self) -> int:
         """How many tokens the template puts after the user's words."""
-        first, second = self.tokens(Media.grey(Shape(1, 1, 1)), "", ["A", "B"])
+        first, second = self._tokens(("image",), "", ["A", "B"], "")
         return shared_length(first[::-1], second[::-1])
 
     def reply(self, text: str) -> list[int]:
@@ -191,7 +198,7 @@ class ChatProcessor:
 
         transformers has `sanitize_control_tokens` for this, but Gemma 3's processor fails on what it lets through.
         """
-        for token in self.control_tokens:
+        for token in self.control_tokens if self._control.search(text) else ():
             text = text.replace(token, f"{token[0]}\N{ZERO WIDTH SPACE}{token[1:]}")
         return text
 
@@ -229,6 +236,10 @@ def padded(inputs: Inputs, left: int, right: int, token: int = 0) -> Inputs:
 
 def conversation(media: Media, prefix: str, text: str) -> Parts:
     return _chat(prefix, _shown(media), text)
+
+
+def _placeholders(media: Media) -> tuple[str, ...]:
+    return ("video",) if media.seconds else ("image",) * len(media.images)
 
 
 def _shown(media: Media) -> Parts:

@@ -1,6 +1,6 @@
 """Checking an engine's shortcuts before it answers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from statistics import fmean
 
@@ -32,29 +32,33 @@ def check_engine(engine: Engine, runner: Runner, groups: Sequence[PromptGroup]) 
             pair = pair.only(sorted(range(2), key=pair.split.suffixes.__getitem__))
         (exact,) = plain(runner, [pair.only([1])])
         require_finite(exact, runner.model.dtype)
-        gaps.append(_gap(runner, engine(runner, [*beside, pair])[-1], exact))
+        gaps.append(letter_gap(runner, engine(runner, [*beside, pair])[-1], exact))
         if fmean(gaps) <= runner.tolerance:
             break
     else:
         raise ValueError(f"its log-probabilities differ from the plain pass by {fmean(gaps):.3g}")
-    if is_coarse and not isinstance(pair.split, str):
-        _require_no_leak(engine, runner, pair)
+    if not isinstance(shared := pair.split, str):
+        require_no_leak(
+            runner, shared.suffixes[1], lambda x: engine(runner, [replace(pair, split=replace(shared, suffixes=x))])
+        )
     return fmean(gaps)
 
 
-def _require_no_leak(engine: Engine, runner: Runner, pair: PromptGroup) -> None:
-    """Run a prompt behind two decoys of one length. Rounding is then the same, so any difference is a leak."""
+def require_no_leak(runner: Runner, suffix: list[int], run: Callable[[list[list[int]]], list[torch.Tensor]]) -> None:
+    """Run a suffix behind two decoys of one length. Rounding is then the same, so any difference is a leak."""
+    if runner.model.dtype == torch.float32:
+        return  # the comparison with the plain pass is fine enough
     if any("expert" in name for name, _ in runner.model.named_modules()):
         return  # a decoy changes the size of each expert's batch, and with that the rounding
-    suffix = pair.shared.suffixes[1]
     low, *_, high = sorted(suffix)
     fork = max(place for place, token in enumerate(suffix) if token > low)  # so the decoy comes first in the tree
     decoys = ([*suffix[:fork], low, *[token] * DECOY_TOKENS] for token in (low, high))
-    one, other = (engine(runner, [replace(pair, split=replace(pair.shared, suffixes=[x, suffix]))])[1] for x in decoys)
+    one, other = (run([decoy, suffix])[1] for decoy in decoys)
     if not (gap := float((one - other).abs().max())) <= TOLERANCES[torch.float32]:
         raise ValueError(f"a prompt's logits move by {gap:.3g} with a branch that it must not see")
 
 
-def _gap(runner: Runner, found: torch.Tensor, exact: torch.Tensor) -> float:
+def letter_gap(runner: Runner, found: torch.Tensor, exact: torch.Tensor) -> float:
+    """The mean distance between the first letters' log-probabilities."""
     one, other = runner.chat.letters(torch.stack([found, exact]))[:, :COMPARED_LETTERS]
     return float((one - other).abs().mean())

@@ -31,11 +31,23 @@ class TokenizedExample:
         return [last[row] for row in self.rows or range(len(last))]
 
 
+class Decoder(torch.nn.Module):
+    """A language model without its head, as a function of tensors alone."""
+
+    def __init__(self, model: torch.nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, embedded: torch.Tensor, mask: torch.Tensor, positions: torch.Tensor) -> Any:
+        return self.model(inputs_embeds=embedded, attention_mask=mask, position_ids=positions, use_cache=False)[0]
+
+
 class FusedModel:
     """Hooks a fusion into a model's forward pass and `generate`. `closing` counts the tokens after the user's words."""
 
     def __init__(self, model: Any, fusion: Fusion, closing: int) -> None:
         self.model, self.fusion, self.closing = model, fusion, closing
+        self.decoder: torch.nn.Module = Decoder(model.get_decoder())
         self._prompts: tuple[torch.Tensor, torch.Tensor] | None = None
         if type(fusion) is not Fusion:
             model.base_model.register_forward_pre_hook(self._note_prompts, with_kwargs=True)
@@ -70,12 +82,9 @@ class FusedModel:
         tokens = torch.from_numpy(as_rows([pack.tokens for pack in packs], 0)).to(device)
         text = self.model.get_input_embeddings()(tokens.clamp(min=0))
         shown = torch.nn.functional.embedding((~tokens).clamp(min=0), visual)
-        hidden: torch.Tensor = self.model.get_decoder()(
-            inputs_embeds=torch.where(tokens[..., None] < 0, shown, text),
-            attention_mask=tree_mask(packs, [0] * len(packs), device, text.dtype),
-            position_ids=torch.from_numpy(as_rows([pack.positions for pack in packs], 0)).to(device),
-            use_cache=False,
-        )[0]
+        mask = tree_mask(packs, [0] * len(packs), device, text.dtype)
+        positions = torch.from_numpy(as_rows([pack.positions for pack in packs], 0)).to(device)
+        hidden: torch.Tensor = self.decoder(torch.where(tokens[..., None] < 0, shown, text), mask, positions)
         return hidden
 
     def _numbered(self, examples: Sequence[TokenizedExample]) -> tuple[list[list[int]], torch.Tensor]:

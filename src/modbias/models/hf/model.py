@@ -12,7 +12,7 @@ from modbias.data.config import MediaConfig
 from modbias.data.media.frames import Media, Shape
 from modbias.data.media.transforms import MediaRef
 from modbias.models.base import NO_ANSWER, Model, Request, Response
-from modbias.models.batching import MediaBatch, prepared_batches
+from modbias.models.batching import MediaBatch, media_batches, prepared_batches
 from modbias.models.fusions.base import Fusion
 from modbias.models.hf.chat import ChatProcessor
 from modbias.models.hf.checks import check_engine
@@ -28,7 +28,7 @@ from modbias.models.hf.passes import can_train
 from modbias.models.hf.prefix_tree import CPU_PACK_TOKENS
 from modbias.models.hf.resolution import resolution
 from modbias.models.hf.runner import Runner
-from modbias.models.hf.runtime import quiet, without_cudnn_attention
+from modbias.models.hf.runtime import one_thread_each, quiet, without_cudnn_attention
 from modbias.models.prompts import Prompt
 from modbias.utils.errors import InputError, ModelError, RequestFailed, first_line
 
@@ -78,9 +78,8 @@ class HFModel(Model):
 
     def respond(self, requests: Iterable[Request]) -> Iterator[Answered]:
         waiting: dict[object, list[Job]] = defaultdict(list)
-        ahead = max(1, self.runner.budget // TOKENS_PER_CLIP)
         with quiet():
-            for jobs, failed in prepared_batches(requests, self._prepare, ahead):
+            for jobs, failed in self._prepared(requests):
                 yield from failed
                 for job in jobs:
                     waiting[_kind(job)].append(job)
@@ -98,6 +97,13 @@ class HFModel(Model):
             if response.failure and response is not NO_ANSWER:
                 raise RequestFailed(response.failure.message.removeprefix("request failed: "))
         return [responses[prompt].probs or [0.0] * len(prompt.options) for prompt in prompts]
+
+    def _prepared(self, requests: Iterable[Request]) -> Iterator[tuple[list[Job], list[Answered]]]:
+        if self.runner.budget <= CPU_PACK_TOKENS:  # the model needs the cores, so only decoding goes ahead of it
+            yield from map(self._prepare, media_batches(requests))
+            return
+        with one_thread_each():
+            yield from prepared_batches(requests, self._prepare, self.runner.budget // TOKENS_PER_CLIP)
 
     @explain_out_of_memory("answer", SMALLER_INPUT)
     def _prepare(self, batch: MediaBatch) -> tuple[list[Job], list[Answered]]:

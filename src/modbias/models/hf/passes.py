@@ -1,6 +1,7 @@
 """Two ways from stored vision features to logits, checked against a model's own pass."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ import torch
 from modbias.data.media.frames import Media
 from modbias.models.fusions.base import Fusion
 from modbias.models.hf.chat import Inputs, padded, without_pixels
-from modbias.models.hf.checks import COMPARED_LETTERS
+from modbias.models.hf.checks import letter_gap, require_no_leak
 from modbias.models.hf.engines import plain
 from modbias.models.hf.faults import SMALLER_INPUT, explain_out_of_memory, is_out_of_memory, require_finite
 from modbias.models.hf.features import extract_features, is_visual, unsupported
@@ -71,7 +72,14 @@ def _agrees(runner: Runner, media: Media, examples: list[EncodedExample], packed
     """Compare with the plain pass, on average: a fault shows in every later branch, and rounding only in some."""
     try:
         if packed:
-            found = torch.cat(FusedModel(runner.model, Fusion(0), 0).logits([each.tokenized for each in examples]))
+            fused, (first, start) = FusedModel(runner.model, Fusion(0), 0), examples[0]
+            found = torch.cat(fused.logits([each.tokenized for each in examples]))
+            prefix = start["input_ids"][0].tolist()
+            require_no_leak(
+                runner,
+                first.prompt[len(prefix) :],
+                lambda suffixes: fused.logits([replace(first, prompt=prefix + each) for each in suffixes]),
+            )
         else:
             found = torch.cat(one_by_one(runner, examples[:1]))
     except Exception as error:  # an architecture can refuse in any way it likes
@@ -80,8 +88,7 @@ def _agrees(runner: Runner, media: Media, examples: list[EncodedExample], packed
         return False
     exact = torch.stack(plain(runner, [runner.group(runner.picture(media), BRANCHES[: len(found)])]))
     require_finite(exact, runner.model.dtype)
-    gaps = (runner.chat.letters(found) - runner.chat.letters(exact))[:, :COMPARED_LETTERS].abs().amax(dim=1)
-    return fmean(gaps.tolist()) <= runner.tolerance
+    return fmean(letter_gap(runner, *pair) for pair in zip(found, exact, strict=True)) <= runner.tolerance
 
 
 def _own_pass(runner: Runner, example: TokenizedExample, start: Inputs) -> torch.Tensor:

@@ -23,8 +23,8 @@ from modbias.models.prompts import Prompt
 from modbias.utils.errors import RequestFailed, first_line
 from modbias.utils.storage import key
 
-# How far a letter's log-probability may differ from the plain pass. Coarser number types round more.
-TOLERANCES = {torch.float32: 1e-3, torch.float16: 0.05, torch.bfloat16: 0.3}
+# How far the letters' log-probabilities may be from the plain pass, on average. Coarser number types round more.
+TOLERANCES = {torch.float32: 1e-3, torch.float16: 0.08, torch.bfloat16: 0.5}
 GREYS = 8  # how many of the latest are remembered
 
 

@@ -48,6 +48,17 @@ def without_cudnn_attention() -> Iterator[None]:
 
 
 @contextmanager
+def one_thread_each() -> Iterator[None]:
+    """Keep threads that process pictures side by side from each starting as many more as there are cores."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextmanager
 def quiet() -> Iterator[None]:
     levels = {logger: logger.level for logger in map(logging.getLogger, ("transformers", "huggingface_hub"))}
     hook = set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
