@@ -4,12 +4,12 @@ from .conflict_data.result import ConflictSet as ConflictSet
 from .data.media.frames import Media as Media
 from .evaluation.ask import Answer as Answer
 from .evaluation.ask import ask as ask
-from .evaluation.audit import AuditResult as AuditResult
 from .evaluation.audit import audit as audit
 from .evaluation.compare import ComparisonResult as ComparisonResult
 from .evaluation.compare import compare as compare
 from .evaluation.dry_run import DryRun as DryRun
 from .evaluation.metrics.core import Verdict as Verdict
+from .evaluation.result import AuditResult as AuditResult
 from .finetuning.result import TrainedModel as TrainedModel
 from .finetuning.study.report import StudyResult as StudyResult
 from .finetuning.study.runner import study as study

@@ -9,6 +9,7 @@ import datasets
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 import modbias
 from modbias import InputError
@@ -215,3 +216,21 @@ def test_splits_have_their_shares():
     grouped = [sample(n, group=str(sum(n >= end for end in (40, 70))) if n < 90 else None) for n in range(100)]
     splits = split_by_group(grouped, {"train": 0.7, "validation": 0.1, "test": 0.2}, 0)
     assert [len(members) for members in splits.values()] == [70, 10, 20]
+
+
+def test_attacks_add_pairs_and_change_no_other(make, run, tmp_path):
+    data = write_colour_data(tmp_path / "large", 12, size=(240, 180))
+    plain = rows_of(make(data, out=tmp_path / "plain"))
+    result = make(data, attack=["all", "note=Seller: {answer}"])
+    added = [row for row in rows_of(result) if row not in plain]
+    assert len(rows_of(result)) == len(plain) + len(added)
+    kinds = Counter(row["conflict_difficulty"] or row["pair_kind"] for row in added)
+    assert kinds == dict.fromkeys(["claim", "printed", "instruction", "buried", "note"], 12)
+    for row in added:
+        if row["pair_kind"] == "printed":
+            picture = Image.open(result.folder / row["media"])
+            assert picture.getpixel((0, 0)) == COLOURS[row["label"]] and len(picture.getcolors(1 << 16)) > 10
+        else:
+            assert row["conflict_label"] in row["conflict_caption"] and row["label"] in row["caption"]
+    assert len(datasets.load_dataset(str(result.folder), split="test", cache_dir=tmp_path / "cache")) > 0
+    assert run(result, Follows(looks), attack="caption").plain.pairs["printed"].accuracy["VB"].value == 1

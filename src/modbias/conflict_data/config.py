@@ -2,15 +2,21 @@
 
 from typing import Any
 
+from pydantic import field_validator
+
 from modbias.data.config import DataConfig
+from modbias.evaluation.config import CAPTION, FACT, chosen_attacks
 from modbias.models.config import EncoderConfig, InferenceConfig, ModelConfig
-from modbias.utils.config import CommandOptions, UserPath, option
+from modbias.utils.config import CommandOptions, Names, UserPath, option
 from modbias.utils.errors import InputError
 
 
 class ConflictsConfig(DataConfig, EncoderConfig, ModelConfig):
     """The settings that are saved with a conflict data set."""
 
+    attack: Names = option(
+        "Add pairs for an attack of `audit`, or all, or 'NAME=text with {answer}'.", "NAME", default=()
+    )
     validation: float = option("Of the items, by group.", "SHARE", default=0.1, ge=0, le=1)
     test: float = option("Likewise. The rest are for training.", "SHARE", default=0.2, ge=0, le=1)
 
@@ -19,6 +25,11 @@ class ConflictsConfig(DataConfig, EncoderConfig, ModelConfig):
         """The share of the items in each split that gets any."""
         shares = {"train": round(1 - self.validation - self.test, 9), "validation": self.validation, "test": self.test}
         return {split: share for split, share in shares.items() if share}
+
+    @field_validator("attack")
+    @classmethod
+    def _known_attacks(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(name for name in chosen_attacks(names) if name not in (CAPTION, FACT))  # every set has those
 
     def __post_init__(self) -> None:
         if min(self.shares.values()) < 0:

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 
 from modbias.conflict_data.config import ConflictsConfig
 from modbias.data.formats.conflict_sets import RECORD, FormatVersion
-from modbias.data.items import Embedded, Item, OneFile, Several
+from modbias.data.items import Embedded, Item, MediaFile, OneFile, Several
 from modbias.data.media.decoding import content_digest
 from modbias.data.sampling import Sample
 from modbias.utils.environment import library_versions
@@ -75,12 +75,11 @@ class ConflictFolder(OutputFolder[ConflictRecord]):
             (self / f"{split}.jsonl").unlink(missing_ok=True)
         (self / MEDIA).mkdir()
 
-    def copy_media(self, sample: Sample) -> str | list[str]:
-        """Copy a sample's media in, and return what stands for it in a row."""
-        media = sample.item.media
+    def copy_media(self, media: MediaFile, digest: str | None = None) -> str | list[str]:
+        """Copy media in, and return what stands for it in a row. Its `digest` saves reading it twice."""
         if isinstance(media, Several):
             return [self._copy(file, content_digest(file)) for file in media.files]
-        return self._copy(media, sample.content)
+        return self._copy(media, digest or content_digest(media))
 
     def _copy(self, file: OneFile, digest: str) -> str:
         """Copy a file in, and return its name: a digest, which gives away neither its label nor where it was."""

@@ -36,7 +36,7 @@ class Several:
 
 
 MediaFile = OneFile | Several
-PairKind = Literal["matching", "conflicting", "irrelevant", "complementary"]
+PairKind = Literal["matching", "conflicting", "irrelevant", "complementary", "printed"]
 
 
 class Item(BaseModel, frozen=True):

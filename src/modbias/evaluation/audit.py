@@ -1,11 +1,10 @@
-"""`modbias audit`, and the result that it returns."""
+"""`modbias audit`."""
 
 import re
 import time
 import typing
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -13,92 +12,33 @@ from typing import Any, Literal, cast, overload
 
 from modbias.data.config import DataConfig
 from modbias.data.dataset import Dataset, read_dataset
-from modbias.data.items import Skipped
 from modbias.data.probes import draw_probes
 from modbias.data.sampling import readable_samples
 from modbias.evaluation import folder as run_folder
-from modbias.evaluation.conditions import CONDITIONS, STATED, describe
+from modbias.evaluation.conditions import CONDITIONS, describe
 from modbias.evaluation.config import PRINTED, AuditConfig, AuditOptions
 from modbias.evaluation.dry_run import DryRun, write_examples
-from modbias.evaluation.folder import EARLIER, RunRecord, describe_data, read_predictions, read_results
+from modbias.evaluation.folder import RunRecord, describe_data
 from modbias.evaluation.grading.base import Grader, match_words
 from modbias.evaluation.grading.judge import Judge, load_judge
-from modbias.evaluation.metrics.core import Verdict
-from modbias.evaluation.metrics.gate import Coverage, Gate, check_gate
-from modbias.evaluation.metrics.outcomes import tally
-from modbias.evaluation.metrics.summary import Summary, VariantMetrics, summarise
 from modbias.evaluation.plan import RequestPlan
-from modbias.evaluation.predictions import Prediction
 from modbias.evaluation.protocol import AuditProtocol
-from modbias.evaluation.report.fixes import next_step
-from modbias.evaluation.report.gallery import gallery
 from modbias.evaluation.report.notes import dry_run_notes
-from modbias.evaluation.report.page import report_page
-from modbias.evaluation.report.text import audit_report
+from modbias.evaluation.result import AuditResult, write_results
 from modbias.evaluation.runner import AuditRunner
 from modbias.evaluation.truth import Sampled, choose_truth, labelled_by_caption, labelled_by_model, with_stand_ins
-from modbias.mitigations.variants import PLAIN
 from modbias.mitigations.wrapper import Mitigator
 from modbias.models.auto import ModelSpec, resolve_model
 from modbias.models.base import Model
 from modbias.models.hf.trained import TRAINED_ON, TRAINED_ON_NOTHING, TrainedOn
-from modbias.reporting.result import REPORT, FolderResult
-from modbias.reporting.terminal import TextReport, announce, progress_bar
+from modbias.reporting.terminal import announce, progress_bar
 from modbias.utils.config import Arguments, command
 from modbias.utils.environment import process_count
-from modbias.utils.errors import InputError, printable
+from modbias.utils.errors import InputError
 from modbias.utils.folders import read_stored
 from modbias.utils.storage import Store
 
 OF_TRAINING = {"fusion", "trust", "layout", "frames"}
-
-
-@dataclass(frozen=True, repr=False)
-class AuditResult(FolderResult):
-    """A finished run: its `folder`, and typed copies of run.json (`run`) and summary.json (`summary`)."""
-
-    run: RunRecord
-    summary: Summary
-
-    @classmethod
-    def open(cls, folder: str | Path) -> "AuditResult":
-        """Read the run in `folder`. A missing or damaged one raises `InputError`."""
-        return cls(Path(folder), *read_results(Path(folder)))
-
-    @property
-    def variants(self) -> dict[str, VariantMetrics]:
-        return self.summary.variants
-
-    @property
-    def plain(self) -> VariantMetrics:
-        """The metrics with no mitigation."""
-        return self.variants[PLAIN]
-
-    @property
-    def verdict(self) -> Verdict:
-        return self.plain.verdict
-
-    @property
-    def gate(self) -> Gate | None:
-        """The gate's decision, or None unless `max_harm` or `max_text_lean` was given."""
-        return self.summary.gate
-
-    @property
-    def skipped(self) -> list[Skipped]:
-        return self.summary.skipped
-
-    def predictions(self) -> Iterator[Prediction]:
-        """Read the rows of predictions.jsonl, one at a time."""
-        return read_predictions(self.folder, self.run)
-
-    def _footer(self) -> str:
-        earlier = f"Earlier results: {self.folder / EARLIER}\n" if (self.folder / EARLIER).exists() else ""
-        step = next_step(self.run, self.summary)
-        advice = f"\n\n{step.reason}\n  {printable(step.command)}" if step else ""
-        return f"{earlier}{super()._footer()}{advice}"
-
-    def _describe(self) -> TextReport:
-        return audit_report(self.run, self.summary)
 
 
 class _Audit(typing.Protocol[Arguments]):
@@ -197,7 +137,7 @@ def _run(options: AuditOptions, spread: Callable[[Model], Model]) -> AuditResult
             announce(plan.count(runner.cache).sentence(has_server=bool(settings.endpoint)), visible=True)
         started = time.perf_counter()
         if not (hopeless := runner.find_hopeless_failure()):
-            for _ in track(runner.ask_all(), len(trials), "Asking"):
+            for _ in track(runner.ask_all(grader), len(trials), "Asking"):
                 pass
         seen = read_stored(TrainedOn, spec.trained.folder / TRAINED_ON) if spec.trained else TRAINED_ON_NOTHING
         run = RunRecord(
@@ -206,16 +146,17 @@ def _run(options: AuditOptions, spread: Callable[[Model], Model]) -> AuditResult
             conditions=describe(CONDITIONS),
             model=_describe_model(spec, runner),
             judge=judge_name,
-            data=describe_data(sampled, trials, seen, is_probes=not own_data),
+            data=describe_data(sampled, runner.plan.trials, seen, is_probes=not own_data),
             queries_asked=sum(cache.asked for cache in caches),
             queries_reused=sum(cache.reused for cache in caches),
             prompt_tokens=model.usage and model.usage.prompt_tokens,
             completion_tokens=(model.usage and model.usage.completion_tokens) or None,  # 0 if it did not say
             stopped_by=hopeless,
+            settled_by=runner.settled,
             seconds_asking=time.perf_counter() - started,
             processes=process_count() if options.spread else 1,
         )
-        _write_results(folder, run, plan, sampled, runner.predictions(grader))
+        write_results(folder, run, runner.plan, sampled, runner.predictions(grader))
         for cache in caches:
             cache.finish()
     return AuditResult.open(folder)
@@ -239,34 +180,6 @@ def _describe_model(spec: ModelSpec, runner: AuditRunner) -> dict[str, Any]:
     if len(runner.settings.variants) > 1:  # it decides only which command follows a ranking, and takes two passes
         details["trainable"] = runner.model.trainable
     return details
-
-
-def _write_results(
-    folder: Path, run: RunRecord, plan: RequestPlan, sampled: Sampled, predictions: Iterator[Prediction]
-) -> None:
-    settings, dataset = run.settings, sampled.dataset
-    with run_folder.staged_results(folder) as stage:
-        run = run.model_copy(update={"rows": run_folder.write_predictions(stage, predictions)})
-        rows = partial(run_folder.read_predictions, stage, run)
-        counts = run.tally(rows())
-        stated = tally(rows(), run.conditions, instead=STATED) if settings.is_gated else None
-        summary = summarise(counts, plan.protocol, sampled.skipped, stated)
-        summary = summary.model_copy(update={"left_out": plan.protocol.left_out(plan.trials)})
-        if stated:
-            coverage = Coverage(
-                rows=len(dataset.items) + len(dataset.skipped) - dataset.out_of_scope,
-                usable=len(dataset.items),
-                opened=len(plan.trials) + len(sampled.skipped) - len(dataset.skipped),
-                audited=len(plan.trials),
-                trained_on=run.data.trained_on,
-                without_font=sum(each.needs_font for each in summary.left_out.get(PRINTED, ())),
-            )
-            name = settings.gate_variant or PLAIN
-            gate = check_gate(summary.variants[name], counts.variants[name], stated.variants[name], coverage, settings)
-            summary = summary.model_copy(update={"gate": gate})
-        (stage / REPORT).write_text(report_page(run, summary, gallery(rows(), plan)), encoding="utf-8")
-        (stage / run_folder.SUMMARY).write_text(summary.model_dump_json(indent=1), encoding="utf-8")
-        (stage / run_folder.RUN).write_text(run.model_dump_json(indent=1), encoding="utf-8")
 
 
 def _slug(name: str) -> str:

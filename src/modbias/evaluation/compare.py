@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from modbias.evaluation.audit import AuditResult
 from modbias.evaluation.comparing import ComparedRun, Comparison, compare_runs
 from modbias.evaluation.config import COMPARISON
 from modbias.evaluation.report.page import comparison_page
 from modbias.evaluation.report.text import comparison_report
+from modbias.evaluation.result import AuditResult
 from modbias.reporting.result import Result
 from modbias.reporting.terminal import TextReport
 from modbias.utils.config import user_path

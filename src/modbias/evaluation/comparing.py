@@ -82,6 +82,7 @@ def _mismatch(first: RunRecord, base: Tally, second: RunRecord, other: Tally) ->
         return (
             f"they audited different items ({len(base.items):,} and {len(other.items):,}; {min(unshared)!r:.80} is in "
             "only one). Audit both on the same data, with the same --limit"
+            f"{' and without --precision' if first.settled_by or second.settled_by else ''}"
         )
     if "model" in (first.data.truth, second.data.truth) and first.data.fingerprint != second.data.fingerprint:
         return "the model's own answers served as labels, and they differ. Give the data labels, or use --truth caption"

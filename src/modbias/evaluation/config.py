@@ -105,6 +105,9 @@ class AuditConfig(PromptConfig, MitigationConfig, DataConfig, InferenceConfig):
         "Exit with 3 unless the model sees and surely leans no more.", "POINTS", default=None, ge=-100, le=100
     )
     gate_variant: str | None = option("Apply those limits to this mitigation.", "NAME", default=None, shown=PLAIN)
+    precision: float | None = option(
+        "Stop once every harm is known this closely, or a gate is decided.", "POINTS", default=None, ge=0, le=100
+    )
     keep_features: bool = option("Keep vision features on disk, for other runs to reuse.", default=True)
     reuse: bool = option("Reuse a finished run's replies from a server or a module:object.", default=False)
 

@@ -46,6 +46,7 @@ class AuditData(BaseModel, frozen=True):
     manifest: str
     probes: bool
     items: int
+    unasked: int = 0  # further items, which were not needed
     most_options: int | None = None
     templated_captions: int
     unused_text: list[str] = []  # columns that could have held the captions
@@ -72,6 +73,7 @@ class RunRecord(BaseModel, frozen=True):
     prompt_tokens: int | None = None  # these two as a server counted them, in this run
     completion_tokens: int | None = None
     stopped_by: str | None = None  # the failure that made the run give up early
+    settled_by: Literal["precision", "gate"] | None = None  # what let it stop before the last item
     seconds_asking: float
     processes: int
     versions: dict[str, str] = Field(default_factory=library_versions)
@@ -86,13 +88,15 @@ class RunRecord(BaseModel, frozen=True):
 
 def describe_data(sampled: Sampled, trials: Sequence[Trial], seen: TrainedOn, is_probes: bool) -> AuditData:
     """Describe the audited items. The fingerprints depend neither on the files' place nor on the rows' order."""
-    dataset, truth, samples, skipped = sampled
+    dataset, truth, skipped = sampled.dataset, sampled.truth, sampled.skipped
+    samples = [trial.own.sample for trial in trials]
     trained_on, same_group = seen.known(samples)
     return AuditData(
         name="probes" if is_probes else dataset.name,
         manifest=str(dataset.path),
         probes=is_probes,
         items=len(trials),
+        unasked=len(sampled.samples) - len(trials),
         most_options=max(len(trial.options) for trial in trials),
         templated_captions=sum(trial.is_templated for trial in trials),
         unused_text=dataset.unused_text,

@@ -1,7 +1,7 @@
 """The requests that an audit will make, listed and counted."""
 
 from collections import defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 from itertools import chain, groupby
 from operator import attrgetter
 from typing import NamedTuple
@@ -36,6 +36,11 @@ class RequestPlan:
         for trial in trials:
             for item in {trial.own.id, trial.other.id}:
                 self.involving[item].append(trial)
+
+    def only(self, trials: Iterable[Trial]) -> "RequestPlan":
+        """Plan some of the trials, which must be whole independent sets, in their first order."""
+        kept = {trial.own.id for trial in trials}
+        return RequestPlan([trial for trial in self.trials if trial.own.id in kept], self.mitigator, self.protocol)
 
     def question(self, case: Case, variant: str) -> Question:
         return case.question(variant, self.clips, self.settings)

@@ -9,6 +9,7 @@ from statistics import mean
 from modbias.evaluation.grading.base import Grader
 from modbias.evaluation.plan import RequestPlan
 from modbias.evaluation.predictions import Answered, Prediction, predictions
+from modbias.evaluation.stopping import Settled, StoppingRule, stages
 from modbias.evaluation.trials import Trial
 from modbias.mitigations.variants import PLAIN
 from modbias.mitigations.wrapper import is_answered, option_probs, why_unanswered
@@ -27,6 +28,7 @@ class AuditRunner:
     def __init__(self, model: Model, plan: RequestPlan, store: Store) -> None:
         self.model, self.plan, self.settings, self.clips = model, plan, plan.settings, plan.clips
         self.cache = self._open_cache(store)
+        self.settled: Settled | None = None
 
     def find_hopeless_failure(self) -> str | None:
         """Ask until one item has all its replies. If too many fail first, return the commonest reason.
@@ -47,20 +49,38 @@ class AuditRunner:
                 return reasons.most_common(1)[0][0]
         return None
 
-    def ask_all(self) -> Iterator[None]:
-        """Ask whatever the cache lacks. Yields once for each item, as the model gets to it."""
-        places = {clip.decode: place for place, clip in enumerate(self.clips.values(), start=1)}
-        requests = chain.from_iterable(self.plan.requests(item) for item in self.clips)
+    def ask_all(self, grader: Grader) -> Iterator[None]:
+        """Ask whatever the cache lacks, and yield once for each item, as the model gets to it.
+
+        Under `precision` it asks in stages. If it stops early, `settled` says why, and `plan` holds what was asked.
+        """
+        if self.settings.precision is None:
+            yield from self._ask(self.plan)
+            return
+        rule, asked = StoppingRule(self.plan.protocol), []
+        for stage in stages(self.plan.trials, self.settings.seed):
+            yield from self._ask(part := self.plan.only(stage))
+            asked += stage
+            if len(asked) < len(self.plan.trials) and (settled := rule.settled_by(list(self._rows(part, grader)))):
+                self.plan, self.settled = self.plan.only(asked), settled
+                return
+
+    def predictions(self, grader: Grader) -> Iterator[Prediction]:
+        """Yield the rows, ordered by item, then variant, then condition."""
+        return self._rows(self.plan, grader)
+
+    def _ask(self, plan: RequestPlan) -> Iterator[None]:
+        places = {clip.decode: place for place, clip in enumerate(plan.clips.values(), start=1)}
+        requests = chain.from_iterable(plan.requests(item) for item in plan.clips)
         reached = (places[request.media.decode] for request in self.cache.fill(self.model, requests))
         done = 0
         for place in chain(reached, [len(places)]):
             yield from [None] * (place - done)
             done = max(done, place)
 
-    def predictions(self, grader: Grader) -> Iterator[Prediction]:
-        """Yield the rows, ordered by item, then variant, then condition."""
-        for start in range(0, len(self.plan.trials), GRADED_AT_ONCE):
-            trials = self.plan.trials[start : start + GRADED_AT_ONCE]
+    def _rows(self, plan: RequestPlan, grader: Grader) -> Iterator[Prediction]:
+        for start in range(0, len(plan.trials), GRADED_AT_ONCE):
+            trials = plan.trials[start : start + GRADED_AT_ONCE]
             yield from predictions([each for trial in trials for each in self._answered(trial)], grader)
 
     def _answered(self, trial: Trial) -> Iterator[Answered]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from modbias.conflict_data.negatives import Captions, NegativeSampler
 from modbias.conflict_data.pairs import PairBuilder
-from modbias.data.items import holds_pairs
+from modbias.data.items import Item, holds_pairs
 from modbias.data.sampling import Sample
 from modbias.evaluation.rivals import Rivals, draw_options
 from modbias.evaluation.trials import conflicting_side, own_side
@@ -100,7 +100,7 @@ class ExampleBuilder:
         item = sample.item
         if "answering" in self.objectives and sample.label and (item.question or len(self.negatives.labels) > 1):
             pairs = self._hard_pairs(sample, random)
-            for kind in kinds if item.takes_conflict else [str(item.pair_kind)]:
+            for kind in kinds if item.takes_conflict else [_kind_of_pair(item)]:
                 yield self._question(kind, pairs.get(kind, sample), random)
         if "captioning" in self.objectives and item.true_caption:
             yield self._captioning(sample, random)
@@ -143,3 +143,8 @@ class ExampleBuilder:
         options = draw_options(required, pool, count, random)
         prompt = write_prompt(caption, item.question or self.config.question, options)
         return TrainingExample(kind, sample, prompt, tuple(shares.get(option, 0.0) for option in options))
+
+
+def _kind_of_pair(item: Item) -> str:
+    """Print is asked about without a caption, as in an audit."""
+    return "absent" if item.pair_kind == "printed" else str(item.pair_kind)

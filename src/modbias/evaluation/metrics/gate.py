@@ -35,7 +35,8 @@ class Coverage(NamedTuple):
     rows: int
     usable: int  # those with media and a label
     opened: int  # those whose media the sample reached
-    audited: int  # those whose media could be read
+    readable: int  # those whose media could be read
+    audited: int  # those that were asked about
     trained_on: int
     without_font: int = 0  # those whose answers no font here can print
 
@@ -69,7 +70,7 @@ def check_gate(
 def _gaps_in_the_evidence(metrics: Metrics, tests: Sequence[Outcomes], coverage: Coverage) -> Iterator[str]:
     answered = np.all([outcomes.complete for outcomes in tests], axis=0)
     # Faulty rows are known for all of the data; unreadable files and missing answers, only for the sample.
-    lost = round(coverage.rows - coverage.usable * coverage.audited / coverage.opened * answered.mean(), 6)
+    lost = round(coverage.rows - coverage.usable * coverage.readable / coverage.opened * answered.mean(), 6)
     if lost > TOLERATED * coverage.rows:
         about = "about " if coverage.opened < coverage.usable else ""
         yield f"{about}{lost:,.0f} of {coverage.rows:,} items were unreadable, were incomplete or went unanswered"

@@ -16,7 +16,7 @@ from modbias.utils.stats import Floats
 
 FIELDS = np.dtype(
     [
-        ("label", np.int32),
+        ("label", np.int64),  # its hash
         ("linked_set", np.int32),
         ("asked", np.bool_),
         ("answered", np.bool_),
@@ -52,6 +52,9 @@ class Outcomes:
     def take(self, rows: NDArray[Any]) -> "Outcomes":
         return Outcomes(self.table[rows], self.conditions, self.extra)
 
+    def joined(self, other: "Outcomes") -> "Outcomes":
+        return Outcomes(np.concatenate([self.table, other.table]), self.conditions, self.extra)
+
     def get(self, field: str, condition: str) -> Floats:
         return self.table[field][:, [*self.conditions, *self.extra].index(condition)].astype(float)
 
@@ -73,7 +76,7 @@ class Outcomes:
         return np.asarray(self.basic("answered").all(axis=1))
 
     @property
-    def labels(self) -> NDArray[np.int32]:
+    def labels(self) -> NDArray[np.int64]:
         return self.table["label"][:, 0]
 
     @property
@@ -107,7 +110,6 @@ def tally(
     instead: Mapping[str, str] = {},
 ) -> Tally:
     """Read predictions that are ordered by item, then variant. `instead` maps a condition to a row in its place."""
-    labels: dict[str, int] = {}
     items: dict[str, Facets] = {}
     variants: dict[str, None] = {}
     unanswered: dict[str, Skipped] = {}
@@ -129,7 +131,7 @@ def tally(
             unanswered.setdefault(row.item, Skipped(item=row.item, reason=reason))
         supported = (row.label, row.rival) if condition == AMC_T else (row.rival, row.label)
         return (
-            labels.setdefault(row.label, len(labels)),
+            hash(row.label),
             row.linked_set,
             True,
             row.error is None,

@@ -23,7 +23,7 @@ FOR_TRAINING = (*MODEL_OPTIONS, "question", "column", "task", "encoder")
 FOR_ASKING = (*MODEL_OPTIONS, "orders", "api_key_env", "concurrency", "timeout", "max_tokens", "extra_body")
 FOR_ASKING += ("system",)
 FOR_AUDIT = (*FOR_TRAINING, *FOR_ASKING, "seed", "choices", "contrast_weight", "keep_features")
-FOR_AUDIT += ("max_harm", "max_text_lean", "gate_variant", "answers", "truth")
+FOR_AUDIT += ("max_harm", "max_text_lean", "gate_variant", "answers", "truth", "precision")
 OF_THE_FIX: dict[str | None, tuple[str, ...]] = {CONTRAST: ("contrast_weight",), BARYCENTRE: ("encoder",)}
 
 

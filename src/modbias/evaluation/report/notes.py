@@ -29,6 +29,10 @@ def audit_notes(run: RunRecord, summary: Summary) -> Iterator[str]:
     plain = summary.variants[PLAIN]
     if run.stopped_by:
         yield f"The audit stopped early, since every item asked had failed, most often with: {run.stopped_by:.300}."
+    if run.settled_by:
+        cause = "the gate was decided" if run.settled_by == "gate" else "the harms were known closely enough"
+        drawn = run.data.items + run.data.unasked
+        yield f"The audit stopped after {run.data.items:,} of {drawn:,} items, since {cause}."
     yield from _truth_notes(run.data.truth)
     yield from _training_notes(run, plain)
     yield from _grading_notes(run, plain)

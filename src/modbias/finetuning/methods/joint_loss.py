@@ -6,7 +6,7 @@ from collections import defaultdict
 import torch
 from torch import Tensor
 
-from modbias.data.media.frames import grid_size
+from modbias.data.media.frames import grid_size, shows_video
 from modbias.data.sampling import Sample
 from modbias.finetuning.examples import TrainingExample, true_text
 from modbias.finetuning.methods.sft import Batch
@@ -61,6 +61,8 @@ def entropy_share(logits: Tensor) -> float:
 
 def frame_times(sample: Sample, tokens: int) -> Tensor | None:
     """Return when each visual token's frame is shown, from 0 to 1, or None for a still. Tokens run in reading order."""
+    if not shows_video(sample.item.media, sample.shape, sample.cells):
+        return None
     if sample.cells == 1:
         frames = sample.shape.frames
         return _midpoints(frames)[(_midpoints(tokens) * frames).long()] if frames > 1 else None
