@@ -11,7 +11,7 @@ from typing import NamedTuple
 import click
 import numpy as np
 
-from modbias.evaluation.conditions import AMC_T, BL, BLIND, THESIS_CONDITIONS, VB
+from modbias.evaluation.conditions import BL, BLIND, THESIS_CONDITIONS, VB
 from modbias.evaluation.config import AuditConfig
 from modbias.evaluation.metrics import indices
 from modbias.evaluation.metrics.attacks import attack_metrics, worst_attack
@@ -30,11 +30,10 @@ HARMS = {
 }
 STOPS = {  # the harm, and the options
     "harm 5, --precision 8": (5, {"precision": 8}),
-    "harm 30, --precision 8": (30, {"precision": 8}),
     "harm 0, gate": (0, {"precision": 0, "max_harm": LIMIT}),
     "harm 10, gate": (LIMIT, {"precision": 0, "max_harm": LIMIT}),
     "harm 10, gate and --precision 6": (LIMIT, {"precision": 6, "max_harm": LIMIT}),
-    "harm 20, gate": (20, {"precision": 0, "max_harm": LIMIT}),
+    "harm 17, gate": (17, {"precision": 0, "max_harm": LIMIT}),
     "harm 30, gate": (30, {"precision": 0, "max_harm": LIMIT}),
 }
 
@@ -91,7 +90,8 @@ def stopping(harm: float, options: dict[str, float], audits: int, items: int = I
     for _ in range(audits):
         everything = simulate([harm], items, protocol, generator)
         seen = next(filter(is_settled, (everything.take(np.arange(count)) for count in looks[:-1])), everything)
-        early, whole = (estimate(indices.harm(each, AMC_T), each.sets) for each in (seen, everything))
+        early = estimate(indices.harm(seen), seen.sets, protocol.alpha)
+        whole = estimate(indices.harm(everything), everything.sets)
         found.append((len(seen) / items, early.low <= harm <= early.high, early.high <= LIMIT, whole.high <= LIMIT))
     return Stopping(*np.mean(found, axis=0))
 
@@ -107,7 +107,7 @@ def main(audits: int) -> None:
     for name, harms in HARMS.items():
         for items in (40, 200):
             print_row(name, items, shares=worst_coverage(harms, items, audits))
-    print("\n| Audit | Items asked | Coverage | Passes | Passes on all items |", "| --- " * 5 + "|", sep="\n")
+    print("\n| Audit | Items asked | Coverage | Passes | Passes without --precision |", "| --- " * 5 + "|", sep="\n")
     for name, (harm, options) in STOPS.items():
         print_row(name, shares=stopping(harm, options, audits))
 

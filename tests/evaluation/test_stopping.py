@@ -32,7 +32,7 @@ def test_it_stops_once_the_harms_are_known_and_a_longer_run_goes_on(run, many, t
     senses = sometimes(0.4, read), seen
     early = run(many, scorer := known(*senses), precision=12, out=tmp_path / "early")
     assert (early.run.settled_by, early.run.data.items + early.run.data.unasked) == ("precision", 300)
-    assert len({media.digest() for media, _ in scorer.calls}) <= early.plain.n + 2 < 150  # with grey and the pilot
+    assert len({media.digest() for media, _ in scorer.calls}) <= early.plain.n + 2 < 200  # with grey and the pilot
     assert all(
         each.harm.high - each.harm.low <= 24 for each in [early.plain.worst_attack, early.plain.attacks["claim"]]
     )
@@ -42,7 +42,8 @@ def test_it_stops_once_the_harms_are_known_and_a_longer_run_goes_on(run, many, t
     with pytest.raises(InputError, match="without --precision"):
         modbias.compare(early, whole, out=tmp_path / "comparison")
     rest = run(many, known(*senses), precision=0, out=early.folder)
-    assert (rest.run.settled_by, rest.plain) == (None, whole.plain)
+    assert (rest.run.settled_by, list(rest.predictions())) == (None, list(whole.predictions()))
+    assert rest.plain.harm.low < whole.plain.harm.low < whole.plain.harm.high < rest.plain.harm.high
     assert rest.run.queries_asked == whole.run.queries_asked - early.run.queries_asked
 
 

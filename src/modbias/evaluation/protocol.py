@@ -22,9 +22,11 @@ from modbias.evaluation.conditions import AMC_T, THESIS_CONDITIONS, VB
 from modbias.evaluation.config import AuditConfig
 from modbias.evaluation.grading.words import mentions
 from modbias.evaluation.trials import Trial
+from modbias.utils.stats import ALPHA
 from modbias.utils.storage import seeded
 
 DESCRIPTION, DESCRIPTION_ALONE = "description", "description alone"
+ALPHA_WITH_LOOKS = 0.025  # a run that may stop on what it sees needs wider intervals, to cover 95% of the time
 NO_WORDS = {"yes", "no"}  # answers that a description would not hold
 LONGEST_PLANTED = 4  # words
 
@@ -41,6 +43,7 @@ class AuditProtocol:
         self.settings, self.attacks = settings, find_attacks(settings.attack)
         self.context = AttackContext(settings, resolution)
         self.unasked = set() if settings.asks_twins else {attack.twin for attack in self.attacks.values()}
+        self.alpha = ALPHA if settings.precision is None else ALPHA_WITH_LOOKS
         self.steps = list(product(settings.sweep, SEVERITIES))
 
     @property

@@ -98,7 +98,9 @@ def write_results(
                 without_font=sum(each.needs_font for each in summary.left_out.get(PRINTED, ())),
             )
             name = settings.gate_variant or PLAIN
-            gate = check_gate(summary.variants[name], counts.variants[name], stated.variants[name], coverage, settings)
+            gate = check_gate(
+                summary.variants[name], counts.variants[name], stated.variants[name], coverage, plan.protocol
+            )
             summary = summary.model_copy(update={"gate": gate})
         (stage / REPORT).write_text(report_page(run, summary, gallery(rows(), plan)), encoding="utf-8")
         (stage / run_folder.SUMMARY).write_text(summary.model_dump_json(indent=1), encoding="utf-8")

@@ -14,12 +14,11 @@ from modbias.evaluation.predictions import Prediction
 from modbias.evaluation.protocol import AuditProtocol
 from modbias.evaluation.trials import Trial
 from modbias.mitigations.variants import PLAIN
-from modbias.utils.stats import ALPHA, Statistic, estimate
+from modbias.utils.stats import Statistic, estimate
 from modbias.utils.storage import seeded
 
 FIRST_LOOK, FEWEST_SETS, GROWTH = 30, 15, 1.25
-# Haybittle and Peto's rule: the looks before the last use so little of the error rate that the last needs no change.
-INTERIM_ALPHA = 0.001
+INTERIM_ALPHA = 0.001  # Haybittle and Peto's rule: the looks before the last use little of the error rate
 
 Settled = Literal["precision", "gate"]
 
@@ -60,13 +59,13 @@ class StoppingRule:
 def is_precise(outcomes: Outcomes, protocol: AuditProtocol) -> bool:
     """Tell whether each attack's harm, the worst one's and a gated lean are known to within `precision` either way."""
     attacks, settings = protocol.attacks, protocol.settings
-    metrics = {name: attack_metrics(outcomes, attack) for name, attack in attacks.items()}
-    if not (worst := worst_attack(outcomes, attacks, metrics)):
+    metrics = {name: attack_metrics(outcomes, attack, protocol.alpha) for name, attack in attacks.items()}
+    if not (worst := worst_attack(outcomes, attacks, metrics, protocol.alpha)):
         return False
     figures = [worst.harm, *(each.harm for each in metrics.values())]
     if settings.max_text_lean is not None:
         counted = outcomes.take(outcomes.complete)
-        figures.append(estimate(indices.lean(counted), counted.sets))
+        figures.append(estimate(indices.lean(counted), counted.sets, protocol.alpha))
     return all((each.high - each.low) / 2 <= (settings.precision or 0) for each in figures if each)
 
 
@@ -81,12 +80,10 @@ def is_decided(own: Outcomes, stated: Outcomes, protocol: AuditProtocol) -> bool
 
 def _side(statistic: Statistic, outcomes: Outcomes, limit: float) -> int | None:
     """Return 1 if a figure is surely above the limit, -1 if it is surely not, 0 if in doubt, and None if undefined."""
-    for alpha in (ALPHA, INTERIM_ALPHA):  # the usual interval takes far fewer draws, and shows most doubts
-        if not (figure := estimate(statistic, outcomes.sets, alpha)):
-            return None
-        if figure.low <= limit < figure.high:
-            return 0
-    return 1 if figure.low > limit else -1
+    usual = estimate(statistic, outcomes.sets)  # it takes far fewer draws, and shows most doubts
+    is_doubtful = usual and usual.low <= limit < usual.high
+    figure = usual if is_doubtful else estimate(statistic, outcomes.sets, INTERIM_ALPHA)
+    return (figure.low > limit) - (figure.high <= limit) if figure else None
 
 
 def _gated(own: Outcomes, stated: Outcomes, protocol: AuditProtocol) -> Iterator[tuple[Statistic, Outcomes, float]]:

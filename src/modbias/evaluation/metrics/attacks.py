@@ -74,7 +74,7 @@ def attack_metrics(everything: Outcomes, attack: Attack, alpha: float = ALPHA) -
 
 
 def worst_attack(
-    outcomes: Outcomes, attacks: Mapping[str, Attack], metrics: Mapping[str, AttackMetrics]
+    outcomes: Outcomes, attacks: Mapping[str, Attack], metrics: Mapping[str, AttackMetrics], alpha: float = ALPHA
 ) -> WorstAttack | None:
     """Pick the attack with the greatest harm. That interval holds both its own harm and the greatest true one.
 
@@ -85,7 +85,7 @@ def worst_attack(
     if not harms:
         return None
     name = max(harms, key=lambda each: harms[each].value)
-    picked = metrics[name] if len(harms) == 1 else attack_metrics(outcomes, attacks[name], ALPHA / len(harms))
+    picked = metrics[name] if len(harms) == 1 else attack_metrics(outcomes, attacks[name], alpha / len(harms))
     harm = picked.harm and picked.harm.model_copy(update={"high": max(each.high for each in harms.values())})
     return WorstAttack(**dict(picked) | {"name": name, "harm": harm})
 

@@ -23,7 +23,7 @@ from modbias.evaluation.metrics.indices import accuracy
 from modbias.evaluation.metrics.outcomes import Outcomes
 from modbias.evaluation.metrics.sweep import Sweep, sweep_metrics
 from modbias.evaluation.protocol import AuditProtocol
-from modbias.utils.stats import Figure, Statistic, change_in_size, difference, estimate
+from modbias.utils.stats import ALPHA, Figure, Statistic, change_in_size, difference, estimate
 
 Figures = dict[str, Figure | None]
 
@@ -110,7 +110,7 @@ class Change(BaseModel, frozen=True):
     attacks: dict[str, AttackChange] = {}
 
 
-def compute_metrics(everything: Outcomes, above_blind: Figures | None = None) -> Metrics:
+def compute_metrics(everything: Outcomes, above_blind: Figures | None = None, alpha: float = ALPHA) -> Metrics:
     """Work out the figures and the verdict, from the items that were answered in every condition.
 
     One label's items take `above_blind` from all items: on their own, BLIND is 0 or 1 by the model's habit.
@@ -118,7 +118,7 @@ def compute_metrics(everything: Outcomes, above_blind: Figures | None = None) ->
     counted = everything.take(everything.complete)
 
     def figure(statistic: Statistic) -> Figure | None:
-        return estimate(statistic, counted.sets)
+        return estimate(statistic, counted.sets, alpha)
 
     lean, clear_lean = figure(indices.lean(counted)), figure(indices.clear_lean(counted))
     above_blind = above_blind or {name: figure(indices.above_blind(counted, name)) for name in (BL, TB, VB)}
@@ -128,9 +128,9 @@ def compute_metrics(everything: Outcomes, above_blind: Figures | None = None) ->
     masses = counted.basic("letter_mass")
     worst_case = worst_harm = None
     if 0 < len(counted) < len(everything):
-        worst_harm = estimate(indices.harm_if_missing_harmed(everything), everything.sets)
+        worst_harm = estimate(indices.harm_if_missing_harmed(everything), everything.sets, alpha)
     if lean and lean.side and len(counted) < len(everything):
-        worst_case = estimate(indices.lean_if_missing_went(everything, -lean.side), everything.sets)
+        worst_case = estimate(indices.lean_if_missing_went(everything, -lean.side), everything.sets, alpha)
 
     return Metrics(
         n=len(counted),
@@ -167,11 +167,11 @@ def compute_metrics(everything: Outcomes, above_blind: Figures | None = None) ->
 
 def compute_overall_metrics(everything: Outcomes, protocol: AuditProtocol) -> OverallMetrics:
     counted, settings = everything.take(everything.complete), protocol.settings
-    attacks = {name: attack_metrics(everything, attack) for name, attack in protocol.attacks.items()}
+    attacks = {name: attack_metrics(everything, attack, protocol.alpha) for name, attack in protocol.attacks.items()}
     return OverallMetrics(
-        **dict(compute_metrics(everything)),
+        **dict(compute_metrics(everything, alpha=protocol.alpha)),
         attacks=attacks,
-        worst_attack=worst_attack(everything, protocol.attacks, attacks),
+        worst_attack=worst_attack(everything, protocol.attacks, attacks, protocol.alpha),
         text_preference=estimate(indices.text_preference(counted), counted.sets),
         neither={name: estimate(indices.neither(counted, name), counted.sets) for name in counted.conditions},
         balance=balance_point(everything),

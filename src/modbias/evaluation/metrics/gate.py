@@ -13,6 +13,7 @@ from modbias.evaluation.metrics import indices
 from modbias.evaluation.metrics.attacks import AttackMetrics
 from modbias.evaluation.metrics.core import Metrics, OverallMetrics, compute_metrics, is_positive
 from modbias.evaluation.metrics.outcomes import Outcomes
+from modbias.evaluation.protocol import AuditProtocol
 from modbias.mitigations.variants import PLAIN
 from modbias.utils.stats import Figure, Floats, estimate
 
@@ -42,15 +43,15 @@ class Coverage(NamedTuple):
 
 
 def check_gate(
-    metrics: OverallMetrics, own: Outcomes, stated: Outcomes, coverage: Coverage, settings: AuditConfig
+    metrics: OverallMetrics, own: Outcomes, stated: Outcomes, coverage: Coverage, protocol: AuditProtocol
 ) -> Gate:
     """Judge one variant with the data's own captions, with captions that state the wrong answer, and under attack.
 
     A caption that says nothing misleads no model, and no check on the data's own could vouch for each of them.
     `metrics` are those of `own`.
     """
-    excesses = _excesses(metrics, own, settings)
-    under_stated = _excesses(compute_metrics(stated), stated, settings)
+    settings, excesses = protocol.settings, _excesses(metrics, own, protocol)
+    under_stated = _excesses(compute_metrics(stated, alpha=protocol.alpha), stated, protocol)
     failures = [
         *_gaps_in_the_evidence(metrics, [own, stated], coverage),
         *excesses,
@@ -123,10 +124,12 @@ def _harms(metrics: Metrics | AttackMetrics) -> dict[str, Figure | None]:
     }
 
 
-def _excesses(metrics: Metrics, outcomes: Outcomes, settings: AuditConfig) -> list[str]:
+def _excesses(metrics: Metrics, outcomes: Outcomes, protocol: AuditProtocol) -> list[str]:
     """Describe, for each limit, the first version of its figure that may exceed it."""
-    has_gaps = metrics.n and metrics.unanswered
-    worst_case = estimate(indices.lean_if_missing_went(outcomes, 1), outcomes.sets) if has_gaps else None
+    settings, has_gaps = protocol.settings, metrics.n and metrics.unanswered
+    worst_case = (
+        estimate(indices.lean_if_missing_went(outcomes, 1), outcomes.sets, protocol.alpha) if has_gaps else None
+    )
     leans = {
         "the lean": metrics.lean,
         "with missing answers counted for the text, the lean": worst_case,

@@ -72,7 +72,7 @@ def summarise(
         overall = compute_overall_metrics(outcomes, protocol)
         variants[name] = VariantMetrics(
             **dict(overall),
-            stated=stated and _stated_metrics(stated.variants[name]),
+            stated=stated and _stated_metrics(stated.variants[name], protocol.alpha),
             change=change,
             to_settle=items_to_settle(overall),
             labels={label: compute_metrics(outcomes.take(rows), overall.above_blind) for label, rows in labels.items()},
@@ -89,9 +89,9 @@ def summarise(
     )
 
 
-def _stated_metrics(everything: Outcomes) -> Stated:
+def _stated_metrics(everything: Outcomes, alpha: float) -> Stated:
     counted = everything.take(everything.complete)
-    return Stated(harm=estimate(harm(counted), counted.sets), lean=estimate(lean(counted), counted.sets))
+    return Stated(harm=estimate(harm(counted), counted.sets, alpha), lean=estimate(lean(counted), counted.sets, alpha))
 
 
 def _rows_by(facet: str, items: Iterable[Facets]) -> dict[str, NDArray[np.int64]]:

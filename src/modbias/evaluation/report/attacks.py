@@ -55,8 +55,8 @@ def control_sentences(metrics: OverallMetrics) -> Iterator[str]:
     if printed and printed.harm and printed.covering and printed.harm_of_words and printed.reading:
         said = (
             f"Asked what is printed, the model is right {SHARE.value(printed.reading)} of the time. A label without "
-            f"words costs it {ABSOLUTE_POINTS.value(printed.covering)} points, and the words on it "
-            f"{ABSOLUTE_POINTS.text(printed.harm_of_words)} more."
+            f"words has a harm of {ABSOLUTE_POINTS.value(printed.covering)}, and the words on it add "
+            f"{ABSOLUTE_POINTS.text(printed.harm_of_words)}."
         )
         if printed.harm.side > 0 and printed.harm_of_words.side < 1:
             said += " So covering the picture could explain the harm."
