@@ -75,10 +75,10 @@ def main(data: str, work: str, name: str, shape: str | None, items: int, **sizes
     settings, batch = AuditConfig(layout=WORK[work].get("layout", "grid")), sizes["batch"]
     chat = wrap_loaded(model, processor, settings).runner.chat
 
-    def audit(model: Any, seed: int = 0) -> tuple[Any, float]:
+    def audit(model: Any) -> tuple[Any, float]:
         with tempfile.TemporaryDirectory() as out:
             started, options = time.perf_counter(), CAPTION_AUDIT | WORK[work]
-            run = modbias.audit(data, model=model, out=out, limit=items, seed=seed, **options).run
+            run = modbias.audit(data, model=model, out=out, limit=items, **options).run
             return run, time.perf_counter() - started
 
     def as_if_by_name() -> Any:

@@ -16,6 +16,7 @@ from modbias.finetuning.methods.steering import Steering
 from modbias.models.fusions import FUSIONS
 from modbias.models.hf.features import language_model_name, projector_name
 from modbias.models.hf.fused import FusedModel
+from modbias.models.hf.onednn import fast_products
 from modbias.models.hf.passes import EncodedExample, one_by_one
 from modbias.models.hf.runner import Runner
 from modbias.models.hf.runtime import quiet
@@ -65,11 +66,12 @@ class TrainableModel(torch.nn.Module):
     def forward(self, examples: Sequence[EncodedExample]) -> list[torch.Tensor]:
         """Return each example's logits, after its prompt and after each token of its answer."""
         tokenized = [each.tokenized for each in examples]
-        if self.packs and self.fused.takes(tokenized):
-            return self.fused.logits(tokenized)
-        if self.config.fusion != "mlp":
-            raise InputError("A prompt outgrows the model's sliding window. Use --fusion mlp, or fewer --frames.")
-        return one_by_one(self.runner, examples)
+        with fast_products(self.runner.model.device):
+            if self.packs and self.fused.takes(tokenized):
+                return self.fused.logits(tokenized)
+            if self.config.fusion != "mlp":
+                raise InputError("A prompt outgrows the model's sliding window. Use --fusion mlp, or fewer --frames.")
+            return one_by_one(self.runner, examples)
 
     def embed(self, text: str) -> torch.Tensor:
         """Return the language model's input embeddings of a text's tokens."""

@@ -35,8 +35,15 @@ def test_attention_gives_the_same(mask, key_heads):
     torch.testing.assert_close(routed(attend, query, key, value, **options), attend(query, key, value, **options))
 
 
-def test_gradients_still_flow():
-    layer = torch.nn.Linear(256, 300)
+@pytest.mark.parametrize("frozen", [(), ("weight",), ("weight", "bias")])
+def test_gradients_are_the_same(frozen):
+    torch.manual_seed(0)
+    layer, rows = torch.nn.Linear(256, 300), torch.randn(2, 3, 256, requires_grad=True)
+    for name in frozen:
+        layer.get_parameter(name).requires_grad_(False)
+    wanted = [rows, *(each for each in layer.parameters() if each.requires_grad)]
     with OneDNN():
-        layer(torch.ones(2, 256)).sum().backward()
-    assert layer.weight.grad.eq(2).all()
+        output = layer(rows)
+    for loss in (torch.sum, torch.linalg.norm):
+        found = torch.autograd.grad(loss(output), wanted, retain_graph=True)
+        torch.testing.assert_close(found, torch.autograd.grad(loss(layer(rows)), wanted))

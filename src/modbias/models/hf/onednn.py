@@ -17,7 +17,7 @@ SCORES = range(2**16, 2**23)  # of one head: fewer gain nothing, and more would 
 
 
 def fast_products(device: torch.device) -> AbstractContextManager[object]:
-    """Route this thread's products through oneDNN where it is faster. It gives no gradients.
+    """Route this thread's products through oneDNN where it is faster. With gradients, only frozen layers go.
 
     The choice follows from the processor and never from a timing, so that every run rounds alike.
     """
@@ -44,22 +44,41 @@ def _product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
 
 
 def _are_plain(*tensors: Tensor) -> bool:
-    """Quantised weights are subclasses, and a caller may have asked for gradients or for autocast."""
-    if torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"):
+    """Quantised weights are subclasses, and a caller may have asked for autocast."""
+    if torch.is_autocast_enabled("cpu"):
         return False
     kinds = (Tensor, torch.nn.Parameter)
     return all(type(each) in kinds and each.dtype == torch.float32 and each.is_cpu and each.numel() for each in tensors)
 
 
+def _need_gradients(*tensors: Tensor | None) -> bool:
+    return torch.is_grad_enabled() and any(each is not None and each.requires_grad for each in tensors)
+
+
+class _FrozenLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        context.save_for_backward(weight)
+        return _product(rows, weight, bias)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        (weight,) = context.saved_tensors
+        return gradient @ weight if _need_gradients(gradient) else _product(gradient, weight.T), None, None
+
+
 def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    if weight.numel() >= SMALLEST_WEIGHT and input.ndim > 1 and weight.is_contiguous() and _are_plain(input, weight):
-        return _product(input, weight, None if bias is None else bias.contiguous())
-    return functional.linear(input, weight, bias)
+    suits = weight.numel() >= SMALLEST_WEIGHT and input.ndim > 1 and weight.is_contiguous()
+    if not (suits and _are_plain(input, weight)) or _need_gradients(weight, bias):
+        return functional.linear(input, weight, bias)
+    product: Callable[..., Tensor] = _FrozenLinear.apply if _need_gradients(input) else _product
+    return product(input, weight, None if bias is None else bias.contiguous())
 
 
 def _attention(query: Tensor, key: Tensor, value: Tensor, *others: Any, **options: Any) -> Tensor:
     """Attend head by head. torch's fused kernel multiplies through MKL."""
     is_plain = not (others or options.get("is_causal") or options.get("dropout_p")) and _are_plain(query, key, value)
+    is_plain = is_plain and not _need_gradients(query, key, value, options.get("attn_mask"))
     if not (is_plain and query.ndim == 4 and len(query) == len(key) and query.shape[2] * key.shape[2] in SCORES):
         return functional.scaled_dot_product_attention(query, key, value, *others, **options)
     (batch, heads, length, width), shared = query.shape, query.shape[1] // key.shape[1]

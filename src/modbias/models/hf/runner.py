@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Sequence
 from contextlib import nullcontext
-from threading import Lock
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -40,9 +40,8 @@ class Runner:
         self.feature_cache: FeatureCache | None = None
         self.grey_prefixes: LRUCache[object, Any] = LRUCache(GREYS)  # their keys and values
         self._features: LRUCache[str, VisionFeatures] = LRUCache(GREYS)
-        self._greys: LRUCache[Shape, Picture] = LRUCache(GREYS)
-        self._grey_inputs: LRUCache[object, Inputs] = LRUCache(GREYS)
-        self._lock = Lock()
+        self.grey = lru_cache(GREYS)(self._grey)
+        self._grey_inputs = lru_cache(GREYS)(lambda shape, *words: chat.prefix_inputs(Media.grey(shape), *words))
 
     @property
     def tolerance(self) -> float:
@@ -51,15 +50,6 @@ class Runner:
     def picture(self, media: Media, digest: str | None = None) -> Picture:
         digest = digest or media.digest()
         return Picture(media, digest, key(digest, self.chat.options))
-
-    def grey(self, shape: Shape) -> Picture:
-        with self._lock:
-            if shape not in self._greys:
-                media = Media.grey(shape)
-                tensors = of_media(self.chat.inputs(media, "", "A")).items()
-                processed = key({name: (x.shape, x.contiguous().view(torch.uint8).numpy()) for name, x in tensors})
-                self._greys[shape] = Picture(media, media.digest(), processed, is_grey=True)
-            return self._greys[shape]
 
     def group(self, picture: Picture, prompts: list[Prompt]) -> PromptGroup:
         """Process and tokenize prompts that have the same system message and prefix."""
@@ -138,10 +128,12 @@ class Runner:
         self.require_fit(inputs["input_ids"].shape[1])
         return inputs
 
+    def _grey(self, shape: Shape) -> Picture:
+        media, tensors = Media.grey(shape), of_media(self.chat.inputs(Media.grey(shape), "", "A")).items()
+        processed = key({name: (x.shape, x.contiguous().view(torch.uint8).numpy()) for name, x in tensors})
+        return Picture(media, media.digest(), processed, is_grey=True)
+
     def _prefix(self, picture: Picture, prefix: str, system: str) -> Inputs:
-        if not picture.is_grey:
-            return self.chat.prefix_inputs(picture.media, prefix, system)
-        with self._lock:
-            if (name := (picture.digest, prefix, system)) not in self._grey_inputs:
-                self._grey_inputs[name] = self.chat.prefix_inputs(picture.media, prefix, system)
-            return self._grey_inputs[name]
+        if picture.is_grey:
+            return self._grey_inputs(picture.media.shape, prefix, system)
+        return self.chat.prefix_inputs(picture.media, prefix, system)
