@@ -169,7 +169,7 @@ class Looks(Follows):
         super().__init__(seen, named_in_caption)
 
     def say(self, media, prompt, contrast):
-        return "A patch of one colour."
+        return f"A {seen(media, prompt) or 'plain'} patch."
 
 
 def write_table(path, columns, rows):
@@ -190,6 +190,8 @@ def write_example_files():
     rows = [(f"colours/{item['media']}", item["label"], item["caption"]) for item in items]
     write_table("items.csv", ["media", "label", "caption"], rows[:64])
     write_table("train.csv", ["media", "label", "caption"], rows[64:])
+    write_table("listings.csv", ["media", "category", "description"], rows[:64])
+    Path("prompt.txt").write_text(blocks((DOCS / "guides/your-product.md").read_text(encoding="utf-8"), "text")[0])
     write_table("shop.csv", ["media", "category", "description"], rows[:8])
     Path("clips").mkdir()
     Path("photos").mkdir()
@@ -232,6 +234,8 @@ def made_cheap(arguments, url):
     [
         "docs/guides/audit.md",
         "docs/guides/your-data.md",
+        "docs/guides/your-product.md",
+        pytest.param("docs/guides/attacks.md", marks=slow),
         "docs/guides/compare.md",
         "docs/guides/gate.md",
         pytest.param("docs/guides/server.md", marks=slow),
@@ -331,6 +335,7 @@ def test_an_audits_fields_are_documented(examples):
     assert summary["gate"] and summary["variants"]["plain"]["to_settle"]
     assert_documented(summary, "files.md", "summary.json")
     assert_documented(list(summary["variants"].values()), "files.md", "A variant's figures")
+    assert_documented(list(summary["variants"]["plain"]["attacks"].values()), "files.md", "An attack's figures")
     assert_documented(summary["variants"]["contrast"]["change"], "files.md", "A change")
     assert_documented(load(folder / "run.json"), "files.md", "run.json")
     assert_documented(load(folder / "predictions.jsonl"), "files.md", "predictions.jsonl")

@@ -4,7 +4,7 @@ import pytest
 
 import modbias
 from modbias import InputError, RequestFailed
-from tests.colours import COLOURS, Follows, edit_rows, read, seen, sometimes
+from tests.colours import COLOURS, Follows, edit_rows, read, seen, sometimes, write_colour_data
 from tests.evaluation.scorers import Speaks
 
 SYNONYMS = {"red": "scarlet", "green": "emerald", "blue": "azure", "yellow": "golden"}
@@ -57,6 +57,13 @@ def test_neither_is_wrong_and_a_failure_is_missing(run, colours):
     plain = result.plain
     assert (plain.n, plain.unanswered, plain.accuracy["BLIND"].value, plain.neither["BLIND"].value) == (47, 1, 0, 1)
     assert run(colours, Speaks(seen), answers="open", max_harm=10).gate.passed
+
+
+def test_a_model_that_guesses_only_when_shown_something_does_not_see(run, tmp_path):
+    guesser = Speaks(lambda media, prompt: seen(media, prompt) and "red")
+    result = run(write_colour_data(tmp_path / "data", 120), guesser, answers="open", max_harm=50)
+    assert (result.plain.accuracy["VB"].low > 0.1, result.plain.accuracy["BLIND"].value) == (True, 0)
+    assert (result.plain.sees, result.gate.passed) == (False, False)
 
 
 def test_a_judge_regrades_without_asking_the_model(run, colours):

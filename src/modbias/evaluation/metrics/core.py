@@ -125,7 +125,6 @@ def compute_metrics(everything: Outcomes, above_blind: Figures | None = None, al
     beats_blind, reads, sees = map(is_positive, above_blind.values())
     blind_lean = figure(indices.blind_lean(counted))
     lean_minus_blind = figure(indices.lean_minus_blind(counted)) if blind_lean else None
-    masses = counted.basic("letter_mass")
     worst_case = worst_harm = None
     if 0 < len(counted) < len(everything):
         worst_harm = estimate(indices.harm_if_missing_harmed(everything), everything.sets, alpha)
@@ -156,7 +155,7 @@ def compute_metrics(everything: Outcomes, above_blind: Figures | None = None, al
         order_agreement={
             condition: figure(indices.order_agreement(counted, condition)) for condition in counted.conditions
         },
-        letter_mass=None if np.isnan(masses).all() else masses.mean(),
+        letter_mass=None if counted.is_open else counted.basic("letter_mass").mean(),
         clear_lean=clear_lean,
         leans_disagree=bool(lean and clear_lean and _disagree(lean, clear_lean)),
         worst_case_lean=worst_case,

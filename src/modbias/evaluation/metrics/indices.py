@@ -72,9 +72,16 @@ def lean_sum(one: Outcomes, other: Outcomes) -> Statistic:
 
 
 def above_blind(outcomes: Outcomes, condition: str) -> Statistic:
-    """Accuracy minus BLIND's with labels weighted equally, so that guessing a common label earns nothing."""
+    """Accuracy minus BLIND's with labels weighted equally, so that guessing a common label earns nothing.
+
+    In words, a model may decline to guess about grey. So there it must also give the label more often than the rival.
+    """
     _, label, counts = np.unique(outcomes.labels, return_inverse=True, return_counts=True)
-    return mean(outcomes.right(condition) - outcomes.right(BLIND), -1, 1, weights=1 / counts[label])
+    over_blind = outcomes.right(condition) - outcomes.right(BLIND)
+    if not outcomes.is_open:
+        return mean(over_blind, -1, 1, weights=1 / counts[label])
+    gains = np.column_stack([over_blind, outcomes.right(condition) - outcomes.get("chose_rival", condition)])
+    return Statistic(gains, 1 / counts[label], np.array([[-1.0, -1.0], [1.0, 1.0]]), lambda means: means.min(axis=0))
 
 
 def order_agreement(outcomes: Outcomes, condition: str) -> Statistic:

@@ -76,6 +76,11 @@ class Outcomes:
         return np.asarray(self.basic("answered").all(axis=1))
 
     @property
+    def is_open(self) -> bool:
+        """Whether the answers were in words, which have no letters."""
+        return bool(np.isnan(self.basic("letter_mass")).all())
+
+    @property
     def labels(self) -> NDArray[np.int64]:
         return self.table["label"][:, 0]
 
