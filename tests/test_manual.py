@@ -150,8 +150,8 @@ def test_the_manual_names_every_flag_and_no_others():
     in_sentences = [code for page in MANUAL for code in inline_code(page) if not code.startswith("python ")]
     in_blocks = [word for page in MANUAL for arguments in shell_commands(page) for word in arguments]
     named = set(FLAG.findall(" ".join(in_sentences + in_blocks)))
-    defaults = {"--progress", "--spread"}  # the manual names their opposites
-    others = {"--help", "--all-figures"}  # click's own, and a benchmark's
+    defaults = {"--keep-features", "--progress", "--spread"}  # the manual names their opposites
+    others = {"--help", "--all-figures", "--rate"}  # click's own, and benchmarks'
     assert (named - others) | defaults == flags_of(cli)
 
 
@@ -162,11 +162,15 @@ def named_in_caption(media, prompt):
     return next((option for option in prompt.options if option in (prompt.caption or "")), None)
 
 
+def shown_in_option(media, prompt):
+    return next((option for option in prompt.options if str(seen(media, prompt)) in option), None)
+
+
 class Looks(Follows):
     """Stands in for a real model. It believes a picture of a plain colour, and otherwise the caption."""
 
     def __init__(self):
-        super().__init__(seen, named_in_caption)
+        super().__init__(shown_in_option, named_in_caption)
 
     def say(self, media, prompt, contrast):
         return f"A {seen(media, prompt) or 'plain'} patch."

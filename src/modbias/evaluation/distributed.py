@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 class PooledModel(Model):
-    """The main process's model, joined by the other processes' copies. Each takes one clip at a time."""
+    """The main process's model, joined by the other processes' copies. They take turns of a few clips each."""
 
     def __init__(self, pool: WorkerPool, model: Model) -> None:
         self.pool, self.model, self.name = pool, model, model.name
@@ -40,10 +40,13 @@ class PooledModel(Model):
         return self.model.trainable
 
     def respond(self, requests: Iterable[Request]) -> Iterator[tuple[Request, Response]]:
-        batches = media_batches(requests, ahead=self.pool.size)
-        while current := list(islice(batches, self.pool.size)):
-            results = self.pool.map(partial(_answer, self.model), [batch.detached() for batch in current])
-            for rank, (batch, result) in enumerate(zip(current, results, strict=True)):
+        size = self.pool.size
+        batches = media_batches(requests, ahead=size)
+        while clips := list(islice(batches, size * self.model.clips_at_once)):
+            shares = [clips[rank::size] for rank in range(min(size, len(clips)))]
+            sent = [[request for clip in share for request in clip.detached()] for share in shares]
+            results = self.pool.map(partial(_answer, self.model), sent)
+            for rank, (share, result) in enumerate(zip(shares, results, strict=True)):
                 if not isinstance(result, Exception):  # what was answered is kept, even if another process failed
                     fingerprint, usage, responses = result
                     if usage and rank > 0:
@@ -52,7 +55,7 @@ class PooledModel(Model):
                         raise InputError(
                             "The processes loaded different models. Give all the same files and library versions."
                         )
-                    yield from ((request, responses[request.key]) for request in batch.requests)
+                    yield from ((request, responses[request.key]) for clip in share for request in clip.requests)
             for result in results:
                 if isinstance(result, Exception):
                     raise result

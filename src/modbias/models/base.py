@@ -90,6 +90,11 @@ class Model(ABC):
         return None
 
     @property
+    def clips_at_once(self) -> int:
+        """How many clips it should be given together, to be kept busy."""
+        return 1
+
+    @property
     def details(self) -> dict[str, Any]:
         """How the model has answered so far, for a run's record."""
         return {}

@@ -75,7 +75,7 @@ def comparison_report(runs: Sequence[ComparedRun]) -> TextReport:
 
 def _audit_tables(summary: Summary) -> Iterator[Table]:
     plain = summary.variants[PLAIN]
-    if len(plain.attacks) > 1:
+    if plain.n and len(plain.attacks) > 1:
         yield attacks.attacks_table(plain)
         if len((twins := attacks.twins_table(plain)).rows) > 1:
             yield twins

@@ -51,6 +51,10 @@ class HFModel(Model):
         self.gaps: dict[object, float] = {}  # from the plain pass, for each engine and kind of media met so far
 
     @property
+    def clips_at_once(self) -> int:
+        return 1 if self.runner.budget <= CPU_PACK_TOKENS else max(1, self.runner.budget // TOKENS_PER_CLIP)
+
+    @property
     def details(self) -> dict[str, Any]:
         model, chat = self.runner.model, self.runner.chat
         return {
@@ -103,7 +107,7 @@ class HFModel(Model):
             yield from map(self._prepare, media_batches(requests))
             return
         with one_thread_each():
-            yield from prepared_batches(requests, self._prepare, self.runner.budget // TOKENS_PER_CLIP)
+            yield from prepared_batches(requests, self._prepare, self.clips_at_once)
 
     @explain_out_of_memory("answer", SMALLER_INPUT)
     def _prepare(self, batch: MediaBatch) -> tuple[list[Job], list[Answered]]:
