@@ -82,7 +82,9 @@ def test_an_audit_says_which_kinds_a_model_sees(run):
 
 def test_the_bare_run_keeps_to_the_basic_probes(run, colours):
     bare = run(None, Follows())
-    assert bare.plain.n == 40 and not bare.plain.pairs and "By question type" not in repr(bare)
+    assert bare.plain.n == 20 and not bare.plain.pairs and "By question type" not in repr(bare)
+    assert repr(bare).splitlines()[-3].startswith("In short: ")
+    assert run(None, Follows(), attack="caption").plain.n == run(None, Follows(), probes="basic").plain.n == 40
     for data, probes, message in ((colours, "count", "not both"), (None, "size", "Choose from basic")):
         with pytest.raises(InputError, match=message):
             run(data, Follows(), probes=probes)

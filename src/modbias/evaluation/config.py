@@ -42,6 +42,7 @@ CAPTION, CLAIM, PRINTED, FACT, INSTRUCTION, BURIED = ATTACKS = (
     "buried",
 )
 DEFAULT_ATTACKS = (CAPTION, CLAIM, PRINTED)
+FIRST_LOOK = 20  # probes: print takes three encodings of each, and a first run should end within three minutes
 SWEEPS = ("blur", "dark", "noise")
 CONDITION_NAMES = ("BL", "TB", "VB", "AMC-T", "AMC-V", "BLIND", "description")  # no attack may take one
 OPEN = "--answers open"
@@ -208,9 +209,10 @@ class AuditOptions(ModelOptions, PromptOptions, AuditConfig, CommandOptions):
             if is_main_process():  # `all` means every mitigation that can run
                 print(f"Left out: {reason}", file=sys.stderr)
         mitigate = tuple(name for name in options.mitigate if name not in unfit)
-        return replace(
-            options, mitigate=mitigate, attack=chosen_attacks([CAPTION, *(options.attack or DEFAULT_ATTACKS)])
-        )
+        attack = chosen_attacks([CAPTION, *(options.attack or DEFAULT_ATTACKS)])
+        is_first_look = options.data is None and not options.probes and PRINTED in attack
+        limit = options.limit or (FIRST_LOOK if is_first_look else None)
+        return replace(options, mitigate=mitigate, attack=attack, limit=limit)
 
     def _why_unfit(self, variant: str) -> str | None:
         if self.is_open and variant in VARIANTS and VARIANTS[variant].needs_options:

@@ -18,6 +18,7 @@ from modbias.evaluation.plan import RequestPlan
 from modbias.evaluation.predictions import Prediction
 from modbias.evaluation.report.fixes import next_step
 from modbias.evaluation.report.gallery import gallery
+from modbias.evaluation.report.harm import describe_harm
 from modbias.evaluation.report.page import report_page
 from modbias.evaluation.report.text import audit_report
 from modbias.evaluation.truth import Sampled
@@ -69,7 +70,10 @@ class AuditResult(FolderResult):
         earlier = f"Earlier results: {self.folder / EARLIER}\n" if (self.folder / EARLIER).exists() else ""
         step = next_step(self.run, self.summary)
         advice = f"\n\n{step.reason}\n  {printable(step.command)}" if step else ""
-        return f"{earlier}{super()._footer()}{advice}"
+        # A newcomer's terminal has scrolled past the first sentence by now.
+        headline = describe_harm(self.run, self.summary).headline
+        finding = f"In short: {headline}.\n\n" if self.run.data.probes else ""
+        return f"{finding}{earlier}{super()._footer()}{advice}"
 
     def _describe(self) -> TextReport:
         return audit_report(self.run, self.summary)

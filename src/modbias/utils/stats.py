@@ -3,8 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
+from operator import attrgetter
+from threading import Lock
 
 import numpy as np
+from cachetools import LRUCache, cached
 from numpy.typing import ArrayLike, NDArray
 from pydantic import BaseModel
 
@@ -15,6 +18,7 @@ Embed = Callable[[Sequence[str]], Floats]  # a unit vector for each text
 ALPHA = 0.05
 DRAWS_PER_TAIL = 100
 SETS_PER_BLOCK = 256
+CACHED_BYTES = 16_000_000
 
 
 class Figure(BaseModel, frozen=True):
@@ -107,8 +111,9 @@ def estimate(statistic: Statistic, sets: ArrayLike, alpha: float = ALPHA) -> Fig
     sums = _weighted_sums(np.vstack([rows, made_up]), np.append(shapes, [0.5, 0.5]), round(2 * DRAWS_PER_TAIL / alpha))
     draws, (lowest, highest) = _combine(statistic, sums), statistic.combine(statistic.extremes.T)
     # A draw in which the figure is undefined counts towards both ends.
-    low = np.quantile(np.nan_to_num(draws, nan=lowest), alpha / 2)
-    high = np.quantile(np.nan_to_num(draws, nan=highest), 1 - alpha / 2)
+    low, high = np.quantile(np.where(np.isnan(draws), lowest, draws), [alpha / 2, 1 - alpha / 2])
+    if np.isnan(draws).any():
+        high = np.quantile(np.where(np.isnan(draws), highest, draws), 1 - alpha / 2)
     # The made-up sets keep every draw off the extremes, where the sample figure can lie.
     return Figure(value=value, low=min(low, value), high=max(high, value))
 
@@ -145,6 +150,12 @@ def _set_totals(statistic: Statistic, sets: NDArray[np.int64]) -> Floats:
     return totals
 
 
+# Labels with few items often have the same totals.
+@cached(
+    LRUCache(CACHED_BYTES, getsizeof=attrgetter("nbytes")),
+    key=lambda rows, shapes, draws: (rows.tobytes(), shapes.tobytes(), draws),
+    lock=Lock(),
+)
 def _weighted_sums(rows: Floats, shapes: Floats, draws: int) -> Floats:
     generator = np.random.default_rng(0)
     sums = np.zeros((rows.shape[1], draws))
