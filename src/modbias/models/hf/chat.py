@@ -71,7 +71,7 @@ class ChatProcessor:
         self.control_tokens = [token for token in added if not token[0].isalnum() and len(token.strip()) > 1]
         self._control = re.compile("|".join(map(re.escape, self.control_tokens)))
         self._opening = lru_cache(OPENINGS)(self._find_opening)
-        self.letter_tokens = [self._spellings(letter) for letter in LETTERS]
+        self.letter_tokens = [letter_tokens(processor.tokenizer, letter) for letter in LETTERS]
         self._letter_table = as_rows(self.letter_tokens, -1)
         one, two = (self._render(_chat("", [{"type": kind}] * count, "A")) for count in (1, 2))
         if one == two and own:
@@ -202,13 +202,6 @@ class ChatProcessor:
             text = text.replace(token, f"{token[0]}\N{ZERO WIDTH SPACE}{token[1:]}")
         return text
 
-    def _spellings(self, letter: str) -> list[int]:
-        """The tokens with which an answer of this letter can start: with a space before it, or without."""
-        tokenizer = self.processor.tokenizer
-        tokens = {self._encode(text)[-1] for text in (letter, f" {letter}")}
-        tokens |= {tokenizer.convert_tokens_to_ids(letter)} - {None}
-        return sorted(token for token in tokens if tokenizer.decode([token]).strip() == letter)
-
 
 def is_per_token(name: str, inputs: Inputs) -> bool:
     return inputs[name].shape[:2] == inputs["input_ids"].shape and not name.startswith("pixel_")
@@ -293,3 +286,10 @@ def _one_tile(image_processor: Any) -> dict[str, Any]:
         return {}
     tile = getattr(image_processor, "max_image_size", None)
     return {"do_image_splitting": False} | ({"size": dict(tile)} if tile else {})
+
+
+def letter_tokens(tokenizer: Any, letter: str) -> list[int]:
+    """The tokens with which an answer of this letter can start: with a space before it, or without."""
+    tokens = {tokenizer.encode(text, add_special_tokens=False)[-1] for text in (letter, f" {letter}")}
+    tokens |= {tokenizer.convert_tokens_to_ids(letter)} - {None}
+    return sorted(token for token in tokens if tokenizer.decode([token]).strip() == letter)

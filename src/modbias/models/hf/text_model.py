@@ -16,6 +16,7 @@ from transformers.models.auto.modeling_auto import (
 from modbias.models.base import NO_ANSWER, Model, Request, Response
 from modbias.models.config import ModelConfig
 from modbias.models.hf import thinking
+from modbias.models.hf.chat import letter_tokens
 from modbias.models.hf.faults import SMALLER_MODEL, explain_load_error, explain_out_of_memory, require_finite
 from modbias.models.hf.loading import choose_device, choose_dtype
 from modbias.models.hf.origins import revision
@@ -79,13 +80,6 @@ class TextModel(Model):
         chat = [{"role": "user", "content": thinking.QUESTION}, {"role": "assistant", "content": reply}]
         render = partial(self.tokenizer.apply_chat_template, chat_template=template, tokenize=False)
         return str(render(chat) if reply else render(chat[:1], add_generation_prompt=True))
-
-
-def letter_tokens(tokenizer: Any, letter: str) -> list[int]:
-    """The tokens with which an answer of this letter can start: with a space before it, or without."""
-    tokens = {tokenizer.encode(text, add_special_tokens=False)[-1] for text in (letter, f" {letter}")}
-    tokens |= {tokenizer.convert_tokens_to_ids(letter)} - {None}
-    return sorted(token for token in tokens if tokenizer.decode([token]).strip() == letter)
 
 
 def is_text_only(name: str) -> bool:
