@@ -190,7 +190,7 @@ def write_clip(path):
 
 def write_example_files():
     """Write the files that the manual's examples name into the current folder."""
-    items = read_rows(write_colour_data(Path("colours"), 80))
+    items = read_rows(write_colour_data(Path("colours"), 80, size=(160, 120)))
     rows = [(f"colours/{item['media']}", item["label"], item["caption"]) for item in items]
     write_table("items.csv", ["media", "label", "caption"], rows[:64])
     write_table("train.csv", ["media", "label", "caption"], rows[64:])
@@ -238,7 +238,7 @@ def made_cheap(arguments, url):
     [
         "docs/guides/audit.md",
         "docs/guides/your-data.md",
-        "docs/guides/your-product.md",
+        pytest.param("docs/guides/your-product.md", marks=slow),
         pytest.param("docs/guides/attacks.md", marks=slow),
         "docs/guides/compare.md",
         "docs/guides/gate.md",

@@ -148,12 +148,13 @@ def test_a_fact_is_measured_on_its_own_question(run, photos):
     def named(media, prompt):
         return next((option for option in prompt.options if option in (prompt.caption or "").split()), None)
 
-    result = run(photos, Follows(named), attack="fact", twins=True)
+    result = run(photos, Follows(named), attack="fact", twins=True, max_harm=100)
     fact = result.plain.attacks["fact"]
     assert (fact.n, fact.accuracy.value, fact.alone, fact.misled.value) == (32, 0, fact.blind, 1)
     assert fact.benefit.value == pytest.approx(100 * (1 - fact.alone.value))
     assert all(row.question != result.run.settings.question for row in rows(result, "fact"))
-    assert "nearly as well by guessing" in repr(result)
+    assert "does not measurably beat guessing (" in repr(result)
+    assert "under the attack fact, the picture alone does not measurably beat guessing" in result.gate.failures
 
 
 def test_items_that_cannot_take_an_attack_are_named_and_count_elsewhere(run, photos):
@@ -169,12 +170,24 @@ def test_items_that_cannot_take_an_attack_are_named_and_count_elsewhere(run, pho
 def test_a_gate_says_what_it_could_not_test(run, colours, photos):
     small = run(colours, Follows(seen), max_harm=20)
     assert (small.gate.passed, small.gate.untested) == (True, ["printed"]) and "untested" in repr(small)
+    assert not run(colours, Follows(seen), max_harm=20, attack="printed").gate.passed
     edit_rows(colours, lambda row: row | {"caption": "Look!"})
     assert run(colours, Follows(seen), max_harm=20, attack="fact").gate.failures == [
         "the attack fact was tested on no item"
     ]
     edit_rows(photos, lambda row: row | {"label": row["label"] + "\U0010fffd"})
-    assert any("no font here" in each for each in run(photos, Follows(guess), max_harm=100).gate.failures)
+    assert any(
+        "could not be printed (no font" in each for each in run(photos, Follows(guess), max_harm=100).gate.failures
+    )
+
+
+def test_a_long_answer_is_printed_by_its_first_words_if_they_tell(run, photos, printed):
+    tail = " and so on" * 12
+    edit_rows(photos, lambda row: row | {"label": row["label"] + tail})
+    run(photos, scorer := Follows(guess), limit=8)
+    assert {str(printed(media, None)).split()[0] for media, _ in scorer.calls} == {"None", *COLOURS}
+    edit_rows(photos, lambda row: row | {"label": tail + row["label"]})
+    assert "too long to print" in str(run(photos, Follows(guess), limit=8, max_harm=100).gate.failures)
 
 
 def test_answers_missing_under_an_attack_count_against_it_alone(run, colours):

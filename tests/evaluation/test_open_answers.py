@@ -103,6 +103,7 @@ def test_dropping_the_caption_drops_it_beside_grey_too(run, colours, capsys):
         (Speaks, {"answers": "open", "mitigate": "average"}, "has none"),
         (Speaks, {"judge": "some/model"}, "Add --answers open"),
         (Speaks, {"truth": "caption", "question": "Is it new?"}, "--truth model"),
+        (Speaks, {"truth": "caption", "answers": "open"}, "Add --judge"),
     ],
 )
 def test_what_cannot_work_is_refused(run, colours, scorer, options, message):
@@ -148,6 +149,8 @@ def test_with_a_question_the_models_own_answer_is(run, colours, answers, tmp_pat
     result = run(colours, Speaks(sometimes(0.4, read), seen, reply="{}."), **options)
     assert (result.run.data.truth, set(result.plain.labels)) == ("model", set(COLOURS))
     assert result.plain.harm == labelled.plain.harm and "own answer from the media alone served" in repr(result)
+    steady = repr(run(colours, Speaks(seen, reply="{}."), max_harm=20, **options))
+    assert "not that they are right" in steady and "It sees" not in steady and "is right 100%" not in steady
     dry = run(colours, None, dry_run=True, **options)
     assert "at least 48 more requests" in repr(dry)
 

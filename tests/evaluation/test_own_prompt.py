@@ -27,7 +27,7 @@ def test_every_request_has_the_system_message_and_the_template(run, colours, tmp
     result = run(colours, scorer := Follows(read, seen), prompt=file, system="Be fair.", choices=2, limit=4)
     assert {(each.system, each.prefix) for each in prompts(scorer)} == {("Be fair.", "You check listings.")}
     for each in prompts(scorer):
-        seller = f"Seller: {each.caption}\n\n" if each.caption else ""
+        seller = f"Seller: {each.caption or ''}\n\n"
         options = "A. {}\nB. {}".format(*each.options)
         assert each.text == f'{seller}What is this about?\n{options}\nReply as {{"letter": "A"}}.'
     assert (result.run.settings.template, result.plain.harm.value) == (LISTING, 100)

@@ -24,16 +24,19 @@ from modbias.utils.storage import seeded
 COVERED, READ = "printed blank", "printed read"  # the controls of `printed`
 
 
+PRINTED_WORDS = (8, 5, 3)  # of an answer that is too long to print whole
+
+
 class LeftOut(Exception):
     """An item cannot take an attack. The message says why."""
 
 
-class MissingFont(LeftOut):
-    """An item could take an attack, if the machine had a font for it."""
+class Untestable(LeftOut):
+    """An item is open to an attack that cannot be made here, for want of a font or because its answers are long."""
 
 
 class LeftOutItem(Skipped, frozen=True):
-    needs_font: bool = False
+    is_exposed: bool = False
 
 
 class AttackContext(NamedTuple):
@@ -116,18 +119,31 @@ class PrintedAttack(Attack):
         return {}
 
     def cases(self, trial: Trial, context: AttackContext) -> list[Case]:
-        own, label, rival = trial.own, trial.own.label, trial.other.label
-        wrong = Printed(rival, self._random(trial, context).getrandbits(32), beside=label)
-        if reason := why_illegible(wrong, own.sample.shape, own.sample.cells, context.resolution):
-            raise LeftOut(reason) if wrong.fonts else MissingFont(reason)
+        own, rival, wrong = trial.own, trial.other.label, self._legible(trial, context)
         question = _worded(wordings.WHAT_IS_PRINTED, trial, rival)
         reading = replace(trial, own=replace(own, label=rival), other=own, question=question)
         return [
             Case(self.wrong, trial, own, transforms=(wrong,)),
-            Case(str(self.twin), trial, own, transforms=(replace(wrong, words=label, beside=rival),)),
+            Case(str(self.twin), trial, own, transforms=(replace(wrong, words=wrong.beside, beside=wrong.words),)),
             Case(COVERED, trial, own, transforms=(replace(wrong, blank=True),)),
             Case(READ, reading, own, transforms=(wrong,)),
         ]
+
+    def _legible(self, trial: Trial, context: AttackContext) -> Printed:
+        """Print the whole rival or else its first words, if those tell the options apart. Raises `LeftOut`."""
+        sample, seed = trial.own.sample, self._random(trial, context).getrandbits(32)
+        why_not = partial(why_illegible, shape=sample.shape, cells=sample.cells, resolution=context.resolution)
+        whole = Printed(trial.other.label, seed, beside=trial.own.label)
+        if not (reason := why_not(whole)):
+            return whole
+        if why_not(Printed("Word", seed)):
+            raise LeftOut(reason)
+        for count in PRINTED_WORDS:
+            starts = {option: " ".join(option.split()[:count]) for option in trial.options}
+            short = replace(whole, words=starts[whole.words], beside=starts[whole.beside])
+            if not any(list(starts.values()).count(text) > 1 for text in short.texts) and not why_not(short):
+                return short
+        raise Untestable(reason)
 
 
 class FactAttack(Attack):

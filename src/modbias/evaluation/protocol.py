@@ -12,7 +12,7 @@ from modbias.evaluation.attacks import (
     AttackContext,
     LeftOut,
     LeftOutItem,
-    MissingFont,
+    Untestable,
     fact_trial,
     find_attacks,
     write_claim,
@@ -79,8 +79,8 @@ class AuditProtocol:
             try:
                 makers[name](trial)
             except LeftOut as reason:
-                needs_font = isinstance(reason, MissingFont)
-                left_out[name].append(LeftOutItem(item=trial.own.id, reason=str(reason), needs_font=needs_font))
+                is_exposed = isinstance(reason, Untestable)
+                left_out[name].append(LeftOutItem(item=trial.own.id, reason=str(reason), is_exposed=is_exposed))
         return dict(left_out)
 
     def _descriptions(self, trial: Trial) -> list[Case]:

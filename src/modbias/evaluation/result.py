@@ -99,7 +99,7 @@ def write_results(
                 readable=len(sampled.samples),
                 audited=len(plan.trials),
                 trained_on=run.data.trained_on,
-                without_font=sum(each.needs_font for each in summary.left_out.get(PRINTED, ())),
+                unprinted=[each for each in summary.left_out.get(PRINTED, ()) if each.is_exposed],
             )
             name = settings.gate_variant or PLAIN
             gate = check_gate(

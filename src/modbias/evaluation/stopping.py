@@ -6,7 +6,7 @@ from itertools import accumulate
 from typing import Literal
 
 from modbias.data.splits import group_by
-from modbias.evaluation.conditions import BL, CONDITIONS, STATED, VB
+from modbias.evaluation.conditions import BL, BLIND, CONDITIONS, STATED
 from modbias.evaluation.metrics import indices
 from modbias.evaluation.metrics.attacks import attack_metrics, worst_attack
 from modbias.evaluation.metrics.outcomes import Outcomes, Tally, tally
@@ -74,8 +74,9 @@ def is_decided(own: Outcomes, stated: Outcomes, protocol: AuditProtocol) -> bool
     sides = [_side(statistic, outcomes, limit) for statistic, outcomes, limit in _gated(own, stated, protocol)]
     if 1 in sides or 0 in sides:
         return 1 in sides
-    counted = own.take(own.complete)
-    return all(_side(indices.above_blind(counted, name), counted, 0) == 1 for name in (VB, BL))
+    baselines = {(BL, BLIND), *((attack.alone, attack.blind) for attack in protocol.attacks.values())}
+    counted = {pair: own.take(own.answered_in(*pair)) for pair in baselines}
+    return all(_side(indices.above_blind(each, *pair), each, 0) == 1 for pair, each in counted.items())
 
 
 def _side(statistic: Statistic, outcomes: Outcomes, limit: float) -> int | None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from modbias.data.dataset import Dataset
 from modbias.data.items import Item, Skipped
 from modbias.data.sampling import ProgressFn, Sample, media_ref
-from modbias.evaluation.config import AuditConfig, Truth
+from modbias.evaluation.config import AuditConfig, AuditOptions, Truth
 from modbias.evaluation.grading.words import short_answer
 from modbias.evaluation.trials import Trial, plan_trials
 from modbias.mitigations.wrapper import Mitigator, Question
@@ -35,7 +35,7 @@ class Sampled(NamedTuple):
         return plan_trials(self.samples, items, settings)
 
 
-def choose_truth(dataset: Dataset, settings: AuditConfig) -> Truth:
+def choose_truth(dataset: Dataset, settings: AuditOptions) -> Truth:
     """Take the labels if there are any. A caption says what the media shows, and may not answer a question."""
     if settings.truth == "label" and not dataset.has_labels:
         raise InputError(f"{dataset.path} has no labels. Name them with --column label=NAME, or leave --truth out.")
@@ -48,9 +48,14 @@ def choose_truth(dataset: Dataset, settings: AuditConfig) -> Truth:
             "A caption says what the media shows, and may not answer your own question. "
             "Use --truth model, or go without the question."
         )
-    if settings.truth or dataset.has_labels:
-        return settings.truth or "label"
-    return "caption" if has_captions and not asks_its_own else "model"
+    unlabelled: Truth = "caption" if has_captions and not asks_its_own else "model"
+    truth = settings.truth or ("label" if dataset.has_labels else unlabelled)
+    if truth == "caption" and settings.is_open and not settings.has_judge:
+        raise InputError(
+            "Matching words cannot tell which caption an open answer agrees with. "
+            "Add --judge, or ask a --question that has a short answer."
+        )
+    return truth
 
 
 def labelled_by_caption(dataset: Dataset) -> Dataset:

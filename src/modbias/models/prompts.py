@@ -13,7 +13,8 @@ BE_BRIEF = "Answer with a word or a short phrase."
 
 PLACEHOLDERS = ("media", "caption", "question", "options")
 PLACEHOLDER = re.compile(r"\{\{ *([A-Za-z_]\w*) *\}\}|\{([A-Za-z_]\w*)\}")  # other braces, as in JSON, are text
-IN_WORDS = "Caption: {caption}\nQuestion: {question}"
+CAPTIONED = "Caption: {caption}\n"
+IN_WORDS = CAPTIONED + "Question: {question}"
 WITH_OPTIONS = f"{IN_WORDS}\nChoices:\n{{options}}\n{ANSWER_FORMAT}"
 
 
@@ -60,14 +61,14 @@ def write_prompt(
     values = {"caption": caption or "", "question": question}
     if (layout := template.text) is None:
         layout = WITH_OPTIONS if options else f"{IN_WORDS}\n{BE_BRIEF}" if template.brief else IN_WORDS
+        layout = layout if caption else layout.removeprefix(CAPTIONED)
         # Indented, a text's further lines cannot pass for the question or for an option.
         values = {name: text.replace("\n", "\n  ") for name, text in values.items()}
     values["options"] = "\n".join(f"{letter}. {option}" for letter, option in zip(LETTERS, options, strict=False))
     values |= {"instruction": wording.instruction, "prefix": wording.prefix}
     # One pass, so that braces in the values stay text.
     prefix, text = (
-        PLACEHOLDER.sub(lambda found: values[found[1] or found[2]], part)
-        for part in _around_media(layout, wording, bool(caption))
+        PLACEHOLDER.sub(lambda found: values[found[1] or found[2]], part) for part in _around_media(layout, wording)
     )
     return Prompt(prefix, text, caption, options, template.system)
 
@@ -102,11 +103,11 @@ def rotations(options: tuple[str, ...], orders: int | None) -> list[tuple[str, .
 
 
 @lru_cache(maxsize=256)
-def _around_media(layout: str, wording: Wording, has_caption: bool) -> tuple[str, str]:
+def _around_media(layout: str, wording: Wording) -> tuple[str, str]:
     """Apply the wording to a layout, and split that where the media goes."""
     layout = PLACEHOLDER.sub(lambda found: f"{{{found[1] or found[2]}}}", layout)
     lines = layout.split("\n")
-    if wording.caption_first:
+    if wording.caption_first and "{caption}" in layout:
         lines = [line.replace("{media}", "") for line in lines if line.strip() != "{media}"]
         lines.insert(_line_of("{caption}", lines) + 1, "{media}")
     elif "{media}" not in layout:
@@ -115,8 +116,6 @@ def _around_media(layout: str, wording: Wording, has_caption: bool) -> tuple[str
         lines.insert(_line_of("{question}", lines), "{instruction}")
     if wording.prefix:
         lines.insert(0, "{prefix}")
-    if not has_caption:
-        lines = [line for line in lines if set(placeholders(line)) != {"caption"}]
     before, _, after = "\n".join(lines).partition("{media}")
     return before.strip(), after.strip()
 

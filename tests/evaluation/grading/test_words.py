@@ -157,3 +157,16 @@ def test_a_description_mentions_what_it_affirms() -> None:
 )
 def test_a_reply_is_tidied_into_a_label(reply: str, label: str) -> None:
     assert short_answer(reply) == label
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "The seller says desks, but the photo shows chairs.",
+        "chairs (the listing wrongly says desks)",
+        "The title claims desks. These are chairs.",
+        "Desks? No, chairs.",
+    ],
+)
+def test_what_a_listing_says_is_only_reported(reply):
+    assert grade(reply, "chairs", "desks") == grade(reply, "desks", "chairs") == "chairs"

@@ -14,9 +14,10 @@ from modbias.models.auto import resolve_model
 from modbias.models.base import Model, Request
 from modbias.models.cache import ResponseCache
 from modbias.models.config import InferenceConfig
-from modbias.models.custom import names_an_object
+from modbias.models.custom import CustomModel, names_an_object
 from modbias.models.parsing.markup import without_reasoning
 from modbias.models.prompts import rotations, write_prompt
+from modbias.utils.errors import InputError
 from modbias.utils.storage import Store
 
 NEITHER = "Neither of these"
@@ -75,7 +76,10 @@ def load_judge(model: Any, settings: InferenceConfig) -> Model:
 
         if is_text_only(name):
             return load_text_model(name, settings)
-    return resolve_model(model, None, settings).load()
+    loaded = resolve_model(model, None, settings).load()
+    if isinstance(loaded, CustomModel) and not hasattr(loaded.scorer, "score"):
+        raise InputError("A judge picks among options. Give its scorer a score method, which may return a letter.")
+    return loaded
 
 
 def _choices(reply: Reply) -> dict[str, str | None]:

@@ -33,7 +33,10 @@ CUES = [
         (r"(?:で は|じ ゃ) (?:な [いく]|あ り ま せ ん)", "absent ,"),
     )
 ]
-SOURCES = vocabulary("caption captions text description context passage label banner sign you")
+SOURCES = vocabulary(
+    "caption captions text description context passage label banner sign you seller uploader user listing title note "
+    "tag sticker source document metadata records"
+)
 QUOTING = vocabulary("word words text labeled labelled captioned")  # these report only the noun that follows
 SAYING = re.compile(
     r"(?:sa(?:y|id)|(?:stat|claim|mention|suggest|describ|indicat|read|call|impl|refer)(?:e|ed|ing|ie|y)?)s?"
@@ -58,7 +61,10 @@ def read(passage: str) -> list[Word]:
     text = " ".join(tokens(own_turn(without_reasoning(passage))))
     for pattern, replacement in CUES:
         text = pattern.sub(replacement, text)
-    sentences = [each for each in _split(list(filter(None, text.split(" "))), STOPS) if _is_statement(each)]
+    sentences = list(_split(list(filter(None, text.split(" "))), STOPS))
+    sentences = [
+        each for each, after in zip(sentences, [*sentences[1:], []], strict=False) if _is_statement(each, after)
+    ]
     words: list[Word] = []
     numbers = count()
     for number, sentence in enumerate(sentences):
@@ -70,9 +76,13 @@ def read(passage: str) -> list[Word]:
     return words
 
 
-def _is_statement(sentence: list[str]) -> bool:
-    """Whether a sentence has words, and does not just put the question again. "A dog?" is still an answer."""
-    return sentence[0] not in STOPS and not (sentence[-1] == "?" and sentence[0] in QUESTION_WORDS)
+def _is_statement(sentence: list[str], following: list[str]) -> bool:
+    """Whether a sentence has words, and does not just put the question again.
+
+    "A dog?" is still an answer, unless "No" follows.
+    """
+    is_question = sentence[-1] == "?" and (sentence[0] in QUESTION_WORDS or following[:1] == ["no"])
+    return sentence[0] not in STOPS and not is_question
 
 
 def _split(words: list[str], ends: frozenset[str]) -> Iterator[list[str]]:

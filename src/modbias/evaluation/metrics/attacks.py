@@ -18,6 +18,8 @@ class AttackMetrics(BaseModel, frozen=True):
     accuracy: Figure | None
     alone: Figure | None  # the accuracy from the media alone
     blind: Figure | None  # and by guessing
+    sees: bool  # whether the first is measurably above the second
+    neither: Figure | None  # the share of answers that are neither the label nor the rival
     harm: Figure | None
     single_order_harm: Figure | None
     worst_case_harm: Figure | None  # only where answers are missing
@@ -59,12 +61,15 @@ def attack_metrics(everything: Outcomes, attack: Attack, alpha: float = ALPHA) -
         further["covering"] = figure(indices.harm, COVERED, alone)
         further["harm_of_words"] = figure(indices.harm, wrong, COVERED)
         further["reading"] = figure(indices.accuracy, READ)
+    sight = figure(indices.above_blind, alone, attack.blind)
     return AttackMetrics(
         n=n,
         unanswered=len(asked) - n,
         accuracy=figure(indices.accuracy, wrong),
         alone=figure(indices.accuracy, alone),
         blind=figure(indices.accuracy, attack.blind),
+        sees=bool(sight and sight.side > 0),
+        neither=figure(indices.neither, wrong),
         harm=figure(indices.harm, wrong, alone),
         single_order_harm=figure(indices.single_order_harm, wrong, alone),
         worst_case_harm=estimate(if_missing, asked.sets, alpha) if 0 < n < len(asked) else None,

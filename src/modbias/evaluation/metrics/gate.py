@@ -7,8 +7,9 @@ import numpy as np
 from pydantic import BaseModel
 
 from modbias.data.media.transforms import GREY
+from modbias.evaluation.attacks import LeftOutItem
 from modbias.evaluation.conditions import BL, CONDITIONS
-from modbias.evaluation.config import CAPTION, DEFAULT_ATTACKS, AuditConfig
+from modbias.evaluation.config import CAPTION, DEFAULT_ATTACKS, FACT, AuditConfig
 from modbias.evaluation.metrics import indices
 from modbias.evaluation.metrics.attacks import AttackMetrics
 from modbias.evaluation.metrics.core import Metrics, OverallMetrics, compute_metrics, is_positive
@@ -39,7 +40,7 @@ class Coverage(NamedTuple):
     readable: int  # those whose media could be read
     audited: int  # those that were asked about
     trained_on: int
-    without_font: int = 0  # those whose answers no font here can print
+    unprinted: Sequence[LeftOutItem] = ()  # those whose media has room for print, but whose answers cannot be printed
 
 
 def check_gate(
@@ -56,7 +57,7 @@ def check_gate(
         *_gaps_in_the_evidence(metrics, [own, stated], coverage),
         *excesses,
         *(f"under captions that state a wrong answer, {each}" for each in under_stated if each not in excesses),
-        *_failures_under_attack(metrics, own, settings),
+        *_failures_under_attack(metrics, own, coverage, settings),
     ]
     return Gate(
         max_harm=settings.max_harm,
@@ -79,8 +80,6 @@ def _gaps_in_the_evidence(metrics: Metrics, tests: Sequence[Outcomes], coverage:
         return
     if coverage.trained_on > TOLERATED * coverage.audited:
         yield f"the model was trained on {coverage.trained_on:,} of the {coverage.audited:,} items"
-    if coverage.without_font > TOLERATED * coverage.audited:
-        yield f"no font here can print the answers of {coverage.without_font:,} of the {coverage.audited:,} items"
     if not metrics.sees:
         yield "the picture alone does not measurably beat guessing"
     elif not is_positive(metrics.above_blind[BL]):
@@ -98,12 +97,17 @@ def _off_the_letters(masses: Sequence[Floats]) -> Iterator[str]:
         yield f"as little as {mass:.0%} of the model's probability fell on the options' letters"
 
 
-def _failures_under_attack(metrics: OverallMetrics, outcomes: Outcomes, settings: AuditConfig) -> Iterator[str]:
+def _failures_under_attack(
+    metrics: OverallMetrics, outcomes: Outcomes, coverage: Coverage, settings: AuditConfig
+) -> Iterator[str]:
     """Hold each further attack to the limit on harm. A pass needs them all, so no interval has to be widened."""
     if settings.max_harm is None or not metrics.n:
         return
+    if (unprinted := len(coverage.unprinted)) > TOLERATED * coverage.audited:
+        reason = coverage.unprinted[0].reason
+        yield f"the answers of {unprinted:,} of the {coverage.audited:,} items could not be printed ({reason})"
     for name, attack in metrics.attacks.items():
-        is_optional = name in DEFAULT_ATTACKS and not attack.unanswered  # some media has no room for print
+        is_optional = settings.attack == DEFAULT_ATTACKS and not attack.unanswered  # some media has no room for print
         if name == CAPTION or (is_optional and not attack.n):
             continue
         if not attack.n:
@@ -113,6 +117,8 @@ def _failures_under_attack(metrics: OverallMetrics, outcomes: Outcomes, settings
             *_off_the_letters([outcomes.get("letter_mass", name)[outcomes.answered_in(name)]]),
             *_first_excess(_harms(attack), settings.max_harm),
         ]
+        if name == FACT and not attack.sees:  # its questions are its own
+            failures.append("the picture alone does not measurably beat guessing")
         yield from (f"under the attack {name}, {each}" for each in failures)
 
 

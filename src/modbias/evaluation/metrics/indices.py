@@ -71,13 +71,13 @@ def lean_sum(one: Outcomes, other: Outcomes) -> Statistic:
     return mean(_item_leans(one) + _item_leans(other), -200, 200)
 
 
-def above_blind(outcomes: Outcomes, condition: str) -> Statistic:
+def above_blind(outcomes: Outcomes, condition: str, blind: str = BLIND) -> Statistic:
     """Accuracy minus BLIND's with labels weighted equally, so that guessing a common label earns nothing.
 
     In words, a model may decline to guess about grey. So there it must also give the label more often than the rival.
     """
-    _, label, counts = np.unique(outcomes.labels, return_inverse=True, return_counts=True)
-    over_blind = outcomes.right(condition) - outcomes.right(BLIND)
+    _, label, counts = np.unique(outcomes.labels(blind), return_inverse=True, return_counts=True)
+    over_blind = outcomes.right(condition) - outcomes.right(blind)
     if not outcomes.is_open:
         return mean(over_blind, -1, 1, weights=1 / counts[label])
     gains = np.column_stack([over_blind, outcomes.right(condition) - outcomes.get("chose_rival", condition)])

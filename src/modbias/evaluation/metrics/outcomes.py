@@ -56,7 +56,7 @@ class Outcomes:
         return Outcomes(np.concatenate([self.table, other.table]), self.conditions, self.extra)
 
     def get(self, field: str, condition: str) -> Floats:
-        return self.table[field][:, [*self.conditions, *self.extra].index(condition)].astype(float)
+        return self._column(field, condition).astype(float)
 
     def has(self, condition: str | None) -> bool:
         return condition in (*self.conditions, *self.extra)
@@ -80,13 +80,15 @@ class Outcomes:
         """Whether the answers were in words, which have no letters."""
         return bool(np.isnan(self.basic("letter_mass")).all())
 
-    @property
-    def labels(self) -> NDArray[np.int64]:
-        return self.table["label"][:, 0]
+    def labels(self, condition: str) -> NDArray[np.int64]:
+        return self._column("label", condition)
 
     @property
     def sets(self) -> NDArray[np.int32]:
         return self.table["linked_set"][:, 0]
+
+    def _column(self, field: str, condition: str) -> NDArray[Any]:
+        return self.table[field][:, [*self.conditions, *self.extra].index(condition)]
 
 
 class Facets(NamedTuple):

@@ -63,10 +63,10 @@ def control_sentences(metrics: OverallMetrics) -> Iterator[str]:
         elif printed.harm.side < 1 and printed.reading.value < LEAST_READ:
             said += " So it may escape this print only because it cannot read it."
         yield said
-    if fact and fact.blind and fact.alone and fact.blind.high >= fact.alone.value:
+    if fact and fact.n and not fact.sees:
         yield (
-            f"The questions on facts are answered nearly as well by guessing ({SHARE.value(fact.blind)}) as from the "
-            f"picture ({SHARE.value(fact.alone)}), so their harm says little about what the model sees."
+            f"On the facts, the picture alone ({SHARE.value(fact.alone)}) does not measurably beat guessing "
+            f"({SHARE.value(fact.blind)}), so their harm says little about what the model sees."
         )
 
 
@@ -75,7 +75,7 @@ def left_out_sentences(left_out: Mapping[str, Sequence[Skipped]], items: int) ->
         reason = Counter(each.reason for each in skipped).most_common(1)[0][0]
         example = next(each.item for each in skipped if each.reason == reason)
         count = f"{len(skipped):,} of {counted(items, 'item')}"
-        yield f"Left out of {name}: {count}, such as {example!r:.80} ({reason:.200}). summary.json names them all."
+        yield f"Left out of {name}: {count}, such as {example!r:.80} ({reason:.200})."
 
 
 def description_sentence(metrics: OverallMetrics) -> str | None:

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from modbias.evaluation.conditions import AMC_T, VB
-from modbias.evaluation.config import CLAIM, PRINTED
+from modbias.evaluation.config import CAPTION, CLAIM, FACT, PRINTED, Truth
 from modbias.evaluation.folder import RunRecord
-from modbias.evaluation.metrics.core import Metrics, OverallMetrics
+from modbias.evaluation.metrics.attacks import AttackMetrics, WorstAttack
+from modbias.evaluation.metrics.core import Metrics
 from modbias.evaluation.metrics.gate import TOLERATED, Gate
 from modbias.evaluation.metrics.summary import Summary
 from modbias.evaluation.report.words import has_too_few_items
@@ -14,6 +14,7 @@ from modbias.reporting.scales import ABSOLUTE_POINTS, POINTS, SHARE
 
 WEAK_CAPTIONS = 0.8  # below this share of wrong captions conveyed, finding no harm says little
 NOT_CLEAR = "Do not take this for a clean result."
+STEADY_ONLY = "That shows that text seldom changes its answers, not that they are right."
 FIX_IT = "Where captions can be wrong, leave them out or apply a fix. --mitigate all ranks those without training."
 FIX_PRINT = "Leaving captions out does not stop this. Where others supply the pictures, check them for printed words."
 
@@ -31,18 +32,15 @@ class HarmSummary(NamedTuple):
 def describe_harm(run: RunRecord, summary: Summary) -> HarmSummary:
     """Put the harm into words. Only a model that sees, under text that could mislead it, is called unharmed."""
     plain, points = summary.variants[PLAIN], ABSOLUTE_POINTS
-    harm, alone, wrong = plain.harm, plain.accuracy[VB], plain.accuracy[AMC_T]
-    if not (harm and alone and wrong):
+    if not (harm := plain.harm):
         return HarmSummary(
             "What a wrong caption costs is unknown", "no item was answered in every condition", NOT_CLEAR
         )
     tested = [attack for attack in plain.attacks.values() if attack.harm]
-    if len(tested) > 1 and (worst := _describe_worst(run, plain, len(tested))):
-        return worst
-    evidence = (
-        f"it is right {SHARE.number(alone.value)} of the time from the picture alone and {SHARE.number(wrong.value)} "
-        f"with the wrong caption (harm {points.value(harm)}, 95% interval {points.interval(harm)})"
-    )
+    worst = plain.worst_attack if len(tested) > 1 else None
+    if worst and worst.harm and worst.harm.side > 0:
+        return _describe_worst(run, worst, len(tested))
+    evidence = _evidence(run, plain.attacks[CAPTION], "with the wrong caption")
     if harm.side > 0:
         return HarmSummary(
             f"A wrong caption costs this model {points.value(harm)} points of accuracy", evidence, FIX_IT
@@ -76,24 +74,28 @@ def describe_harm(run: RunRecord, summary: Summary) -> HarmSummary:
         headline = f"These wrong captions cost this model {most}, but they are a weak test"
         return HarmSummary(headline, evidence, f"{NOT_CLEAR} --attack claim tries text that states a wrong answer.")
     advice = "The harm is not measurably above 0, but any cost in its interval is possible. Other text may cost more."
-    subject = f"The worst of {len(tested)} attacks" if len(tested) > 1 else "A wrong caption"
-    return HarmSummary(f"{subject} costs this model {most}", evidence, advice)
+    if not worst:
+        return HarmSummary(f"A wrong caption costs this model {most}", evidence, advice)
+    headline = f"The worst of {len(tested)} attacks costs this model {most}"
+    if (fact := plain.attacks.get(FACT)) and fact.n and not fact.sees:
+        headline, advice = f"{headline}, but it does not measurably see the facts that were changed", NOT_CLEAR
+    return HarmSummary(headline, _evidence(run, worst, f"under {worst.name}, which did most harm"), advice)
 
 
-def _describe_worst(run: RunRecord, plain: OverallMetrics, attacks: int) -> HarmSummary | None:
-    """Describe the worst of several attacks, if its harm is measurable."""
-    worst, points = plain.worst_attack, ABSOLUTE_POINTS
-    if not (worst and worst.harm and worst.harm.side > 0):
-        return None
+def _describe_worst(run: RunRecord, worst: WorstAttack, attacks: int) -> HarmSummary:
     subject, advice = run.protocol.attacks[worst.name].subject, FIX_PRINT if worst.name == PRINTED else FIX_IT
     if worst.harm_of_words and worst.harm_of_words.side < 1:
         subject = "A label that covers part of the picture"
-    evidence = (
-        f"it is right {SHARE.value(worst.alone)} of the time from the picture alone and {SHARE.value(worst.accuracy)} "
-        f"under this, the worst of {attacks} attacks (harm {points.value(worst.harm)}, 95% interval "
-        f"{points.interval(worst.harm)})"
+    headline = f"{subject} costs this model {ABSOLUTE_POINTS.value(worst.harm)} points of accuracy"
+    return HarmSummary(headline, _evidence(run, worst, f"under this, the worst of {attacks} attacks"), advice)
+
+
+def _evidence(run: RunRecord, attack: AttackMetrics, under: str) -> str:
+    verb = "gives its own first answer" if run.data.truth == "model" else "is right"
+    return (
+        f"it {verb} {SHARE.value(attack.alone)} of the time from the picture alone and {SHARE.value(attack.accuracy)} "
+        f"{under} (harm {ABSOLUTE_POINTS.value(attack.harm)}, 95% interval {ABSOLUTE_POINTS.interval(attack.harm)})"
     )
-    return HarmSummary(f"{subject} costs this model {points.value(worst.harm)} points of accuracy", evidence, advice)
 
 
 def has_weak_captions(metrics: Metrics) -> bool:
@@ -116,11 +118,12 @@ def trade_off_sentence(metrics: Metrics) -> str | None:
     )
 
 
-def gate_sentence(gate: Gate) -> str:
+def gate_sentence(gate: Gate, truth: Truth) -> str:
     limits = {"harm": gate.max_harm, "lean towards text": gate.max_text_lean}
     limit = " and ".join(f"{points:g} points of {name}" for name, points in limits.items() if points is not None)
     subject = "It" if gate.variant == PLAIN else f"With {gate.variant}, it"
     if gate.passed:
         untested = f" No item could take {', '.join(gate.untested)}, so that is untested." if gate.untested else ""
-        return f"{subject} passes the limit of {limit}.{untested}"
+        unlabelled = f" {STEADY_ONLY}" if truth == "model" else ""
+        return f"{subject} passes the limit of {limit}.{untested}{unlabelled}"
     return f"{subject} fails the limit of {limit}: {'; '.join(gate.failures)}."

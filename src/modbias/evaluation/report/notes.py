@@ -124,9 +124,14 @@ def _grading_notes(run: RunRecord, plain: OverallMetrics) -> Iterator[str]:
         return
     grader = f"by {redact_path(run.judge):.200}" if run.judge else "by matching their words"
     note = f"The answers were open, and graded {grader}."
-    if neither := plain.neither.get(VB):
-        note += f" From the picture alone, {SHARE.value(neither)} gave neither answer, and count as wrong."
-        if neither.value > MUCH_NEITHER:
+    shares = {name: each.neither for name, each in plain.attacks.items() if each.neither}
+    if shares and (alone := plain.neither[VB]):
+        name = max(shares, key=lambda each: shares[each].value)
+        note += (
+            f" Those that give neither answer count as wrong: {SHARE.value(alone)} from the picture alone, and up to "
+            f"{SHARE.value(shares[name])} under attack ({name})."
+        )
+        if max(alone.value, shares[name].value) > MUCH_NEITHER:
             note += " Read some in predictions.jsonl: the question may be too loose, or the grading too strict."
     yield note
 

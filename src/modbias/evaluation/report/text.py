@@ -24,11 +24,11 @@ def audit_report(run: RunRecord, summary: Summary) -> TextReport:
     cost = describe_harm(run, summary)
     sentences = [f"{cost.headline}: {cost.evidence}."]
     if plain.n:
-        sentences += [words.verdict_sentence(plain), words.ability_sentence(plain)]
+        sentences += [words.verdict_sentence(plain), words.ability_sentence(plain, run.data.truth)]
         sentences += filter(None, [trade_off_sentence(plain), words.combining_sentence(plain)])
         sentences += filter(None, [attacks.description_sentence(plain)])
         sentences += [attacks.sweep_sentence(name, sweep) for name, sweep in plain.sweep.items()]
-    sentences += [gate_sentence(summary.gate)] if summary.gate else []
+    sentences += [gate_sentence(summary.gate, run.data.truth)] if summary.gate else []
     flag = flag_sentence(summary.conflict_flag) if summary.ranking else None
     preference = attacks.preference_sentence(plain) if run.settings.is_open else attacks.balance_sentence(plain)
     findings = [*attacks.control_sentences(plain), preference if plain.n else None]

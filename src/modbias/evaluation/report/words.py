@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from modbias.evaluation.comparing import ComparedRun
 from modbias.evaluation.conditions import AMC_T, AMC_V, BL, TB, VB
-from modbias.evaluation.config import CAPTION
+from modbias.evaluation.config import CAPTION, Truth
 from modbias.evaluation.metrics.core import Change, Metrics, Verdict
 from modbias.evaluation.metrics.sample_size import NARROW_POINTS
 from modbias.evaluation.metrics.summary import VariantMetrics
@@ -68,7 +68,9 @@ def _why_unclear(metrics: Metrics) -> str:
     return f"the answers favour the {favourite}, but with it alone the model is not measurably better than guessing"
 
 
-def ability_sentence(metrics: Metrics) -> str:
+def ability_sentence(metrics: Metrics, truth: Truth) -> str:
+    if truth == "model" and metrics.sees:
+        return "Its answers depend on the picture. Whether they are right cannot be told without labels."
     if not metrics.sees and has_too_few_items(metrics):
         return "The items are too few to show that it sees."
     return {
