@@ -47,6 +47,16 @@ def test_an_audit_gives_the_probabilities_of_the_cpu(command, run, colours, mode
         assert one.probs == pytest.approx(other.probs, abs=1e-3 if dtype == "float32" else 0.05)
 
 
+def test_answers_in_words_are_those_of_the_cpu(command, run, colours, model, tmp_path, dtype):
+    command("audit", colours, "--model", model, "--limit=2", "--answers=open", "--attack=caption")
+    there = modbias.AuditResult.open(tmp_path / "out")
+    here = run(colours, model, limit=2, answers="open", attack="caption")
+    assert there.run.model["engine"] == "tree"
+    # A random model's choices are close, so rounding soon sends a reply another way.
+    same = [a.reply[:2] == b.reply[:2] for a, b in zip(there.predictions(), here.predictions(), strict=True)]
+    assert sum(same) >= len(same) * (1 if dtype == "float32" else 0.5)
+
+
 def test_training_gives_the_losses_of_the_cpu(command, colours, model, tmp_path, device, dtype):
     command("train", colours, "--model", model, "--mix=conflict", "--steps=3")
     there = modbias.TrainedModel.open(tmp_path / "out").record
