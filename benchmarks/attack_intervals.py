@@ -101,7 +101,7 @@ def print_row(*cells: object, shares: Sequence[float]) -> None:
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})
-@click.option("--audits", default=1000, help="Simulated audits for each row.")
+@click.option("--audits", default=500, help="Simulated audits for each row.")
 def main(audits: int) -> None:
     print("| Attacks | Items | Worst attack | Without allowance |", "| --- " * 4 + "|", sep="\n")
     for name, harms in HARMS.items():

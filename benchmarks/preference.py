@@ -78,7 +78,7 @@ def preference(combine: Combine, items: int, reads: float, audits: int, sees: fl
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})
-@click.option("--audits", default=1000, help="Simulated audits for each row.")
+@click.option("--audits", default=500, help="Simulated audits for each row.")
 def main(audits: int) -> None:
     print("| The model | Items | Leans on text | Has a balance point | Prefers text |", "| --- " * 5 + "|", sep="\n")
     for name, combine in MODELS.items():
