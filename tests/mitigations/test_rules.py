@@ -62,8 +62,8 @@ def test_one_modality_is_left_as_it_is_and_a_failure_stays_one(rule):
 @pytest.mark.network
 def test_in_an_audit_the_surer_modality_wins_and_nothing_more_is_asked(run, colours):
     plain, joined = Weighs(3, 2), Weighs(3, 2)
-    run(colours, plain)
-    result = run(colours, joined, mitigate=["average", "barycentre"])
+    run(colours, plain, attack="caption")
+    result = run(colours, joined, attack="caption", mitigate=["average", "barycentre"])
     assert sorted(joined.queries) == sorted(plain.queries)
     assert [result.variants[name].lean.value for name in ("average", "barycentre")] == [-100, -100]
 

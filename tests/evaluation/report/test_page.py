@@ -23,7 +23,8 @@ def test_the_harm_comes_first_and_the_charts_show_the_figures(browser, run, colo
     drawn = np.array([bar["x"], dot["x"] + dot["width"] / 2, bar["x"] + bar["width"]])
     blind = result.plain.accuracy["BLIND"]
     assert (drawn - track["x"]) / track["width"] == pytest.approx([blind.low, blind.value, blind.high], abs=0.01)
-    assert page.locator("figure img").evaluate_all("all => all.map(image => image.naturalWidth)") == [16] * 6
+    assert page.locator("figure img").evaluate_all("all => all.map(image => image.naturalWidth)") == [16] * 12
+    assert page.locator(".chart").first.locator(".name b").all_inner_texts() == ["caption", "claim", "printed"]
 
 
 @pytest.mark.parametrize("width", [320, 720, 1280])
@@ -79,7 +80,7 @@ def test_a_large_awkward_run_still_makes_a_small_page(browser, run, tmp_path):
         for n in range(240)
     ]
     result = run(write_manifest(tmp_path / "items.jsonl", rows), Follows(guess), choices=2, orders=1)
-    assert open_report(browser, result).locator("figure").count() == 12
+    assert open_report(browser, result).locator("figure").count() == 18
     assert (len(result.plain.labels), len(result.skipped)) == (120, 120)
     assert result.report.stat().st_size < 4_000_000
 
@@ -98,9 +99,10 @@ def test_a_comparison_draws_every_run(browser, run, colours, tmp_path, width):
     compared = modbias.compare(runs, out=tmp_path / "both")
     page = open_report(browser, compared, width)
     assert page.locator("script, img[src=x]").count() == 0
-    harms, leans, _, lean_change = (
-        page.locator(".chart").nth(n).locator(".value b").all_inner_texts() for n in range(4)
+    harms, claims, _, leans, _, _, _, lean_change = (
+        page.locator(".chart").nth(n).locator(".value b").all_inner_texts() for n in range(8)
     )
+    assert claims[2:] == ["0", "0"] and claims[0] != "0"
     assert (harms[2:], leans, lean_change) == (["0", "0"], ["+100", "+100", "-100", "-100"], ["-200"])
     assert str(tmp_path) not in page.content()
     assert "\x1b" not in repr(compared)
