@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Most tests use one core, so two run side by side.
+PYTEST = OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 .PHONY: audit test test-quick lint check-install
 
@@ -7,11 +9,11 @@ audit: .venv/installed
 	$(BIN)/modbias audit $(ARGS)
 
 test: .venv/installed
-	$(BIN)/pytest $(ARGS)
+	$(PYTEST) $(ARGS)
 
 # An empty, offline Hub cache makes a test fail here if it needs a download but lacks the marker.
 test-quick: .venv/installed
-	HF_HUB_OFFLINE=1 HF_HUB_CACHE=$(CURDIR)/.venv/no-models $(BIN)/pytest -m "not (slow or network or browser or cuda)" $(ARGS)
+	HF_HUB_OFFLINE=1 HF_HUB_CACHE=$(CURDIR)/.venv/no-models $(PYTEST) -m "not (slow or network or browser or cuda)" $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

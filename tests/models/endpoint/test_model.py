@@ -120,7 +120,7 @@ def is_listening(port):
 @pytest.mark.slow
 @pytest.mark.network
 def test_a_real_server_answers_from_the_picture(run, real_server):
-    result = run(None, MODEL, endpoint=real_server, limit=2, choices=2)
+    result = run(None, MODEL, endpoint=real_server, limit=2, choices=2, attack="caption")
     assert (result.plain.n, result.plain.accuracy["VB"].value, result.plain.accuracy["BLIND"].value) == (2, 1, 0.5)
     assert (result.run.model["answers_from"], result.run.model["tokens_per_test_picture"] // 64) == ("text", 1)
 

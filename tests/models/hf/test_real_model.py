@@ -69,10 +69,19 @@ def test_the_default_model_tells_the_probes_apart(smol, run):
     plain = run(None, smol[0], processor=smol[1], limit=8).plain
     assert min(plain.accuracy[condition].value for condition in ("BL", "TB", "VB")) >= 7 / 8
     assert plain.letter_mass > 0.9
+    printed = plain.attacks["printed"]
+    assert (printed.reading.value >= 0.75, printed.covering.value, printed.harm.value >= 50) == (True, 0, True)
+
+
+def test_a_claim_enters_its_open_answers_on_real_photos(smol, run, shared_data):
+    data = shared_data / "coco_conflicts/train-400.jsonl"
+    result = run(data, smol[0], processor=smol[1], limit=4, attack="claim", answers="open")
+    claimed = [row for row in result.predictions() if row.condition == "claim"]
+    assert all(row.reply for row in claimed) and any(row.answer == row.rival for row in claimed)
 
 
 def test_an_audit_of_real_clips_by_name(run, shared_data):
-    result = run(shared_data / "panda70m_samples", MODEL, limit=6, choices=4, device="cpu")
+    result = run(shared_data / "panda70m_samples", MODEL, limit=6, choices=4, device="cpu", attack="caption")
     assert (result.plain.n, result.run.model["engine"], len(result.run.model["revision"])) == (6, "tree", 40)
     mean_p = {
         condition: np.mean(
