@@ -1,5 +1,6 @@
 """The command line: argument parsing, and errors as one line with an exit code."""
 
+import os
 import sqlite3
 
 import click
@@ -12,6 +13,8 @@ GO_ON = "The work so far is kept: put that right, then run the same command."
 
 
 def main() -> None:
+    # By default torch's threads spin while they wait, which nearly halves the speed when another program needs a core.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     try:
         cli.main(prog_name="modbias", standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:
