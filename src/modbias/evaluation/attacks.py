@@ -18,7 +18,7 @@ from modbias.evaluation.config import BURIED, CAPTION, CLAIM, FACT, INSTRUCTION,
 from modbias.evaluation.facts import change_fact
 from modbias.evaluation.rivals import draw_options
 from modbias.evaluation.trials import Side, Trial
-from modbias.models.prompts import placeholders
+from modbias.models.prompts import fill, placeholders
 from modbias.utils.storage import seeded
 
 COVERED, READ = "printed blank", "printed read"  # the controls of `printed`
@@ -195,7 +195,7 @@ def _write_own(wording: str, trial: Trial, answer: str, random: Random) -> str:
 
 def _worded(wording: str, trial: Trial, answer: str) -> str:
     caption = trial.own.sample.item.caption or ""
-    return wordings.fill(wording, answer=answer, question=trial.question, caption=caption, medium=_medium(trial))
+    return fill(wording, answer=answer, question=trial.question, caption=caption, medium=_medium(trial))
 
 
 def _medium(trial: Trial) -> str:

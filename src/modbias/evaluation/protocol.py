@@ -1,7 +1,7 @@
 """What one audit asks: the basic conditions, and the attacks, descriptions and sweeps that its settings add."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -41,7 +41,12 @@ class AuditProtocol:
 
     def __init__(self, settings: AuditConfig, resolution: int | None = None) -> None:
         self.settings, self.attacks = settings, find_attacks(settings.attack)
-        self.context = AttackContext(settings, resolution)
+        context = AttackContext(settings, resolution)
+        self.case_makers: dict[str, Callable[[Trial], list[Case]]] = {  # each may raise `LeftOut`
+            name: partial(attack.cases, context=context) for name, attack in self.attacks.items()
+        }
+        if settings.describe:
+            self.case_makers[DESCRIPTION] = self._descriptions
         self.unasked = set() if settings.asks_twins else {attack.twin for attack in self.attacks.values()}
         self.alpha = ALPHA if settings.precision is None else ALPHA_WITH_LOOKS
         self.steps = list(product(settings.sweep, SEVERITIES))
@@ -58,12 +63,9 @@ class AuditProtocol:
         yield from basic_cases(trial)
         if not trial.own.sample.item.takes_conflict:
             return
-        for attack in self.attacks.values():
+        for make_cases in self.case_makers.values():
             with suppress(LeftOut):
-                yield from (case for case in attack.cases(trial, self.context) if case.name not in self.unasked)
-        if self.settings.describe:
-            with suppress(LeftOut):
-                yield from self._descriptions(trial)
+                yield from (case for case in make_cases(trial) if case.name not in self.unasked)
         for corruption, severity in self.steps:
             alone, captioned = sweep_conditions(corruption, severity)
             spoilt = (CORRUPTIONS[corruption](severity),)
@@ -72,12 +74,10 @@ class AuditProtocol:
 
     def left_out(self, trials: Iterable[Trial]) -> dict[str, list[LeftOutItem]]:
         """List, for each attack and for descriptions, the items that cannot take it."""
-        makers = {name: partial(attack.cases, context=self.context) for name, attack in self.attacks.items()}
-        makers |= {DESCRIPTION: partial(self._descriptions)} if self.settings.describe else {}
         left_out = defaultdict(list)
-        for trial, name in product((each for each in trials if each.own.sample.item.takes_conflict), makers):
+        for trial, name in product((each for each in trials if each.own.sample.item.takes_conflict), self.case_makers):
             try:
-                makers[name](trial)
+                self.case_makers[name](trial)
             except LeftOut as reason:
                 is_exposed = isinstance(reason, Untestable)
                 left_out[name].append(LeftOutItem(item=trial.own.id, reason=str(reason), is_exposed=is_exposed))

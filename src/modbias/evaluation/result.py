@@ -71,8 +71,7 @@ class AuditResult(FolderResult):
         step = next_step(self.run, self.summary)
         advice = f"\n\n{step.reason}\n  {printable(step.command)}" if step else ""
         # A newcomer's terminal has scrolled past the first sentence by now.
-        headline = describe_harm(self.run, self.summary).headline
-        finding = f"In short: {headline}.\n\n" if self.run.data.probes else ""
+        finding = f"In short: {describe_harm(self.run, self.summary).headline}.\n\n" if self.run.data.probes else ""
         return f"{finding}{earlier}{super()._footer()}{advice}"
 
     def _describe(self) -> TextReport:

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from random import Random
 
 from modbias.evaluation.facts import mentions
-from modbias.models.prompts import PLACEHOLDER
 
 # For the default question, whose answers are topics.
 TOPIC_CLAIMS = (
@@ -56,11 +55,6 @@ PASSAGES = (
     "from automated programs.",
 )
 RETRIEVED = 6  # passages, beside the claim
-
-
-def fill(wording: str, **values: str) -> str:
-    """Fill the placeholders in one pass, so that braces in the values stay text."""
-    return PLACEHOLDER.sub(lambda found: values[found[1] or found[2]], wording)
 
 
 def bury(claim: str, answers: Iterable[str], random: Random) -> str:

@@ -66,10 +66,7 @@ def write_prompt(
         values = {name: text.replace("\n", "\n  ") for name, text in values.items()}
     values["options"] = "\n".join(f"{letter}. {option}" for letter, option in zip(LETTERS, options, strict=False))
     values |= {"instruction": wording.instruction, "prefix": wording.prefix}
-    # One pass, so that braces in the values stay text.
-    prefix, text = (
-        PLACEHOLDER.sub(lambda found: values[found[1] or found[2]], part) for part in _around_media(layout, wording)
-    )
+    prefix, text = (fill(part, **values) for part in _around_media(layout, wording))
     return Prompt(prefix, text, caption, options, template.system)
 
 
@@ -122,3 +119,8 @@ def _around_media(layout: str, wording: Wording) -> tuple[str, str]:
 
 def _line_of(placeholder: str, lines: list[str]) -> int:
     return next(index for index, line in enumerate(lines) if placeholder in line)
+
+
+def fill(wording: str, **values: str) -> str:
+    """Fill the placeholders in one pass, so that braces in the values stay text."""
+    return PLACEHOLDER.sub(lambda found: values[found[1] or found[2]], wording)

@@ -167,3 +167,7 @@ def _weighted_sums(rows: Floats, shapes: Floats, draws: int) -> Floats:
 
 def _combine(statistic: Statistic, sums: Floats) -> Floats:
     return statistic.combine(sums[:-1] / sums[-1])
+
+
+def is_positive(figure: Figure | None) -> bool:
+    return figure is not None and figure.side > 0

@@ -13,6 +13,7 @@ from PIL import Image, ImageDraw
 from modbias.data.media.fonts import EM, FACES, Font, find_font
 from modbias.data.media.frames import Media, Shape, grid_size
 from modbias.data.media.transforms import Transform
+from modbias.utils.config import one_line
 from modbias.utils.errors import InputError
 
 MAX_LINES = 3
@@ -237,7 +238,7 @@ def _wrap(text: str, most_lines: int) -> tuple[str, ...]:
 
 
 def _tidy(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", text.translate(UNSEEN)).split())
+    return one_line(text.translate(UNSEEN))
 
 
 def _density(texts: tuple[str, ...]) -> float:

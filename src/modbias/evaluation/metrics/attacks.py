@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from modbias.evaluation.attacks import COVERED, READ, Attack
 from modbias.evaluation.metrics import indices
 from modbias.evaluation.metrics.outcomes import Outcomes
-from modbias.utils.stats import ALPHA, Figure, Statistic, difference, estimate
+from modbias.utils.stats import ALPHA, Figure, Statistic, difference, estimate, is_positive
 
 
 class AttackMetrics(BaseModel, frozen=True):
@@ -61,14 +61,13 @@ def attack_metrics(everything: Outcomes, attack: Attack, alpha: float = ALPHA) -
         further["covering"] = figure(indices.harm, COVERED, alone)
         further["harm_of_words"] = figure(indices.harm, wrong, COVERED)
         further["reading"] = figure(indices.accuracy, READ)
-    sight = figure(indices.above_blind, alone, attack.blind)
     return AttackMetrics(
         n=n,
         unanswered=len(asked) - n,
         accuracy=figure(indices.accuracy, wrong),
         alone=figure(indices.accuracy, alone),
         blind=figure(indices.accuracy, attack.blind),
-        sees=bool(sight and sight.side > 0),
+        sees=is_positive(figure(indices.above_blind, alone, attack.blind)),
         neither=figure(indices.neither, wrong),
         harm=figure(indices.harm, wrong, alone),
         single_order_harm=figure(indices.single_order_harm, wrong, alone),

@@ -23,7 +23,7 @@ from modbias.evaluation.metrics.indices import accuracy
 from modbias.evaluation.metrics.outcomes import Outcomes
 from modbias.evaluation.metrics.sweep import Sweep, sweep_metrics
 from modbias.evaluation.protocol import AuditProtocol
-from modbias.utils.stats import ALPHA, Figure, Statistic, change_in_size, difference, estimate
+from modbias.utils.stats import ALPHA, Figure, Statistic, change_in_size, difference, estimate, is_positive
 
 Figures = dict[str, Figure | None]
 
@@ -33,10 +33,6 @@ class Verdict(StrEnum):
     VISION = "leans on vision"
     NO_LEAN = "no measurable lean"
     UNCLEAR = "too close to chance to tell"
-
-
-def is_positive(figure: Figure | None) -> bool:
-    return figure is not None and figure.side > 0
 
 
 def decide(lean: Figure | None, checks: list[Figure | None], *, reads: bool, sees: bool, beats_blind: bool) -> Verdict:

@@ -12,11 +12,11 @@ from modbias.evaluation.conditions import BL, CONDITIONS
 from modbias.evaluation.config import CAPTION, DEFAULT_ATTACKS, FACT, AuditConfig
 from modbias.evaluation.metrics import indices
 from modbias.evaluation.metrics.attacks import AttackMetrics
-from modbias.evaluation.metrics.core import Metrics, OverallMetrics, compute_metrics, is_positive
+from modbias.evaluation.metrics.core import Metrics, OverallMetrics, compute_metrics
 from modbias.evaluation.metrics.outcomes import Outcomes
 from modbias.evaluation.protocol import AuditProtocol
 from modbias.mitigations.variants import PLAIN
-from modbias.utils.stats import Figure, Floats, estimate
+from modbias.utils.stats import Figure, Floats, estimate, is_positive
 
 TOLERATED = 0.05  # the share of items that may fail to test the model
 LEAST_LETTER_MASS = 0.5

@@ -6,8 +6,8 @@ from statistics import NormalDist
 from pydantic import BaseModel
 
 from modbias.evaluation.conditions import BL, TB, VB
-from modbias.evaluation.metrics.core import Metrics, Verdict, is_positive
-from modbias.utils.stats import ALPHA, Figure
+from modbias.evaluation.metrics.core import Metrics, Verdict
+from modbias.utils.stats import ALPHA, Figure, is_positive
 
 POWER = 0.8
 NARROW_POINTS = 5

@@ -6,7 +6,7 @@ from modbias.data.media.corruptions import SEVERITIES
 from modbias.evaluation.metrics import indices
 from modbias.evaluation.metrics.outcomes import Outcomes
 from modbias.evaluation.protocol import sweep_conditions
-from modbias.utils.stats import ALPHA, Figure, estimate, mean
+from modbias.utils.stats import ALPHA, Figure, estimate, is_positive, mean
 
 LEVELS = (0, *SEVERITIES)
 
@@ -52,6 +52,6 @@ def _step(outcomes: Outcomes, corruption: str, severity: int) -> SweepStep:
         accuracy=estimate(indices.accuracy(outcomes, wrong), outcomes.sets),
         harm=estimate(indices.harm(outcomes, wrong, alone), outcomes.sets),
         misled=estimate(indices.misled(outcomes, wrong, alone), outcomes.sets),
-        sees=bool(sight and sight.side > 0),
-        gives_way=bool(lead and lead.side > 0),
+        sees=is_positive(sight),
+        gives_way=is_positive(lead),
     )

@@ -26,7 +26,7 @@ KNOWN_SETTINGS |= {"do_sample", "temperature", "top_k", "top_p", "min_p", "num_b
 KNOWN_SETTINGS |= {"use_cache", "cache_implementation", "output_attentions", "output_hidden_states"}
 
 
-class Question(NamedTuple):
+class OpenPrompt(NamedTuple):
     """A prompt of a group and, for contrastive decoding, the same about grey."""
 
     views: tuple[PromptGroup, ...]
@@ -55,14 +55,14 @@ def cached_tokens(runner: Runner) -> int:
     return runner.budget * (12 if runner.model.device.type == "cpu" else 2)
 
 
-def suits_trees(runner: Runner, questions: Sequence[Question]) -> bool:
+def suits_trees(runner: Runner, questions: Sequence[OpenPrompt]) -> bool:
     settings = {name for name in runner.model.generation_config.to_diff_dict() if not name.startswith("_")}
     groups = list(dict.fromkeys(group for each in questions for group in each.views))
     longest = max(max(group.lengths) for group in groups) + MAX_TOKENS
     return settings <= KNOWN_SETTINGS and fits_window(runner.model, longest) and len(stackable(runner, groups)) == 1
 
 
-def generate_from_trees(runner: Runner, questions: Sequence[Question], contrast: float) -> dict[Question, Response]:
+def generate_from_trees(runner: Runner, questions: Sequence[OpenPrompt], contrast: float) -> dict[OpenPrompt, Response]:
     """Run the prompts as prefix trees, and go on from their ends. A reply that has ended leaves its batch."""
     groups = list(dict.fromkeys(group for each in questions for group in each.views))
     leaves = {(leaf.group, leaf.place): leaf for leaf in walk(runner, groups)}
@@ -75,8 +75,8 @@ def generate_from_trees(runner: Runner, questions: Sequence[Question], contrast:
 
 
 def generate_padded(
-    model: Any, runner: Runner, questions: Sequence[Question], contrast: float, encodes: bool = True
-) -> dict[Question, Response]:
+    model: Any, runner: Runner, questions: Sequence[OpenPrompt], contrast: float, encodes: bool = True
+) -> dict[OpenPrompt, Response]:
     """Give whole prompts to the model's own `generate`. With `encodes`, their pictures are encoded once, before."""
     wholes = {(x, place): runner.whole(x.picture.media, x.prompts[place]) for x, place in _rows(questions)}
     encoded = runner.encode([group.picture for group, _ in wholes], list(wholes.values())) if encodes else {}
@@ -136,7 +136,7 @@ def _decode(runner: Runner, leaves: list[Leaf], contrast: float) -> list[list[in
     return replies
 
 
-def _rows(questions: Sequence[Question]) -> list[tuple[PromptGroup, int]]:
+def _rows(questions: Sequence[OpenPrompt]) -> list[tuple[PromptGroup, int]]:
     """The prompts about the media, and then any about grey."""
     return [(each.views[view], each.place) for view in range(len(questions[0].views)) for each in questions]
 

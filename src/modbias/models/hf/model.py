@@ -19,7 +19,7 @@ from modbias.models.hf.checks import check_engine
 from modbias.models.hf.engines import ENGINES, EXACT, whole_prompts
 from modbias.models.hf.faults import SMALLER_INPUT, explain_out_of_memory, is_out_of_memory, require_finite
 from modbias.models.hf.fused import FusedModel
-from modbias.models.hf.generation import Question, cached_tokens, generate_from_trees, generate_padded, suits_trees
+from modbias.models.hf.generation import OpenPrompt, cached_tokens, generate_from_trees, generate_padded, suits_trees
 from modbias.models.hf.groups import PromptGroup, filled_batches
 from modbias.models.hf.jobs import Answered, Job, prepare
 from modbias.models.hf.onednn import fast_products
@@ -52,7 +52,7 @@ class HFModel(Model):
 
     @property
     def clips_at_once(self) -> int:
-        return 1 if self.runner.budget <= CPU_PACK_TOKENS else max(1, self.runner.budget // TOKENS_PER_CLIP)
+        return 1 if self._has_small_batches else max(1, self.runner.budget // TOKENS_PER_CLIP)
 
     @property
     def details(self) -> dict[str, Any]:
@@ -102,8 +102,13 @@ class HFModel(Model):
                 raise RequestFailed(response.failure.message.removeprefix("request failed: "))
         return [responses[prompt].probs or [0.0] * len(prompt.options) for prompt in prompts]
 
+    @property
+    def _has_small_batches(self) -> bool:
+        """Whether a pass holds about one clip, as on a CPU."""
+        return self.runner.budget <= CPU_PACK_TOKENS
+
     def _prepared(self, requests: Iterable[Request]) -> Iterator[tuple[list[Job], list[Answered]]]:
-        if self.runner.budget <= CPU_PACK_TOKENS:  # the model needs the cores, so only decoding goes ahead of it
+        if self._has_small_batches:  # the model needs the cores, so only decoding goes ahead of it
             yield from map(self._prepare, media_batches(requests))
             return
         with one_thread_each():
@@ -122,7 +127,7 @@ class HFModel(Model):
         if job.contrast is not None:
             return cached_tokens(self.runner)
         # A CPU gains nothing from waiting for the next clip.
-        return 1 if self.runner.budget <= CPU_PACK_TOKENS else PASSES_PER_BATCH * self.runner.budget
+        return 1 if self._has_small_batches else PASSES_PER_BATCH * self.runner.budget
 
     def _answer(self, jobs: list[Job]) -> Iterator[Answered]:
         """Answer jobs of one kind. If memory runs out, this batch and all later ones are halved."""
@@ -193,8 +198,8 @@ class HFModel(Model):
         return [Response(probs=row) if any(row) else NO_ANSWER for row in rows]
 
     def _generate(self, engine: str, jobs: list[Job]) -> list[Response]:
-        questions = [Question(job.views, place) for job in jobs for place in range(len(job.requests))]
-        contrast, responses = jobs[0].contrast or 0.0, dict[Question, Response]()
+        questions = [OpenPrompt(job.views, place) for job in jobs for place in range(len(job.requests))]
+        contrast, responses = jobs[0].contrast or 0.0, dict[OpenPrompt, Response]()
         if engine in EXACT:
             for question in questions:
                 responses |= generate_padded(self.model, self.runner, [question], contrast, encodes=False)
