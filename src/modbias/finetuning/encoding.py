@@ -3,9 +3,11 @@
 import shutil
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 from modbias.data.media.decoding import UnreadableMedia
 from modbias.data.media.frames import Media, MediaLoader, Shape
+from modbias.data.media.printing import Printed
 from modbias.data.sampling import ProgressFn, Sample, reload_media
 from modbias.models.hf.chat import Inputs, without_pixels
 from modbias.models.hf.faults import SMALLER_INPUT, explain_out_of_memory
@@ -17,7 +19,23 @@ from modbias.models.prompts import Prompt
 from modbias.utils.errors import InputError, RequestFailed
 from modbias.utils.storage import key
 
-MediaSource = Sample | Shape  # an item's media, or grey of a shape
+
+class Overprinted(NamedTuple):
+    """An item's media with words printed on it."""
+
+    sample: Sample
+    printed: Printed
+
+    @property
+    def id(self) -> str:
+        return self.sample.id
+
+    @property
+    def digest(self) -> str:
+        return key(self.sample.digest, vars(self.printed))
+
+
+MediaSource = Sample | Overprinted | Shape  # a shape stands for grey
 
 ANY_PROMPT = Prompt("", "A", None, ())
 
@@ -46,6 +64,8 @@ class EncodingCache:
         return VisionFeatures(**features), prefix
 
     def load_media(self, source: MediaSource) -> Media:
+        if isinstance(source, Overprinted):
+            return source.printed(self.load_media(source.sample))
         try:
             return Media.grey(source) if isinstance(source, Shape) else reload_media(source, self.media_loader)
         except UnreadableMedia:
