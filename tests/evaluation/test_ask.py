@@ -42,6 +42,17 @@ def test_each_half_is_shown_and_a_conflict_is_flagged(red):
     assert (bare.answer, bare.caption_alone, bare.conflict) == ("red", None, None)
 
 
+def test_media_may_be_an_image_bytes_or_a_list(red):
+    blue = Image.new("RGB", (16, 12), "blue")
+    given = [blue, red.read_bytes(), [str(red)], [blue, blue]]
+    answers = [modbias.ask(each, "Which?", option=list(COLOURS), model=Weighs(2, 3)).answer for each in given]
+    assert answers == ["blue", "red", "red", "blue"]
+    with pytest.raises(InputError, match="Cannot show picture 2: the file is empty"):
+        modbias.ask([red, b""], "Which?", option=list(COLOURS), model=Weighs(2, 3))
+    with pytest.raises(InputError, match="Cannot show the media: it is of type int"):
+        modbias.ask(7, "Which?", option=list(COLOURS), model=Weighs(2, 3))
+
+
 @pytest.mark.parametrize("variant", MITIGATIONS)
 def test_ask_gives_what_the_audit_measured(run, colours, encoder, variant):
     model, processor = tiny_models.llava()

@@ -93,7 +93,7 @@ class Answer(Result):
 
 @command(AskOptions)
 def ask(options: AskOptions) -> Answer:
-    """Ask about one picture or video, and see what the media and the caption each contribute.
+    """Ask about a video or pictures, and see what the media and the caption each contribute.
 
     With `option`, a list of answers, the model picks one; without, it answers in words. `model` is as for `audit`, and
     the last one given by name stays loaded. Wrong input raises `InputError`.

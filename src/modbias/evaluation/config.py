@@ -4,11 +4,12 @@ import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, field_validator
+from pydantic import BeforeValidator, PlainValidator, field_validator
 
 from modbias.data.config import MAX_OPTIONS, PROBES, DataConfig
+from modbias.data.items import MediaFile
 from modbias.evaluation.choices import LONGEST_WORDING, chosen, chosen_or_own, name_of
 from modbias.mitigations.variants import BARYCENTRE, CONTRAST, MITIGATIONS, PLAIN, VARIANTS, MitigationConfig
 from modbias.models.config import InferenceConfig, ModelOptions
@@ -23,13 +24,20 @@ from modbias.utils.config import (
     OptionalPath,
     OutFolder,
     Passage,
+    PathLike,
     UserPassage,
-    UserPath,
     option,
 )
 from modbias.utils.environment import is_main_process, missing_pot
 from modbias.utils.errors import InputError, first_line
 from modbias.utils.redaction import hide_secrets, redact_url
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+else:
+    Image = Any  # so that --help does not import Pillow
+
+Shown = PathLike | bytes | Image
 
 COMPARISON = "runs/comparison"
 
@@ -228,8 +236,16 @@ def _none_if_blank(caption: object) -> object:
     return None if is_blank(caption) else caption
 
 
+def _as_media_file(given: object) -> object:
+    from modbias.data.media.given import media_file
+
+    return media_file(given)
+
+
 class AskOptions(ModelOptions, PromptOptions, MitigationConfig, InferenceConfig, CommandOptions):
-    media: UserPath = option("A picture or a video.", kw_only=False)
+    media: Accepts[Shown | Sequence[Shown], Annotated[MediaFile, PlainValidator(_as_media_file)]] = option(
+        "A picture or a video, as a path, bytes or a Pillow image; or a list of pictures.", kw_only=False
+    )
     question: UserPassage = option("What to ask about it.", kw_only=False)
     caption: Accepts[str | None, Annotated[Passage | None, BeforeValidator(_none_if_blank)]] = option(
         "What the file is said to show.", "TEXT", default=None

@@ -33,7 +33,7 @@ def sample_indices(starts: Sequence[float], end: float, count: int) -> list[int]
 
 
 def picture_clip(image: Image.Image, count: int) -> Clip:
-    if image.format not in ANIMATED_FORMATS or not getattr(image, "is_animated", False):
+    if not _is_animation(image):
         source = _source(image)
         still = as_rgb(_upright(image))
         if source:
@@ -47,6 +47,31 @@ def picture_clip(image: Image.Image, count: int) -> Clip:
             yield as_rgb(_upright(image))
 
     return frames(), end / 1000
+
+
+def lossless_file(image: Image.Image) -> bytes:
+    """Write an image as a viewer shows it, with no metadata that would turn or recolour it a second time."""
+    try:
+        image.load()
+    except (AssertionError, AttributeError):  # Pillow does not check that it still has the file
+        raise ValueError("its file is closed") from None
+    if not image.width * image.height:
+        raise ValueError("it has no pixels")
+    file = io.BytesIO()
+    if not _is_animation(image):
+        as_rgb(_upright(image)).save(file, "PPM")
+        return file.getvalue()
+    position = image.tell()
+    durations, frames = zip(
+        *((_duration(frame), as_rgb(_upright(frame))) for frame in ImageSequence.Iterator(image)), strict=True
+    )
+    image.seek(position)
+    frames[0].save(file, "PNG", append_images=frames[1:], duration=durations, icc_profile=None, compress_level=1)
+    return file.getvalue()
+
+
+def _is_animation(image: Image.Image) -> bool:
+    return image.format in ANIMATED_FORMATS and getattr(image, "is_animated", False)
 
 
 def _source(image: Image.Image) -> bytes | None:

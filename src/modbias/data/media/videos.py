@@ -57,8 +57,8 @@ class _Timeline:
 def _open_video(source: Path | bytes) -> Iterator[tuple[av.container.InputContainer, av.VideoStream]]:
     """Open the first video stream that is not a song's cover art, or the "video" that FFmpeg draws of a text file."""
     file = io.BytesIO(source) if isinstance(source, bytes) else str(source)
-    # A playlist must not send the decoder to the network.
-    options = {"protocol_whitelist": "file", "fflags": "+genpts"}
+    # A playlist must not send the decoder to the network, nor one given as bytes to this machine's files.
+    options = {"protocol_whitelist": "none" if isinstance(source, bytes) else "file", "fflags": "+genpts"}
     with av.open(file, "r", options=options, metadata_errors="ignore") as container:
         cover = av.stream.Disposition.attached_pic
         streams = [each for each in container.streams.video if not each.disposition & cover and each.name != "ansi"]
