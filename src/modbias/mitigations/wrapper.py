@@ -4,10 +4,11 @@ import math
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
+from modbias.data.media.frames import Shape
 from modbias.data.media.transforms import MediaRef
 from modbias.mitigations.rules import MitigationContext, OptionScores, Passes, normalised
 from modbias.mitigations.variants import BARYCENTRE, PLAIN, MitigationConfig, with_own
-from modbias.models.base import Model, Request, Response
+from modbias.models.base import Model, PromptSource, Request, Response
 from modbias.models.parsing.answers import parse_answer
 from modbias.models.prompts import BUILT_IN, Prompt, Template, rotations, write_prompt
 from modbias.utils.environment import missing_pot
@@ -47,12 +48,14 @@ class _Pass(NamedTuple):
     variant: str
     template: Template
     is_video: bool
+    grey: Shape | None
     contrast: float = 0.0
 
     @classmethod
     def of(cls, question: Question) -> "_Pass":
         asked = question.media, question.caption, question.text, question.options
-        return cls(*asked, question.variant, question.template, question.is_video)
+        grey = question.caption_media.shape if question.caption_media else None
+        return cls(*asked, question.variant, question.template, question.is_video, grey)
 
 
 class Mitigator:
@@ -108,13 +111,14 @@ class Mitigator:
         if not (is_combined or (question.explain and question.has_halves)):
             return [asked]
         grey = (question.caption_media or question.media).blank()
-        return [asked, whole._replace(caption=None), whole._replace(media=grey)]
+        return [asked, whole._replace(caption=None, grey=None), whole._replace(media=grey)]
 
     def _requests(self, each: _Pass) -> list[Request]:
         orders = rotations(each.options, self.orders) or [()]
         wording = self.variants[each.variant].about(each.is_video)
         prompts = (write_prompt(each.caption, each.text, order, wording, each.template) for order in orders)
-        return [Request(each.media, prompt, each.contrast) for prompt in prompts]
+        source = PromptSource(each.text, each.options, len(orders), wording, each.template, each.is_video, each.grey)
+        return [Request(each.media, prompt, each.contrast, source=source) for prompt in prompts]
 
     def _combine(self, question: Question, scores: list[OptionScores]) -> MitigatedAnswer:
         if len(scores) == 1:

@@ -7,10 +7,26 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from modbias.data.config import MediaConfig
+from modbias.data.media.frames import Shape
 from modbias.data.media.transforms import MediaRef
-from modbias.models.prompts import Prompt
+from modbias.models.prompts import Prompt, Template, Wording
 from modbias.utils.errors import first_line
 from modbias.utils.storage import key
+
+REPLY_TOKENS = 128  # the longest reply of a local model, unless a request names its own limit
+ELLIPSIS = " …"  # ends a reply that was cut short
+
+
+class PromptSource(NamedTuple):
+    """What a prompt was written from, besides its caption. With it, `modbias serve` can ask the same with a fix."""
+
+    question: str
+    options: tuple[str, ...]  # in their first order
+    orders: int
+    wording: Wording
+    template: Template
+    is_video: bool
+    grey: Shape | None  # to show the caption alone with, if not the media's own shape
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,11 +36,14 @@ class Request:
     media: MediaRef
     prompt: Prompt
     contrast: float = 0.0  # for an answer in words: the weight of contrastive decoding against grey
+    max_tokens: int | None = None  # for an answer in words: where it is cut short
+    source: PromptSource | None = field(default=None, compare=False)
     key: str = field(init=False, compare=False)  # equal for equal pixels and words
 
     def __post_init__(self) -> None:
         words = self.prompt.system, self.prompt.prefix, self.prompt.text
-        object.__setattr__(self, "key", key(self.media.key, *words, self.contrast))
+        limit = [self.max_tokens] if self.max_tokens else []
+        object.__setattr__(self, "key", key(self.media.key, *words, self.contrast, *limit))
 
 
 class FailureKind(StrEnum):
@@ -59,6 +78,11 @@ class Response(NamedTuple):
     probs: list[float] | None = None  # of each option's letter; they may sum to less than 1
     usage: Usage | None = None
     failure: Failure | None = None
+    was_cut: bool = False  # whether `text` reached its limit
+
+    @classmethod
+    def in_words(cls, text: str, usage: Usage, was_cut: bool) -> "Response":
+        return cls(text=text + ELLIPSIS * was_cut, usage=usage, was_cut=was_cut)
 
     @classmethod
     def failed(cls, error: Exception | str, kind: FailureKind = FailureKind.REFUSED) -> "Response":

@@ -151,3 +151,15 @@ def test_padded_batches_hold_every_row_within_the_budget(seed):
     batches = list(padded_batches(lengths, int, 256))
     assert sorted(length for batch in batches for length in batch) == sorted(lengths)
     assert all(len(batch) == 1 or len(batch) * max(batch) <= 256 for batch in batches)
+
+
+@pytest.mark.parametrize("engine", ["tree", "whole-prompts"])
+def test_each_reply_of_a_batch_keeps_to_its_own_limit(engine):
+    vlm = tiny_model(llava, engine)
+    vlm.model.generation_config.update(eos_token_id=None)
+    (unlimited, _) = requests(MEDIA[:1], QUESTIONS[:1])
+    asked = [replace(unlimited, max_tokens=limit) for limit in (None, 2, 9)]
+    found = answers(vlm, asked)
+    assert [(each.usage.completion_tokens, each.was_cut) for each in found] == [(6, True), (2, True), (9, True)]
+    assert found == [answers(vlm, [request])[0] for request in asked]
+    assert len({request.key for request in asked}) == 3

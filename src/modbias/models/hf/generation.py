@@ -8,7 +8,7 @@ import torch
 from transformers import LogitsProcessor, LogitsProcessorList, RepetitionPenaltyLogitsProcessor
 
 from modbias.data.splits import group_by
-from modbias.models.base import Response, Usage
+from modbias.models.base import REPLY_TOKENS, Response, Usage
 from modbias.models.hf.chat import Inputs, of_media, padded
 from modbias.models.hf.faults import require_finite
 from modbias.models.hf.features import fits_window
@@ -17,7 +17,7 @@ from modbias.models.hf.prefix_tree import as_rows
 from modbias.models.hf.runner import Runner
 from modbias.models.hf.trees import Leaf, continued, gather, stackable, walk
 
-MAX_TOKENS = 128
+MAX_TOKENS = REPLY_TOKENS
 PLAUSIBLE = 0.1  # of the likeliest token's probability
 
 # The settings of a model's generation config that `generate_from_trees` follows, or that greedy decoding ignores.
@@ -31,6 +31,7 @@ class OpenPrompt(NamedTuple):
 
     views: tuple[PromptGroup, ...]
     place: int
+    max_tokens: int | None = None
 
     @property
     def length(self) -> int:
@@ -58,7 +59,7 @@ def cached_tokens(runner: Runner) -> int:
 def suits_trees(runner: Runner, questions: Sequence[OpenPrompt]) -> bool:
     settings = {name for name in runner.model.generation_config.to_diff_dict() if not name.startswith("_")}
     groups = list(dict.fromkeys(group for each in questions for group in each.views))
-    longest = max(max(group.lengths) for group in groups) + MAX_TOKENS
+    longest = max(max(group.lengths) for group in groups) + max(_limit(runner, each) for each in questions)
     return settings <= KNOWN_SETTINGS and fits_window(runner.model, longest) and len(stackable(runner, groups)) == 1
 
 
@@ -68,7 +69,8 @@ def generate_from_trees(runner: Runner, questions: Sequence[OpenPrompt], contras
     leaves = {(leaf.group, leaf.place): leaf for leaf in walk(runner, groups)}
     responses = {}
     for batch in padded_batches(questions, lambda each: each.length * len(each.views), cached_tokens(runner)):
-        replies = _decode(runner, [leaves[row] for row in _rows(batch)], contrast)
+        limits = [_limit(runner, each) for each in batch]
+        replies = _decode(runner, [leaves[row] for row in _rows(batch)], limits, contrast)
         for question, reply in zip(batch, replies, strict=True):
             responses[question] = _response(runner, question.views[0].lengths[question.place], reply)
     return responses
@@ -81,13 +83,14 @@ def generate_padded(
     wholes = {(x, place): runner.whole(x.picture.media, x.prompts[place]) for x, place in _rows(questions)}
     encoded = runner.encode([group.picture for group, _ in wholes], list(wholes.values())) if encodes else {}
     responses = {}
-    for alike in group_by(questions, lambda each: shapes(of_media(wholes[each.views[0], each.place]))).values():
+    kinds = group_by(questions, lambda x: (_limit(runner, x), shapes(of_media(wholes[x.views[0], x.place]))))
+    for (limit, _), alike in kinds.items():
         for batch in padded_batches(alike, lambda each: each.length * len(each.views), cached_tokens(runner)):
             rows = [wholes[row] for row in _rows(batch)]
             inputs = runner.batch([group.picture for group, _ in _rows(batch)], _left_padded(rows), encoded)
             output = model.generate(
                 **runner.placed(inputs),
-                max_new_tokens=MAX_TOKENS,
+                max_new_tokens=limit,
                 do_sample=False,
                 num_beams=1,
                 use_cache=True,
@@ -101,7 +104,7 @@ def generate_padded(
     return responses
 
 
-def _decode(runner: Runner, leaves: list[Leaf], contrast: float) -> list[list[int]]:
+def _decode(runner: Runner, leaves: list[Leaf], limits: list[int], contrast: float) -> list[list[int]]:
     """Return the reply of each question. With a contrast, the later half of the leaves are their grey views."""
     device, dtype, views = runner.model.device, runner.model.dtype, 2 if contrast else 1
     processors, ends = _processors(runner, contrast), _ends(runner)
@@ -115,16 +118,17 @@ def _decode(runner: Runner, leaves: list[Leaf], contrast: float) -> list[list[in
     positions = torch.tensor([[leaf.past.position] for leaf in leaves], device=device)
     replies: list[list[int]] = [[] for _ in range(len(leaves) // views)]
     unfinished = replies
-    for step in range(MAX_TOKENS):
+    for step in range(max(limits)):
         tokens = processors(history, logits.float().to(device)).argmax(dim=-1, keepdim=True)  # type: ignore[arg-type]
         for reply, token in zip(unfinished, tokens[:, 0].tolist(), strict=False):
             reply.append(token)
-        going_on = [place for place, reply in enumerate(unfinished) if reply[-1] not in ends]
-        if not going_on or step == MAX_TOKENS - 1:
+        going_on = [x for x, reply in enumerate(unfinished) if reply[-1] not in ends and step + 1 < limits[x]]
+        if not going_on:
             break
         if len(going_on) < len(unfinished):
             rows = [view * len(unfinished) + place for view in range(views) for place in going_on]
             unfinished, leaves = [unfinished[place] for place in going_on], [leaves[row] for row in rows]
+            limits = [limits[place] for place in going_on]
             cache.reorder_cache(kept := torch.tensor(rows, device=device))  # type: ignore[arg-type]
             tokens, history, mask, positions = tokens[kept], history[kept], mask[kept], positions[kept]
         history, mask = torch.cat([history, tokens], dim=1), torch.nn.functional.pad(mask, (0, 1))
@@ -134,6 +138,14 @@ def _decode(runner: Runner, leaves: list[Leaf], contrast: float) -> list[list[in
         }
         logits = runner.forward(inputs, cache=cache, use_cache=True).logits[:, -1]
     return replies
+
+
+def _limit(runner: Runner, question: OpenPrompt) -> int:
+    """The most tokens of a reply. One with a limit of its own also ends where the model's context does."""
+    if not question.max_tokens:
+        return MAX_TOKENS
+    context = getattr(runner.config, "max_position_embeddings", None)
+    return max(1, min(question.max_tokens, context - question.length)) if context else question.max_tokens
 
 
 def _rows(questions: Sequence[OpenPrompt]) -> list[tuple[PromptGroup, int]]:
@@ -161,6 +173,5 @@ def _ends(runner: Runner) -> list[int | None]:
 
 
 def _response(runner: Runner, prompt_tokens: int, reply: list[int]) -> Response:
-    """A reply that is cut short ends in an ellipsis."""
     text = runner.chat.processor.tokenizer.decode(reply, skip_special_tokens=True).strip()
-    return Response(text=f"{text} …" if len(reply) >= MAX_TOKENS else text, usage=Usage(prompt_tokens, len(reply)))
+    return Response.in_words(text, Usage(prompt_tokens, len(reply)), was_cut=reply[-1] not in _ends(runner))

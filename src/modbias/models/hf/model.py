@@ -11,7 +11,7 @@ import torch
 from modbias.data.config import MediaConfig
 from modbias.data.media.frames import Media, Shape
 from modbias.data.media.transforms import MediaRef
-from modbias.models.base import NO_ANSWER, Model, Request, Response
+from modbias.models.base import NO_ANSWER, Model, Request, Response, Usage
 from modbias.models.batching import MediaBatch, media_batches, prepared_batches
 from modbias.models.fusions.base import Fusion
 from modbias.models.hf.chat import ChatProcessor
@@ -195,10 +195,11 @@ class HFModel(Model):
             raise ValueError("its logits are NaN")
         prompts = (prompt for group in groups for prompt in group.prompts)
         rows = (row[: len(prompt.options)] for row, prompt in zip(letters.exp().tolist(), prompts, strict=True))
-        return [Response(probs=row) if any(row) else NO_ANSWER for row in rows]
+        usages = (None if isinstance(x.split, str) else Usage(length, 1) for x in groups for length in x.lengths)
+        return [Response(probs=row, usage=x) if any(row) else NO_ANSWER for row, x in zip(rows, usages, strict=True)]
 
     def _generate(self, engine: str, jobs: list[Job]) -> list[Response]:
-        questions = [OpenPrompt(job.views, place) for job in jobs for place in range(len(job.requests))]
+        questions = [OpenPrompt(job.views, n, each.max_tokens) for job in jobs for n, each in enumerate(job.requests)]
         contrast, responses = jobs[0].contrast or 0.0, dict[OpenPrompt, Response]()
         if engine in EXACT:
             for question in questions:
