@@ -59,7 +59,7 @@ def _open_video(source: Path | bytes) -> Iterator[tuple[av.container.InputContai
     file = io.BytesIO(source) if isinstance(source, bytes) else str(source)
     # A playlist must not send the decoder to the network, nor one given as bytes to this machine's files.
     options = {"protocol_whitelist": "none" if isinstance(source, bytes) else "file", "fflags": "+genpts"}
-    with av.open(file, "r", options=options, metadata_errors="ignore") as container:
+    with av.open(file, "r", options=options) as container:
         cover = av.stream.Disposition.attached_pic
         streams = [each for each in container.streams.video if not each.disposition & cover and each.name != "ansi"]
         if not streams:
