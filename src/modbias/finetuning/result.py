@@ -50,13 +50,14 @@ class TrainedModel(Result):
         return _text_report(self.record)
 
 
-def model_card(record: TrainingRecord, base: str | None) -> str:
-    """Write the model card. `base` is what the adapter loads onto, unless that was assembled."""
+def model_card(record: TrainingRecord, base: str | None, use: str = "") -> str:
+    """Write the model card. `base` is what the adapter loads onto, unless assembled. An export gives its own `use`."""
     config = record.settings
     starts = [name for name in (config.model, config.vision, config.llm) if name]  # may be another adapter
     bases = [redact_model_path(base)] if base else starts
     return render(
         "card.md",
+        use=use,
         record=record,
         report=_text_report(record),
         on_hub=json.dumps([name for name in bases if not name.startswith(LOCAL)]),

@@ -116,6 +116,8 @@ def check_start(config: TrainConfig) -> StartingModel:
     origin = find_checkpoint(str(config.model), config).origin
     if origin.adapter and not origin.trained:
         raise InputError(f"{origin.name} is an adapter. Train from its base, {origin.base}, or merge the two first.")
+    if origin.merged:
+        return StartingModel([origin.revision], read_stored(TrainedOn, origin.merged.folder / TRAINED_ON))
     if not origin.trained:
         return StartingModel([origin.revision])
     earlier = TrainingFolder(origin.trained.folder).read_record()

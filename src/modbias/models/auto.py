@@ -44,7 +44,8 @@ def resolve_model(model: Any, processor: Any, settings: InferenceConfig, keep_fe
 
             checkpoint = find_checkpoint(model, settings)
             load = partial(checkpoint.load, keep_features)
-            return ModelSpec(model, load, loads_weights=True, trained=checkpoint.origin.trained)
+            trained = checkpoint.origin.trained or checkpoint.origin.merged
+            return ModelSpec(model, load, loads_weights=True, trained=trained)
     loaded = _in_memory(model, processor, settings)
     return ModelSpec(loaded.name, lambda: loaded)
 

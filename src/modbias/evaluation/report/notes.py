@@ -33,8 +33,7 @@ def audit_notes(run: RunRecord, summary: Summary) -> Iterator[str]:
         cause = "the gate was decided" if run.settled_by == "gate" else "the harms were known closely enough"
         drawn = run.data.items + run.data.unasked
         yield f"The audit stopped after {run.data.items:,} of {drawn:,} items, since {cause}."
-    yield from _truth_notes(run.data.truth)
-    yield from _training_notes(run, plain)
+    yield from validity_notes(run, plain)
     yield from _grading_notes(run, plain)
     yield from left_out_sentences(summary.left_out, run.data.items)
     agreement, options = plain.order_agreement[BL], run.data.most_options or 0
@@ -71,6 +70,12 @@ def audit_notes(run: RunRecord, summary: Summary) -> Iterator[str]:
             "Probes are simple drawn clips: a first look only. To audit real data, list it in a CSV or JSONL file with "
             'rows like {"media": "dog.mp4", "label": "dog", "caption": "A dog runs."} and run: modbias audit FILE'
         )
+
+
+def validity_notes(run: RunRecord, plain: Metrics) -> Iterator[str]:
+    """What counted as right, and what the model had seen. These name no item and no file, so a card can show them."""
+    yield from _truth_notes(run.data.truth)
+    yield from _training_notes(run, plain)
 
 
 def dry_run_notes(

@@ -83,16 +83,20 @@ class Checkpoint:
 
     @quiet()
     def _adapted(self, model: Any, adapter: str) -> Any:
-        from peft import PeftModel
-
-        problem = f"The adapter {adapter} does not load onto its base model"
-        with explain_load_error(adapter, problem, f"Check base_model_name_or_path in its {ADAPTER_CONFIG}", 300):
-            model = PeftModel.from_pretrained(model, adapter, strict_adapter_check="error")
+        model = load_adapter(model, adapter)
         if not self.origin.trained:  # it may have learnt to think. Ours keep the prompt that they were trained on.
             self.chat.detect_thinking(model)
         elif self.dtype == torch.float32:  # merging is faster, but half precision rounds a small adapter away
             return model.merge_and_unload()
         return model
+
+
+def load_adapter(model: Any, adapter: str) -> Any:
+    from peft import PeftModel
+
+    problem = f"The adapter {adapter} does not load onto its base model"
+    with explain_load_error(adapter, problem, f"Check base_model_name_or_path in its {ADAPTER_CONFIG}", 300):
+        return PeftModel.from_pretrained(model, adapter, strict_adapter_check="error")
 
 
 def find_checkpoint(name: str, settings: ModelConfig, lead: str = "") -> Checkpoint:

@@ -10,6 +10,7 @@ from transformers.utils.hub import cached_file
 
 from modbias.models.config import ENCODER, MODEL, SIGLIP
 from modbias.models.fusions import FUSIONS
+from modbias.models.hf.exported import find_export
 from modbias.models.hf.faults import CONNECT, explain_load_error, is_offline
 from modbias.models.hf.trained import BASE, FUSION, METADATA, RECORD, ModelMetadata, TrainedFolder
 from modbias.utils.errors import InputError
@@ -30,6 +31,7 @@ class Origin:
     revision: str
     adapter: str | None = None
     trained: TrainedFolder | None = None
+    merged: TrainedFolder | None = None  # of a whole model from `modbias export`
 
     @property
     def base_at(self) -> tuple[str, str | None]:
@@ -42,7 +44,7 @@ def find_origin(name: str) -> Origin:
         return _trained_origin(name, folder)
     if (base := _adapter_base(name)) is None:
         commit = revision(name)
-        return Origin(name, name, commit, commit)
+        return Origin(name, name, commit, commit, merged=find_export(name))
     try:
         commit = revision(base)
     except InputError as error:

@@ -73,5 +73,6 @@ def _header(asked: str, render: Render, template: str) -> str:
 
 
 def _ending_with(template: str, text: str) -> str:
-    """Append a text to a template, without the last newline, which Jinja would have dropped."""
-    return template.removesuffix("\n") + "{{ " + json.dumps(text, ensure_ascii=False) + " }}"
+    """Append a text to a template's prompts, without the last newline, which Jinja would have dropped."""
+    literal = json.dumps(text, ensure_ascii=False)
+    return template.removesuffix("\n") + "{{ " + literal + ' if add_generation_prompt else "" }}'
