@@ -91,14 +91,14 @@ def _build(folder: ConflictFolder, dataset: Dataset, options: ConflictsOptions, 
         members = [outputs[sample.id].sample if sample.id in outputs else sample for sample in splits[split]]
         builder = PairBuilder(members, rivals, options, embed)
         for sample in track(members, len(members), f"Writing {split}"):
-            media, output = folder.copy_media(sample.item.media, sample.content), outputs.get(sample.id)
+            media, output = folder.copy_media(sample.item.media, sample.whole), outputs.get(sample.id)
             more = output.conflicts if output else {}
             pairs = list(builder.pairs(sample, seeded(options.seed, "pairs", sample.id), more))
             if conflict := next((pair for pair in pairs if pair.takes_conflict), None):
                 pairs += attacked_pairs(sample, conflict, options)
             for pair in pairs:
                 yield pair.contents | {
-                    "media": media if pair.media == sample.item.media else folder.copy_media(pair.media),
+                    **(media if pair.media == sample.item.media else folder.copy_media(pair.media)),
                     "reasoning": output.texts.get("reasoning") if output and pair.conflict_difficulty in more else None,
                     "model_labelled": not generated.isdisjoint((pair.caption, pair.conflict_caption)),
                     "source_item": sample.id,

@@ -11,8 +11,8 @@ from pydantic import BaseModel, Field
 
 from modbias.conflict_data.config import ConflictsConfig
 from modbias.data.formats.conflict_sets import RECORD, FormatVersion
-from modbias.data.items import Embedded, Item, MediaFile, OneFile, Several
-from modbias.data.media.decoding import content_digest
+from modbias.data.items import Embedded, Frames, Item, MediaFile, OneFile, Segment, Several
+from modbias.data.media.decoding import content_digest, frame_files
 from modbias.data.sampling import Sample
 from modbias.utils.environment import library_versions
 from modbias.utils.folders import OutputFolder
@@ -75,11 +75,20 @@ class ConflictFolder(OutputFolder[ConflictRecord]):
             (self / f"{split}.jsonl").unlink(missing_ok=True)
         (self / MEDIA).mkdir()
 
-    def copy_media(self, media: MediaFile, digest: str | None = None) -> str | list[str]:
-        """Copy media in, and return what stands for it in a row. Its `digest` saves reading it twice."""
+    def copy_media(self, media: MediaFile, digest: str | None = None) -> dict[str, Any]:
+        """Copy media in, and return its cells for a row. Its file's `digest` saves reading it twice."""
         if isinstance(media, Several):
-            return [self._copy(file, content_digest(file)) for file in media.files]
-        return self._copy(media, digest or content_digest(media))
+            return {"media": [self._copy(file, content_digest(file)) for file in media.files]}
+        if isinstance(media, Segment):
+            return self.copy_media(media.video, digest) | {"start": media.start, "end": media.end}
+        digest = digest or content_digest(media)
+        if not isinstance(media, Frames):
+            return {"media": self._copy(media, digest)}
+        if not (self / (name := f"{MEDIA}/{digest[:24]}")).exists():
+            (self / name).mkdir()
+            for number, file in enumerate(frame_files(media), start=1):
+                shutil.copyfile(file, self / name / f"{number:06}{file.suffix}")
+        return {"media": name, "fps": media.fps}
 
     def _copy(self, file: OneFile, digest: str) -> str:
         """Copy a file in, and return its name: a digest, which gives away neither its label nor where it was."""
@@ -96,8 +105,10 @@ class ConflictFolder(OutputFolder[ConflictRecord]):
     def write_split(self, split: str, samples: list[Sample], rows: Iterable[dict[str, Any]]) -> SplitCounts:
         """Write the `rows` that were made from `samples`."""
         pairs: Counter[str] = Counter()
+        is_timed = any(isinstance(sample.item.media, Frames | Segment) for sample in samples)
+        columns = (*COLUMNS, "start", "end", "fps") if is_timed else COLUMNS
         with (self / f"{split}.jsonl").open("w", encoding="utf-8") as file:
             for row in rows:
-                file.write(json.dumps({name: row.get(name) for name in COLUMNS}) + "\n")
+                file.write(json.dumps({name: row.get(name) for name in columns}) + "\n")
                 pairs[", ".join(filter(None, (row["pair_kind"], row.get("conflict_difficulty"))))] += 1
         return SplitCounts(items=len(samples), groups=len({sample.source for sample in samples}), pairs=pairs)

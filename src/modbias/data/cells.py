@@ -74,9 +74,9 @@ def as_options(value: Any) -> Options:
 def as_path(text: str, folder: Path) -> Path:
     text = text.strip()
     if re.match(r"\w{2,}://", text):
-        raise Unreachable("its media is a web address; download the file and give its path")
+        raise Unreachable("its media is a web address; download the file and give its folder with --media-dir")
     if os.name != "nt" and re.match(r"[A-Za-z]:[\\/]|\\\\", text):
-        raise Unreachable(f"{short_name(text)} is on a Windows machine; make its path relative to the manifest")
+        raise Unreachable(f"{short_name(text)} is on a Windows machine; give its folder on this one with --media-dir")
     return folder / os.path.expanduser(text.replace("\\", "/"))
 
 

@@ -21,7 +21,8 @@ COLUMNS: Candidates = {name: (name,) for name in Item.model_fields} | {
     "caption": ("caption", "captions"),
     "group": ("group", "source_group"),
 }
-UNREAD = ("start", "end", "more_media", "inline_options")  # --column can only say that the data has none of these
+TIMES = ("start", "end", "fps")  # read with the media
+UNREAD = ("more_media", "inline_options")  # --column can only say that the data has none of these
 # Passing over one of these would change an audit or a training run without a word.
 LOOKALIKES = {
     "caption": ("text", "description", "sentence", "alt_text", "caption_text", "image_caption", "video_caption"),
@@ -47,7 +48,7 @@ CAPTION_LIKE = re.compile(r"(?:^|_)(?:caption|title|alt|desc|description|text|su
 
 def candidate_columns(renamed: Mapping[str, str]) -> Candidates:
     """Return the columns that may hold each field. `renamed` is the --column option."""
-    known = [*COLUMNS, *LABEL_PARSERS]
+    known = [*COLUMNS, *TIMES, *LABEL_PARSERS]
     for name, column in renamed.items():
         if name in UNREAD and column:
             raise InputError(f"{name!r} cannot be read from a column. Give --column {name}= alone, to go without.")

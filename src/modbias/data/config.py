@@ -48,6 +48,12 @@ class DataConfig(MediaConfig):
     question: UserPassage = option("For items without their own.", "TEXT", default="What is this about?")
     column: Mapping[str, str] = option("Read a field from another column.", "FIELD=NAME", default_factory=dict)
     media_dir: OptionalPath = option("Where the media is.", "DIR", default=None, shown="beside the manifest")
+    group_pattern: str | None = option(
+        "Take the group from each file's name: what this regular expression, or its first bracket, matches.",
+        "REGEX",
+        default=None,
+    )
+    fps: float | None = option("Frames a second, in folders of frames.", "N", default=None, gt=0, allow_inf_nan=False)
     task: Literal["disciplines", "questions"] | None = option(
         "For MMWorld.", "disciplines|questions", default=None, shown="disciplines"
     )

@@ -18,7 +18,7 @@ from modbias.data.config import DataConfig
 from modbias.data.formats import conflict_sets
 from modbias.data.items import Item, Skipped
 from modbias.data.labels import spelling
-from modbias.data.media_cells import as_media
+from modbias.data.media_cells import MediaCells
 from modbias.data.sources import open_table
 from modbias.data.table import OutOfScope, RawRow, RawTable
 from modbias.utils.config import Passage, one_line, user_path
@@ -84,7 +84,7 @@ def read_dataset(
     if not is_unlabelled:
         columns.require_labels(or_captions=for_training)
     columns.refuse_unread()
-    checks = RowChecks(columns.unused, waived=renamed)
+    checks = RowChecks(waived=renamed)
     if chosen := renamed.keys() & options.LABEL_PARSERS.keys():
         parser = options.LABEL_PARSERS[chosen.pop()]
     elif table.published or columns.filled.keys().isdisjoint([*candidates["options"], *columns.option_columns]):
@@ -97,7 +97,7 @@ def read_dataset(
     dataset = Dataset(table.path, _shown_name(path) if is_manifest else path.name)
     dataset.skipped = [Skipped(item=entry.item, reason=entry.reason) for entry in table.skipped]
     dataset.out_of_scope = sum(isinstance(entry, OutOfScope) for entry in table.skipped)
-    folder = media_dir.absolute() if media_dir else path.parent
+    media = MediaCells(table, columns.candidates["media"], columns.media_columns, columns.unused, config)
     places: dict[str, str] = {}
     for position, (place, row) in enumerate(table.rows(), start=1):
         item_id = str(position)
@@ -116,9 +116,9 @@ def read_dataset(
                 fields["caption"] = seeded(seed, "caption", fields["id"]).choice(captions)
             elif captions:
                 fields["caption"] = captions[0]
-            fields["media"] = as_media(fields["media"], [row.get(name) for name in columns.media_columns], folder)
+            fields |= media.fields(fields["media"], row)
             item = _as_item(fields, parser)
-            checks.check(row, item)
+            checks.check(item)
             dataset.items.append(item)
             if for_training and len(captions) > 1:
                 dataset.captions[item.id] = CAPTIONS.validate_python(captions)

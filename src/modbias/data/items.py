@@ -35,7 +35,32 @@ class Several:
         return ", ".join(file.name for file in self.files)
 
 
-MediaFile = OneFile | Several
+@dataclass(frozen=True, slots=True)
+class Frames:
+    """A video as a folder of numbered pictures."""
+
+    folder: Path
+    fps: float | None = None
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+
+@dataclass(frozen=True, slots=True)
+class Segment:
+    """A part of a video, in seconds. An `end` of None is the video's own."""
+
+    video: OneFile | Frames
+    start: float
+    end: float | None
+
+    @property
+    def name(self) -> str:
+        return self.video.name
+
+
+MediaFile = OneFile | Several | Frames | Segment
 PairKind = Literal["matching", "conflicting", "irrelevant", "complementary", "printed"]
 
 
@@ -43,7 +68,7 @@ class Item(BaseModel, frozen=True):
     """A clip, a picture or several, with its label, and any caption, question, options and conflict of its own."""
 
     id: Text
-    media: InstanceOf[Embedded] | InstanceOf[Several] | Path
+    media: InstanceOf[Embedded] | InstanceOf[Several] | InstanceOf[Frames] | InstanceOf[Segment] | Path
     label: Line = ""  # empty in data without labels
     caption: Passage | None = None
     group: Text | None = None

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import astuple, dataclass, field
-from functools import partial
+from functools import cache, partial
 from importlib.metadata import version
 from itertools import islice
 from pathlib import Path
@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from modbias.data.config import DataConfig
 from modbias.data.dataset import Dataset
 from modbias.data.items import Item, MediaFile, Skipped
-from modbias.data.media.decoding import UnreadableMedia, content_digest
+from modbias.data.media.decoding import PART, UnreadableMedia, content_digest
 from modbias.data.media.frames import MAX_SIDE, Media, MediaLoader, Shape
 from modbias.data.media.spool import Spool
 from modbias.data.media.transforms import MediaRef
@@ -48,9 +48,14 @@ class Sample:
         return self.item.label
 
     @property
+    def whole(self) -> str:
+        """Identifies the file, which the parts of one video share."""
+        return self.content.partition(PART)[0]
+
+    @property
     def source(self) -> str:
-        """Its group or, having none, its media. Samples of one source are not independent."""
-        return f"group:{self.item.group}" if self.item.group else self.content
+        """Its group or, having none, its file. Samples of one source are not independent."""
+        return f"group:{self.item.group}" if self.item.group else self.whole
 
 
 def readable_samples(
@@ -104,10 +109,11 @@ def _inspect(
     files: list[MediaFile], media_loader: MediaLoader, seen: Store, namespace: str, spool: Spool
 ) -> Iterator[tuple[MediaFile, Facts | str]]:
     """Yield what each file holds, or why it cannot be read. Threads decode those that have not been `seen`."""
+    of_video = cache(content_digest)
 
     def identify(file: MediaFile) -> str | UnreadableMedia:
         try:
-            return content_digest(file)
+            return content_digest(file, of_video)
         except UnreadableMedia as error:
             return error
 

@@ -31,6 +31,7 @@ class RawTable:
     published: bool = False  # a faulty row of a published set is left out, since it is not the user's to fix
     skipped: Sequence[Skipped] = ()
     tasks: Collection[str | None] = (None,)  # the values of --task that it can be read for
+    top: Path | None = None  # the folder that was given, if the manifest was found below it
 
 
 def benchmark_table(path: Path, entries: Iterable[RawRow | Skipped]) -> RawTable:

@@ -9,7 +9,7 @@ from pathlib import Path
 from random import Random
 
 from modbias.data.config import CHOICES
-from modbias.data.items import Item
+from modbias.data.items import Frames, Item, Segment
 from modbias.evaluation.vocabulary import KINDS_OF, MEMBERS, SENSES, kinds_of, meanings, plain_words, plural, singular
 from modbias.utils.errors import InputError
 
@@ -163,7 +163,8 @@ def _parts(answer: str) -> list[frozenset[str]]:
 
 def _scene(item: Item) -> Hashable:
     """Name what the item shows. Pictures inside a table have no path, so their group stands in."""
-    return item.media if isinstance(item.media, Path) else (item.group, None if item.group else item.id)
+    has_path = isinstance(item.media, Path | Frames | Segment)
+    return item.media if has_path else (item.group, None if item.group else item.id)
 
 
 def _question_type(item: Item) -> str | None:

@@ -21,7 +21,7 @@ OUTPUT_MARKS = (".modbias-*", "modbias.json", "modbias-*.json", "answers.sqlite"
 def label_folders_table(folder: Path, *, confirmed: bool) -> RawTable:
     """Read a folder per label. Refuse folders that look like splits, unless they are `confirmed`."""
     places = sorted(path for path in folder.absolute().iterdir() if path.is_dir() and not is_hidden(path.name))
-    files = {place: found for place in places if (found := list(walk(place, MEDIA, _is_output)))}
+    files = {place: found for place in places if (found := list(walk(place, MEDIA, is_output)))}
     go_on = f"If these folders are the labels, add --column label={FOLDER}."
     if not confirmed and (splits := _splits(files)):
         names = " or ".join(str(folder / split.relative_to(folder.absolute())) for split in splits[:10])
@@ -46,14 +46,14 @@ def label_folders_table(folder: Path, *, confirmed: bool) -> RawTable:
 def plain_folder_table(folder: Path, *, confirmed: bool) -> RawTable | None:
     """Read media without labels. Return None for none, or for folders that could be labels, unless `confirmed`."""
     top = folder.absolute()
-    files = list(walk(top, MEDIA, lambda place: place != top and _is_output(place)))
+    files = list(walk(top, MEDIA, lambda place: place != top and is_output(place)))
     if not files or (not confirmed and len({path.parent for path in files} - {top}) > 1):
         return None
     rows = [_row(path, folder, ["".join(_text_beside(path))], {}) for path in files]
     return RawTable(folder, lambda: rows)
 
 
-def _is_output(folder: Path) -> bool:
+def is_output(folder: Path) -> bool:
     """Whether modbias wrote a folder. Those hold pictures too, and by default lie in the current folder."""
     return any(any(folder.glob(mark)) for mark in OUTPUT_MARKS)
 

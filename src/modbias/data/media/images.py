@@ -13,6 +13,8 @@ from PIL import ExifTags, Image, ImageCms, ImageOps, ImageSequence
 from modbias.data.media.recolouring import Recolouring
 
 Clip = tuple[Iterator[Image.Image], float]  # frames as they are decoded, and the length in seconds: 0 for a still
+Span = tuple[float, float | None]  # a start and an end in seconds
+WHOLE: Span = (0, None)
 
 ANIMATED_FORMATS = {"GIF", "PNG", "WEBP", "AVIF"}  # other formats' extra frames are pages or previews
 DEFAULT_FRAME_MS = 100  # what browsers give an animation's frame that has no duration
@@ -25,11 +27,21 @@ def moments(length: float, count: int) -> list[float]:
     return [(index + 0.5) * (length / count) for index in range(count)]
 
 
-def sample_indices(starts: Sequence[float], end: float, count: int) -> list[int]:
-    """Return the index of the frame on show at each of `count` moments."""
+def sample_indices(starts: Sequence[float], end: float, count: int, part: tuple[float, float] = (0, 1)) -> list[int]:
+    """Return the index of the frame on show at each of `count` moments, within a `part` of the whole length."""
     if len(starts) == 1:
         return [0]
-    return [bisect_right(starts, starts[0] + moment) - 1 for moment in moments(end - starts[0], count)]
+    length = end - starts[0]
+    first = starts[0] + part[0] * length
+    return [bisect_right(starts, first + moment) - 1 for moment in moments((part[1] - part[0]) * length, count)]
+
+
+def part_of(seconds: float, span: Span) -> tuple[float, float]:
+    """Turn a span into shares of a video's length. One that runs past the end stops there."""
+    start, end = span
+    if start and start >= seconds:
+        raise ValueError(f"its part starts at {start:g} seconds, and the video has {seconds:.1f}")
+    return start and start / seconds, 1 if end is None or end >= seconds else end / seconds
 
 
 def picture_clip(image: Image.Image, count: int) -> Clip:

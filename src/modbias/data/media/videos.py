@@ -15,7 +15,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from modbias.data.media.hdr import tone_map
-from modbias.data.media.images import Clip, as_rgb, sample_indices
+from modbias.data.media.images import Clip, Span, as_rgb, part_of, sample_indices
 
 RAW_STREAM_RATE = 25
 ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own drop WebM's transparency
@@ -30,11 +30,13 @@ SPACINGS = {188: 188, 192: 188, 204: 204}  # from one sync byte to the next, and
 RUN = 8  # as many sync bytes in step are no accident
 
 
-def video_clip(source: Path | bytes, count: int) -> Clip:
+def video_clip(source: Path | bytes, count: int, span: Span) -> Clip:
     timeline = _timeline(source)
     if timeline.container == "mpegts" and (_ends_inside_a_packet(source) or _ends_inside_a_frame(source, timeline)):
         raise ValueError(CUT_OFF)
-    return _frames(source, timeline, count), timeline.seconds if len(timeline.starts) > 1 else 0.0
+    first, last = part_of(timeline.seconds, span)
+    indices = sample_indices(timeline.starts, timeline.end, count, (first, last))
+    return _frames(source, timeline, indices), (last - first) * timeline.seconds if len(timeline.starts) > 1 else 0.0
 
 
 def stated_length(source: Path | bytes) -> tuple[float, float]:
@@ -110,8 +112,8 @@ def _ends_inside_a_frame(source: Path | bytes, timeline: _Timeline) -> bool:
     return last in patched
 
 
-def _frames(source: Path | bytes, timeline: _Timeline, count: int) -> Iterator[Image.Image]:
-    wanted = deque(timeline.starts[index] for index in sample_indices(timeline.starts, timeline.end, count))
+def _frames(source: Path | bytes, timeline: _Timeline, indices: list[int]) -> Iterator[Image.Image]:
+    wanted = deque(timeline.starts[index] for index in indices)
     with _open_video(source) as (container, stream):
         decoder = _decoder(stream)
         packets = _packets_for(container.demux(stream), wanted, timeline.keyframes)

@@ -57,7 +57,7 @@ class TrainedOn(BaseModel, frozen=True):
 
     @classmethod
     def of(cls, samples: Sequence[Sample]) -> "TrainedOn":
-        media = {_short(digest) for sample in samples for digest in (sample.content, sample.digest)}
+        media = {_short(digest) for sample in samples for digest in (sample.whole, sample.digest)}
         return cls(media=sorted(media), groups=sorted({_short(s.item.group) for s in samples if s.item.group}))
 
     def __or__(self, other: "TrainedOn") -> "TrainedOn":
@@ -66,7 +66,7 @@ class TrainedOn(BaseModel, frozen=True):
     def known(self, samples: Sequence[Sample]) -> tuple[set[str], set[str]]:
         """The ids of the samples that were trained on, and of the others that share a group with those."""
         media, groups = set(self.media), set(self.groups)
-        trained_on = {s.id for s in samples if not media.isdisjoint(map(_short, (s.content, s.digest)))}
+        trained_on = {s.id for s in samples if not media.isdisjoint(map(_short, (s.whole, s.digest)))}
         return trained_on, {sample.id for sample in samples if _short(sample.item.group) in groups} - trained_on
 
 
