@@ -210,6 +210,79 @@ def qwen_hybrid():
     return _qwen3(hf.Qwen3_5ForConditionalGeneration, text | {"linear_num_value_heads": 2}, {}, thinks)
 
 
+def gemma4():
+    """Gives each layer embeddings of its own, shares keys between layers, and caps its logits."""
+    marks = {f"{name}_token": f"<{name}>" for name in ("image", "boi", "eoi", "audio", "boa", "eoa")}
+    tokenizer, sizes = byte_tokenizer(**marks), {"patch_size": 4, "max_soft_tokens": 70, "pooling_kernel_size": 2}
+    processor = hf.Gemma4Processor(
+        hf.Gemma4AudioFeatureExtractor(),
+        hf.Gemma4ImageProcessor(**sizes),
+        tokenizer,
+        hf.Gemma4VideoProcessor(**sizes),
+        chat_template=template("<image>", "<|video|>"),
+    )
+    text = {"num_hidden_layers": 4, "layer_types": ["sliding_attention", "full_attention"] * 2, "head_dim": 16}
+    text |= {"global_head_dim": 16, "num_kv_shared_layers": 2, "final_logit_softcapping": 30.0}
+    text |= {"vocab_size_per_layer_input": 300, "hidden_size_per_layer_input": 8, "initializer_range": 0.1}
+    vision = {name: value for name, value in VISION.items() if name != "image_size"} | {"num_key_value_heads": 2}
+    vision |= {"position_embedding_size": 160}
+    config = hf.Gemma4Config(
+        vision_config=vision | {"head_dim": 8, "patch_size": 4, "pooling_kernel_size": 2},
+        text_config=TEXT | text | {"use_bidirectional_attention": "vision"},
+        **{f"{name}_token_id": getattr(processor, f"{name}_token_id") for name in ("image", "video", "audio")},
+        initializer_range=0.2,
+    )
+    return hf.Gemma4ForConditionalGeneration(config), processor
+
+
+def mistral():
+    """Has a projector that needs each picture's size."""
+    tokenizer = byte_tokenizer(image_token="[IMG]", image_break_token="[IMG_BREAK]", image_end_token="[IMG_END]")
+    images = hf.PixtralImageProcessor(size={"longest_edge": 32}, patch_size={"height": 4, "width": 4})
+    processor = hf.PixtralProcessor(images, tokenizer, 4, 2, chat_template=template("[IMG]"))
+    config = hf.Mistral3Config(
+        vision_config=hf.PixtralVisionConfig(**VISION | {"patch_size": 4}),
+        text_config=hf.MistralConfig(**TEXT, sliding_window=None),
+        image_token_index=tokenizer.image_token_id,
+    )
+    return hf.Mistral3ForConditionalGeneration(config), processor
+
+
+def onevision():
+    """Cuts a picture into tiles, and ends each of their rows with a learnt token."""
+    tokenizer, size = byte_tokenizer(image_token="<image>", video_token="<video>"), {"height": 32, "width": 32}
+    grids = {"image_grid_pinpoints": [[32, 32], [32, 64], [64, 32]]}
+    processor = hf.LlavaOnevisionProcessor(
+        hf.LlavaOnevisionImageProcessor(size=size, **grids),
+        tokenizer,
+        hf.LlavaOnevisionVideoProcessor(size=size),
+        num_image_tokens=16,
+        vision_feature_select_strategy="full",
+        chat_template=template("<image>", "<video>"),
+    )
+    config = hf.LlavaOnevisionConfig(
+        vision_config=hf.SiglipVisionConfig(**VISION, vision_use_head=False),
+        text_config=hf.Qwen2Config(**TEXT),
+        image_token_index=tokenizer.image_token_id,
+        video_token_index=tokenizer.video_token_id,
+        **grids,
+    )
+    return hf.LlavaOnevisionForConditionalGeneration(config), processor
+
+
+def paligemma():
+    """Reads its whole prompt both ways, and only its answer from left to right."""
+    images = hf.SiglipImageProcessor(size={"height": 32, "width": 32}, image_seq_length=16)
+    processor = hf.PaliGemmaProcessor(images, byte_tokenizer(image_token="<image>"))
+    config = hf.PaliGemmaConfig(
+        vision_config=hf.SiglipVisionConfig(**VISION, vision_use_head=False),
+        text_config=hf.GemmaConfig(**TEXT | {"vocab_size": len(processor.tokenizer), "head_dim": 16}),
+        image_token_index=processor.image_token_id,
+        projection_dim=32,
+    )
+    return hf.PaliGemmaForConditionalGeneration(config), processor
+
+
 def blip():
     """An encoder-decoder, whose processor adds the picture's tokens itself."""
     processor = hf.Blip2Processor(hf.BlipImageProcessor(size={"height": 32, "width": 32}), byte_tokenizer(), 4)

@@ -46,3 +46,23 @@ def drawn(monkeypatch):
 
     monkeypatch.setattr(SFTTask, "draw_examples", noted)
     return examples
+
+
+class Prepared(Exception):
+    pass
+
+
+@pytest.fixture
+def prepared(train, monkeypatch):
+    """The task of a run, before its first step."""
+
+    def stop(task, file):
+        raise Prepared(task)
+
+    def prepared(**options):
+        with monkeypatch.context() as patch, pytest.raises(Prepared) as stopped:
+            patch.setattr("modbias.finetuning.train.make_trainer", stop)
+            train(limit=8, mix="conflict", **options)
+        return stopped.value.args[0]
+
+    return prepared

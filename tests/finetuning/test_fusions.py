@@ -140,13 +140,6 @@ def test_a_model_with_its_own_positions_or_masks_trains_through_its_own_pass(tra
         train(model=tiny(family), fusion="ivtp", out="other")
 
 
-@pytest.mark.parametrize("family", ["llama_vision", "blip"])
-def test_a_model_that_sees_in_another_way_is_refused(train, tiny, family, tmp_path):
-    with pytest.raises(modbias.InputError, match="cannot be trained here"):
-        train(model=tiny(family))
-    assert not (tmp_path / "model").exists()
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("fusion", ["ivtp", "cross-attention"])
 def test_peft_alone_cannot_load_a_model_without_its_fusion(train, run, colours, parts, fusion):

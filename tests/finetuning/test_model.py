@@ -9,7 +9,6 @@ import torch
 import transformers as hf
 from peft import LoraConfig, get_peft_model
 
-import modbias
 from modbias import InputError
 from modbias.evaluation.config import AuditConfig
 from modbias.finetuning.methods import grpo
@@ -19,26 +18,6 @@ from modbias.models.hf.prefix_tree import Pack
 from modbias.models.hf.runner import TOLERANCES, Runner
 from tests import tiny_models
 from tests.finetuning.helpers import PROMPTS, loaded, noise, weights
-
-
-class Prepared(Exception):
-    pass
-
-
-@pytest.fixture
-def prepared(train, monkeypatch):
-    """The task of a run, before its first step."""
-
-    def stop(task, file):
-        raise Prepared(task)
-
-    def prepared(**options):
-        monkeypatch.setattr("modbias.finetuning.train.make_trainer", stop)
-        with pytest.raises(Prepared) as stopped:
-            train(limit=8, mix="conflict", **options)
-        return stopped.value.args[0]
-
-    return prepared
 
 
 def own_logits(task, example, answer):
@@ -73,9 +52,8 @@ def test_training_and_grpo_get_the_logits_of_the_plain_pass(prepared, tiny, fami
 def can_pack(build):
     torch.manual_seed(0)
     model, processor = build()
-    return passes.can_pack(
-        Runner(model.eval(), wrap_loaded(model, processor, AuditConfig()).runner.chat), noise("grid")
-    )
+    runner = Runner(model.eval(), wrap_loaded(model, processor, AuditConfig()).runner.chat)
+    return passes.choose_pass(runner, noise("grid")) is passes.Pass.PACKED
 
 
 def test_the_check_alone_catches_a_convolution(monkeypatch):
@@ -101,7 +79,7 @@ def test_a_tree_that_leaks_or_fails_gives_way(monkeypatch, reach):
 def test_a_model_that_was_packed_by_mistake_still_answers_as_its_own_pass_does(train, tiny, monkeypatch, fusion):
     with monkeypatch.context() as mistake:
         mistake.setattr(fused, "require_tree", lambda *_: None)
-        mistake.setattr("modbias.finetuning.train.can_pack", lambda *_: True)
+        mistake.setattr("modbias.finetuning.loading.choose_pass", lambda *_: passes.Pass.PACKED)
         folder = train(model=tiny("lfm"), fusion=fusion, steps=1, limit=8, mix="conflict").folder
     assert json.loads((folder / "modbias.json").read_text())["packs"]
     monkeypatch.setitem(TOLERANCES, torch.float32, np.inf)
@@ -109,23 +87,6 @@ def test_a_model_that_was_packed_by_mistake_still_answers_as_its_own_pass_does(t
     found = np.log(model.score(media, PROMPTS))
     model.engines = ["plain"]
     np.testing.assert_allclose(found, np.log(model.score(media, PROMPTS)), atol=1e-4)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("family", "trainable"),
-    [("smolvlm", True), ("gemma", True), ("lfm", True), ("llama_vision", False), ("blip", False), ("qwen_deep", False)],
-)
-def test_an_audit_knows_whether_training_takes_the_model(run, colours, prepared, tiny, family, trainable):
-    assert (
-        run(colours, tiny(family), limit=2, choices=2, orders=1, mitigate="contrast").run.model["trainable"]
-        is trainable
-    )
-    if trainable:
-        prepared(model=tiny(family))
-    else:
-        with pytest.raises(modbias.InputError, match="cannot be trained here"):
-            prepared(model=tiny(family))
 
 
 def test_an_adapter_or_a_loaded_model_is_not_called_trainable(tiny, tmp_path):

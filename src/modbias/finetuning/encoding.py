@@ -1,7 +1,8 @@
 """Encoding each item's media once, and keeping it on disk."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -13,7 +14,10 @@ from modbias.models.hf.chat import Inputs, without_pixels
 from modbias.models.hf.faults import SMALLER_INPUT, explain_out_of_memory
 from modbias.models.hf.feature_cache import FeatureCache
 from modbias.models.hf.features import VisionFeatures, extract_features
+from modbias.models.hf.fused import TokenizedExample
+from modbias.models.hf.groups import Picture
 from modbias.models.hf.onednn import fast_products
+from modbias.models.hf.passes import EncodedExample
 from modbias.models.hf.runner import Runner
 from modbias.models.prompts import Prompt
 from modbias.utils.errors import InputError, RequestFailed
@@ -37,6 +41,9 @@ class Overprinted(NamedTuple):
 
 MediaSource = Sample | Overprinted | Shape  # a shape stands for grey
 
+Question = tuple[MediaSource, Prompt, list[int]]  # with the tokens that are fed after the prompt
+
+SHORTEN, REMOVE = "Shorten its texts", "Remove it, or lower --frames"
 ANY_PROMPT = Prompt("", "A", None, ())
 
 
@@ -56,6 +63,20 @@ class EncodingCache:
             if not done:
                 self._require_space(source, missing)
 
+    def encode(self, questions: Iterable[Question]) -> list[EncodedExample]:
+        """Tokenize examples. Those of equal media get the same features object, so that they share a prefix."""
+        stored, encoded = {}, []
+        for source, prompt, answer in questions:
+            if (digest := media_digest(source)) not in stored:
+                stored[digest] = self.get(source)
+            features, prefix = stored[digest]
+            (suffix,) = self.runner.chat.suffixes(Media.grey(_shape(source)), "", [prompt.text])
+            tokens = prefix["input_ids"][0].tolist() + suffix
+            with _naming(source, SHORTEN):
+                self.runner.require_fit(len(tokens) + len(answer))
+            encoded.append(EncodedExample(TokenizedExample(features, tokens, answer), prefix))
+        return encoded
+
     def get(self, source: MediaSource) -> tuple[VisionFeatures, Inputs]:
         features, prefix = map(self.cache.get, self._keys(source))
         if features is None or prefix is None:
@@ -74,13 +95,12 @@ class EncodingCache:
     @explain_out_of_memory("encode the media", SMALLER_INPUT)
     def _encode(self, source: MediaSource) -> None:
         features_key, prefix_key = self._keys(source)
-        try:
+        with _naming(source, REMOVE):
             prefix = self.runner.shared_prefix(self.load_media(source), [ANY_PROMPT])
-        except RequestFailed as error:
-            raise InputError(f"Cannot train on {_name(source)}: {error}. Remove it, or lower --frames.") from None
         if not self.cache.path(features_key).exists():
             with fast_products(self.runner.model.device):
-                self.cache[features_key] = vars(extract_features(self.runner.model, self.runner.placed(prefix.inputs)))
+                (features,) = extract_features(self.runner.model, self.runner.placed(prefix.inputs))
+            self.cache[features_key] = vars(features)
         self.cache[prefix_key] = without_pixels(prefix.inputs)
 
     def _keys(self, source: MediaSource) -> tuple[str, str]:
@@ -99,6 +119,28 @@ class EncodingCache:
             )
 
 
+class PixelEncodings(EncodingCache):
+    """Stores nothing: each example goes through the processor whole, for `Pass.PIXELS`."""
+
+    def fill(self, sources: Sequence[MediaSource], first: int, track: ProgressFn) -> None:
+        """Find now, and not hours into the run, any media that the processor refuses."""
+        distinct = list({media_digest(source): source for source in sources}.values())
+        for source in track(distinct, len(distinct), "Processing"):
+            with _naming(source, REMOVE):
+                self.runner.whole(self.load_media(source), ANY_PROMPT)
+
+    def encode(self, questions: Iterable[Question]) -> list[EncodedExample]:
+        pictures: dict[str, Picture] = {}
+        encoded = []
+        for source, prompt, answer in questions:
+            if (digest := media_digest(source)) not in pictures:
+                pictures[digest] = self.runner.picture(self.load_media(source))
+            with _naming(source, SHORTEN):
+                encoded.append(example := EncodedExample.whole(self.runner, pictures[digest], prompt, answer))
+                self.runner.require_fit(len(example.tokenized.prompt) + len(answer))
+        return encoded
+
+
 def media_digest(source: MediaSource) -> str:
     return _grey_digest(source) if isinstance(source, Shape) else source.digest
 
@@ -108,5 +150,17 @@ def _grey_digest(shape: Shape) -> str:
     return Media.grey(shape).digest()
 
 
+def _shape(source: MediaSource) -> Shape:
+    return source if isinstance(source, Shape) else (source.sample if isinstance(source, Overprinted) else source).shape
+
+
 def _name(source: MediaSource) -> str:
     return str(source) if isinstance(source, Shape) else f"item {source.id!r:.80}"
+
+
+@contextmanager
+def _naming(source: MediaSource, advice: str) -> Iterator[None]:
+    try:
+        yield
+    except RequestFailed as error:
+        raise InputError(f"Cannot train on {_name(source)}: {error}. {advice}.") from None

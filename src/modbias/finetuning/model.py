@@ -1,9 +1,8 @@
-"""The model in training: LoRA in its language model, its whole projector, and a fusion."""
+"""The model in training: LoRA in its language model, a fusion and, from stored features, its whole projector."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import torch
 from peft import LoraConfig, get_peft_model, get_peft_model_state_dict, set_peft_model_state_dict
@@ -14,10 +13,10 @@ from safetensors.torch import load_file, save
 from modbias.finetuning.config import TrainConfig
 from modbias.finetuning.methods.steering import Steering
 from modbias.models.fusions import FUSIONS
-from modbias.models.hf.features import language_model_name, projector_name
+from modbias.models.hf.features import language_model_name, lora_targets, projector_name
 from modbias.models.hf.fused import FusedModel
 from modbias.models.hf.onednn import fast_products
-from modbias.models.hf.passes import EncodedExample, one_by_one
+from modbias.models.hf.passes import EncodedExample, Pass, from_pixels, one_by_one
 from modbias.models.hf.runner import Runner
 from modbias.models.hf.runtime import quiet
 from modbias.models.hf.trained import BASE, FUSION, ModelMetadata, TrainedFolder
@@ -36,21 +35,20 @@ class TrainableModel(torch.nn.Module):
     Args:
         runner: The base model, which is changed in place.
         config: The rank, the fusion, the trust and the seed.
-        packs: Whether prompts about the same media can run as one prefix tree.
+        way: The pass that takes examples to logits.
         start: A trained model whose weights to begin with, or None.
     """
 
-    def __init__(self, runner: Runner, config: TrainConfig, packs: bool, start: TrainedFolder | None) -> None:
+    def __init__(self, runner: Runner, config: TrainConfig, way: Pass, start: TrainedFolder | None) -> None:
         super().__init__()
-        model, self.runner, self.config, self.packs = runner.model, runner, config, packs
+        model, self.runner, self.config, self.way = runner.model, runner, config, way
+        self.packs, self.projector = way is Pass.PACKED, [] if way is Pass.PIXELS else [projector_name(model)]
         torch.manual_seed(seeded(config.seed, "weights").getrandbits(63))
-        modules = model.get_decoder().named_modules()
-        layers = {name.rpartition(".")[2] for name, each in modules if isinstance(each, torch.nn.Linear)}
         lora = LoraConfig(
             r=config.rank,
             lora_alpha=2 * config.rank,
-            target_modules=rf"{re.escape(language_model_name(model))}\..*\.({'|'.join(sorted(layers))})",
-            modules_to_save=[projector_name(model)],
+            target_modules=lora_targets(model),
+            modules_to_save=self.projector or None,
         )
         with quiet():
             self.adapted = get_peft_model(model, lora)
@@ -71,7 +69,15 @@ class TrainableModel(torch.nn.Module):
                 return self.fused.logits(tokenized)
             if self.config.fusion != "mlp":
                 raise InputError("A prompt outgrows the model's sliding window. Use --fusion mlp, or fewer --frames.")
-            return one_by_one(self.runner, examples)
+            return (from_pixels if self.way is Pass.PIXELS else one_by_one)(self.runner, examples)
+
+    def train(self, mode: bool = True) -> Self:
+        """Leave the vision tower as an audit runs it: without dropout, and with its batch statistics fixed."""
+        super().train(mode)
+        self.runner.model.eval()
+        for name in (language_model_name(self.runner.model), *self.projector):
+            self.runner.model.get_submodule(name).train(mode)
+        return self
 
     def embed(self, text: str) -> torch.Tensor:
         """Return the language model's input embeddings of a text's tokens."""
@@ -82,7 +88,7 @@ class TrainableModel(torch.nn.Module):
         return {name: each.detach().clone() for name, each in self.trainable.items()}
 
     def optimizer(self) -> torch.optim.Optimizer:
-        projector = set(self.runner.model.get_submodule(projector_name(self.runner.model)).parameters())
+        projector = {each for name in self.projector for each in self.runner.model.get_submodule(name).parameters()}
         share = NEW_PROJECTOR_RATE if self.config.llm else TRAINED_PROJECTOR_RATE
         groups: list[dict[str, Any]] = [
             {"params": [each for each in self.trainable.values() if each not in projector]},

@@ -13,12 +13,11 @@ from modbias.data.dataset import read_dataset
 from modbias.data.sampling import ProgressFn
 from modbias.finetuning.config import TrainConfig, TrainOptions
 from modbias.finetuning.data import PreparedData, prepare_data
-from modbias.finetuning.encoding import EncodingCache
+from modbias.finetuning.loading import load_for_training
 from modbias.finetuning.methods.grpo import GRPOTask
 from modbias.finetuning.methods.joint_loss import JointLoss
 from modbias.finetuning.methods.otdd import OTDDTask
 from modbias.finetuning.methods.sft import SFTTask
-from modbias.finetuning.model import TrainableModel
 from modbias.finetuning.record import ALIGNMENT, CARD, CURVES, STATE, TrainingFolder, TrainingRecord
 from modbias.finetuning.result import TrainedModel, loss_chart, model_card
 from modbias.models.fusions import FUSIONS
@@ -26,9 +25,6 @@ from modbias.models.hf.assembling import assemble, check_parts
 from modbias.models.hf.faults import SMALLER_BATCH, explain_out_of_memory
 from modbias.models.hf.loading import Checkpoint, find_checkpoint
 from modbias.models.hf.origins import revision
-from modbias.models.hf.passes import can_pack
-from modbias.models.hf.runner import Runner
-from modbias.models.hf.runtime import quiet
 from modbias.models.hf.trained import BASE, METADATA, TRAINED_ON, TRAINED_ON_NOTHING, ModelMetadata, TrainedOn
 from modbias.reporting.terminal import announce, announce_skipped, progress_bar
 from modbias.training.checkpoints import TrainerState
@@ -130,17 +126,8 @@ def check_start(config: TrainConfig) -> StartingModel:
 
 def build_task(loaded: Checkpoint, data: PreparedData, distributed: DistributedContext, track: ProgressFn) -> SFTTask:
     """Load the model, encode the media, and add the weights to train."""
-    config, runner = data.builder.config, Runner(loaded.base_model(), loaded.chat)
-    encodings, sources = EncodingCache(runner, loaded.feature_cache(), config.media_loader), data.sources
-    with quiet(), torch.no_grad():
-        packs = can_pack(runner, encodings.load_media(sources[0]))
-        if not packs and config.fusion != "mlp":
-            raise InputError(
-                f"{loaded.origin.name} has layers, positions or masks of its own kind, which "
-                f"--fusion {config.fusion} cannot be trained through. Use --fusion mlp."
-            )
-        encodings.fill(sources, distributed.rank * len(data.split.train) // distributed.size, track)
-    model = TrainableModel(runner, config, packs, loaded.origin.trained)
+    config, first = data.builder.config, distributed.rank * len(data.split.train) // distributed.size
+    model, encodings = load_for_training(loaded, config, data.sources, first, distributed, track)
     return (GRPOTask if config.uses_grpo else SFTTask)(model, data, encodings, distributed)
 
 

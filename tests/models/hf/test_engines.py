@@ -10,7 +10,7 @@ from PIL import Image
 from modbias import RequestFailed
 from modbias.mitigations.variants import VARIANTS
 from modbias.models.hf import checks, engines, prefix_tree
-from modbias.models.hf.passes import can_pack
+from modbias.models.hf.passes import Pass, choose_pass
 from modbias.models.hf.prefix_tree import Pack
 from modbias.models.hf.runner import TOLERANCES
 from modbias.models.prompts import write_prompt
@@ -146,6 +146,6 @@ def test_half_precision_keeps_a_leaking_tree_out_of_training(monkeypatch):
     monkeypatch.setitem(TOLERANCES, torch.bfloat16, np.inf)
     runner = tiny_model(llava).runner
     runner.model.bfloat16()
-    assert can_pack(runner, CLIPS[0])
+    assert choose_pass(runner, CLIPS[0]) is Pass.PACKED
     monkeypatch.setattr(Pack, "reach", leaking)
-    assert not can_pack(runner, CLIPS[0])
+    assert choose_pass(runner, CLIPS[0]) is Pass.UNPACKED

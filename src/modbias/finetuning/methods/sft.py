@@ -12,17 +12,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from modbias.data.media.frames import Media
 from modbias.data.sampling import Sample
 from modbias.finetuning.data import PreparedData
-from modbias.finetuning.encoding import EncodingCache, media_digest
+from modbias.finetuning.encoding import EncodingCache
 from modbias.finetuning.examples import KINDS, MIXES, TrainingExample
 from modbias.finetuning.model import TrainableModel
-from modbias.models.hf.fused import TokenizedExample
 from modbias.models.hf.passes import EncodedExample
 from modbias.training.distributed import DistributedContext
 from modbias.training.trainer import Indices, Schedule
-from modbias.utils.errors import InputError, RequestFailed
 from modbias.utils.storage import seeded
 
 LONG_TEXT = 500  # characters
@@ -104,23 +101,14 @@ class SFTTask:
         return -fmean(losses or [0.0]), {kind: fmean(each) for kind, each in accuracies.items()}
 
     def encode(self, examples: list[TrainingExample]) -> list[EncodedExample]:
-        """Tokenize examples. Those of equal media get the same features object, so that they share a prefix."""
-        stored, encoded = {}, []
-        for example in examples:
-            sample = example.sample
-            source = sample.shape if example.kind == "blank" else sample
-            if (digest := media_digest(source)) not in stored:
-                stored[digest] = self.encodings.get(source)
-            features, prefix = stored[digest]
-            (suffix,) = self.chat.suffixes(Media.grey(sample.shape), "", [example.prompt.text])
-            prompt = prefix["input_ids"][0].tolist() + suffix
-            answer = self.chat.reply(example.reply)[:-1] if example.reply else []
-            try:
-                self.model.runner.require_fit(len(prompt) + len(answer))
-            except RequestFailed as error:
-                raise InputError(f"Cannot train on item {sample.id!r:.80}: {error}. Shorten its texts.") from None
-            encoded.append(EncodedExample(TokenizedExample(features, prompt, answer), prefix))
-        return encoded
+        return self.encodings.encode(
+            (
+                example.sample.shape if example.kind == "blank" else example.sample,
+                example.prompt,
+                self.chat.reply(example.reply)[:-1] if example.reply else [],
+            )
+            for example in examples
+        )
 
     def _score(self, example: TrainingExample, logits: Tensor) -> tuple[Tensor, float]:
         """Return the loss, and whether the item's label was picked or, for a caption, the share of right tokens."""

@@ -1,18 +1,21 @@
 """The parts of a model that training touches, and the vision features that go into its projector."""
 
 import math
+import re
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_leaves
+from transformers.pytorch_utils import Conv1D
 
 from modbias.models.hf.chat import Inputs
 from modbias.models.hf.faults import require_finite
 from modbias.models.hf.runtime import contiguous_patches
-from modbias.utils.errors import InputError
 
 PROJECTORS = ("multi_modal_projector", "connector", "projector", "merger")
+LINEAR = (torch.nn.Linear, Conv1D)
 MASKED_LAYERS = {"full_attention", "sliding_attention", "chunked_attention"}
 WINDOWS = ("sliding_window", "attention_chunk_size")
 
@@ -21,24 +24,31 @@ def projector_name(model: Any) -> str:
     for name, _ in model.named_modules():
         if name.rpartition(".")[2] in PROJECTORS:
             return str(name)
-    raise unsupported(model, "it has no projector between its vision tower and its language model")
+    raise ValueError("it has no projector between its vision tower and its language model")
 
 
 def language_model_name(model: Any) -> str:
     return next(str(name) for name, module in model.named_modules() if module is model.get_decoder())
 
 
+def lora_targets(model: Any) -> str:
+    """A pattern for the names of the linear layers in the blocks of the language model."""
+    modules = model.get_decoder().named_modules()
+    layers = {name.rpartition(".")[2] for name, each in modules if "." in name and isinstance(each, LINEAR)}
+    if not layers:
+        raise ValueError("its language model has no linear layer for LoRA to adapt")
+    inside = rf"{re.escape(name)}\." if (name := language_model_name(model)) else ""
+    return rf"{inside}.*\.({'|'.join(sorted(layers))})"
+
+
+def visual_tokens(model: Any) -> list[int]:
+    named = (getattr(model.config, f"{kind}_token_id", None) for kind in ("image", "video"))
+    return [token for token in named if token is not None]
+
+
 def is_visual(model: Any, tokens: torch.Tensor) -> torch.Tensor:
     """Which tokens hold the place of a piece of a picture."""
-    named = (getattr(model.config, f"{kind}_token_id", None) for kind in ("image", "video"))
-    return torch.isin(tokens, tokens.new_tensor([token for token in named if token is not None]))
-
-
-def unsupported(model: Any, why: str) -> InputError:
-    return InputError(
-        f"A {model.config.model_type} model cannot be trained here: {why}. "
-        "Use one whose projector's output goes into the prompt, such as SmolVLM, LLaVA, Qwen2.5-VL or Gemma 3."
-    )
+    return torch.isin(tokens, tokens.new_tensor(visual_tokens(model)))
 
 
 def fits_window(model: Any, tokens: int) -> bool:
@@ -67,21 +77,28 @@ class VisionFeatures:
         return visual
 
 
+NO_FEATURES = VisionFeatures(torch.empty(0), torch.empty(0))  # of an example that is run from its pixels
+
+
 class _StopForward(Exception):
     """Ends a forward pass before the language model."""
 
 
-def extract_features(model: Any, inputs: Inputs) -> VisionFeatures:
-    """Run the model as far as its language model, and watch what its projector takes and where the output goes."""
+def extract_features(model: Any, inputs: Inputs) -> list[VisionFeatures]:
+    """Run a batch as far as the language model, and watch what the projector takes and where its output goes."""
     seen: dict[str, torch.Tensor] = {}
 
     def at_projector(module: object, arguments: tuple[torch.Tensor, ...], output: torch.Tensor) -> None:
         if seen or len(arguments) != 1:
             raise ValueError("its projector takes more than the vision tower's output")
-        seen.update(features=arguments[0], projected=output.flatten(0, -2))
+        seen.update(features=arguments[0], projected=output)
 
     def at_language_model(module: object, arguments: object, options: dict[str, Any]) -> None:
-        seen["visual"] = options["inputs_embeds"][is_visual(model, inputs["input_ids"])]
+        # In half precision, a comparison of logits could miss what later layers are given.
+        others = tree_leaves(options | {"inputs_embeds": None, "attention_mask": None})
+        if any(isinstance(each, torch.Tensor) and each.is_floating_point() for each in others):
+            raise ValueError("it sees pictures by more ways than its projector")
+        seen["embedded"] = options["inputs_embeds"]
         raise _StopForward
 
     with ExitStack() as hooks, torch.no_grad(), contiguous_patches(model), suppress(_StopForward):
@@ -90,8 +107,17 @@ def extract_features(model: Any, inputs: Inputs) -> VisionFeatures:
         hooks.enter_context(register(at_language_model, with_kwargs=True, prepend=True))  # ahead of any fusion
         model(**inputs)
     require_finite(seen["projected"].abs(), model.dtype)
-    places = {row.tobytes(): place for place, row in enumerate(seen["projected"].float().cpu().numpy())}
-    rows = [places.get(row.tobytes()) for row in seen["visual"].float().cpu().numpy()]
+    visual = is_visual(model, inputs["input_ids"])
+    parts = (seen[name].tensor_split(len(visual)) for name in ("features", "projected"))
+    return [
+        VisionFeatures(features.to("cpu", copy=True).contiguous(), _rows(projected, embedded[places]))
+        for features, projected, embedded, places in zip(*parts, seen["embedded"], visual, strict=True)
+    ]
+
+
+def _rows(projected: torch.Tensor, visual: torch.Tensor) -> torch.Tensor:
+    places = {row.tobytes(): place for place, row in enumerate(projected.flatten(0, -2).float().cpu().numpy())}
+    rows = [places.get(row.tobytes()) for row in visual.float().cpu().numpy()]
     if not rows or None in rows:
         raise ValueError("its visual tokens are not simply its projector's output")
-    return VisionFeatures(seen["features"].cpu().contiguous(), torch.tensor(rows))
+    return torch.tensor(rows)

@@ -53,11 +53,14 @@ class Checkpoint:
             # The projector's input is the same for every model trained from one base, and its output is not.
             loaded.runner.feature_cache = BoundedCache(*self._source(self.origin.base_revision))
             if loaded.runner.encoder:
-                loaded.runner.encoder.disk = BoundedCache("projected", *self._source(self.origin.revision))
+                loaded.runner.encoder.disk = self.encoding_cache(self.origin.revision)
         return loaded
 
     def feature_cache(self) -> FeatureCache:
         return FeatureCache(*self._source(self.origin.base_revision))
+
+    def encoding_cache(self, revision: str) -> BoundedCache:
+        return BoundedCache("projected", *self._source(revision))
 
     def _source(self, revision: str) -> tuple[object, ...]:
         libraries = [version(name) for name in ("transformers", "torchvision")]

@@ -109,7 +109,8 @@ class Runner:
             if stored := self.feature_cache and self.feature_cache.get(picture.digest):
                 self._features[picture.processed] = VisionFeatures(**stored)
             else:
-                self._features[picture.processed] = found = extract_features(self.model, self.placed(inputs))
+                (found,) = extract_features(self.model, self.placed(inputs))
+                self._features[picture.processed] = found
                 if self.feature_cache:
                     self.feature_cache[picture.digest] = vars(found)
         return self._features[picture.processed]

@@ -1,0 +1,52 @@
+"""Loading a model to train: the pass that suits it, its encoded media, and the weights to train."""
+
+from collections.abc import Sequence
+
+import torch
+
+from modbias.data.sampling import ProgressFn
+from modbias.finetuning.config import TrainConfig
+from modbias.finetuning.encoding import EncodingCache, MediaSource, PixelEncodings
+from modbias.finetuning.model import TrainableModel
+from modbias.models.hf.loading import Checkpoint
+from modbias.models.hf.passes import Pass, choose_pass
+from modbias.models.hf.runner import Runner
+from modbias.models.hf.runtime import quiet
+from modbias.training.distributed import DistributedContext
+from modbias.utils.errors import InputError
+
+
+def load_for_training(
+    checkpoint: Checkpoint,
+    config: TrainConfig,
+    sources: Sequence[MediaSource],
+    first: int,
+    distributed: DistributedContext,
+    track: ProgressFn,
+) -> tuple[TrainableModel, EncodingCache]:
+    """Load the model, encode the sources from the `first` on, and add the weights to train."""
+    runner, origin = Runner(checkpoint.base_model(), checkpoint.chat), checkpoint.origin
+    encodings = EncodingCache(runner, checkpoint.feature_cache(), config.media_loader)
+    with quiet(), torch.no_grad():
+        way = choose_pass(runner, encodings.load_media(sources[0]))
+        _require_suited(way, config, origin.name)
+        if way is Pass.PIXELS:
+            encodings = PixelEncodings(runner, encodings.cache, config.media_loader)
+            if runner.encoder:
+                runner.encoder.disk = checkpoint.encoding_cache(origin.base_revision)
+        encodings.fill(sources, first, track)
+    return TrainableModel(runner, config, way, origin.trained), encodings
+
+
+def _require_suited(way: Pass, config: TrainConfig, name: str) -> None:
+    """Refuse a fusion or a method that needs a faster pass than the model has."""
+    if way is not Pass.PACKED and config.fusion != "mlp":
+        raise InputError(
+            f"{name} has layers, positions or masks of its own kind, which "
+            f"--fusion {config.fusion} cannot be trained through. Use --fusion mlp."
+        )
+    if way is Pass.PIXELS and config.method and not config.uses_grpo:
+        raise InputError(
+            f"--method {config.method[0]} aligns a projector's output, and {name} sees pictures by more than "
+            "that. Leave out --method, to train LoRA alone."
+        )
