@@ -16,6 +16,8 @@ from .finetuning.study.runner import study as study
 from .finetuning.train import train as train
 from .models.custom import Scorer as Scorer
 from .models.prompts import Prompt as Prompt
+from .serving.server import Server as Server
+from .serving.server import serve as serve
 from .utils.errors import InputError as InputError
 from .utils.errors import ModelError as ModelError
 from .utils.errors import RequestFailed as RequestFailed

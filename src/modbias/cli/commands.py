@@ -1,6 +1,8 @@
 """The commands. Each calls the Python function of its name, and prints the result."""
 
+import signal
 import sys
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -13,6 +15,7 @@ from modbias.conflict_data.config import ConflictsOptions
 from modbias.evaluation.config import COMPARISON, AskOptions, AuditOptions
 from modbias.finetuning.config import TrainOptions
 from modbias.finetuning.study.config import StudyOptions
+from modbias.serving.config import ServeOptions
 
 
 @click.group(
@@ -95,3 +98,16 @@ def study(**options: Any) -> None:
     --limit, --seed and --choices apply to training. The same command resumes a killed study.
     """
     click.echo(main_process_only(lambda: modbias.study(**options)))
+
+
+@cli.command()
+@options_of(ServeOptions)
+def serve(**options: Any) -> None:
+    """Serve a model with a fix applied, behind the OpenAI protocol.
+
+    Mark the text that may be wrong, such as a caption, with "untrusted": true in its part. Ctrl-C stops the server.
+    """
+    with modbias.serve(**options) as server, suppress(KeyboardInterrupt):
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        click.echo(server)
+        server.wait()

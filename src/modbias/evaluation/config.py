@@ -259,12 +259,7 @@ class AskOptions(ModelOptions, PromptOptions, MitigationConfig, InferenceConfig,
     @field_validator("mitigate", mode="before")
     @classmethod
     def _one_variant(cls, given: Any) -> str:
-        names = _mitigations(_as_names(given))
-        if len(names) > 1:
-            raise InputError(
-                "ask takes one mitigation. To try them all and rank them, run: modbias audit --mitigate all"
-            )
-        return names[0] if names else PLAIN
+        return one_mitigation(given, "ask")
 
     def __post_init__(self) -> None:
         has_repeats = len(set(self.option)) < len(self.option)
@@ -287,6 +282,15 @@ def _check_attack(name: str, wording: str) -> None:
         )
     if "answer" not in found:
         raise InputError(f"The attack {name!r} has no {{answer}}. Put it where the wrong answer is to stand.")
+
+
+def one_mitigation(given: Any, command: str) -> str:
+    names = _mitigations(_as_names(given))
+    if len(names) > 1:
+        raise InputError(
+            f"{command} takes one mitigation. To try them all and rank them, run: modbias audit --mitigate all"
+        )
+    return names[0] if names else PLAIN
 
 
 def _mitigations(names: Sequence[str]) -> tuple[str, ...]:

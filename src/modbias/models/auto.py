@@ -71,11 +71,16 @@ def _in_memory(model: Any, processor: Any, settings: InferenceConfig) -> Model:
     )
 
 
-def _behind_endpoint(model: Any, settings: InferenceConfig) -> Model:
+def require_remote(model: Any, settings: InferenceConfig) -> None:
+    """Refuse the options that cannot go with an endpoint."""
     if settings.layout == "video":
         raise InputError("The OpenAI format has no video input. With --endpoint, use --layout grid or frames.")
     if settings.device or settings.dtype or not isinstance(model, str | None):
         raise InputError("With --endpoint the server runs the model. Give only its name, without --device or --dtype.")
+
+
+def _behind_endpoint(model: Any, settings: InferenceConfig) -> Model:
+    require_remote(model, settings)
     from modbias.models.endpoint.model import EndpointModel
 
     return EndpointModel(model, settings)

@@ -39,7 +39,7 @@ class Media:
 
     @property
     def shape(self) -> Shape:
-        return Shape(len(self.images), *self.images[0].size, self.seconds)
+        return Shape(len(self.images), *(self.images[0].size if self.images else (0, 0)), self.seconds)
 
     @property
     def times(self) -> list[float]:

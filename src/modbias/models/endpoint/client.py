@@ -15,6 +15,7 @@ from modbias.models.config import InferenceConfig
 from modbias.models.endpoint.completions import BUDGET_FIELDS, Completion, read_completion
 from modbias.models.endpoint.credentials import Credentials
 from modbias.models.endpoint.pool import stop_if_abandoned
+from modbias.models.endpoint.served import ServedAnswer
 from modbias.models.endpoint.throttle import Throttle
 from modbias.models.prompts import Prompt
 from modbias.utils.errors import InputError, RequestFailed
@@ -90,10 +91,18 @@ class Client:
             if no_words := NO_WORDS.search(str(refusal)):
                 return Completion(was_cut=bool(no_words["cut"]), budget=budget)
             raise
-        with self._usage_lock:
-            self.usage = Usage.total([self.usage, Usage(reply.prompt_tokens, reply.completion_tokens)])
+        self._count(Usage(reply.prompt_tokens, reply.completion_tokens))
         redact = self._credentials.redact
         return reply._replace(text=redact(reply.text), reasoning=redact(reply.reasoning))
+
+    def ask_served(self, body: dict[str, Any]) -> ServedAnswer:
+        answer = self._send(partial(self._client.post, "/chat/completions", body=body), ServedAnswer.read)
+        self._count(answer.usage)
+        return answer._replace(text=self._credentials.redact(answer.text))
+
+    def _count(self, usage: Usage) -> None:
+        with self._usage_lock:
+            self.usage = Usage.total([self.usage, usage])
 
     def _content(self, prompt: Prompt, pictures: list[str]) -> Any:
         if self.text_only:  # some servers without vision take no list of parts

@@ -26,6 +26,7 @@ class Completion(NamedTuple):
     completion_tokens: int = 0
     model: str = ""
     budget: int = 0  # the tokens that it was allowed
+    mitigation: str = ""  # the one that it applies, if the server is `modbias serve`
 
     def needs_more_tokens(self) -> bool:
         return (self.was_cut or not self.text) and not self.broken_off
@@ -62,6 +63,7 @@ def read_completion(response: dict[str, Any], budget: int) -> Completion:
         completion_tokens=completion_tokens,
         model=str(response.get("model") or ""),
         budget=budget,
+        mitigation=str((response.get("modbias") or {}).get("mitigation") or ""),
     )
 
 

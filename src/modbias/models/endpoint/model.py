@@ -1,15 +1,16 @@
 """Streaming requests through a server."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from importlib.metadata import version
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 
 from modbias.data.media.decoding import UnreadableMedia
 from modbias.data.media.frames import Media
 from modbias.data.media.transforms import GREY
+from modbias.data.splits import group_by
 from modbias.models.base import FailureKind, Model, Request, Response, Usage
 from modbias.models.batching import MediaBatch, prepared_batches
 from modbias.models.config import InferenceConfig
@@ -19,6 +20,7 @@ from modbias.models.endpoint.client import RATE_LIMITED, Client, RequestParams, 
 from modbias.models.endpoint.completions import Completion, is_looping, letter_probabilities
 from modbias.models.endpoint.pictures import data_url, grey_url
 from modbias.models.endpoint.pool import Task, as_finished
+from modbias.models.endpoint.served import served_body
 from modbias.models.parsing.answers import is_settled, opens_with_answer, parse_answer
 from modbias.models.prompts import Prompt
 from modbias.utils.errors import InputError, ModelError
@@ -27,6 +29,7 @@ from modbias.utils.storage import key
 REQUESTS_A_CLIP = 16  # roughly; enough clips are prepared ahead to replace all the requests in flight
 DROPPED = Response.failed("the server dropped a picture")
 
+T = TypeVar("T")
 Reply = Completion | ServerError
 Answered = tuple[Request, Response]
 
@@ -49,7 +52,8 @@ class EndpointModel(Model):
         self.name, self.concurrency = name or preflight.only_model(client), settings.concurrency
         self.test_pictures = preflight.plain_pictures(0 if text_only else 1)
         most = client.max_tokens or MOST_TOKENS
-        self.params, least = preflight.negotiate_params(client, self.name, self.test_pictures, most)
+        self.params, reply = preflight.negotiate_params(client, self.name, self.test_pictures, most)
+        least, self.mitigation = reply.budget, reply.mitigation
         self.choosing = TokenBudget(client.max_tokens or max(least, LEAST_TOKENS), most, Completion.needs_more_tokens)
         self.writing = TokenBudget(
             client.max_tokens or max(least, TOKENS_FOR_WORDS), most, Completion.needs_more_tokens
@@ -57,7 +61,9 @@ class EndpointModel(Model):
         # For requests that serve only to count prompt tokens.
         self.counting = TokenBudget(least, max(least, most), lambda reply: not (reply.prompt_tokens or reply.text))
         self.found: dict[str, Any] = {"endpoint": client.address}
-        if text_only:
+        if self.mitigation:  # `modbias serve` drops no picture, and checks that its own endpoint does not
+            self.found["mitigation"] = self.mitigation
+        elif text_only:
             reply = preflight.check_reply(client, self._probe, [])
         else:
             frames = settings.frames if settings.layout == "frames" else 1
@@ -67,7 +73,7 @@ class EndpointModel(Model):
         # No answer stands first after a thought, and the lists for thousands of tokens are megabytes.
         self.scoring = self.params.without_logprobs() if reply.thinks else self.params
         # The budget is left out: a reply is kept only once it has ended, has settled on its answer, or loops.
-        served = client.fingerprint, self.name, reply.model, self.scoring.fields
+        served = client.fingerprint, self.name, reply.model, self.scoring.fields, *filter(None, [self.mitigation])
         self.fingerprint = key(*served, text_only, version("modbias"))
         self.sources: set[str] = set()
 
@@ -84,29 +90,49 @@ class EndpointModel(Model):
         requests = map(_without_contrast, requests)
         tasks: Iterator[Task[Any, Answered]]
         if self.client.text_only:
-            tasks = map(self._text_task, requests)
+            tasks = map(partial(self._unchecked_task, []), requests)
         else:
             ahead = math.ceil(self.concurrency / REQUESTS_A_CLIP)
             tasks = chain.from_iterable(prepared_batches(requests, self._clip_tasks, ahead))
         yield from as_finished(tasks, self.concurrency)
 
-    def _text_task(self, request: Request) -> Task[Reply, Answered]:
-        ask = partial(self._ask, [], request.prompt)
-        return Task([ask], lambda replies: [(request, self._response(reply, request.prompt)) for reply in replies])
+    def _unchecked_task(self, pictures: list[str], request: Request) -> Task[Reply, Answered]:
+        ask = partial(self._ask, pictures, request)
+        return Task([ask], lambda replies: [(request, self._response(reply, request)) for reply in replies])
 
     def _clip_tasks(self, batch: MediaBatch) -> list[Task[Any, Answered]]:
-        return [self._media_task(media, requests) for media, requests in batch.by_media()]
+        return [task for media, requests in batch.by_media() for task in self._media_tasks(media, requests)]
 
-    def _media_task(self, media: Media | UnreadableMedia, requests: list[Request]) -> Task[Any, Answered]:
-        """Send the requests about one media together, for the server's prefix cache, after the longest's control."""
+    def _media_tasks(self, media: Media | UnreadableMedia, requests: list[Request]) -> list[Task[Any, Answered]]:
         if isinstance(media, UnreadableMedia):
             failed = Response.failed(media, FailureKind.MEDIA)
-            return Task([lambda: None], lambda _: [(request, failed) for request in requests])
+            return [Task([lambda: None], lambda _: [(request, failed) for request in requests])]
         is_grey = requests[0].media.transforms[-1:] == (GREY,)
         pictures = [grey_url(*image.size) if is_grey else data_url(image) for image in media.images]
-        prompts = [request.prompt for request in requests]
-        longest = max(prompts, key=arrival.length)
-        jobs = [partial(self._control, pictures, longest), *(partial(self._ask, pictures, each) for each in prompts)]
+        if not self.mitigation:
+            return [self._checked_task(pictures, requests)]
+        questions = group_by([x for x in requests if x.source], lambda x: (x.prompt.caption, x.source)).values()
+        tasks: list[Task[Any, Answered]] = [
+            Task([partial(self._ask_served, pictures, x)], chain.from_iterable) for x in questions
+        ]
+        return tasks + [self._unchecked_task(pictures, request) for request in requests if not request.source]
+
+    def _ask_served(self, pictures: list[str], orders: list[Request]) -> list[Answered]:
+        """Ask `modbias serve` one question, for all the orders of its options."""
+        limit = self.client.max_tokens
+        body = {**self.client.extra_body, "max_tokens": limit, "model": self.name, **served_body(orders[0], pictures)}
+        answer = self._unless_down(partial(self.client.ask_served, body))
+        if isinstance(answer, ServerError):
+            return [(request, Response.failed(answer)) for request in orders]
+        if limit and answer.was_cut:
+            return [(request, self._cut_off(limit)) for request in orders]
+        self.sources.add(answer.source)
+        return [(request, answer.response(request)) for request in orders]
+
+    def _checked_task(self, pictures: list[str], requests: list[Request]) -> Task[Reply, Answered]:
+        """Send the requests about one media together, for the server's prefix cache, after the longest's control."""
+        longest = max((request.prompt for request in requests), key=arrival.length)
+        jobs = [partial(self._control, pictures, longest), *(partial(self._ask, pictures, each) for each in requests)]
         return Task(jobs, lambda replies: self._checked(requests, pictures, {longest: replies[0]}, replies[1:]))
 
     def _checked(
@@ -124,15 +150,15 @@ class EndpointModel(Model):
         refused = next((self._failure(each) for each in controls.values() if not _prompt_tokens(each)), None)
         for request, reply, has_arrived in zip(requests, replies, arrived, strict=True):
             if has_arrived:
-                yield request, self._response(reply, request.prompt)
+                yield request, self._response(reply, request)
             else:
                 yield request, self._failure(reply) or refused or DROPPED
 
-    def _response(self, reply: Reply, prompt: Prompt) -> Response:
+    def _response(self, reply: Reply, request: Request) -> Response:
         if failed := self._failure(reply):
             return failed
         assert isinstance(reply, Completion)
-        probs = None
+        probs, prompt = None, request.prompt
         index = parse_answer(reply.text, prompt.options) if prompt.options else None
         if index is not None and opens_with_answer(reply.text, index):
             is_greedy = self.params.fields.get("temperature") == 0
@@ -148,10 +174,13 @@ class EndpointModel(Model):
             return Response.failed(f"the server broke off its reply ({reply.broken_off})")
         if not reply.was_cut:
             return None if reply.text else Response.failed("the reply was empty", FailureKind.EMPTY)
+        return self._cut_off(reply.budget)
+
+    def _cut_off(self, budget: int) -> Response:
         advice = "; raise --max-tokens, or the server's context size if that is smaller"
-        if reply.budget < self.choosing.most:
+        if budget < self.choosing.most:
             advice = ", and the server refuses a larger --max-tokens; raise its context size"
-        return Response.failed(f"the reply was cut off at {reply.budget:,} tokens{advice}", FailureKind.TRUNCATED)
+        return Response.failed(f"the reply was cut off at {budget:,} tokens{advice}", FailureKind.TRUNCATED)
 
     def _request(self, budget: TokenBudget, params: RequestParams, pictures: list[str], prompt: Prompt) -> Completion:
         def complete(tokens: int) -> Completion:
@@ -166,8 +195,8 @@ class EndpointModel(Model):
     def _probe(self, pictures: list[str]) -> Completion:
         return self._request(self.counting, self.params, pictures, preflight.QUESTION)
 
-    def _ask(self, pictures: list[str], prompt: Prompt) -> Reply:
-        if prompt.options:
+    def _ask(self, pictures: list[str], request: Request) -> Reply:
+        if (prompt := request.prompt).options:
             return self._attempt(self.choosing, self.scoring, pictures, prompt)
         return self._attempt(self.writing, self.params.without_logprobs(), pictures, prompt)
 
@@ -175,11 +204,14 @@ class EndpointModel(Model):
         return self._attempt(self.counting, self.params, pictures[:-1], prompt)
 
     def _attempt(self, budget: TokenBudget, params: RequestParams, pictures: list[str], prompt: Prompt) -> Reply:
+        return self._unless_down(partial(self._request, budget, params, pictures, prompt))
+
+    def _unless_down(self, send: Callable[[], T]) -> T | ServerError:
         """Return the reply or the refusal, but raise if the server refuses a test question too."""
         if self.outage:  # the requests that are still queued are not sent
             raise self.outage
         try:
-            return self._request(budget, params, pictures, prompt)
+            return send()
         except ServerError as refusal:
             try:
                 self._probe(self.test_pictures)

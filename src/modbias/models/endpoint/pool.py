@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
+from contextlib import contextmanager
 from multiprocessing.pool import ThreadPool
 from queue import SimpleQueue
 from threading import Event, Lock, local
@@ -58,6 +59,16 @@ def as_finished(tasks: Iterable[Task[T, R]], threads: int) -> Iterator[R]:
             yield from read(until=0)
         finally:
             abandoned.set()
+
+
+@contextmanager
+def abandoned_with(event: Event) -> Iterator[None]:
+    """Let `event` end the job that this thread is about to do."""
+    _thread.abandoned = event
+    try:
+        yield
+    finally:
+        del _thread.abandoned
 
 
 def stop_if_abandoned() -> None:

@@ -34,22 +34,24 @@ def only_model(client: Client) -> str:
     return names[0]
 
 
-def negotiate_params(client: Client, model: str, pictures: list[str], most_tokens: int) -> tuple[RequestParams, int]:
-    """Find the richest fields that the server takes, and a budget that it takes with them.
+def negotiate_params(
+    client: Client, model: str, pictures: list[str], most_tokens: int
+) -> tuple[RequestParams, Completion]:
+    """Find the richest fields that the server takes, and its reply to them, with the budget that it took.
 
     A picture goes along, since some give no logprobs with one. Some want a budget above that set aside for thinking.
     """
     refusals = []
     for tokens, params in product(dict.fromkeys((PROBE_TOKENS, most_tokens)), _candidate_params(client.extra_body)):
         try:
-            client.complete(model, QUESTION, pictures, params, tokens)
+            reply = client.complete(model, QUESTION, pictures, params, tokens)
         except ServerError as error:
             # OpenAI answers 403 to a request for the logprobs of a reasoning model.
             if error.status not in BAD_REQUEST and not (error.status == 403 and params.fields.get("logprobs")):
                 raise _explained(client, error, "Check --model and the server's log") from None
             refusals.append(error)
         else:
-            return params, tokens
+            return params, reply
     clearest = min(refusals, key=lambda error: (error.status == 403, bool(OWN_FIELD.search(str(error)))))
     suspects = "--model, --extra-body" if client.extra_body else "--model"
     vision = ", and that the model takes pictures" if pictures else ""

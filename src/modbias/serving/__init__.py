@@ -1,0 +1,1 @@
+"""`modbias serve`: a model with a fix applied, behind the OpenAI protocol."""
