@@ -75,6 +75,5 @@ def test_a_folder_with_a_metadata_file(tmp_path):
 def test_folders_are_labels_until_they_are_waived(tmp_path):
     lay_out(tmp_path, {"train/cat/a.jpg": "", "train/dog/b.jpg": ""})
     assert [item.label for item in read(tmp_path / "train").items] == ["cat", "dog"]
-    with pytest.raises(InputError, match="not a folder per label"):
-        read(tmp_path)
+    assert [item.label for item in read(tmp_path).items] == ["cat", "dog"]
     assert [item.label for item in read(tmp_path, label="").items] == ["", ""]

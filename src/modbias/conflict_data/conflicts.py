@@ -22,7 +22,7 @@ from modbias.evaluation.rivals import Rivals
 from modbias.evaluation.trials import require_rival_labels
 from modbias.models.auto import ModelSpec, resolve_model
 from modbias.models.hf.text_encoder import lazy_encoder
-from modbias.reporting.terminal import announce_skipped, progress_bar
+from modbias.reporting.terminal import announce_notes, announce_skipped, progress_bar
 from modbias.utils.config import command
 from modbias.utils.errors import InputError
 from modbias.utils.redaction import redact_model_path
@@ -37,7 +37,8 @@ def conflicts(options: ConflictsOptions) -> ConflictSet:
     """
     data, folder, dataset = options.data, ConflictFolder(options.out), None
     if not conflict_sets.is_conflict_set(data):
-        dataset = read_dataset(data, options)
+        dataset = read_dataset(data, options, to_train=True)
+        announce_notes(dataset.notes, options.progress)
     if not dataset or any(item.pair_kind == "conflicting" for item in dataset.items):
         raise InputError("The data holds conflicting pairs already. Give the data that they were made from.")
     has_teacher = options.changed("teacher", "endpoint", "api_key_env", "max_tokens", "extra_body")

@@ -48,6 +48,10 @@ class DataConfig(MediaConfig):
     question: UserPassage = option("For items without their own.", "TEXT", default="What is this about?")
     column: Mapping[str, str] = option("Read a field from another column.", "FIELD=NAME", default_factory=dict)
     media_dir: OptionalPath = option("Where the media is.", "DIR", default=None, shown="beside the manifest")
+    split: str | None = option(
+        "The split to read.", "NAME", default=None, shown="held-out data for an audit, and train otherwise"
+    )
+    subset: str | None = option("One of several files or sheets, or all; or a Hub config.", "NAME", default=None)
     group_pattern: str | None = option(
         "Take the group from each file's name: what this regular expression, or its first bracket, matches.",
         "REGEX",

@@ -41,6 +41,7 @@ class Dataset:
     unused_text: list[str] = field(default_factory=list)  # columns that no field reads, and that could hold captions
     captions: dict[str, list[str]] = field(default_factory=dict)  # for training: by id, where an item has several
     held_out: set[str] = field(default_factory=set)  # for training: the ids of its own validation split
+    notes: tuple[str, ...] = ()  # what was chosen for the user, such as the split
 
     @property
     def has_labels(self) -> bool:
@@ -53,7 +54,7 @@ class Dataset:
 
 
 def read_dataset(
-    data: Any, config: DataConfig, *, for_training: bool = False, labels_optional: bool = False
+    data: Any, config: DataConfig, *, for_training: bool = False, labels_optional: bool = False, to_train: bool = False
 ) -> Dataset:
     """Read any supported data.
 
@@ -63,10 +64,11 @@ def read_dataset(
         for_training: Keep every caption, and items with a caption but no label. Of a conflict data set, read the
             training and validation splits rather than the test split.
         labels_optional: Read data that has no label column, or whose labels `--column label=` waives, with none.
+        to_train: Take the train split by default, as `for_training` does.
     """
     seed, renamed, media_dir, task = config.seed, config.column, config.media_dir, config.task
     if conflict_sets.is_conflict_set(data):
-        files = conflict_sets.manifests(data, for_training)
+        files = conflict_sets.manifests(data, for_training, config.split)
         dataset, *others = (
             read_dataset(f, config, for_training=for_training, labels_optional=labels_optional) for f in files
         )
@@ -76,7 +78,7 @@ def read_dataset(
         return dataset
     check_media_dir(media_dir, "media")
     candidates = candidate_columns(renamed)
-    table = open_table(data, candidates, media_dir, task, labels_optional)
+    table = open_table(data, candidates, config, labels_optional, for_training or to_train)
     if task not in table.tasks:
         raise InputError(f"--task applies to MMWorld, and {table.path} is not its JSON file. Leave the option out.")
     columns = ColumnMap(table, candidates, renamed)
@@ -94,7 +96,7 @@ def read_dataset(
 
     path = table.path.absolute()
     is_manifest = isinstance(data, str | os.PathLike) and path.is_file()
-    dataset = Dataset(table.path, _shown_name(path) if is_manifest else path.name)
+    dataset = Dataset(table.path, table.name or (_shown_name(path) if is_manifest else path.name), notes=table.notes)
     dataset.skipped = [Skipped(item=entry.item, reason=entry.reason) for entry in table.skipped]
     dataset.out_of_scope = sum(isinstance(entry, OutOfScope) for entry in table.skipped)
     media = MediaCells(table, columns.candidates["media"], columns.media_columns, columns.unused, config)

@@ -2,26 +2,31 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from modbias.data import downloads
 from modbias.data.benchmarks import coco, mmworld, msrvtt, panda
-from modbias.data.benchmarks.files import is_hidden
 from modbias.data.columns import Candidates
-from modbias.data.formats import json_files
+from modbias.data.config import DataConfig
+from modbias.data.formats import hub, json_files
+from modbias.data.formats.cvat import cvat_table
 from modbias.data.formats.delimited import delimited_table
+from modbias.data.formats.in_memory import frame_table, records_table
 from modbias.data.formats.label_folders import FOLDER, label_folders_table, plain_folder_table
 from modbias.data.items import Skipped
+from modbias.data.media_cells import names_media
+from modbias.data.parts import Parts, Wanted, choose, first_rows, split_word
 from modbias.data.table import RawRow, RawTable, benchmark_table
 from modbias.utils.config import user_path
 from modbias.utils.errors import InputError
 
-SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", ".arrow")
 PUBLISHED_FILES = ("mmworld*.json", "*videodatainfo.json", "captions_*20*.json", "annotations/captions_*.json")
-NOT_MANIFESTS = ("dataset_info.json", "state.json")  # what `datasets` saves beside its rows
-SHARD = re.compile(r"(-\d+-of-(?P<total>\d+)(-\w+)?|^\d+|^part[-.]\d.*)\.(parquet|arrow)$")
+MEDIA_COLUMN = re.compile("image|img|picture|photo|video|clip|media|file")
 
 Reader = Callable[[Path, Any, Path], Iterable[RawRow | Skipped]]  # takes the file, its JSON and the media's folder
 # The fields that mark each benchmark's document or first record, and its reader for each value of --task.
@@ -36,61 +41,150 @@ BENCHMARKS: dict[str, tuple[set[str], dict[str | None, Reader]]] = {
 }
 
 
-def open_table(data: Any, columns: Candidates, media: Path | None, task: str | None, labels_optional: bool) -> RawTable:
-    """Open a `datasets.Dataset`, a manifest, a published benchmark, a folder per label or a folder of media."""
+def open_table(data: Any, columns: Candidates, config: DataConfig, labels_optional: bool, to_train: bool) -> RawTable:
+    """Open a file, a folder, a data set on the Hub, or one that Python holds, and take the split that is wanted."""
+    wanted = Wanted(config.split, config.subset, to_train, labels="" not in columns["label"])
+    if isinstance(data, str) and (on_hub := hub.NAME.fullmatch(data)):
+        splits = hub.load(on_hub[1], config.subset)
+        return _object_table(splits, replace(wanted, subset=None), "/".join(filter(None, (on_hub[1], config.subset))))
     if not isinstance(data, str | os.PathLike):
-        if not any(kind.__module__.startswith("datasets.") for kind in type(data).__mro__):
-            raise InputError(f"Cannot read items from a {type(data).__name__}. Pass a path, or a datasets.Dataset.")
+        return _object_table(data, wanted)
+    path, opener = user_path(data), _Opener(columns, config, wanted, labels_optional)
+    if not path.exists():
+        on_the_hub = f" For the Hub's data set, give hf:{data}." if re.fullmatch(r"\w[\w.-]*/[\w-]+", str(data)) else ""
+        raise InputError(f"{path} does not exist. Give the path of a manifest, or of a data set's folder.{on_the_hub}")
+    if path.is_dir():
+        return opener.folder(path)
+    return choose(str(path), opener.parts(path.name, [path], None), wanted)
+
+
+def _object_table(data: Any, wanted: Wanted, name: str | None = None) -> RawTable:
+    libraries = {kind.__module__.partition(".")[0] for kind in type(data).__mro__}
+    if "datasets" in libraries:
         from modbias.data.formats.arrow import datasets_table
 
-        return datasets_table(data)
-    path = user_path(data)
-    if not path.exists():
-        raise InputError(f"{path} does not exist. Give the path of a manifest, or of a folder that holds one.")
-    files = _manifests(path) if path.is_dir() else [path]
-    if not files and panda.is_download(path):
-        return benchmark_table(path, panda.clips(path))
-    if not files:
-        confirmed, waived = FOLDER in columns["label"], "" in columns["label"]
-        plain = plain_folder_table(path, confirmed=waived) if labels_optional and not confirmed else None
-        return plain or label_folders_table(path, confirmed=confirmed)
+        if not isinstance(data, Mapping):
+            return choose("The data set", {str(data.split): partial(datasets_table, data)}, wanted)
 
-    path = files[0]
-    match path.suffix.lower():
-        case ".jsonl" | ".ndjson":
-            return json_files.lines_table(path)
-        case ".json":
-            return _json_table(path, columns, media or path.absolute().parent, task)
-        case ".csv" | ".tsv":
-            table = delimited_table(path, set().union(*columns.values()))
-            header = next((row.keys() for _, row in table.rows()), set[str]())
-            if header >= panda.CSV_COLUMNS and not _names_media(header, columns):
-                return benchmark_table(path, panda.clips(media or path.parent, table))
-            return table
-        case ".parquet" | ".arrow":
-            from modbias.data.formats.arrow import files_table
+        def split_table(split: str) -> RawTable:
+            table = datasets_table(data[split])
+            return replace(table, name=f"{name or table.path}/{split}")
 
-            return files_table(files)
-    raise InputError(f"{path} is not a manifest. Save it as CSV, TSV, JSONL, JSON or Parquet, with that ending.")
+        return choose(name or "the data set", {str(each): partial(split_table, each) for each in data}, wanted)
+    if isinstance(data, list | tuple):
+        return choose("The list", {"rows": partial(records_table, data)}, wanted)
+    if "pandas" in libraries and hasattr(data, "columns"):
+        return choose("The DataFrame", {"rows": partial(frame_table, data)}, wanted)
+    raise InputError(
+        f"Cannot read items from a {type(data).__name__}. "
+        "Pass a path, a list of dicts, a pandas DataFrame or a datasets.Dataset."
+    )
 
 
-def _manifests(folder: Path) -> list[Path]:
-    """Find the folder's one manifest, or the shards of its one table."""
-    if (folder / "dataset_dict.json").exists():
-        raise InputError(f"{folder} holds a data set with splits. Give the folder of one split, which lies inside it.")
-    files = sorted(p for p in folder.iterdir() if p.suffix.lower() in SUFFIXES and not is_hidden(p.name))
-    known = {path for pattern in PUBLISHED_FILES for path in folder.glob(pattern)}
-    known |= set(filter(coco.vqa_answers_file, files))
-    if panda.is_download(folder):
-        files = [path for path in files if not panda.SHARD_FILE.fullmatch(path.name)]
-    found = sorted(known) or [path for path in files if path.name not in NOT_MANIFESTS]
-    if len({SHARD.sub("", path.name) for path in found}) > 1:
-        names = ", ".join(str(path.relative_to(folder)) for path in found[:10])
-        raise InputError(f"{folder} holds several manifests ({names}). Give the path of one.")
-    shard = SHARD.search(found[0].name) if found else None
-    if shard and (total := int(shard["total"] or len(found))) != len(found):
-        raise InputError(f"{folder} holds {len(found)} of {total} shards. Add the rest, or give one's path.")
-    return found
+@dataclass(frozen=True)
+class _Opener:
+    """Opens files and folders for one command."""
+
+    columns: Candidates
+    config: DataConfig
+    wanted: Wanted
+    labels_optional: bool
+
+    def folder(self, top: Path) -> RawTable:
+        """Read the manifests in a folder; failing those, the ones below it; failing those, its media."""
+        files = downloads.manifests_in(top)
+        known = {path for pattern in PUBLISHED_FILES for path in top.glob(pattern)}
+        if files := sorted(known.union(filter(coco.vqa_answers_file, files))) or files:
+            return self._manifest(top, self._tables(top, files))
+        if panda.is_download(top):
+            return benchmark_table(top, panda.clips(top))
+        is_media_alone = FOLDER in self.columns["label"] or not (self.wanted.labels or self.wanted.split)
+        is_described = self.wanted.subset or self.config.column.keys() - {"label"}
+        if not is_media_alone and (is_described or not downloads.could_be_labels(top)):
+            files = downloads.manifests_in(top, downloads.SELDOM_MANIFESTS) + downloads.manifests_below(top)
+            tables = self._tables(top, files)
+            if any(self._lists_media(*part) for part in tables.items()):
+                return self._manifest(top, tables)
+        if is_media_alone and not self.wanted.split:
+            return self._media(top, top)
+        splits = downloads.split_folders(inner := downloads.unwrapped(top))
+        parts = {split.relative_to(top).as_posix(): cache(partial(self._media, top, split)) for split in splits}
+        if self.wanted.split or self.wanted.subset or len(set(map(split_word, parts)) - {None}) > 1:
+            return choose(str(top), parts or {inner.name: partial(self._media, top, inner)}, self.wanted)
+        table = self._media(top, inner)
+        return table if inner == top else table.noting(f"Took the folders in {inner} as the labels.")
+
+    def parts(self, name: str, files: list[Path], top: Path | None) -> Parts:
+        """Offer a file's table, or a workbook's sheets."""
+        if files[0].suffix.lower() != ".xlsx":
+            return {name: cache(partial(self._file, name, files, top))}
+        from modbias.data.formats.workbooks import sheet_tables
+
+        sheets = sheet_tables(files[0], set().union(*self.columns.values()))
+        return {
+            name + f"/{sheet}" * (len(sheets) > 1): partial(replace, each, top=top) for sheet, each in sheets.items()
+        }
+
+    def _tables(self, top: Path, files: list[Path]) -> Parts:
+        tables: dict[str, Callable[[], RawTable]] = {}
+        for name, shards in downloads.as_tables(top, files).items():
+            with suppress(InputError):  # a damaged workbook need not be the data
+                tables |= self.parts(name, shards, top)
+        return tables
+
+    def _manifest(self, top: Path, tables: Parts) -> RawTable:
+        table = choose(str(top), tables, self.wanted, lambda name: self._lists_media(name, tables[name]))
+        return table if table.notes or table.path.parent == top else table.noting(f"Took {table.path}.")
+
+    def _lists_media(self, name: str, table: Callable[[], RawTable]) -> bool:
+        """Tell a manifest from a list of classes or a program's settings. Parquet is too slow to open for this."""
+        return name.endswith((".parquet", ".arrow")) or any(
+            _names_media(row, self.columns) or any(map(MEDIA_COLUMN.search, row)) or any(map(names_media, row.values()))
+            for row in first_rows(table, 1)
+        )
+
+    def _media(self, top: Path, folder: Path) -> RawTable:
+        confirmed, waived = FOLDER in self.columns["label"], not self.wanted.labels
+        if folder != top and not waived:
+            folder = downloads.unwrapped(folder)
+        plain = plain_folder_table(folder, confirmed=waived) if self.labels_optional and not confirmed else None
+        table = plain or label_folders_table(folder, confirmed=confirmed)
+        return table if folder == top else replace(table, name=_name_below(top, folder))
+
+    def _file(self, name: str, files: list[Path], top: Path | None) -> RawTable:
+        if top:
+            downloads.check_shards(files)
+        table = self._read(files, self.config.media_dir, top or files[0].parent)
+        if not top or files[0].parent == top:
+            return replace(table, top=top)
+        return replace(table, top=top, name=_name_below(top, top / name).removesuffix(files[0].suffix))
+
+    def _read(self, files: list[Path], media: Path | None, top: Path) -> RawTable:
+        path, columns = files[0], self.columns
+        match path.suffix.lower():
+            case ".jsonl" | ".ndjson":
+                return json_files.lines_table(path)
+            case ".json":
+                return _json_table(path, columns, media or top.absolute(), self.config.task)
+            case ".csv" | ".tsv":
+                table = delimited_table(path, set().union(*columns.values()))
+                header = next((row.keys() for _, row in table.rows()), set[str]())
+                if header >= panda.CSV_COLUMNS and not _names_media(header, columns):
+                    return benchmark_table(path, panda.clips(media or top, table))
+                return table
+            case ".xml":
+                return cvat_table(path)
+            case ".parquet" | ".arrow":
+                from modbias.data.formats.arrow import files_table
+
+                return files_table(files)
+        raise InputError(f"{path} is not a manifest. Save it as .csv, .tsv, .jsonl, .json, .parquet or .xlsx.")
+
+
+def _name_below(top: Path, path: Path) -> str:
+    """Name a part with its data set's folder. A home folder's name stays private."""
+    name = path.relative_to(top).as_posix()
+    return name if top.resolve() == user_path("~") else f"{top.resolve().name}/{name}"
 
 
 def _json_table(path: Path, columns: Candidates, media: Path, task: str | None) -> RawTable:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -32,6 +32,11 @@ class RawTable:
     skipped: Sequence[Skipped] = ()
     tasks: Collection[str | None] = (None,)  # the values of --task that it can be read for
     top: Path | None = None  # the folder that was given, if the manifest was found below it
+    name: str | None = None  # for results, where the path alone would not tell the data set
+    notes: tuple[str, ...] = ()  # what was chosen for the user
+
+    def noting(self, note: str) -> "RawTable":
+        return replace(self, notes=(*self.notes, note))
 
 
 def benchmark_table(path: Path, entries: Iterable[RawRow | Skipped]) -> RawTable:

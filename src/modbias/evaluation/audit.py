@@ -31,7 +31,7 @@ from modbias.mitigations.wrapper import Mitigator
 from modbias.models.auto import ModelSpec, resolve_model
 from modbias.models.base import Model
 from modbias.models.hf.trained import TRAINED_ON, TRAINED_ON_NOTHING, TrainedOn
-from modbias.reporting.terminal import announce, progress_bar
+from modbias.reporting.terminal import announce, announce_notes, progress_bar
 from modbias.utils.config import Arguments, command
 from modbias.utils.environment import process_count
 from modbias.utils.errors import InputError
@@ -77,7 +77,11 @@ def _resolve_model(options: AuditOptions) -> ModelSpec:
 
 
 def _read(options: AuditOptions) -> Dataset | None:
-    return None if options.data is None else read_dataset(options.data, options, labels_optional=True)
+    if options.data is None:
+        return None
+    dataset = read_dataset(options.data, options, labels_optional=True)
+    announce_notes(dataset.notes, options.progress)
+    return dataset
 
 
 def _sample(own_data: Dataset | None, folder: Path, options: AuditOptions) -> Sampled:

@@ -181,7 +181,9 @@ class AuditConfig(PromptConfig, MitigationConfig, DataConfig, InferenceConfig):
 
 class AuditOptions(ModelOptions, PromptOptions, AuditConfig, CommandOptions):
     data: Any = option(
-        "A manifest, a folder or a `datasets.Dataset`. Without it, the built-in probes.", default=None, kw_only=False
+        "A manifest, a folder, hf:NAME, a list of dicts, a DataFrame or a `datasets.Dataset`. Without it, the probes.",
+        default=None,
+        kw_only=False,
     )
     out: OutFolder = option("The run folder.", "DIR", default=None, shown="runs/DATA-MODEL")
     judge: Any = option("A model to grade open answers.", "NAME_OR_DIR", default=None, shown="match their words")

@@ -1,8 +1,8 @@
 """The rows of predictions.jsonl, and how a model's answers become them."""
 
 import operator
-from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
 
@@ -16,8 +16,8 @@ from modbias.mitigations.wrapper import MitigatedAnswer, Question
 CONFLICTING = "conflicting"
 
 
-class Prediction(BaseModel, frozen=True):
-    """A row of predictions.jsonl."""
+class Prediction(BaseModel, Mapping[str, Any], frozen=True):
+    """A row of predictions.jsonl. It is a mapping too, so that a DataFrame makes a column of each field."""
 
     item: str
     condition: str
@@ -50,6 +50,15 @@ class Prediction(BaseModel, frozen=True):
     @property
     def takes_conflict(self) -> bool:
         return self.pair_kind in (None, CONFLICTING)
+
+    def __getitem__(self, field: str) -> Any:
+        return vars(self)[field]
+
+    def __iter__(self) -> Iterator[str]:  # type: ignore[override]
+        return iter(vars(self))
+
+    def __len__(self) -> int:
+        return len(vars(self))
 
 
 class Answered(NamedTuple):

@@ -26,7 +26,7 @@ from modbias.models.hf.faults import SMALLER_BATCH, explain_out_of_memory
 from modbias.models.hf.loading import Checkpoint, find_checkpoint
 from modbias.models.hf.origins import revision
 from modbias.models.hf.trained import BASE, METADATA, TRAINED_ON, TRAINED_ON_NOTHING, ModelMetadata, TrainedOn
-from modbias.reporting.terminal import announce, announce_skipped, progress_bar
+from modbias.reporting.terminal import announce, announce_notes, announce_skipped, progress_bar
 from modbias.training.checkpoints import TrainerState
 from modbias.training.distributed import DistributedContext
 from modbias.training.trainer import Diverged, Trainer
@@ -69,6 +69,7 @@ def train_with(source: Any, config: TrainConfig, out: Path, progress: bool, labe
     visible = progress and distributed.rank == 0
     track = partial(progress_bar, visible=visible)
     dataset = distributed.on_each(lambda: read_dataset(source, config, for_training=True))
+    announce_notes(dataset.notes, visible)
     dataset.items = [item for item in dataset.items if item.label or not labelled]
     start = distributed.on_each(lambda: check_start(config))
     gpus = [distributed.device] if distributed.device.type == "cuda" else []

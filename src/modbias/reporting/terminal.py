@@ -41,6 +41,11 @@ def announce(step: str, visible: bool) -> None:
         print(printable(step), file=sys.stderr)
 
 
+def announce_notes(notes: Sequence[str], visible: bool) -> None:
+    for note in notes:
+        announce(note, visible)
+
+
 def announce_skipped(skipped: Sequence[Skipped], visible: bool) -> None:
     if skipped:
         first = skipped[0]

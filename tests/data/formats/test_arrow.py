@@ -69,9 +69,8 @@ def test_a_datasets_table_with_pictures_and_class_numbers(run, colours, tmp_path
 def test_objects_that_are_not_one_table(run):
     data = datasets.Dataset.from_list(ROWS)
     for given_data, message in [
-        (datasets.DatasetDict(train=data, test=data), r"splits \(train, test\)"),
         (data.to_iterable_dataset(), "streaming"),
-        (ROWS, "from a list"),
+        (ROWS[0], "from a dict"),
     ]:
         with pytest.raises(InputError, match=message):
             run(given_data, Follows())

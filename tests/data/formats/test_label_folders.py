@@ -19,20 +19,13 @@ def test_a_folder_per_label(tmp_path):
     )
 
 
-@pytest.mark.parametrize(
-    "splits", [("Testing", "Training"), ("fold 1", "fold 2", "fold 3"), ("seg_a/seg_a", "seg_b/seg_b")]
-)
+@pytest.mark.parametrize("splits", [("fold 1", "fold 2", "fold 3"), ("seg_a/seg_a", "seg_b/seg_b")])
 def test_splits_are_told_by_their_structure(tmp_path, splits):
     lay_out(tmp_path, {f"{split}/{label}/a.png": "" for split in splits for label in ("cat", "dog")})
     with pytest.raises(InputError) as refusal:
         read(tmp_path, "id")
     assert f"Give {' or '.join(str(tmp_path / split) for split in splits)}." in str(refusal.value)
     assert read(tmp_path / splits[0], "label")[0] == [("cat",), ("dog",)]
-
-
-def test_splits_without_label_folders_are_told_by_name(tmp_path):
-    with pytest.raises(InputError, match=r"not a folder per label \(its folders with media: Testing, train\)"):
-        read(lay_out(tmp_path, {"train/a.png": "", "Testing/b.png": ""}), "id")
 
 
 def test_labels_that_look_like_splits_can_be_confirmed(tmp_path):

@@ -1,7 +1,7 @@
 """Parquet files and Hugging Face data sets. Media that they hold stays on disk until it is needed."""
 
 import mmap
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import count, islice
 from pathlib import Path
@@ -36,8 +36,6 @@ def files_table(shards: Sequence[Path]) -> RawTable:
 
 
 def datasets_table(dataset: Any) -> RawTable:
-    if isinstance(dataset, Mapping):
-        raise InputError(f"The data set has splits ({', '.join(dataset)}). Pass one, as in dataset['test'].")
     if not hasattr(dataset, "num_rows"):
         raise InputError("A streaming data set cannot be paired. Pass Dataset.from_list(list(dataset.take(1000))).")
     path = Path(dataset.info.dataset_name or "dataset")

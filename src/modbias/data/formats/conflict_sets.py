@@ -23,12 +23,12 @@ def is_conflict_set(data: Any) -> bool:
     return isinstance(data, str | os.PathLike) and (user_path(data) / RECORD).is_file()
 
 
-def manifests(data: str | Path, for_training: bool) -> list[Path]:
-    """Return the split that suits the purpose and, for training, any validation split."""
+def manifests(data: str | Path, for_training: bool, split: str | None) -> list[Path]:
+    """Return the split that is named, or else that which suits the purpose: for training, with any validation split."""
     folder = user_path(data)
     read_stored(FormatVersion, folder / RECORD)
-    splits = ("train", "validation") if for_training else ("test",)
+    splits = [split] if split else ["train", "validation"] if for_training else ["test"]
     wanted, *others = (folder / f"{split}.jsonl" for split in splits)
     if not wanted.is_file():
-        raise InputError(f"{folder} has no {splits[0]} split. To use another, give the path of its .jsonl file.")
+        raise InputError(f"{folder} has no {splits[0]} split. To use another, name it with --split.")
     return [wanted, *filter(Path.is_file, others)]

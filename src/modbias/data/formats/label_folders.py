@@ -8,13 +8,13 @@ from pathlib import Path
 from modbias.data.benchmarks.files import is_hidden, walk
 from modbias.data.labels import folder_labels
 from modbias.data.media.decoding import MEDIA
+from modbias.data.parts import SPLIT_WORDS
 from modbias.data.table import RawRow, RawTable, read_lines
 from modbias.utils.errors import InputError
 
 FOLDER = "folder"  # the column that --column names to say that the folders are labels, whatever they look like
 CONTAINERS = {"images", "videos", "clips", "media", "data"}
-# Splits that hold their files directly have the structure of labels, so only their names give them away.
-FLAT_SPLITS = {"train", "training", "val", "valid", "validation", "dev", "eval", "test", "testing"}
+NO_LABEL = "no_label"  # where CVAT exports the pictures that have no tag
 OUTPUT_MARKS = (".modbias-*", "modbias.json", "modbias-*.json", "answers.sqlite")
 
 
@@ -27,14 +27,16 @@ def label_folders_table(folder: Path, *, confirmed: bool) -> RawTable:
         names = " or ".join(str(folder / split.relative_to(folder.absolute())) for split in splits[:10])
         raise InputError(f"{folder} seems to hold splits, since the same folders recur in them. Give {names}. {go_on}")
     # "train" alone can be a vehicle.
-    if len(files) < 2 or (not confirmed and sum(place.name.lower() in FLAT_SPLITS | CONTAINERS for place in files) > 1):
+    if len(files) < 2 or (
+        not confirmed and sum(place.name.lower() in {*SPLIT_WORDS, *CONTAINERS} for place in files) > 1
+    ):
         raise InputError(
             f"{folder} holds no manifest, and is not a folder per label (its folders with media: "
             f"{', '.join(place.name for place in list(files)[:10]) or 'none'}). "
             f"Give a manifest, or a folder whose own folders are the labels.{f' {go_on}' if len(files) > 1 else ''}"
         )
     column = FOLDER if confirmed else "label"
-    labels = folder_labels(place.name for place in files)
+    labels = folder_labels(place.name for place in files) | {NO_LABEL: ""}
     rows = [
         _row(path, folder, _text_beside(path), {column: labels[place.name]})
         for place, paths in files.items()
@@ -56,6 +58,10 @@ def plain_folder_table(folder: Path, *, confirmed: bool) -> RawTable | None:
 def is_output(folder: Path) -> bool:
     """Whether modbias wrote a folder. Those hold pictures too, and by default lie in the current folder."""
     return any(any(folder.glob(mark)) for mark in OUTPUT_MARKS)
+
+
+def recurring_splits(places: Iterable[Path]) -> list[Path]:
+    return _splits({place.absolute(): list(walk(place, MEDIA, is_output)) for place in places})
 
 
 def _splits(files: dict[Path, list[Path]]) -> list[Path]:

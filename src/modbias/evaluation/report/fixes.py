@@ -19,10 +19,10 @@ from modbias.utils.config import as_flags
 from modbias.utils.redaction import HIDDEN
 
 MODEL_OPTIONS = (*MediaConfig.names(), "device", "dtype", "trust_remote_code")
-FOR_TRAINING = (*MODEL_OPTIONS, "question", "column", "task", "encoder")
+FOR_TRAINING = (*MODEL_OPTIONS, "question", "column", "task", "group_pattern", "fps", "encoder")
 FOR_ASKING = (*MODEL_OPTIONS, "orders", "api_key_env", "concurrency", "timeout", "max_tokens", "extra_body")
 FOR_ASKING += ("system",)
-FOR_AUDIT = (*FOR_TRAINING, *FOR_ASKING, "seed", "choices", "contrast_weight", "keep_features")
+FOR_AUDIT = (*FOR_TRAINING, *FOR_ASKING, "split", "subset", "seed", "choices", "contrast_weight", "keep_features")
 FOR_AUDIT += ("max_harm", "max_text_lean", "gate_variant", "answers", "truth", "precision")
 OF_THE_FIX: dict[str | None, tuple[str, ...]] = {CONTRAST: ("contrast_weight",), BARYCENTRE: ("encoder",)}
 

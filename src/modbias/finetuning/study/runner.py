@@ -45,7 +45,8 @@ class StudyFolder(OutputFolder[Study]):
 def study(options: StudyOptions) -> StudyResult:
     """Train each arm on one data set at an equal budget, and audit them and the untrained model on another.
 
-    The options that say how to read and show data apply to the audits too. Arms that the folder already holds stay in
+    The options that say how to read and show data apply to the audits too, and `split` to them alone.
+    Arms that the folder already holds stay in
     the table, and the same call resumes a killed study.
     """
     folder, models, arms = StudyFolder(options.out), options.out / "models", _arm_configs(options)
@@ -53,7 +54,7 @@ def study(options: StudyOptions) -> StudyResult:
     visible = options.progress and distributed.rank == 0
     # Refuse now what would otherwise stop the study after hours.
     distributed.on_main(lambda: _check_data(options.test_data, options, {}))
-    distributed.on_main(lambda: _check_data(options.train_data, options, arms))
+    distributed.on_main(lambda: _check_data(options.train_data, replace(options, split=None), arms))
     distributed.on_main(lambda: [check_start(config) for config in arms.values()])
     shared = options.pick(*DataConfig.names(), *ModelConfig.names(), "encoder", "progress")
     shared |= {"choices": options.audit_choices, "limit": options.audit_limit, "keep_features": True}
@@ -93,7 +94,7 @@ def _arm_configs(options: StudyOptions) -> dict[str, TrainConfig]:
         is_wanted = name in (options.arm or ARMS) or (name == CONTROL and GRPO in options.arm)
         if is_wanted or (options.out / "models" / name / METADATA).exists():
             start = ("vision", "llm") if name == ASSEMBLED else ("model",)
-            arms[name] = TrainConfig.parse(**options.pick(*RecipeConfig.names(), *start), **changes)
+            arms[name] = TrainConfig.parse(**options.pick(*RecipeConfig.names(), *start) | {"split": None}, **changes)
     return arms
 
 
