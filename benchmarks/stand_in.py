@@ -1,31 +1,60 @@
 """What predicts a GPU's speed on any machine: an audit of a one-layer model, at a CPU's and a GPU's batch size.
 
-python benchmarks/stand_in.py DATA
+python benchmarks/stand_in.py DATA [--against SRC]
 """
 
+# Each audit has a process of its own, which may run another checkout. So modbias is imported only inside functions.
+import inspect
+import os
+import sys
 import tempfile
 import time
 from collections import Counter
+from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import click
-import torch
-from measuring import CAPTION_AUDIT
-from shapes import build_model
+from measuring import CAPTION_AUDIT, in_fresh_process
 
-import modbias
-from modbias.evaluation.config import AuditConfig
-from modbias.models.config import MODEL
-from modbias.models.hf.loading import wrap_loaded
-from modbias.models.hf.prefix_tree import ACCELERATOR_BATCH_TOKENS, CPU_PACK_TOKENS
+# As a GPU's allocator does, glibc's then keeps what is freed. Otherwise page faults are half of a large batch's time.
+KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**32)}
 
 
-def measure(model: Any, processor: Any, data: str, items: int, budget: int) -> None:
-    loaded, spent = wrap_loaded(model, processor, AuditConfig()), Counter[str]()
-    loaded.runner.budget = budget
+def save_model(name: str, folder: str) -> None:
+    from shapes import build_model
+
+    for part in build_model(name, "one-layer"):
+        part.save_pretrained(folder)
+
+
+def timed_audit(data: str, folder: str, items: int, budget: int | None) -> Counter[str]:
+    """Return an audit's counts and processor seconds. Without a `budget`, it uses only what every release has."""
+    import torch
+    from transformers import AutoModelForImageTextToText, AutoProcessor
+
+    from modbias import audit
+
+    torch.set_num_threads(1)  # or waiting threads would count as work
+    model, processor = AutoModelForImageTextToText.from_pretrained(folder), AutoProcessor.from_pretrained(folder)
+    # Before there were other attacks, there was no option to choose one.
+    options = {name: value for name, value in CAPTION_AUDIT.items() if name in inspect.signature(audit).parameters}
+    spent: Any = Counter()
+    with tempfile.TemporaryDirectory() as out:
+        process, thread = time.process_time(), time.thread_time()
+        given = {"model": watched(model, processor, budget, spent)} if budget else {"model": model, "processor": processor}
+        run = audit(data, out=out, limit=items, **given, **options).run
+        spent.update(process=time.process_time() - process, thread=time.thread_time() - thread)
+    assert run.model["engine"] == "tree", run.model
+    return spent + Counter(items=run.data.items, queries=run.queries_asked)
+
+
+def watched(model: Any, processor: Any, budget: int, spent: Any) -> Any:
+    """Wrap the model, so that it adds to `spent` the passes and the time that an accelerator would take over."""
+    from modbias.evaluation.config import AuditConfig
+    from modbias.models.hf.loading import wrap_loaded
 
     def on_device(owner: Any, method: str, passes: int) -> None:
-        """Time work that an accelerator would take over."""
         work = getattr(owner, method)
 
         def timed(*args: Any, **kwargs: Any) -> Any:
@@ -35,29 +64,47 @@ def measure(model: Any, processor: Any, data: str, items: int, budget: int) -> N
 
         setattr(owner, method, timed)
 
+    loaded = wrap_loaded(model, processor, AuditConfig())
+    loaded.runner.budget = budget
     on_device(loaded.runner, "forward", passes=1)
     on_device(loaded.runner.encoder, "_run", passes=1)
     on_device(loaded.runner.chat, "letters", passes=0)  # a softmax over the vocabulary
-    with tempfile.TemporaryDirectory() as out:
-        audit, process, thread = modbias.audit, time.process_time(), time.thread_time()
-        run = audit(data, model=loaded, out=out, limit=items, **CAPTION_AUDIT).run
-        process, thread = time.process_time() - process, time.thread_time() - thread
-    each = 1000 / run.data.items
-    print(f"{budget} tokens a pass: {run.data.items} items, {run.queries_asked} queries, engine {run.model['engine']}")
-    print(f"  processor time: {process * each:.0f} ms an item, of which the model {spent['model'] * each:.0f} ms")
-    print(f"  on the thread that feeds the model, without the model: {(thread - spent['model']) * each:.1f} ms an item")
-    print(f"  forward passes: {spent['passes']}, one for {run.data.items / spent['passes']:.1f} items")
+    return loaded
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})
 @click.argument("data")
-@click.option("--model", "name", default=MODEL, help="A SmolVLM, for its processor.")
+@click.option("--model", "name", help="A SmolVLM, for its processor. By default, that of an audit.")
 @click.option("--items", default=132)
-def main(data: str, name: str, items: int) -> None:
-    torch.set_num_threads(1)  # or waiting threads would count as work
-    model, processor = build_model(name, "one-layer")
-    for budget in (CPU_PACK_TOKENS, ACCELERATOR_BATCH_TOKENS):
-        measure(model, processor, data, items, budget)
+@click.option("--against", type=click.Path(exists=True, path_type=Path), help="The src folder of another checkout.")
+@click.option("--rounds", default=1, help="Take turns this often, and add the times up.")
+def main(data: str, name: str | None, items: int, against: Path | None, rounds: int) -> None:
+    from modbias.models.config import MODEL
+    from modbias.models.hf.prefix_tree import ACCELERATOR_BATCH_TOKENS, CPU_PACK_TOKENS
+
+    if against and not (against / "modbias").is_dir():
+        raise click.BadParameter("it holds no modbias folder.", param_hint="--against")
+    os.environ |= KEEP_FREED_MEMORY | {"HF_HUB_DISABLE_PROGRESS_BARS": "1", "CUDA_VISIBLE_DEVICES": ""}
+    own, other = {budget: Counter[str]() for budget in (CPU_PACK_TOKENS, ACCELERATOR_BATCH_TOKENS)}, Counter[str]()
+    with tempfile.TemporaryDirectory() as folder:
+        in_fresh_process(save_model, name or MODEL, folder)
+        for _ in range(rounds):
+            for budget, spent in own.items():
+                spent.update(in_fresh_process(timed_audit, data, folder, items, budget))
+            if against:
+                with patch.object(sys, "path", [str(against), *sys.path]):
+                    other.update(in_fresh_process(timed_audit, data, folder, items, None))
+
+    if against:
+        print(f"{against}: {other['queries'] // rounds} queries, {1000 * other['process'] / other['items']:.0f} ms an item")
+    for budget, spent in own.items():
+        process, model, thread = (1000 * spent[part] / spent["items"] for part in ("process", "model", "thread"))
+        print(f"{budget} tokens a pass: {spent['items'] // rounds} items, {spent['queries'] // rounds} queries")
+        print(f"  processor time: {process:.0f} ms an item, of which the model {model:.0f} ms")
+        if against:
+            print(f"  that is {spent['process'] / other['process']:.2f} of the other checkout's")
+        print(f"  on the thread that feeds the model, without the model: {thread - model:.1f} ms an item")
+        print(f"  forward passes: {spent['passes'] // rounds}, one for {spent['items'] / spent['passes']:.1f} items")
 
 
 if __name__ == "__main__":

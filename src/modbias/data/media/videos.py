@@ -20,6 +20,7 @@ from modbias.data.media.images import Clip, Span, as_rgb, part_of, sample_indice
 RAW_STREAM_RATE = 25
 ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own drop WebM's transparency
 EXACT_TIMES = {"mov,mp4,m4a,3gp,3g2,mj2", "matroska,webm"}  # containers that store when each frame is shown
+SMALL_FRAME = 2**19  # pixels
 CUT_OFF = "the video is damaged or cut off"
 
 Packets = Iterator["av.Packet[av.VideoStream]"]
@@ -116,6 +117,7 @@ def _frames(source: Path | bytes, timeline: _Timeline, indices: list[int]) -> It
     wanted = deque(timeline.starts[index] for index in indices)
     with _open_video(source) as (container, stream):
         decoder = _decoder(stream)
+        decoder.thread_count = _threads(stream)
         packets = _packets_for(container.demux(stream), wanted, timeline.keyframes)
         if stream.name == "h264" and timeline.stamped and timeline.container in EXACT_TIMES:
             packets = _skipping_unseen(packets, decoder, wanted, timeline.starts)
@@ -158,9 +160,14 @@ def _decoder(stream: av.VideoStream) -> av.VideoCodecContext:
     return stream.codec_context
 
 
+def _threads(stream: av.VideoStream) -> int:
+    """A small frame is done before threads have started. 0 leaves their number to FFmpeg."""
+    return 1 if stream.width * stream.height < SMALL_FRAME else 0
+
+
 def _as_shown(frame: av.VideoFrame, stream: av.VideoStream) -> Image.Image:
     """Apply the colour space, pixel shape, mirroring and rotation that a player would."""
-    image = Image.fromarray(frame.to_ndarray(format="rgba"))
+    image = Image.fromarray(frame.to_ndarray(format="rgba", threads=_threads(stream)))
     if not (frame.format.has_palette or any(component.is_alpha for component in frame.format.components)):
         image = image.convert("RGB")  # laying an opaque frame on white would change nothing
     image = as_rgb(tone_map(image, frame.color_trc, frame.color_primaries))

@@ -48,9 +48,11 @@ def tree_mask(packs: Sequence[Pack], before: Sequence[int], device: torch.device
         kept, last = len(pack.kept), pack.reach() - len(pack.kept)
         row[: count - kept], row[count - kept : count] = width, last[:kept]
         row[cached : cached + len(pack.tokens)] = last[kept:]
-    queries, keys = torch.arange(width, device=device)[:, None], torch.arange(-cached, width, device=device)
-    hidden = (keys > queries) | (queries > torch.from_numpy(reach).to(device)[:, None, None])
-    return torch.zeros_like(hidden, dtype=dtype).masked_fill_(hidden, torch.finfo(dtype).min)
+    queries, keys = (torch.arange(start, width, device=device, dtype=torch.float32) for start in (0, -cached))
+    # Above 0 where a query comes before the key, or after its reach. A CPU does this far faster than comparisons.
+    beyond = queries[:, None] - torch.from_numpy(reach).to(device, torch.float32)[:, None, None]
+    hidden = beyond.clamp_(min=keys - queries[:, None]).clamp_(0, 1)
+    return hidden.to(dtype).mul_(torch.finfo(dtype).min)
 
 
 def as_rows(sequences: Sequence[Sequence[int]], padding: int) -> NDArray[np.int64]:

@@ -95,9 +95,13 @@ class VisionEncoder:
         tower = getattr(self.model.base_model, f"get_{kind}_features")
         wanted = inspect.signature(tower).parameters.keys() & rows[0].keys()
         with contiguous_patches(self.model):
-            output = tower(**{name: torch.cat([row[name] for row in rows]) for name in wanted}, return_dict=True)
+            output = tower(**{name: _joined([row[name] for row in rows]) for name in wanted}, return_dict=True)
         levels = [output.pooler_output, *(output.get("deepstack_features") or ())]
         return Encoding(kind, [level if isinstance(level, torch.Tensor) else list(level) for level in levels])
+
+
+def _joined(tensors: list[torch.Tensor]) -> torch.Tensor:
+    return torch.cat(tensors) if tensors[1:] else tensors[0].contiguous()  # pixels are too large to copy for nothing
 
 
 def _tokens(inputs: Inputs) -> int:
