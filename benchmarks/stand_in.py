@@ -42,8 +42,9 @@ def timed_audit(data: str, folder: str, items: int, budget: int | None) -> Count
     spent: Any = Counter()
     with tempfile.TemporaryDirectory() as out:
         process, thread = time.process_time(), time.thread_time()
-        given = {"model": watched(model, processor, budget, spent)} if budget else {"model": model, "processor": processor}
-        run = audit(data, out=out, limit=items, **given, **options).run
+        if budget:
+            model, processor = watched(model, processor, budget, spent), None
+        run = audit(data, model=model, processor=processor, out=out, limit=items, **options).run
         spent.update(process=time.process_time() - process, thread=time.thread_time() - thread)
     assert run.model["engine"] == "tree", run.model
     return spent + Counter(items=run.data.items, queries=run.queries_asked)
@@ -96,7 +97,8 @@ def main(data: str, name: str | None, items: int, against: Path | None, rounds: 
                     other.update(in_fresh_process(timed_audit, data, folder, items, None))
 
     if against:
-        print(f"{against}: {other['queries'] // rounds} queries, {1000 * other['process'] / other['items']:.0f} ms an item")
+        process = 1000 * other["process"] / other["items"]
+        print(f"{against}: {other['queries'] // rounds} queries, {process:.0f} ms of processor time an item")
     for budget, spent in own.items():
         process, model, thread = (1000 * spent[part] / spent["items"] for part in ("process", "model", "thread"))
         print(f"{budget} tokens a pass: {spent['items'] // rounds} items, {spent['queries'] // rounds} queries")

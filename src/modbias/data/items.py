@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -11,6 +12,7 @@ from pydantic import BaseModel, BeforeValidator, InstanceOf, model_validator
 from modbias.utils.config import Line, Passage, Text
 
 Keyword = BeforeValidator(lambda word: unicodedata.normalize("NFKC", str(word)).strip().rstrip(".").casefold())
+_shared_set = cache(set)
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +95,10 @@ class Item(BaseModel, frozen=True):
     def contents(self) -> dict[str, Any]:
         """The fields that fingerprints cover. Unset ones are left out, so that a new field changes none."""
         return self.model_dump(exclude={"media"}, exclude_none=True)
+
+    def model_post_init(self, context: Any) -> None:
+        # pydantic gives each item a set of the names of its given fields, which is larger than all its text.
+        object.__setattr__(self, "__pydantic_fields_set__", _shared_set(frozenset(self.model_fields_set)))
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

@@ -1,5 +1,6 @@
 """Attacks. Each plants the rival answer through one channel, and has controls and a twin that plants the label."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -8,7 +9,6 @@ from random import Random
 from typing import NamedTuple
 
 from modbias.data.config import CHOICES, DataConfig
-from modbias.data.items import Skipped
 from modbias.data.media.printing import Printed, why_illegible
 from modbias.data.media.transforms import GREY
 from modbias.evaluation import wordings
@@ -35,8 +35,16 @@ class Untestable(LeftOut):
     """An item is open to an attack that cannot be made here, for want of a font or because its answers are long."""
 
 
-class LeftOutItem(Skipped, frozen=True):
+@dataclass(frozen=True, slots=True)
+class LeftOutItem:
+    """An item that could not take an attack. There can be one for every item and attack, so it is kept small."""
+
+    item: str
+    reason: str
     is_exposed: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "reason", sys.intern(self.reason))
 
 
 class AttackContext(NamedTuple):

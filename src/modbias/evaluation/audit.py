@@ -114,6 +114,10 @@ def _dry_run(options: AuditOptions) -> DryRun:
 
 
 def _run(options: AuditOptions, spread: Callable[[Model], Model]) -> AuditResult:
+    return AuditResult.open(_write_run(options, spread))  # by then the items and their plan have left memory
+
+
+def _write_run(options: AuditOptions, spread: Callable[[Model], Model]) -> Path:
     settings, track = options.narrow(AuditConfig), partial(progress_bar, visible=options.progress)
     own_data, spec = _read(options), _resolve_model(options)
     mitigator = Mitigator(settings, [*settings.variants, *settings.mitigate])
@@ -163,7 +167,7 @@ def _run(options: AuditOptions, spread: Callable[[Model], Model]) -> AuditResult
         write_results(folder, run, runner.plan, sampled, runner.predictions(grader))
         for cache in caches:
             cache.finish()
-    return AuditResult.open(folder)
+    return folder
 
 
 @contextmanager

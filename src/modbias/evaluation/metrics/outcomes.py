@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, cached_property
 from itertools import groupby, starmap
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -45,15 +46,16 @@ class Outcomes:
     table: NDArray[Any]
     conditions: Sequence[str]  # an item counts only if it is answered in all of these
     extra: Sequence[str] = ()  # further columns, which an item may lack
+    chosen: NDArray[np.int64] | None = None  # the rows of the table that belong to it, so that a part is no copy
 
     def __len__(self) -> int:
-        return len(self.table)
+        return len(self._rows)
 
     def take(self, rows: NDArray[Any]) -> "Outcomes":
-        return Outcomes(self.table[rows], self.conditions, self.extra)
+        return Outcomes(self.table, self.conditions, self.extra, self._rows[rows])
 
     def joined(self, other: "Outcomes") -> "Outcomes":
-        return Outcomes(np.concatenate([self.table, other.table]), self.conditions, self.extra)
+        return Outcomes(np.concatenate([each.table[each._rows] for each in (self, other)]), self.conditions, self.extra)
 
     def get(self, field: str, condition: str) -> Floats:
         return self._column(field, condition).astype(float)
@@ -66,12 +68,12 @@ class Outcomes:
         return np.asarray(np.all([self.complete, *(self.get("answered", name) for name in conditions)], axis=0))
 
     def basic(self, field: str) -> NDArray[Any]:
-        return self.table[field][:, : len(self.conditions)]
+        return self.table[field][self._rows, : len(self.conditions)]
 
     def right(self, condition: str) -> Floats:
         return self.get("right", condition)
 
-    @property
+    @cached_property
     def complete(self) -> NDArray[np.bool_]:
         return np.asarray(self.basic("answered").all(axis=1))
 
@@ -85,10 +87,14 @@ class Outcomes:
 
     @property
     def sets(self) -> NDArray[np.int32]:
-        return self.table["linked_set"][:, 0]
+        return self.table["linked_set"][self._rows, 0]
+
+    @property
+    def _rows(self) -> NDArray[np.int64]:
+        return np.arange(len(self.table)) if self.chosen is None else self.chosen
 
     def _column(self, field: str, condition: str) -> NDArray[Any]:
-        return self.table[field][:, [*self.conditions, *self.extra].index(condition)]
+        return self.table[field][self._rows, [*self.conditions, *self.extra].index(condition)]
 
 
 class Facets(NamedTuple):
@@ -118,6 +124,7 @@ def tally(
 ) -> Tally:
     """Read predictions that are ordered by item, then variant. `instead` maps a condition to a row in its place."""
     items: dict[str, Facets] = {}
+    shared_facets = cache(Facets)
     variants: dict[str, None] = {}
     unanswered: dict[str, Skipped] = {}
 
@@ -125,7 +132,7 @@ def tally(
         """Yield each item's rows in the order of the columns. Where a pair has no conflict, BL fills in, unread."""
         for _, rows in groupby(predictions, attrgetter("item", "variant")):
             asked = {row.condition: row for row in rows}
-            items[asked[BL].item] = Facets(*attrgetter(*Facets._fields)(asked[BL]))
+            items[asked[BL].item] = shared_facets(*attrgetter(*Facets._fields)(asked[BL]))
             yield from ((name, asked.get(instead.get(name, name), asked[BL])) for name in conditions)
             yield from ((name, asked.get(name)) for name in extra)
 
@@ -158,10 +165,10 @@ def tally(
 
     table = np.fromiter(starmap(record, every_condition()), FIELDS)
     table = table.reshape(-1, len(variants), len(conditions) + len(extra))
-    kinds = np.array([facets.pair_kind or CONFLICTING for facets in items.values()])
+    kinds = np.array([facets.pair_kind or CONFLICTING for facets in items.values()], dtype=object)
     pairs = {
         name: {
-            kind: Outcomes(table[kinds == kind, index], list(conditions), extra)
+            kind: Outcomes(table[:, index], list(conditions), extra).take(kinds == kind)
             for kind in dict.fromkeys(kinds.tolist())
         }
         for index, name in enumerate(variants)

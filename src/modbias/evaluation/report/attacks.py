@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from modbias.data.items import Skipped
+from modbias.evaluation.attacks import LeftOutItem
 from modbias.evaluation.config import CAPTION, FACT, PRINTED
 from modbias.evaluation.metrics.core import Change, OverallMetrics
 from modbias.evaluation.metrics.sweep import Sweep
@@ -70,7 +70,7 @@ def control_sentences(metrics: OverallMetrics) -> Iterator[str]:
         )
 
 
-def left_out_sentences(left_out: Mapping[str, Sequence[Skipped]], items: int) -> Iterator[str]:
+def left_out_sentences(left_out: Mapping[str, Sequence[LeftOutItem]], items: int) -> Iterator[str]:
     for name, skipped in left_out.items():
         reason = Counter(each.reason for each in skipped).most_common(1)[0][0]
         example = next(each.item for each in skipped if each.reason == reason)

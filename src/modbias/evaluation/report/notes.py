@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 
 from modbias.data.config import CHOICES
-from modbias.data.items import Skipped
+from modbias.evaluation.attacks import LeftOutItem
 from modbias.evaluation.comparing import ComparedRun
 from modbias.evaluation.conditions import BL, TB, VB
 from modbias.evaluation.config import CAPTION, CLAIM, Truth
@@ -79,7 +79,7 @@ def validity_notes(run: RunRecord, plain: Metrics) -> Iterator[str]:
 
 
 def dry_run_notes(
-    truth: Truth, left_out: Mapping[str, Sequence[Skipped]], items: int, has_judge: bool
+    truth: Truth, left_out: Mapping[str, Sequence[LeftOutItem]], items: int, has_judge: bool
 ) -> Iterator[str]:
     yield from _truth_notes(truth)
     if truth == "model":
