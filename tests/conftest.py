@@ -21,7 +21,15 @@ IMPLIED_MARKERS = {"browser": "browser", "python": "slow", "shared_data": "slow"
 # A GPU would change the default device and number type. Tests marked `cuda` get it back in a process of their own.
 GPUS = os.environ.get("CUDA_VISIBLE_DEVICES")
 os.environ |= {"CUDA_VISIBLE_DEVICES": "", "COLUMNS": "80"}
-for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "USE_HUB_KERNELS", "WORLD_SIZE", "RANK", "LOCAL_RANK"):
+for name in (
+    "OPENAI_API_KEY",
+    "OPENAI_BASE_URL",
+    "MODBIAS_API_KEY",
+    "USE_HUB_KERNELS",
+    "WORLD_SIZE",
+    "RANK",
+    "LOCAL_RANK",
+):
     os.environ.pop(name, None)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -1,4 +1,4 @@
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import openai
 import pytest
@@ -13,24 +13,28 @@ class Client(openai.OpenAI):
         return self.chat.completions.create(**{"model": "modbias", "messages": messages} | fields)
 
 
-@pytest.fixture(autouse=True)
-def no_key(monkeypatch):
-    monkeypatch.delenv("MODBIAS_API_KEY", raising=False)
+@contextmanager
+def serving(model=None, **options):
+    model = model or (None if "endpoint" in options else Gullible())
+    with (
+        modbias.serve(model=model, port=0, progress=False, **options) as server,
+        Client(base_url=server.url, api_key="unused", max_retries=0) as client,
+    ):
+        client.url = server.url
+        yield client
 
 
 @pytest.fixture
 def serve():
-    """Starts a server, and returns a real client of it."""
+    """Starts a server each time that it is called, and returns a real client of it."""
     with ExitStack() as stack:
+        yield lambda *model, **options: stack.enter_context(serving(*model, **options))
 
-        def serve(model=None, **options):
-            model = model or (None if "endpoint" in options else Gullible())
-            server = stack.enter_context(modbias.serve(model=model, port=0, progress=False, **options))
-            client = stack.enter_context(Client(base_url=server.url, api_key="unused", max_retries=0))
-            client.url = server.url
-            return client
 
-        yield serve
+@pytest.fixture(scope="module")
+def shared():
+    with serving() as client:
+        yield client
 
 
 @pytest.fixture(scope="session")

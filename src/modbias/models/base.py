@@ -1,7 +1,7 @@
 """The model interface: a stream of requests goes in, and their responses come out in any order."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -108,6 +108,10 @@ class Model(ABC):
         Raises:
             ModelError: The model has stopped working. A request that fails alone gets a `failure` instead.
         """
+
+    def warm_up(self) -> Callable[[], None]:
+        """Choose its shortcuts on an ordinary question. Return what restores them after an odd one has cost some."""
+        return lambda: None
 
     def resolution(self, settings: MediaConfig) -> int | None:
         """Return the side, in pixels, to which it shrinks a picture. None if that is unknown, or if it does not."""

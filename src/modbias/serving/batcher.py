@@ -31,6 +31,7 @@ class Batcher(Backend):
 
     def __init__(self, model: Model) -> None:
         self.model, self.name, self.can_generate = model, redact_model_path(model.name), model.can_generate
+        self._restore = model.warm_up()
         self._waiting: SimpleQueue[_Job | None] = SimpleQueue()
         self._thread = Thread(target=self._work, name="modbias-model", daemon=True)
         self._thread.start()
@@ -66,6 +67,8 @@ class Batcher(Backend):
                 return
         else:
             return
+        finally:
+            self._restore()
         for job in jobs:  # out here the error has gone, and with it the tensors that it held
             if not job.done.done():
                 job.responses.clear()

@@ -15,7 +15,11 @@ from modbias.utils.errors import InputError
 
 CAPTION, QUESTION, CHOICES = "Caption: ", "Question: ", ("Choices:", "Options:")
 OPTION = re.compile(r"\(?([A-Z])[.):] +(\S.*)")
-ASKS_FOR_A_LETTER = re.compile(r"(Answer|Reply|Respond) .{0,40}\bletter\b[^.]{0,40}\.?", re.IGNORECASE)
+ASKS_FOR_A_LETTER = re.compile(
+    r"(Answer|Reply|Respond) with (only |just )?(the|a|one)( single| correct)?( option(['’]s)?)? letter"
+    r"( of the( correct)? (option|answer))?( from the given choices)?( only| directly)?\.?",
+    re.IGNORECASE,
+)
 
 
 class Asked(NamedTuple):

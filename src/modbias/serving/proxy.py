@@ -1,5 +1,6 @@
 """An endpoint as the back end. Its pictures are passed on undecoded, and its threads last as long as the server."""
 
+import copy
 from collections.abc import Callable
 from functools import partial
 from multiprocessing.pool import ThreadPool
@@ -8,11 +9,14 @@ from typing import Any, TypeVar
 from modbias.data.splits import group_by
 from modbias.models.base import Request, Response, Usage
 from modbias.models.endpoint import arrival
-from modbias.models.endpoint.client import BAD_REQUEST, RATE_LIMITED, ServerError
+from modbias.models.endpoint.budget import TokenBudget
+from modbias.models.endpoint.client import BAD_REQUEST, RATE_LIMITED, RequestParams, ServerError
 from modbias.models.endpoint.completions import Completion
 from modbias.models.endpoint.model import EndpointModel, Reply
 from modbias.models.endpoint.pictures import data_url, grey_url
 from modbias.models.endpoint.pool import Task, abandoned_with
+from modbias.models.endpoint.throttle import Impatient
+from modbias.models.prompts import Prompt
 from modbias.serving.backend import Answered, Backend, Caller
 from modbias.serving.errors import Refusal
 from modbias.serving.pictures import Pictures
@@ -42,6 +46,10 @@ class Upstream(EndpointModel):
         send = partial(self.client.complete, self.name, request.prompt, pictures, params, request.max_tokens)
         return self._unless_down(send)
 
+    def _attempt(self, budget: TokenBudget, params: RequestParams, pictures: list[str], prompt: Prompt) -> Reply:
+        """Spend a copy of the budget, so that what one client's prompt did to it costs the next nothing."""
+        return super()._attempt(copy.copy(budget), params, pictures, prompt)
+
     def _unless_down(self, send: Callable[[], T]) -> T | ServerError:
         """Return the reply, or the endpoint's objection to this request. No other failure is the client's fault."""
         try:
@@ -64,6 +72,7 @@ class Proxy(Backend):
 
     def __init__(self, upstream: Upstream) -> None:
         self.upstream, self.name = upstream, upstream.name
+        upstream.client.throttle = Impatient(upstream.concurrency)
         self._pool = ThreadPool(upstream.concurrency)
 
     def respond(self, requests: list[Request], caller: Caller) -> list[Answered]:

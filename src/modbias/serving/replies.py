@@ -100,7 +100,7 @@ def _conflict(halves: Passes | None) -> Fields:
         conflict = None
     elif halves.media.options:
         conflict = seen != read
-    elif seen == read or max(len(seen.split()), len(read.split())) <= LONGEST_COMPARED:
+    elif all(len(each.split()) <= LONGEST_COMPARED and not each.endswith(ELLIPSIS) for each in (seen, read)):
         conflict = seen != read and not same_answer(seen, read)
     else:
         conflict = None

@@ -57,7 +57,7 @@ class Client:
 
     def __init__(self, settings: InferenceConfig, text_only: bool = False) -> None:
         self.text_only = text_only
-        self._credentials, self._throttle = Credentials(settings), Throttle(settings.concurrency)
+        self._credentials, self.throttle = Credentials(settings), Throttle(settings.concurrency)
         self.usage, self._usage_lock = Usage(0, 0), Lock()
         url = self._credentials.url
         self.address, self.fingerprint = redact_url(url), key(url)
@@ -113,15 +113,15 @@ class Client:
 
     def _send(self, request: Callable[..., Any], parse: Callable[[Any], T]) -> T:
         while True:
-            with self._throttle.turn() as started:
+            with self.throttle.turn() as started:
                 stop_if_abandoned()
                 try:
                     body = self._send_once(request)
-                    self._throttle.accepted(started)
+                    self.throttle.accepted(started)
                     return parse(body)
                 except ServerError as refusal:
                     stop_if_abandoned()  # it is then no failure of the server's
-                    if refusal.status != RATE_LIMITED or not self._throttle.refused(started, refusal.retry_after):
+                    if refusal.status != RATE_LIMITED or not self.throttle.refused(started, refusal.retry_after):
                         raise
                 except MALFORMED:
                     raise ServerError("its reply does not follow the OpenAI format") from None

@@ -1,7 +1,7 @@
 """The back end for transformers models."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import Any
@@ -29,7 +29,7 @@ from modbias.models.hf.prefix_tree import CPU_PACK_TOKENS
 from modbias.models.hf.resolution import resolution
 from modbias.models.hf.runner import Runner
 from modbias.models.hf.runtime import one_thread_each, quiet, without_cudnn_attention
-from modbias.models.prompts import Prompt
+from modbias.models.prompts import DESCRIBE, Prompt, write_prompt
 from modbias.utils.errors import InputError, ModelError, RequestFailed, first_line
 
 PASSES_PER_BATCH = 2  # so that rows of like length can be found for each
@@ -93,6 +93,20 @@ class HFModel(Model):
             for alike in waiting.values():
                 yield from self._answer(alike)
 
+    def warm_up(self) -> Callable[[], None]:
+        picture = MediaRef.of(Media.grey(self.shape))
+        prompts = (write_prompt(None, DESCRIBE, options) for options in (("grey", "blue"), ()))
+        list(self.respond(Request(picture, prompt, max_tokens=2) for prompt in prompts))
+        engines, gaps, encoder, budget = list(self.engines), dict(self.gaps), self.runner.encoder, self.runner.budget
+
+        def restore() -> None:
+            if (self.engines, self.runner.encoder) != (engines, encoder):
+                self.engines, self.gaps, self.runner.encoder = list(engines), dict(gaps), encoder
+                self.runner.grey_prefixes.clear()
+            self.runner.budget = budget
+
+        return restore
+
     def score(self, media: Media, prompts: Sequence[Prompt]) -> list[list[float]]:
         """Return the probability of each option's letter, for each prompt."""
         answered = self.respond(map(partial(Request, MediaRef.of(media)), prompts))
@@ -155,8 +169,10 @@ class HFModel(Model):
 
     def _with_best_engine(self, jobs: list[Job]) -> list[Response]:
         groups, in_words = [job.views[0] for job in jobs], jobs[0].contrast is not None
+        # The shortcuts are built around pictures, and a server's request may have none.
+        usable = ENGINES if groups[0].picture.media.images else EXACT
         while True:
-            name = next(each for each in self.engines if not (in_words and each == "fused-tree"))
+            name = next(each for each in self.engines if each in usable and not (in_words and each == "fused-tree"))
             try:
                 if name not in EXACT and (checked := (name, _media_kind(jobs[0]))) not in self.gaps:
                     self.gaps[checked] = check_engine(ENGINES[name], self.runner, groups)
@@ -211,9 +227,9 @@ class HFModel(Model):
         return [responses[question] for question in questions]
 
 
-def _media_kind(job: Job) -> tuple[bool, bool]:
+def _media_kind(job: Job) -> tuple[bool, int]:
     media = job.views[0].picture.media
-    return bool(media.seconds), len(media.images) > 1
+    return bool(media.seconds), min(len(media.images), 2)
 
 
 def _kind(job: Job) -> object:
