@@ -113,3 +113,16 @@ def test_genuine_records(shared_data, tmp_path):
 def test_real_vqa_questions_are_audited(run, shared_data):
     result = run(shared_data / "coco_vqa2_mini", Follows(), limit=40, choices=4)
     assert (result.plain.n, result.skipped, result.run.data.templated_captions) == (40, [], 40)
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        [{"question_id": 1, "image_id": 9, "question": "Is it wet?", "answer": "no"}],
+        {"images": [{"media": "000000000009.jpg", "label": "no"}], "annotations": "none yet"},
+        {"videos": [{"media": "000000000009.jpg", "label": "no"}], "sentences": 1},
+    ],
+)
+def test_a_file_that_only_shares_a_sets_field_names_is_a_manifest(tmp_path, document):
+    lay_out(tmp_path, {"mine.json": document, "000000000009.jpg": ""})
+    assert read(tmp_path, "media label")[0] == [(tmp_path / "000000000009.jpg", "no")]

@@ -1,5 +1,7 @@
 """Columns that no field reads, and that would change the audit if one did."""
 
+import re
+
 import pytest
 
 from modbias import InputError
@@ -51,3 +53,45 @@ def test_no_column_is_named_if_templates_would_replace_it_too(read):
     row = {"alt": "A cat on a mat", "question": "What is it?"}
     assert read(row).unused_text == []
     assert read(row | {"conflict_caption": "A dog on a mat", "conflict_label": "dog"}).unused_text == ["alt"]
+
+
+def test_other_names_serve_only_where_the_table_lacks_the_usual_one(read):
+    row = {"media": None, "label": None, "img": "b.png", "question": "Which?", "choices": ["x", "y"], "answer": "B"}
+    (item,) = read(row).items
+    assert (item.media.name, item.options, item.label) == ("b.png", ("x", "y"), "y")
+    dataset = read({"answer": "dog", "image_path": "b.png"}, {"label": None, "answer": "dog"})
+    assert ([(item.media.name, item.label) for item in dataset.items], len(dataset.skipped)) == ([("a.mp4", "cat")], 1)
+
+
+def test_of_two_ids_the_one_that_names_files_is_the_media(read, tmp_path):
+    (tmp_path / "xyz.mp4").touch()
+    assert read({"media": None, "video_id": "001", "videoID": "xyz"}).items[0].media == tmp_path / "xyz.mp4"
+
+
+@pytest.mark.parametrize(
+    ("row", "expected"),
+    [
+        ({"uri": "a.png", "prompt": "Which?", "opts": "x", "gt": "cat"}, ("a.png", "Which?", None, "cat")),
+        (
+            {"pic": "a.png", "qa": {"question": "Which", "options": ["x", "y"], "solution": "B"}, "category": "z"},
+            ("a.png", "Which", ("x", "y"), "y"),
+        ),
+        ({"uid": 7, "Kind Of": 1, "class": "cat"}, ("0007.png", None, None, "cat")),
+        (
+            {"data": {"image": "a.png"}, "annotations": [{"result": [{"value": {"choices": ["cat"]}}]}]},
+            ("a.png", None, None, "cat"),
+        ),
+    ],
+)
+def test_the_mapping_that_is_proposed_works(read, tmp_path, row, expected):
+    (tmp_path / "0007.png").touch()
+    row |= {"media": None, "label": None}
+    with pytest.raises(InputError, match="no 'media' column") as refusal:
+        read(row)
+    (item,) = read(row, **dict(re.findall(r"--column (\w+)=(\S*\w)", str(refusal.value)))).items
+    assert (item.media.name, item.question, item.options, item.label) == expected
+
+
+def test_a_misspelt_column_is_answered_with_the_nearest(read):
+    with pytest.raises(InputError, match=r"no column 'meta\.titel'.*Try --column caption=meta\.title"):
+        read({"meta": {"title": "A cat."}}, caption="meta.titel")

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from modbias import InputError
 from modbias.data.config import DataConfig
 from modbias.data.dataset import read_dataset
-from tests.colours import Follows, read_rows, write_manifest
+from tests.colours import Follows, read_rows, seen, write_manifest
 
 ROW = {"id": "a", "media": "clips/a.png", "label": "cat", "caption": "A cat.", "group": "g"}
 CLEAN = json.dumps(ROW)
@@ -83,28 +83,25 @@ def test_a_row_without_a_label_is_named_and_left_out(read):
     ("content", "message"),
     [
         ("", "is empty"),
-        (line() + "{oops", "line 2 is not JSON"),
+        ("{oops\n" + line(), "line 1 is not JSON"),
         (f"[{CLEAN}]", "line 1 is not a JSON object"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
-        (line() + line(), "line 2: id 'a' is on line 1 too"),
-        (line(media=..., path="a.png"), "no 'media' column.*'path'.*--column media=NAME"),
+        (line() * 3, "line 2: id 'a' is on line 1 too"),
+        (line(media=..., path="a.png"), "no 'media' column.*'path'.*Try --column media=path"),
         (line(label=...), "no 'label' column.*only to train captioning"),
         (line(caption=..., captoin="A cat."), "--column caption=captoin"),
         (line(caption=..., description="A cat."), "--column caption=description"),
         (line(text="A cat.") + line(id="b", caption=None, text="A cat."), "--column caption=text"),
         (line(group=..., group_id="g"), "--column group=group_id"),
         (line(image="b.png"), "both name media"),
-        (line(label=["cat", "dog"]), "line 1: 'label' has the wrong type"),
+        (line(label={"cat": 1}), "line 1: 'label' has the wrong type"),
+        (line(label=["cat", "dog"]), "line 1: it has several labels, which only a question can have"),
+        (line(question="Where?", label=[0, 4, 8, 8]), "a list of numbers"),
         (line(label="x" * 10_001), "at most 10000 characters"),
         (line(caption="x" * 1_000_001), "'caption' .* at most 1000000 characters"),
         pytest.param("x" * 16_000_001, "over 16,000,000 characters", id="long line"),
-        (line() + line(id="b", label="Cat"), "differ only in case"),
-        (line() + line(id="b", label="cat."), "or a full stop"),
-        (line(label="red card") + line(id="b", label="red_card"), "'red card' and 'red_card' .* an underscore"),
-        (line(label="Class-1") + line(id="b", label="class_1"), "a hyphen"),
-        (line(label="t-shirt") + line(id="b", label="t shirt"), "a hyphen"),
         (line(question="?", options=["dog", "cow"]), "'cat' is not among the options"),
-        (line(question="?", options=["cat", "cat"]), "repeats an answer"),
+        (line(question="?", options=["cat", "cat"]), "needs a right answer and a wrong one"),
         (line(options=["cat", "dog"]), "belong to a question"),
         (line(question="?", conflict_caption="A dog."), "no 'conflict_label'"),
     ],
@@ -115,8 +112,44 @@ def test_errors_name_the_cause(read, content, message):
         read(content)
 
 
+@pytest.mark.parametrize(
+    ("usual", "odd"),
+    [("cat", "CAT"), ("cat", "cat."), ("red card", "red_card"), ("t-shirt", "t shirt"), ("red", "red\u200b")],
+)
+def test_a_label_takes_its_commonest_spelling(read, usual, odd):
+    dataset = read(line(label=odd) + line(id="b", label=usual) + line(id="c", label=usual))
+    assert ([item.label for item in dataset.items], dataset.skipped) == ([usual] * 3, [])
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        {"caption": "x" * 1_000_001},
+        {"caption": ["A cat.", "x" * 1_000_001]},
+        {"label": {"cat": 1}},
+        {"question": "?", "options": ["dog", "cow"]},
+        {"question": "?", "options": ["cat", "cat"]},
+        {"question": "?", "conflict_label": "cat"},
+    ],
+    ids=range(6),
+)
+def test_one_odd_row_costs_one_row(tmp_path, odd):
+    (tmp_path / "items.jsonl").write_text(line() + line(id="odd", **odd) + line(id="c"))
+    dataset = read_dataset(tmp_path, DataConfig(), for_training=True)
+    assert ([item.id for item in dataset.items], [entry.item for entry in dataset.skipped]) == (["a", "c"], ["odd"])
+    assert (dataset.skipped[0].reason[:7], dataset.out_of_scope) == ("line 2:", 0)
+
+
+@pytest.mark.parametrize(("odd", "passes"), [(1, True), (4, False)])
+def test_the_gate_counts_odd_rows(run, colours, odd, passes):
+    rows = read_rows(colours)
+    write_manifest(colours, [row | {"label": {"colour": 1}} for row in rows[:odd]] + rows[odd:])
+    result = run(colours, Follows(seen), max_harm=20, attack="caption")
+    assert ([entry.item for entry in result.skipped], result.gate.passed) == ([f"i{n}" for n in range(odd)], passes)
+
+
 def test_a_sign_or_a_range_makes_another_label(read):
-    labels = ["-1", "1", "1-2", "1 2", "A-", "A", "below -5", "below 5", "black bird", "blackbird"]
+    labels = ["-1", "1", "1-2", "1 2", "A-", "A", "a", "below -5", "below 5", "black bird", "blackbird"]
     assert [item.label for item in read("".join(line(id=n, label=n) for n in labels)).items] == labels
 
 

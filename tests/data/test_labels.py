@@ -4,7 +4,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from modbias import InputError
 from modbias.data.labels import folder_labels, spelling
 from tests.data.folders import lay_out, read
 
@@ -61,9 +60,9 @@ def test_only_a_folders_label_changes(tmp_path):
     assert read(tmp_path, "id label group")[0] == [
         (f"{name}/a.png", label, None) for name, label in zip(folders, ["Push Ups", *folders[1:]], strict=True)
     ]
-    assert read(lay_out(tmp_path, {"a.csv": "media,label\na.png,PushUps"}), "label")[0] == [("PushUps",)]
+    assert read(lay_out(tmp_path, {"a.csv": "media,label\nPushUps/a.png,PushUps"}), "label")[0] == [("PushUps",)]
 
 
-def test_two_spellings_of_a_folder_are_refused(tmp_path):
-    with pytest.raises(InputError, match="'red card' and 'red_card'"):
-        read(lay_out(tmp_path, {"red card/a.png": "", "red_card/a.png": ""}), "label")
+def test_two_spellings_of_a_folder_are_one_label(tmp_path):
+    lay_out(tmp_path, {"Red-card/a.png": "", "red_card/a.png": "", "red_card/b.png": ""})
+    assert read(tmp_path, "label")[0] == [("red_card",)] * 3

@@ -37,7 +37,7 @@ def test_items_are_read_with_empty_labels(manifest, row):
         read_dataset(manifest(row), DataConfig())
 
 
-@pytest.mark.parametrize("column", ["category", "class_name", "labels", "lable", "ground_truth", "correct_answer"])
+@pytest.mark.parametrize("column", ["category", "class_name", "labels", "lable", "ground_truth", "correct_option"])
 def test_a_column_that_looks_like_labels_is_refused_by_name(manifest, column):
     with pytest.raises(InputError, match=f"--column label={column} to use that, or --column label= to"):
         read(manifest({column: "cat"}))

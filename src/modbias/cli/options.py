@@ -57,5 +57,5 @@ def _none_if_absent(context: click.Context, option: click.Parameter, value: obje
 
 def _as_mapping(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
     if not all("=" in pair for pair in pairs):
-        raise click.BadParameter("write it as FIELD=NAME, such as caption=text.")
+        raise click.BadParameter(f"write it as {option.metavar}.")
     return dict(pair.split("=", 1) for pair in pairs)

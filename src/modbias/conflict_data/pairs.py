@@ -65,7 +65,7 @@ class PairBuilder:
         conflicts |= more
         rivals = [conflict.label for conflict in conflicts.values()]
         options = draw_options([item.label, *rivals], pool, self.config.most_options(item), random)
-        asked = {"question": question, "options": options, "label": item.label}
+        asked = {"question": question, "options": options, "label": item.label, "other_labels": item.other_labels}
 
         yield asked | {"pair_kind": "matching", "caption": caption}
         for difficulty, conflict in conflicts.items():
@@ -75,6 +75,7 @@ class PairBuilder:
             yield _conflicting("fact", Conflict(item.caption, fact.caption, fact.rival)) | {
                 "question": fact.question,
                 "question_type": None,
+                "other_labels": None,
                 "options": self._options(fact.label, fact.rival, fact.pool, random),
                 "label": fact.label,
             }

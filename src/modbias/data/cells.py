@@ -8,11 +8,12 @@ import re
 import warnings
 from contextlib import suppress
 from decimal import Decimal
+from itertools import chain
 from pathlib import Path
 from string import ascii_lowercase
 from typing import Any
 
-from modbias.data.formats.json_files import parse
+from modbias.data.formats.json_files import Number, parse
 from modbias.data.options import Options
 from modbias.utils.config import one_line
 from modbias.utils.redaction import short_name
@@ -29,23 +30,40 @@ class Unreachable(LeftOut):
 
 
 def is_blank(value: object) -> bool:
+    if isinstance(value, str):
+        return not value or value.isspace()
     if isinstance(value, list):
         return all(map(is_blank, value))
     if isinstance(value, float):
         return math.isnan(value)
-    return value is None or (isinstance(value, str) and not value.strip())
+    return value is None
+
+
+def is_number(value: object) -> bool:
+    """Whether the file itself types a cell as a number. CSV never does."""
+    return isinstance(value, Number | int | float | Decimal) and not isinstance(value, bool)
 
 
 def as_text(value: object) -> object:
     """Turn numbers and booleans into text, inside lists too."""
+    if isinstance(value, str):
+        # Text cut short in JavaScript can end in half an emoji, which no file or tokenizer takes.
+        return str(value) if value.isascii() else re.sub(r"[\ud800-\udfff]", "\ufffd", value)
     if isinstance(value, list):
         return list(map(as_text, value))
     if isinstance(value, bool):
         return json.dumps(value)
     if isinstance(value, int | float | Decimal):
         return None if is_blank(value) else str(value)
-    # Text cut short in JavaScript can end in half an emoji, which no file or tokenizer takes.
-    return re.sub(r"[\ud800-\udfff]", "\ufffd", value) if isinstance(value, str) else value
+    return value
+
+
+def as_structure(value: Any) -> Any:
+    """Parse a cell that holds JSON as text, as the exports of labelling tools to CSV do."""
+    if isinstance(value, str) and value.lstrip()[:1] in ("[", "{"):
+        with suppress(ValueError, RecursionError):
+            return parse(value)
+    return value
 
 
 def as_texts(value: Any) -> list[Any]:
@@ -57,12 +75,11 @@ def as_texts(value: Any) -> list[Any]:
 def as_options(value: Any) -> Options:
     """Read a list, a mapping from letters, or a text that spells either or has | between the options."""
     if isinstance(value, str):
-        text = value.strip()
-        value = _quoted_list(text) or text.split("|")
-        with suppress(ValueError, RecursionError):
-            value = parse(text) if text[0] in "[{" else value
+        value = as_structure(value)
+    if isinstance(value, str):
+        value = _quoted_list(value) or value.split("|")
     if isinstance(value, list):
-        value = dict(zip([*ascii_lowercase, *map(str, range(-len(value), 0))], value, strict=False))
+        value = dict(zip(chain(ascii_lowercase, map(str, range(-len(value), 0))), value, strict=False))
     if isinstance(value, dict):
         given = {name.lower(): as_text(option) for name, option in value.items() if not is_blank(option)}
         texts = {name: one_line(option) for name, option in given.items() if isinstance(option, str)}
@@ -82,7 +99,7 @@ def as_path(text: str, folder: Path) -> Path:
 
 def _quoted_list(text: str) -> list[Any] | None:
     """Read a list of texts as JSON, Python or NumPy writes it into a cell."""
-    if not re.fullmatch(rf"\s*\[\s*(?:(?:{QUOTED})[\s,]*)*\]\s*", text):
+    if "[" not in text or not re.fullmatch(rf"\s*\[\s*(?:(?:{QUOTED})[\s,]*)*\]\s*", text):
         return None
     with suppress(ValueError):
         return list(map(as_text, parse(text)))

@@ -1,34 +1,14 @@
-"""Catching rows that an item would misrepresent: a missing picture or inline options."""
+"""Catching a question that refers to a picture which its item lacks."""
 
 import re
-from collections.abc import Collection
 
 from modbias.data.cells import LeftOut
 from modbias.data.items import Item, Several
-from modbias.data.options import lists_options
 
 PLACEHOLDER = re.compile(r"<\|?(?:image|img|picture|video)[ _-]?(\d{0,4})\|?>", re.I)
 
 
-class RowChecks:
-    """The checks for one table. Each is waived by naming it in --column, as in `--column more_media=`."""
-
-    def __init__(self, waived: Collection[str]) -> None:
-        self.waived = waived
-
-    def check(self, item: Item) -> None:
-        """Raise `LeftOut` to skip the row, or `ValueError` to refuse it."""
-        if "more_media" not in self.waived:
-            _check_placeholders(item)
-        is_checked = "inline_options" not in self.waived and not item.pair_kind
-        if is_checked and item.question and lists_options(item.question, item.options or [item.label]):
-            raise ValueError(
-                "the question lists its own options, which would be lettered a second time. Take them out of it and "
-                "give them as 'options', or add --column inline_options= if its letters mean something else"
-            )
-
-
-def _check_placeholders(item: Item) -> None:
+def check_placeholders(item: Item) -> None:
     """Leave out a question that refers to more pictures than its item has."""
     if not item.question or item.pair_kind:
         return

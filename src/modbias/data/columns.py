@@ -3,7 +3,8 @@
 import difflib
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
 from statistics import fmean
 from string import ascii_lowercase
 
@@ -11,7 +12,8 @@ from modbias.data.cells import as_text, as_texts, is_blank
 from modbias.data.items import Item
 from modbias.data.media_cells import LISTS, numbered_columns
 from modbias.data.options import LABEL_PARSERS
-from modbias.data.table import RawRow, RawTable, check_row_count, column_name
+from modbias.data.proposals import CAPTIONS, LABEL_LIKE, QUESTION, SAMPLE, SAMPLE_LENGTH, Proposer, column_flags
+from modbias.data.table import FaultyRow, RawRow, RawTable, check_row_count, column_name
 from modbias.utils.errors import InputError
 
 Candidates = dict[str, tuple[str, ...]]  # for each field, the columns that may hold it
@@ -21,25 +23,27 @@ COLUMNS: Candidates = {name: (name,) for name in Item.model_fields} | {
     "caption": ("caption", "captions"),
     "group": ("group", "source_group"),
 }
+# Read only if the whole table lacks the names above, since beside those they mean something else.
+OTHER_NAMES: Candidates = {
+    "media": ("img", "image_path", "img_path", "video_path", "file_path", "filename", "image_file", "video_file"),
+    "label": ("answer", "correct_answer", "correct_choice_idx", "answers"),
+    "options": ("choices", "candidates"),
+}
+MEDIA_IDS = ("image_id", "imageid", "img_id", "video_id", "videoid")  # read if they name files
+TYPED = ("label", "other_labels", "conflict_label", "options")  # a number in these may mean a position
 TIMES = ("start", "end", "fps")  # read with the media
 UNREAD = ("more_media", "inline_options")  # --column can only say that the data has none of these
 # Passing over one of these would change an audit or a training run without a word.
 LOOKALIKES = {
-    "caption": ("text", "description", "sentence", "alt_text", "caption_text", "image_caption", "video_caption"),
+    "caption": CAPTIONS[1:],
     "label": ("category", "class", "answer", "target"),
     "question": (),
     "options": ("choices", "candidates"),
     "group": ("group_id",),
     "conflict_caption": (),
 }
-LABEL_LIKE = re.compile(
-    r"(?:(?:true|correct|gold|gt|class)_)?(?:labels?|class(?:es)?|categor(?:y|ies)|answers?|target|gt|ground_?truth)"
-    r"(?:_?(?:name|text|id|idx|index)s?)?"
-)
 
-SAMPLE, SAMPLE_LENGTH = 200, 500  # cells of a column, and characters of each
 MOST_NAMED = 3
-QUESTION = re.compile(r"[?\uff1f]\W*$|\?\s+(?:please )?(?:answer|reply|respond|choose|select|options|choices)\b", re.I)
 WORD = re.compile(r"[^\W\d_]{2,}(?:['\u2019-][^\W\d_]+)*")
 UNSPACED = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff]{2}")  # Thai, kana and Han: about a word
 NOT_PROSE = re.compile(r"^(?:\w+://|[A-Za-z]:\\|[~.]*[\\/]|[{\[][{\[\"'])|\.[A-Za-z]\w{1,3}$")
@@ -67,43 +71,65 @@ def candidate_columns(renamed: Mapping[str, str]) -> Candidates:
 class ColumnMap:
     """Where a table keeps each field. One pass over it finds how full each column is, and samples its text."""
 
-    def __init__(self, table: RawTable, candidates: Candidates, renamed: Mapping[str, str]) -> None:
-        self.path, self.candidates, self.renamed = table.path, candidates, renamed
+    def __init__(self, table: RawTable, candidates: Candidates, renamed: Mapping[str, str], folder: Path) -> None:
+        self.path, self.candidates, self.renamed = table.path, dict(candidates), renamed
+        self.proposer = Proposer(table, folder)
         self.row_count = 0
         self.filled: Counter[str] = Counter()
         self.texts: dict[str, list[str]] = defaultdict(list)
         self.names: set[str] = set()
-        for _, row in table.rows():
-            self.row_count += 1
-            check_row_count(self.path, self.row_count)
-            self.names.update(row)
-            for name in (name for name in row if not is_blank(row[name])):
-                self.filled[name] += 1
-                if self.filled[name] <= SAMPLE:
-                    self.texts[name] += [t[:SAMPLE_LENGTH] for t in as_texts(row[name])[:1] if isinstance(t, str)]
+        self.fault = ""  # of the first row that could not be parsed
+        self._survey(table)
+        if not self.filled and self.fault:
+            raise InputError(f"{self.path}, {self.fault}.")
         if not self.filled:
             cause = f"has no item to audit ({table.skipped[0].reason})" if table.skipped else "is empty"
             raise InputError(f"{self.path} {cause}. Add a row per item, with its media, label and caption.")
 
-        if "media" not in renamed and self.filled.keys().isdisjoint(candidates["media"]):
-            free = set(self.filled).difference(*candidates.values())
-            several = [*(name for name in LISTS if name in free), *numbered_columns(free)]
-            self.candidates = candidates = candidates | {"media": tuple(several[:1])}
-        self.absent = {name for name, columns in candidates.items() if self.filled.keys().isdisjoint(columns)}
-        self.unused = set(self.filled).difference(*candidates.values())
-        self.media_columns = [] if "more_media" in renamed else numbered_columns({*self.unused, *candidates["media"]})
-        self.option_columns: list[str] = []  # those that hold one option each
+        is_asked = self._has("question") and not self._has("options") and "options" not in renamed
+        self.option_columns = _option_columns(self.names) if is_asked else []  # those that hold one option each
+        for name in ("media", "label", *(["options"] if is_asked and not self.option_columns else [])):
+            is_named = name in renamed or (name == "label" and not renamed.keys().isdisjoint(LABEL_PARSERS))
+            if not is_named and not self._has(name) and (other := next(self._other_names(name), None)):
+                self.candidates[name] = (other,)
+        self.absent = {name for name in self.candidates if not self._has(name)}
+        self.unused = set(self.filled).difference(*self.candidates.values(), self.option_columns)
+        media = {*self.unused, *self.candidates["media"]}
+        self.media_columns = [] if "more_media" in renamed else numbered_columns(media)
+        self._read = [(name, each) for name in self.candidates for each in self.candidates[name] if each in self.filled]
         self._require_columns()
-        if "options" in self.absent and "options" not in renamed and "question" not in self.absent:
-            self.option_columns = _option_columns(self.names)
-            self.unused -= set(self.option_columns)
+
+    def _survey(self, table: RawTable) -> None:
+        sampled: set[str] = set()
+        for place, row in table.rows():
+            self.row_count += 1
+            if isinstance(row, FaultyRow):
+                self.fault = self.fault or f"{place}: {row.fault}"
+            check_row_count(self.path, self.row_count)
+            self.names.update(row)
+            self.filled.update(filled := [name for name, cell in row.items() if not is_blank(cell)])
+            for name in () if sampled.issuperset(filled) else set(filled) - sampled:
+                self.texts[name] += [t[:SAMPLE_LENGTH] for t in as_texts(row[name])[:1] if isinstance(t, str)]
+                if self.filled[name] >= SAMPLE:
+                    sampled.add(name)
+
+    def _has(self, name: str) -> bool:
+        return not self.filled.keys().isdisjoint(self.candidates[name])
+
+    def _other_names(self, name: str) -> Iterator[str]:
+        free = set(self.filled).difference(*self.candidates.values())
+        if name == "media":
+            yield from (*(each for each in LISTS if each in free), *numbered_columns(free))
+        yield from (each for each in OTHER_NAMES[name] if each in free)
+        if name == "media":
+            yield from self.proposer.naming_files(free.intersection(MEDIA_IDS))
 
     def is_unlabelled(self) -> bool:
         """Whether the table goes without labels. Refuse it if a column of another name seems to hold them."""
         if "label" not in self.absent or "label" in self.renamed:
             return "label" in self.absent
         if other := next(filter(LABEL_LIKE.fullmatch, sorted(self.unused)), None):
-            raise self._lookalike("label", other)
+            raise self._lookalike("label", self._proposal().get("label", other))
         if "label" in self.names.intersection(self.candidates["label"]):
             raise InputError(f"{self.path}: the 'label' column is empty. Fill it or add --column label= to go without.")
         return True
@@ -111,7 +137,7 @@ class ColumnMap:
     def require_labels(self, *, or_captions: bool) -> None:
         if "label" in self.absent and (not or_captions or "caption" in self.absent):
             raise InputError(
-                f"{self.path} has no 'label' column; {self._listing()}. Name it with --column label=NAME: "
+                f"{self.path} has no 'label' column; {self._listing()}. {self._advice('label')}: "
                 "data without labels serves only to train captioning, and for an audit."
             )
 
@@ -123,14 +149,18 @@ class ColumnMap:
 
     def fields(self, row: RawRow) -> RawRow:
         """Return a row's filled cells under the names of their fields."""
-        fields = {}
-        for name, candidates in self.candidates.items():
-            given = [column for column in candidates if not is_blank(row.get(column))]
-            if name == "media" and any(row[column] != row[given[0]] for column in given):
-                raise ValueError(f"{given[0]!r} and {given[-1]!r} both name media; choose with --column media=NAME")
-            if given:
-                fields[name] = as_text(row[given[0]])
-        if not is_blank(options := [row.get(column) for column in self.option_columns]):
+        if isinstance(row, FaultyRow):
+            raise ValueError(row.fault)
+        fields: RawRow = {}
+        for name, column in self._read:
+            if is_blank(cell := row.get(column)):
+                continue
+            if name not in fields:
+                fields[name] = cell if name in TYPED else as_text(cell)
+            elif name == "media" and as_text(cell) != fields[name]:
+                first = next(each for each in self.candidates[name] if not is_blank(row.get(each)))
+                raise ValueError(f"{first!r} and {column!r} both name media; choose with --column media=NAME")
+        if self.option_columns and not is_blank(options := [row.get(column) for column in self.option_columns]):
             fields["options"] = options
         return fields
 
@@ -155,11 +185,22 @@ class ColumnMap:
 
     def _require_columns(self) -> None:
         listing = self._listing()
-        for column in self.renamed.values():
+        for name, column in self.renamed.items():
             if column and column_name(column) not in self.filled:
-                raise InputError(f"{self.path} has no column {column!r}; {listing}. Give one of them to --column.")
+                close = difflib.get_close_matches(column_name(column), self.proposer.columns, 1)
+                advice = f"Try {column_flags({name: close[0]})}" if close else "Give one of them to --column"
+                raise InputError(f"{self.path} has no column {column!r}; {listing}. {advice}.")
         if "media" in self.absent:
-            raise InputError(f"{self.path} has no 'media' column; {listing}. Name the paths with --column media=NAME.")
+            raise InputError(f"{self.path} has no 'media' column; {listing}. {self._advice('media')}.")
+
+    def _proposal(self) -> dict[str, str]:
+        missing = self.absent - self.renamed.keys() - ({"options"} if self.option_columns else set())
+        return self.proposer.propose(missing, taken=set(self.filled) - self.unused)
+
+    def _advice(self, name: str) -> str:
+        """Propose columns for all missing fields at once, so that the next run does not stop for another."""
+        proposal = self._proposal()
+        return f"Try {column_flags(proposal)}" if name in proposal else f"Name it with --column {name}=NAME"
 
     def _refuse_unasked_questions(self) -> None:
         """Refuse questions that no field reads as such, since their labels would answer "What is this about?"."""

@@ -47,6 +47,8 @@ class DataConfig(MediaConfig):
     seed: int = option("Sets every random choice.", "N", default=0)
     question: UserPassage = option("For items without their own.", "TEXT", default="What is this about?")
     column: Mapping[str, str] = option("Read a field from another column.", "FIELD=NAME", default_factory=dict)
+    where: Mapping[str, str] = option("Read only the rows with this value.", "COLUMN=VALUE", default_factory=dict)
+    label_name: Mapping[str, str] = option("Give words to a label that is a code.", "CODE=WORDS", default_factory=dict)
     media_dir: OptionalPath = option("Where the media is.", "DIR", default=None, shown="beside the manifest")
     split: str | None = option(
         "The split to read.", "NAME", default=None, shown="held-out data for an audit, and train otherwise"

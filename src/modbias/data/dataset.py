@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,22 +11,24 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from modbias.data import cells, options
+from modbias.data.answers import AnswerReader
 from modbias.data.benchmarks.files import check_media_dir
-from modbias.data.checks import RowChecks
+from modbias.data.chats import chat_table
+from modbias.data.checks import check_placeholders
 from modbias.data.columns import ColumnMap, candidate_columns
 from modbias.data.config import DataConfig
+from modbias.data.derived import with_derived
 from modbias.data.formats import conflict_sets
 from modbias.data.items import Item, Skipped
-from modbias.data.labels import spelling
+from modbias.data.labels import usual_spellings
 from modbias.data.media_cells import MediaCells
 from modbias.data.sources import open_table
-from modbias.data.table import OutOfScope, RawRow, RawTable
-from modbias.utils.config import Passage, one_line, user_path
+from modbias.data.table import OutOfScope, RawTable
+from modbias.utils.config import Passage, user_path
 from modbias.utils.errors import InputError
 from modbias.utils.storage import seeded
 
 CAPTIONS = TypeAdapter(list[Passage])
-LABELS = ("label", "conflict_label")
 
 
 @dataclass
@@ -81,18 +83,14 @@ def read_dataset(
     table = open_table(data, candidates, config, labels_optional, for_training or to_train)
     if task not in table.tasks:
         raise InputError(f"--task applies to MMWorld, and {table.path} is not its JSON file. Leave the option out.")
-    columns = ColumnMap(table, candidates, renamed)
+    table, renamed = chat_table(table, renamed)
+    table = with_derived(table, renamed, config.where)
+    columns = ColumnMap(table, candidate_columns(renamed), renamed, media_dir or table.top or table.path.parent)
     is_unlabelled = labels_optional and columns.is_unlabelled()
     if not is_unlabelled:
         columns.require_labels(or_captions=for_training)
     columns.refuse_unread()
-    checks = RowChecks(waived=renamed)
-    if chosen := renamed.keys() & options.LABEL_PARSERS.keys():
-        parser = options.LABEL_PARSERS[chosen.pop()]
-    elif table.published or columns.filled.keys().isdisjoint([*candidates["options"], *columns.option_columns]):
-        parser = options.text_first
-    else:
-        parser = options.infer_parser(table.path, _labels(table, columns), candidates["label"][0])
+    answers = _answer_reader(table, columns, config.label_name)
 
     path = table.path.absolute()
     is_manifest = isinstance(data, str | os.PathLike) and path.is_file()
@@ -101,6 +99,7 @@ def read_dataset(
     dataset.out_of_scope = sum(isinstance(entry, OutOfScope) for entry in table.skipped)
     media = MediaCells(table, columns.candidates["media"], columns.media_columns, columns.unused, config)
     places: dict[str, str] = {}
+    faults: list[str] = []
     for position, (place, row) in enumerate(table.rows(), start=1):
         item_id = str(position)
         try:
@@ -119,52 +118,42 @@ def read_dataset(
             elif captions:
                 fields["caption"] = captions[0]
             fields |= media.fields(fields["media"], row)
-            item = _as_item(fields, parser)
-            checks.check(item)
-            dataset.items.append(item)
+            item = Item(**answers.fields(fields))
+            if "more_media" not in renamed:
+                check_placeholders(item)
             if for_training and len(captions) > 1:
                 dataset.captions[item.id] = CAPTIONS.validate_python(captions)
+            dataset.items.append(item)
+        except InputError:  # it is about the whole table
+            raise
         except (cells.LeftOut, ValueError) as error:
-            if isinstance(error, ValueError) and not table.published:
-                raise InputError(f"{table.path}, {place}: {_cause(error)}.") from None
             dataset.skipped.append(Skipped(item=item_id, reason=f"{place}: {_cause(error)}"))
+            if isinstance(error, ValueError):
+                faults.append(dataset.skipped[-1].reason)
     if not table.published:
-        _check_spellings(dataset)
+        if len(faults) > len(dataset.items):  # then the table is probably not read as it was meant
+            raise InputError(f"{table.path}, {faults[0]}.")
+        _unify_spellings(dataset.items)
     # An item with its own question gets templates whatever its caption, unless it has a conflicting one too.
     if "caption" not in renamed and any(item.conflict_caption or not item.question for item in dataset.items):
         dataset.unused_text = columns.unused_text()
     return dataset
 
 
-def _labels(table: RawTable, columns: ColumnMap) -> Iterator[tuple[str, str, options.Options]]:
-    for place, row in table.rows():
-        with suppress(ValueError):  # a faulty row is named when it is read
-            fields = columns.fields(row)
-            if "options" in fields and "pair_kind" not in fields:
-                given = options.without_letters(cells.as_options(fields["options"]))
-                labels = (fields[name] for name in LABELS if given and isinstance(fields.get(name), str))
-                yield from ((place, one_line(label), given) for label in labels)
+def _answer_reader(table: RawTable, columns: ColumnMap, label_names: Mapping[str, str]) -> AnswerReader:
+    """Make the reader of a table's answers, with the way in which its labels name their options."""
+    has_letters = any(name[-1].isalpha() for name in columns.option_columns)
+    reader = AnswerReader(label_names, reads_inline="inline_options" not in columns.renamed, has_letters=has_letters)
 
+    def evidence() -> Iterator[options.Answer]:
+        for place, row in table.rows():
+            with suppress(ValueError, cells.LeftOut):  # a faulty row is named when it is read
+                yield from reader.evidence(place, columns.fields(row))
 
-def _as_item(fields: RawRow, parser: options.LabelParser) -> Item:
-    """Validate a row's fields, with each label replaced by the text of the option that it names."""
-    if "options" not in fields:
-        return Item(**fields)
-    given = shown = cells.as_options(fields["options"])
-    if "pair_kind" in fields:  # a conflict data set's rows are asked as they were written
-        parser = options.text_first
-    else:
-        given = options.without_letters(given)
-        shown = {key: options.in_any_place(option) for key, option in given.items()}
-    for name in LABELS:
-        if given and isinstance(label := fields.get(name), str):
-            if (key := parser(one_line(label), given)) is None:
-                raise ValueError(f"{label!r:.80} is not among the options; {options.advice(parser)}")
-            fields[name] = shown[key]
-    item = Item(**fields | {"options": list(shown.values()) or None})
-    if not item.pair_kind and (option := options.referring_option(shown)):
-        raise cells.LeftOut(f"the option {option!r:.60} refers to others, whose order changes; spell out what it means")
-    return item
+    if not table.published and "question" not in columns.absent:
+        chosen = next((name for name in options.LABEL_PARSERS if name in columns.renamed), None)
+        reader.parser = options.infer_parser(table.path, evidence(), columns.candidates["label"][0], chosen)
+    return reader
 
 
 def _cause(error: Exception) -> str:
@@ -180,15 +169,12 @@ def _cause(error: Exception) -> str:
     return f"{name!r} is not valid: {problem['msg'].lower()}"
 
 
-def _check_spellings(dataset: Dataset) -> None:
-    """Refuse two spellings of one label, which would be offered as rival options."""
-    spellings: dict[str, str] = {}
-    for item in (item for item in dataset.items if not item.options):
-        if (first := spellings.setdefault(spelling(item.label), item.label)) != item.label:
-            raise InputError(
-                f"{dataset.path}: the labels {first!r} and {item.label!r} (item {item.id!r}) differ only in case, "
-                "width, a hidden character, a hyphen, an underscore or a full stop. Spell each label one way."
-            )
+def _unify_spellings(items: list[Item]) -> None:
+    """Give each label its commonest spelling, since two spellings would be offered as rival options."""
+    usual = usual_spellings(item.label for item in items if not item.options)
+    for index, item in enumerate(items if usual else ()):
+        if not item.options and (label := usual.get(item.label)) and label != item.conflict_label:
+            items[index] = item.model_copy(update={"label": label})
 
 
 def _shown_name(manifest: Path) -> str:

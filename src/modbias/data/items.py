@@ -72,6 +72,7 @@ class Item(BaseModel, frozen=True):
     id: Text
     media: InstanceOf[Embedded] | InstanceOf[Several] | InstanceOf[Frames] | InstanceOf[Segment] | Path
     label: Line = ""  # empty in data without labels
+    other_labels: tuple[Line, ...] | None = None  # further answers to its question that are right
     caption: Passage | None = None
     group: Text | None = None
     question: Passage | None = None
@@ -110,11 +111,11 @@ class Item(BaseModel, frozen=True):
             raise ValueError("'pair_kind' needs a 'question' and a 'caption'; add them or remove it")
         if self.pair_kind and self.takes_conflict != bool(self.conflict_caption):
             raise ValueError("a 'pair_kind' of conflicting needs a 'conflict_caption', and no other kind takes one")
-        if self.conflict_label == self.label:
+        if self.conflict_label in (self.label, *(self.other_labels or ())):
             raise ValueError("'conflict_label' equals 'label'; name another option")
         if self.options:
             if len(set(self.options)) < max(2, len(self.options)):
-                raise ValueError("'options' repeats an answer or holds only one; list two or more different ones")
+                raise ValueError("'options' needs a right answer and a wrong one, each once")
             for answer in filter(None, (self.label, self.conflict_label)):
                 if answer not in self.options:
                     raise ValueError(f"{answer!r} is not among the options; give the option's text or its letter")

@@ -1,31 +1,23 @@
-"""An item's options, and which one its label names: by text, by letter or by position.
-
-The audit letters and rotates the options itself, so none may depend on a letter or a place.
-"""
+"""An item's options, and which one its label names: by text, by letter or by position."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from string import ascii_lowercase
+from typing import NamedTuple
 
+from modbias.data.labels import spelling
 from modbias.utils.errors import InputError
 
 Options = dict[str, str]  # by the letter, or key, that a label may name them with
 LabelParser = Callable[[str, Options], str | None]  # gives the option's key
 
 LETTERED = re.compile(r"(?:\(([a-z])\)|\[([a-z])\]|([a-z])(?:\)|\.(?= |\w\w)|:(?= ))) ?(?!(?:and|or|only)\b)(.+)", re.I)
-IN_QUESTION = re.compile(r"(?<![^\s,;:?])(?:\(([a-z])\)|([a-z])[.):](?=\s|\w\w))", re.I)
-NOUN = r"(?:option|choice|answer)s?"
-ABOVE = r"(?:the )?(?:above|below|preceding|foregoing)"
-NONE_ABOVE = re.compile(rf"(none|neither) (?:of )?{ABOVE}(?= {NOUN}| is| are|\W*$)", re.I)
-BY_PLACE = re.compile(
-    rf"^(?:all|both|any|either|each|some|two) (?:of )?(?:{ABOVE}|these|(?:the )?(?:other )?{NOUN})"
-    rf"(?: {NOUN})?(?: (?:is|are) \w+)?\W*$"
-    rf"|\b(?:first|second|third|last|previous|above) (?:two |three )?{NOUN}\b|^(?:same )?as above\W*$",
-    re.I,
-)
-JOINERS = re.compile(rf"{NOUN}|both|and|n?or|n?either|only|but|not|all|none|of|same|as|is|are|correct|true|above")
+LETTER_AT = {first: dict(enumerate(ascii_lowercase, start=first)) for first in (0, 1)}
+ENOUGH = 10_000  # labels, after which one way to read them that fits best is taken
+ODD_SHARE = 0.05  # of the labels: a lead this small could come from odd rows
 
 
 def split_letter(text: str) -> tuple[str, str]:
@@ -36,77 +28,45 @@ def split_letter(text: str) -> tuple[str, str]:
 
 def without_letters(options: Options) -> Options:
     """Strip the options' own letters if they all carry one, from A on: "E. coli" is a name."""
+    if not all(map(LETTERED.fullmatch, options.values())):
+        return options
     split = dict(map(split_letter, options.values()))
-    is_lettered = split.keys() == set(ascii_lowercase[: len(options)]) and len(set(split.values())) == len(options)
-    return split if is_lettered else options
+    return split if split.keys() == set(ascii_lowercase[: len(options)]) and len(set(split.values())) > 1 else options
 
 
-def in_any_place(option: str) -> str:
-    """Reword "None of the above", so that it holds whatever the order and number of the others."""
-    return f"{match[1]} of these{option[match.end() :]}" if (match := NONE_ABOVE.match(option)) else option
-
-
-def referring_option(options: Options) -> str | None:
-    """Find an option that refers to others, such as "Both A and B" or "All of the above"."""
-    named = {key: _letters_named(option) for key, option in options.items()}
-    # Among "point A" and "point B", or "A and C" and "B and C", the letters are marks in the picture.
-    plain = {key for key, option in options.items() if not named[key] and option.split()[-1].lower() != key}
-    plain -= {key for key, option in options.items() if len(option) == 1 and option.isupper()}
-    for key, option in options.items():
-        if BY_PLACE.search(option) or (named[key] and named[key] <= plain):
-            return option
-    return None
-
-
-def _letters_named(option: str) -> set[str]:
-    """Return the letters in an option that says nothing else. A number counts only where it is called an option."""
-    words = re.findall(r"[^\s,;&().]+", option.lower())
-    marks = [word for word in words if not JOINERS.fullmatch(word)]
-    if re.search(NOUN, option.lower()):
-        marks = [dict(zip("123456789", ascii_lowercase, strict=False)).get(mark, mark) for mark in marks]
-    return set(marks) if len(words) > 1 and set(marks) <= set(ascii_lowercase) else set()
-
-
-def lists_options(question: str, answers: Iterable[str]) -> bool:
-    """Whether a question holds a lettered list, such as "A: red, B: green", whose letters or texts are the answers."""
-    marks: list[re.Match[str]] = []
-    for mark in IN_QUESTION.finditer(question):
-        if (letter := (mark[1] or mark[2]).lower()) == ascii_lowercase[len(marks) : len(marks) + 1]:
-            marks.append(mark)
-        elif letter == "a" and len(marks) == 1:
-            marks = [mark]
-    ends = [*(mark.start() for mark in marks[1:]), len(question)]
-    texts = [re.findall(r"\w+", question[mark.end() : end].lower()) for mark, end in zip(marks, ends, strict=False)]
-    if len(texts) < 2 or not all(set(text) - {"or", "and"} for text in texts):
-        return False
-
-    def is_listed(answer: str) -> bool:
-        words = re.findall(r"\w+", answer.lower())
-        is_letter = len(words) == 1 and words[0] in list(ascii_lowercase[: len(texts)])
-        return is_letter or any(words and text[: len(words)] == words for text in texts)
-
-    return all(map(is_listed, answers))
+def bare_letter(label: str) -> str:
+    """Reduce "(B)" or "The answer is B." to b."""
+    return label.lower().removeprefix("the answer is").removeprefix("answer:").strip("()[].: ")
 
 
 def by_text(label: str, options: Options) -> str | None:
     letter, text = split_letter(label)
     if options.get(letter) == text:  # "A. red"
         return letter
-    same = [key for key, option in options.items() if option == label]
-    same_letter = [key for key, option in options.items() if len(option) == 1 and option.lower() == _bare(label)]
-    return next(iter(same or same_letter), None)
+    for key, option in options.items():
+        if option == label:
+            return key
+    letter = bare_letter(label)
+    return next((key for key, option in options.items() if len(option) == 1 and option.lower() == letter), None)
+
+
+def by_spelling(label: str, options: Options) -> str | None:
+    """Find "red" for "RED" or "Red.", unless several options are spelt so. Numbers and letters stay as typed."""
+    if len(label) < 2 or not any(map(str.isalpha, label)):
+        return None
+    same = {option: key for key, option in options.items() if spelling(option) == spelling(label)}
+    return same.popitem()[1] if len(same) == 1 else None
 
 
 def by_letter(label: str, options: Options) -> str | None:
-    return _bare(label) if _bare(label) in options else None
+    return letter if (letter := bare_letter(label)) in options else None
 
 
 def by_position(first: int, label: str, options: Options) -> str | None:
     whole, _, fraction = label.partition(".")  # a data frame with a gap writes 2.0
     if not whole.isdecimal() or len(whole) > 2 or fraction.strip("0"):
         return None
-    letter = dict(enumerate(ascii_lowercase, start=first)).get(int(whole))
-    return letter if letter in options else None
+    return letter if (letter := LETTER_AT[first].get(int(whole))) in options else None
 
 
 def by_text_or_letter(label: str, options: Options) -> str | None:
@@ -121,40 +81,64 @@ def text_first(label: str, options: Options) -> str | None:
     return by_text(label, options) or by_letter(label, options)
 
 
+def letter_first(label: str, options: Options) -> str | None:
+    return by_letter(label, options) or by_text(label, options)
+
+
 # By the field that --column takes in place of `label`, to say how it is read.
-TEXT, LETTER = "label_text", "label_letter"
+TEXT, LETTER, FROM_0, FROM_1 = "label_text", "label_letter", "label_from_0", "label_from_1"
 LABEL_PARSERS: dict[str, LabelParser] = {
     TEXT: by_text,
     LETTER: by_letter,
-    "label_from_0": partial(by_position, 0),
-    "label_from_1": partial(by_position, 1),
+    FROM_0: partial(by_position, 0),
+    FROM_1: partial(by_position, 1),
 }
 MEANINGS = dict(zip(LABEL_PARSERS, ("text", "letter", "position from 0", "position from 1"), strict=True))
 
 
-def infer_parser(path: Path, labels: Iterable[tuple[str, str, Options]], column: str) -> LabelParser:
-    """Find the parser that fits all of a table's labels, each given with its place. Refuse them if two disagree."""
-    fitting, doubts = list(LABEL_PARSERS), {}
-    for place, label, options in labels:
-        found = {name: key for name in fitting if (key := LABEL_PARSERS[name](label, options))}
-        fitting = list(found)
-        if not fitting:
-            return by_text_or_letter
-        for name in found:
-            if found[name] != found.get(TEXT) and name not in doubts:
-                doubts[name] = place, label, options, found
+class Answer(NamedTuple):
+    """A row's label beside its options."""
 
-    rivals = [name for name in fitting if name != TEXT]
+    place: str
+    label: str
+    options: Options
+    is_key: bool  # whether the row's form says that it is no option's text: a letter among lettered options, say
+
+
+def infer_parser(path: Path, answers: Iterable[Answer], column: str, chosen: str | None = None) -> LabelParser:
+    """Find the parser that fits most of a table's labels, or check the `chosen` one. Refuse if two are as likely."""
+    fits: Counter[str] = Counter()
+    doubts: dict[str, Answer] = {}  # for each parser, the first label that it reads otherwise than as a text
+    count = either = keys = 0
+    for count, answer in enumerate(answers, start=1):
+        found = _readings(answer)
+        fits.update(found.keys())
+        either, keys = either + (TEXT in found or LETTER in found), keys + answer.is_key
+        doubts = {name: answer for name in found if found[name] != found.get(TEXT)} | doubts
+        if count % ENOUGH == 0 and len(_leaders(fits, count)) == 1:
+            break
+    leaders = _leaders(fits, count)
+    if chosen:
+        if chosen in (FROM_0, FROM_1) and (better := {FROM_0, FROM_1}.intersection(leaders)) and chosen not in leaders:
+            name = better.pop()
+            raise InputError(
+                f"{path}: {fits[name]:,} of {count:,} labels are an option's {MEANINGS[name]}, and only "
+                f"{fits[chosen]:,} its {MEANINGS[chosen]}. Give --column {name}={column}."
+            )
+        return LABEL_PARSERS[chosen]
+    if not fits or either > max(fits.values()):
+        return by_text_or_letter
     # Where the options are their own letters or numbers in order, a second parser confirms the first.
-    if TEXT in fitting and not (rivals and set(rivals) <= doubts.keys()):
-        return by_text
-    if TEXT not in fitting and LETTER in fitting:
-        return by_letter
-    place, label, options, found = doubts[rivals[0]]
-    doubt = _in_doubt(label, options, {name: found[name] for name in fitting})
-    cause = doubt if TEXT in found else f"{label!r} is not among the options. {doubt[0].upper()}{doubt[1:]}"
-    flags = " or ".join(f"--column {name}={column}" for name in fitting)
-    raise InputError(f"{path}, {place}: {cause}. Say how labels are meant with {flags}.")
+    if TEXT in leaders and (leaders == [TEXT] or not set(leaders) - {TEXT} <= doubts.keys()):
+        return text_first
+    if keys == count and fits[leaders[-1]] >= fits[TEXT]:
+        leaders = [name for name in leaders if name != TEXT]
+    if len(leaders) == 1:
+        return letter_first if leaders == [LETTER] else LABEL_PARSERS[leaders[0]]
+    answer = doubts[next(name for name in leaders if name != TEXT)]
+    doubt = _in_doubt(answer.label, answer.options, {n: key for n, key in _readings(answer).items() if n in leaders})
+    flags = " or ".join(f"--column {name}={column}" for name in leaders)
+    raise InputError(f"{path}, {answer.place}: {doubt}. Say how labels are meant with {flags}.")
 
 
 def advice(parser: LabelParser) -> str:
@@ -163,8 +147,15 @@ def advice(parser: LabelParser) -> str:
     return f"give the option's {next(meant, 'text or its letter')}"
 
 
-def _bare(label: str) -> str:
-    return label.strip("()[].: ").lower()
+def _readings(answer: Answer) -> dict[str, str]:
+    return {name: key for name, parse in LABEL_PARSERS.items() if (key := parse(answer.label, answer.options))}
+
+
+def _leaders(fits: Counter[str], count: int) -> list[str]:
+    """Name the parsers that fit best. Positions must lead clearly, since a wrong guess would shift every label."""
+    best = max(fits.values(), default=0)
+    least = best if best in (fits[TEXT], fits[LETTER]) else best - ODD_SHARE * count
+    return [name for name in LABEL_PARSERS if fits[name] >= max(least, 1)]
 
 
 def _in_doubt(label: str, options: Options, found: dict[str, str]) -> str:

@@ -35,8 +35,8 @@ BENCHMARKS: dict[str, tuple[set[str], dict[str | None, Reader]]] = {
         {"video_id", "discipline", "questions"},
         {None: mmworld.disciplines, "disciplines": mmworld.disciplines, "questions": mmworld.questions},
     ),
-    "MSR-VTT": ({"videos", "sentences"}, {None: msrvtt.clips}),
-    "COCO captions": ({"images", "annotations"}, {None: coco.captioned_photos}),
+    "MSR-VTT": ({"videos.video_id", "videos.category", "sentences.caption"}, {None: msrvtt.clips}),
+    "COCO captions": ({"images.id", "annotations.image_id", "annotations.caption"}, {None: coco.captioned_photos}),
     "VQA": ({"question_id", "image_id", "question"}, {None: coco.vqa_questions}),
 }
 
@@ -168,7 +168,7 @@ class _Opener:
                 return _json_table(path, columns, media or top.absolute(), self.config.task)
             case ".csv" | ".tsv":
                 table = delimited_table(path, set().union(*columns.values()))
-                header = next((row.keys() for _, row in table.rows()), set[str]())
+                header = next((row.keys() for _, row in table.rows() if row), set[str]())
                 if header >= panda.CSV_COLUMNS and not _names_media(header, columns):
                     return benchmark_table(path, panda.clips(media or top, table))
                 return table
@@ -193,9 +193,12 @@ def _json_table(path: Path, columns: Candidates, media: Path, task: str | None) 
     except json_files.NotOneDocument:  # `datasets` and pandas write lines under this ending
         return json_files.lines_table(path)
     first = next(iter(json_files.records(document) or []), None)
-    fields = {name for part in (document, first) if isinstance(part, dict) for name in part}
+    own, outer = (set(part) if isinstance(part, dict) else set() for part in (first, document))
+    fields = own | outer
     for name, (marks, tasks) in BENCHMARKS.items():
-        if marks <= fields and not _names_media(fields, columns):
+        # Other sets, such as A-OKVQA, add their options and answers to VQA's fields.
+        is_other = name == "VQA" and not coco.vqa_answers_file(path) and own - marks - {"coco_split"}
+        if marks <= fields | _inner_fields(document) and not is_other and not _names_media(fields, columns):
             try:
                 return replace(benchmark_table(path, tasks.get(task, tasks[None])(path, document, media)), tasks=tasks)
             except (KeyError, TypeError, AttributeError) as error:
@@ -204,6 +207,13 @@ def _json_table(path: Path, columns: Candidates, media: Path, task: str | None) 
                     "Use the published file, or write a manifest."
                 ) from None
     return json_files.document_table(path, document)
+
+
+def _inner_fields(document: Any) -> set[str]:
+    """Name the fields of the first record in each of a document's lists, as in `annotations.caption`."""
+    lists = document.items() if isinstance(document, dict) else ()
+    firsts = {name: part[0] for name, part in lists if isinstance(part, list) and part and isinstance(part[0], dict)}
+    return {f"{name}.{field}" for name, record in firsts.items() for field in record}
 
 
 def _names_media(fields: Iterable[str], columns: Candidates) -> bool:

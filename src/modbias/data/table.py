@@ -18,6 +18,13 @@ RawRow = dict[str, Any]
 RawRows = Iterable[tuple[str, RawRow]]  # each with its place, such as "line 3"
 
 
+class FaultyRow(RawRow):
+    """Stands, without cells, for a row that could not be parsed."""
+
+    def __init__(self, fault: str) -> None:
+        self.fault = fault
+
+
 class OutOfScope(Skipped, frozen=True):
     """A record that its published set rules out by design, and so no fault of the data."""
 

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 from pydantic import BaseModel
 
 from modbias.evaluation.cases import Case
-from modbias.evaluation.grading.base import Grade, Grader, Reply, match_words
+from modbias.evaluation.grading.base import Grade, Grader, Reply, grade_accepted, match_words
 from modbias.evaluation.grading.preference import followed
 from modbias.evaluation.grading.words import mentions
 from modbias.mitigations.rules import OptionScores
@@ -76,10 +76,13 @@ class Answered(NamedTuple):
 
     def reply(self, scores: OptionScores) -> Reply | None:
         """Return what a grader needs, if this is an answer in words."""
+        if scores.text is None:
+            return None
         trial = self.case.trial
-        return (
-            None if scores.text is None else Reply(self.question.text, scores.text, trial.own.label, trial.other.label)
-        )
+        item, answers = trial.own.sample.item, (trial.own.label, trial.other.label)
+        is_own = item.label in answers and trial.question == item.question
+        accepted = (item.label, *item.other_labels) if item.other_labels and is_own else ()
+        return Reply(self.question.text, scores.text, *answers, accepted)
 
 
 def predictions(answered: Sequence[Answered], grader: Grader = match_words) -> Iterator[Prediction]:
@@ -87,7 +90,7 @@ def predictions(answered: Sequence[Answered], grader: Grader = match_words) -> I
     graded = (each for each in answered if not each.case.describes)
     found = (each.reply(scores) for each in graded for scores in (each.answer.final, *each.halves))
     replies = list(dict.fromkeys(filter(None, found)))
-    grades = dict(zip(replies, grader(replies), strict=True))
+    grades = dict(zip(replies, grade_accepted(grader, replies), strict=True))
 
     def grade_of(each: Answered, scores: OptionScores) -> Grade:
         if not (reply := each.reply(scores)):

@@ -10,15 +10,12 @@ from random import Random
 
 from modbias.data.config import CHOICES
 from modbias.data.items import Frames, Item, Segment
+from modbias.data.labels import YES_AND_NO
 from modbias.evaluation.vocabulary import KINDS_OF, MEMBERS, SENSES, kinds_of, meanings, plain_words, plural, singular
 from modbias.utils.errors import InputError
 
 DRAWS = 30  # from each source of answers, so that time grows only with the items
 MOST_PARTS = 8  # of an answer that is a list
-YES_AND_NO = (
-    *(("yes", "no"), ("true", "false"), ("oui", "non"), ("ja", "nein"), ("ja", "nee"), ("sí", "no"), ("sì", "no")),
-    *(("sim", "não"), ("да", "нет"), ("はい", "いいえ"), ("是", "否"), ("是", "不是"), ("네", "아니요")),
-)
 POLAR = frozenset(chain(*YES_AND_NO))
 DENIALS = frozenset((*(no for _, no in YES_AND_NO), "0", "zero", "none"))
 # Answers that could be true of almost any picture.
@@ -47,16 +44,20 @@ class Rivals:
         return self._by_type.get(None, [])
 
     def pool(self, item: Item, random: Random, chosen: Sequence[str] = ()) -> Sequence[str]:
-        """Return the answers to offer. Rivals that must be found overlap neither the label nor those `chosen`."""
+        """Return the answers to offer. Rivals that must be found overlap no right answer, nor those `chosen`."""
         if item.options:
             return item.options
+        right = item.other_labels or ()
         if item.conflict_label or not item.question:
-            return self._by_type[_question_type(item)]
-        if opposite := self._opposite(item.label) or _alternative(item.question, item.label):
+            alike = self._by_type[_question_type(item)]
+            return [each for each in alike if each == item.label or not _overlaps_any(each, right)] if right else alike
+        opposite = self._opposite(item.label) or _alternative(item.question, item.label)
+        if opposite and not _overlaps_any(opposite, right):
             return [item.label, opposite]
         for shown in (self._shown[_scene(item)], set[str]()):  # where all is shown, only the label can rule one out
             for candidates in self._candidates(item, random):
-                if len(pool := self._distinct([item.label, *chosen], candidates, shown)) > 1:
+                wrong = (answer for answer in candidates if not _overlaps_any(answer, right))
+                if len(pool := self._distinct([item.label, *chosen], wrong, shown)) > 1:
                     return pool
         raise InputError(
             f"Every question has the answer {item.label!r}, so there is no wrong one to offer. Add 'options'."

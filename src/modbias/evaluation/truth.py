@@ -112,7 +112,7 @@ def _relabelled(item: Item, label: str) -> Item:
     """Copy an item with another label. A conflict that came with it holds unless it now states the truth."""
     options = item.options if item.options and label in item.options else None
     stale = dict.fromkeys(["conflict_label", "conflict_caption", "pair_kind"]) if item.conflict_label == label else {}
-    return item.model_copy(update={"label": label, "options": options} | stale)
+    return item.model_copy(update={"label": label, "other_labels": None, "options": options} | stale)
 
 
 def _shortened(text: str) -> str:

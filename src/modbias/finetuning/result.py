@@ -42,7 +42,8 @@ class TrainedModel(Result):
 
     def _footer(self) -> str:
         config = self.record.settings
-        flags = [*config.flags, *as_flags(config.changed("question", "column", "task", "device", "dtype"))]
+        kept = config.changed("question", "column", "label_name", "task", "device", "dtype")
+        flags = [*config.flags, *as_flags(kept)]
         audit = shlex.join(["modbias", "audit", "OTHER_DATA", "--model", str(self.folder), *flags])
         return f"Model card: {self.folder / CARD}\nNext: {audit}"
 

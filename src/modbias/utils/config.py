@@ -243,7 +243,7 @@ def as_flags(options: Mapping[str, object]) -> list[str]:
     """Spell options as the command line does. Those that are None or False are left out."""
     flags = []
     for name, value in options.items():
-        if name == "column" and isinstance(value, Mapping):
+        if name in ("column", "where", "label_name") and isinstance(value, Mapping):
             flags += [word for pair in value.items() for word in (flag(name), "=".join(pair))]
         elif value is True:
             flags.append(flag(name))

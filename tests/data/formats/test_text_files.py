@@ -51,7 +51,7 @@ cell = st.text("ab,;\t|\"' \n", max_size=6).map(lambda text: f"x{text}x")
 
 @given(st.lists(st.tuples(cell, cell), min_size=1, max_size=4), st.sampled_from(",;\t|"), st.booleans())
 def test_whatever_a_csv_writer_writes_is_read_back(tmp_path_factory, rows, delimiter, quote_all):
-    path = tmp_path_factory.getbasetemp() / "written.csv"
+    path = tmp_path_factory.mktemp("written") / "a.csv"
     with path.open("w", newline="") as file:
         writer = csv.writer(file, delimiter=delimiter, quoting=csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL)
         writer.writerows([("media", "label", "caption"), *(("a.png", *row) for row in rows)])
@@ -77,6 +77,33 @@ def test_options_in_a_spreadsheet(read, columns, cells):
     assert (item.options, item.label) == (("007", "NA", "None"), "NA")
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "reason"),
+    [
+        ("a.csv", CSV + "8,c.png,cat,One, two\n", "line 4: it has more cells"),
+        ("a.csv", CSV.replace("\n007", "\n8,c.png,cat,One, two\n007"), "line 2: it has more cells"),
+        ("a.csv", CSV.replace("caption", "caption,notes") + "8,c.png,cat,It is big, and red\n", "line 4: it seems"),
+        ("a.csv", "Title\n" + CSV + "007,c.png,cat,Again\n", "line 5: id '007' is on line 3 too"),
+        ("a.jsonl", "\n".join([*map(json.dumps, ROWS), '{"id": "cut of']), "line 3: it is not JSON"),
+        ("a.json", json.dumps([ROWS[0], None, ROWS[1]]), "record 2: it is not a JSON object"),
+    ],
+    ids=range(6),
+)
+def test_a_row_that_cannot_be_parsed_costs_only_itself(read, clean, name, text, reason):
+    dataset = read(name, text)
+    assert (dataset.items, [entry.reason[: len(reason)] for entry in dataset.skipped]) == (clean, [reason])
+
+
+def test_a_leading_space_is_no_fault(read):
+    dataset = read("a.csv", "media,question,answer,a0,a1\na.png,Which?,B,dark red, pale green\nb.png,Which?,A,x,y\n")
+    assert ([item.label for item in dataset.items], dataset.skipped) == (["pale green", "x"], [])
+
+
+def test_records_keyed_by_their_ids(read, clean):
+    keyed = {row["id"]: {name: cell for name, cell in row.items() if name != "id"} for row in ROWS}
+    assert read("a.json", json.dumps(keyed)).items == clean
+
+
 def test_a_list_of_captions_in_a_cell(read):
     assert read("a.csv", 'media,label,captions\na.png,cat,"[\'One.\', ""It\'s two.""]"').items[0].caption in (
         "One.",
@@ -87,25 +114,20 @@ def test_a_list_of_captions_in_a_cell(read):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("a.csv", CSV + "8,c.png,cat,One, two\n", r"a\.csv, line 4 has more cells"),
-        ("a.csv", "media,label,caption,group\na,cat,One,\nb,cat,One, two,\n", "line 3 has more cells"),
         ("a.csv", CSV + '8,c.png,cat,"Open\n9,d.png,cat,Next\n', "line 4 has a quote"),
-        ("a.csv", "Title\n" + CSV + "007,c.png,cat,Again\n", "line 5: id '007' is on line 3 too"),
         ("a.csv", "media,label,Label\na,b,c\n", "two columns named 'label'"),
         ("a.csv", "path;kind\na;b\n", "no 'media' column; its columns are 'kind', 'path'"),
         ("a.csv", "media,label\na,café\n".encode("cp1252"), "CSV UTF-8"),
         ("a.csv", 'media,label,caption\na.png,cat,"Cut\nb.png,dog,A 24"\n', "line 2 has a quote that swallows"),
-        ("a.csv", "media,label,caption,notes\na.png,cat,It is big, and red\n", "line 2 seems to have a text cut"),
-        ("a.csv", "media,label\na,red\nb,red\u200b\n", "a hidden character"),
-        ("a.csv", "media,question,label,a0,a1\na,?,0,cat,dog\n", "'0' is not among the options"),
+        ("a.csv", "media,label,caption,notes\na.png,cat,It is big, and red\n", "line 2: it seems to have a text cut"),
         ("a.csv", "", "is empty"),
-        ("a.csv", "media,question,options,label\na,?,x1|x2,1\n", "line 2: '1' is not among the options"),
+        ("a.csv", "media,question,options,label\na,?,x1|x2,1\n", "line 2: the label '1' could name"),
         ("a.json", '{"media": {"0": "a"}, "label": {"0": "b"}}', "orient='records'"),
         ("a.json", '[\n{"media": "a",}]', "line 2 is not JSON"),
         ("a.parquet", "PAR1", "cannot be read"),
         ("a.xlsx", "PK", "Save it as CSV"),
     ],
-    ids=range(17),
+    ids=lambda value: str(value)[:30],
 )
 def test_errors_name_file_row_and_cause(read, name, text, message):
     with pytest.raises(InputError, match=message):

@@ -1,11 +1,12 @@
 """JSON lines, and JSON documents."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from modbias.data.table import RawRow, RawRows, RawTable, column_name, open_text, read_lines
+from modbias.data.table import FaultyRow, RawRow, RawRows, RawTable, column_name, open_text, read_lines
 from modbias.utils.errors import InputError
 
 MAX_DEPTH = 100
@@ -18,9 +19,20 @@ class NotOneDocument(InputError):
     """More follows the first JSON value."""
 
 
+class Number(str):
+    """A JSON number as it was typed, since the label 1.10 is not 1.1."""
+
+    __slots__ = ()
+
+
+@lru_cache(maxsize=1)
+def _decoder(reduce: Reduce | None) -> json.JSONDecoder:
+    return json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=lambda _: None, object_hook=reduce)
+
+
 def parse(text: str, reduce: Reduce | None = None) -> Any:
-    """Parse JSON with numbers as typed, since the label 1.10 is not 1.1. NaN, a data frame's empty cell, is None."""
-    value = json.loads(text, parse_int=str, parse_float=str, parse_constant=lambda _: None, object_hook=reduce)
+    """Parse JSON with numbers as typed. NaN, a data frame's empty cell, is None."""
+    value = _decoder(reduce).decode(text.removeprefix("\ufeff"))
     if text.count("[") + text.count("{") > MAX_DEPTH and _is_too_deep(value):
         raise RecursionError  # as the parser does further down, and as whatever walked the value would
     return value
@@ -60,29 +72,51 @@ def records(document: Any) -> list[Any] | None:
 
 
 def document_table(path: Path, document: Any) -> RawTable:
-    if (listed := records(document)) is None:
+    if (listed := _keyed_records(document) or records(document)) is None:
         raise InputError(
             f"{path} does not hold one list of items. Write [{{...}}, {{...}}]; in pandas, use orient='records'."
         )
-    return RawTable(path, lambda: (_row(path, f"record {n}", record) for n, record in enumerate(listed, start=1)))
+    return _table(path, lambda: ((f"record {n}", record) for n, record in enumerate(listed, start=1)), _row)
+
+
+def _keyed_records(document: Any) -> list[Any] | None:
+    """Read {"17": {...}, "18": {...}}, in which each key is an id. Columns that pandas keys by row are not that."""
+    if not isinstance(document, dict) or not all(isinstance(record, dict) for record in document.values()):
+        return None
+    if all(map(str.isdecimal, next(iter(document.values()), ()))):
+        return None
+    return [{"id": name} | record for name, record in document.items()]
 
 
 def lines_table(path: Path) -> RawTable:
+    def lines() -> Iterator[tuple[str, str]]:
+        return ((f"line {n}", text) for n, text in enumerate(read_lines(path), start=1) if not text.isspace())
+
+    return _table(path, lines, _parse_line)
+
+
+def _table(path: Path, entries: Callable[[], Iterable[tuple[str, Any]]], read: Callable[[Any], RawRow]) -> RawTable:
+    """A fault in the first entry is taken for one of the file's format. A later one costs only its row."""
+
     def rows() -> RawRows:
-        for number, text in enumerate(read_lines(path), start=1):
-            if text.strip():
-                yield _row(path, f"line {number}", _parse_line(path, number, text))
+        for count, (place, entry) in enumerate(entries()):
+            try:
+                yield place, read(entry)
+            except ValueError as error:
+                if not count:
+                    raise InputError(f"{path}, {place} {error}.") from None
+                yield place, FaultyRow(f"it {error}")
 
     return RawTable(path, rows)
 
 
-def _parse_line(path: Path, number: int, text: str) -> Any:
+def _parse_line(text: str) -> RawRow:
     try:
-        return parse(text)
+        return _row(parse(text))
     except RecursionError:
-        raise InputError(f"{path}, line {number} {TOO_DEEP}. Write each field as a text or a list.") from None
+        raise ValueError(f"{TOO_DEEP}. Write each field as a text or a list") from None
     except json.JSONDecodeError as error:
-        raise InputError(f"{path}, line {number} is not JSON ({_fault(error)}). Write one object per line.") from None
+        raise ValueError(f"is not JSON ({_fault(error)}). Write one object per line") from None
 
 
 def _fault(error: json.JSONDecodeError) -> str:
@@ -90,10 +124,15 @@ def _fault(error: json.JSONDecodeError) -> str:
     return f"{error.msg}, near {near!r}" if near else "it is empty"
 
 
-def _row(path: Path, place: str, record: Any) -> tuple[str, RawRow]:
+def _row(record: Any) -> RawRow:
     if not isinstance(record, dict):
-        raise InputError(f"{path}, {place} is not a JSON object. Write one {{...}} per item, with no list around it.")
-    row = {column_name(name): value for name, value in record.items()}
+        raise ValueError("is not a JSON object. Write one {...} per item, with no list around it")
+    row = dict(zip(_column_names(tuple(record)), record.values(), strict=True))
     if len(row) < len(record):
-        raise InputError(f"{path}, {place} has two fields whose names differ only in case or spacing. Remove one.")
-    return place, row
+        raise ValueError("has two fields whose names differ only in case or spacing. Remove one")
+    return row
+
+
+@lru_cache(maxsize=64)
+def _column_names(keys: tuple[str, ...]) -> list[str]:
+    return list(map(column_name, keys))
