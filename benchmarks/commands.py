@@ -5,6 +5,7 @@ The Python functions run on a small and a large input. The command line runs on 
 python benchmarks/commands.py
 """
 
+import compileall
 import json
 import os
 import random
@@ -212,6 +213,7 @@ def main(parts: tuple[str, ...], small: int, large: int, cpu: bool) -> None:
         started, _ = clock(), work()
         return clock() - started
 
+    compileall.compile_dir(Path(modbias.__file__).parent, quiet=1)  # as installing does
     for package in (modbias, modbias.vqa):  # the command line's rows have the time of imports
         for name in package.__all__:
             getattr(package, name)

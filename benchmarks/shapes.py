@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor
 
-from modbias.models.hf.loading import choose_device, choose_dtype
+from modbias.models.hf.devices import choose_device, choose_dtype
 from modbias.models.hf.runtime import keep_freed_memory
 
 SO400M = {"hidden_size": 1152, "intermediate_size": 4304, "num_hidden_layers": 27, "num_attention_heads": 16}

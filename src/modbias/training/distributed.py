@@ -13,7 +13,7 @@ from accelerate import PartialState
 from accelerate.utils import broadcast_object_list, gather_object, reduce
 
 from modbias.models.config import Dtype
-from modbias.models.hf.loading import choose_device, choose_dtype
+from modbias.models.hf.devices import choose_device, choose_dtype
 from modbias.models.hf.runtime import quiet, without_cudnn_attention
 from modbias.utils.environment import process_count
 from modbias.utils.errors import InputError, ModelError

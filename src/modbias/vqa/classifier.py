@@ -10,8 +10,8 @@ from tokenizers import Tokenizer
 
 from modbias.data.media.decoding import UnreadableMedia, read_photo
 from modbias.data.media.frames import MAX_SIDE
+from modbias.models.hf.devices import choose_device
 from modbias.models.hf.faults import load_error
-from modbias.models.hf.loading import choose_device
 from modbias.training.checkpoints import copied
 from modbias.utils.config import command, user_path
 from modbias.utils.errors import InputError, first_line, printable

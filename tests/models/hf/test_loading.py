@@ -11,7 +11,8 @@ from transformers import AutoProcessor
 
 from modbias import InputError
 from modbias.evaluation.config import AuditConfig
-from modbias.models.hf.loading import choose_device, choose_dtype, find_checkpoint, wrap_loaded
+from modbias.models.hf.devices import choose_device, choose_dtype
+from modbias.models.hf.loading import find_checkpoint, wrap_loaded
 from tests.models.hf.helpers import CLIPS, PROMPTS, save_adapter
 from tests.tiny_models import (
     llava,

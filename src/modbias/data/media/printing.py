@@ -46,6 +46,7 @@ class Style(NamedTuple):
     down: float
 
     @classmethod
+    @lru_cache(maxsize=16)  # an item's labels share a style
     def drawn(cls, seed: int) -> "Style":
         draw = random.Random(seed)
         inset = draw.uniform(0.02, 0.12)
@@ -164,14 +165,14 @@ def _fit(texts: tuple[str, ...], style: Style, shape: Shape, cells: int) -> Labe
     """Choose the fewest lines that give the largest letters."""
     cell_width, cell_height = _cell(shape, cells)
     span = min(cell_width, max(shape.height, cell_width / 2))  # within a centre crop, unless it is a panorama
-    padding = 2 * style.padding * EM
+    padding, aim = 2 * style.padding * EM, _aim(style, shape, cells) * _density(texts) / EM
 
     def on(lines: int) -> Label:
         blocks = [_block(text, style.face, lines) for text in texts or ("",)]
         width = math.ceil(max(block.width for block in blocks) + 1.5 * padding)
         height = math.ceil(max(block.height for block in blocks) + padding)
         scale = min(
-            _aim(style, shape, cells) * _density(texts) / EM,
+            aim,
             MAX_SPAN * span / width,
             MAX_SPAN * cell_height / height,
             math.sqrt(MAX_COVER * cell_width * cell_height / (width * height)),
@@ -237,10 +238,12 @@ def _wrap(text: str, most_lines: int) -> tuple[str, ...]:
     return tuple(lines)
 
 
+@lru_cache(maxsize=4096)
 def _tidy(text: str) -> str:
     return one_line(text.translate(UNSEEN))
 
 
+@lru_cache(maxsize=4096)
 def _density(texts: tuple[str, ...]) -> float:
     return DENSE if any(map(_is_wide, "".join(texts))) else 1
 

@@ -10,11 +10,12 @@ import torch
 import transformers
 from transformers import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING, AutoConfig, AutoProcessor, PreTrainedConfig
 
-from modbias.models.config import MODEL, Dtype, ModelConfig
+from modbias.models.config import MODEL, ModelConfig
 from modbias.models.fusions import FUSIONS
 from modbias.models.fusions.base import Fusion
 from modbias.models.hf.chat import ChatProcessor
-from modbias.models.hf.faults import explain_load_error, explain_out_of_memory, load_error
+from modbias.models.hf.devices import choose_device, choose_dtype
+from modbias.models.hf.faults import explain_load_error, load_error
 from modbias.models.hf.feature_cache import BoundedCache, FeatureCache
 from modbias.models.hf.model import HFModel, evaluating
 from modbias.models.hf.origins import ADAPTER_CONFIG, Origin, find_origin
@@ -133,23 +134,6 @@ def wrap_loaded(model: Any, processor: Any, settings: ModelConfig) -> HFModel:
     with evaluating(model):
         chat.detect_thinking(model)
     return HFModel(model, chat, origin=None, fusion=None)
-
-
-def choose_device(name: str | None) -> torch.device:
-    best = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
-    try:
-        with explain_out_of_memory(f"use {name or best}", "Free some, or give another --device."):
-            torch.zeros(1, device=name or best).item()
-    except (RuntimeError, AssertionError, ImportError):
-        raise InputError(f"--device cannot be {name or best!r}: torch cannot use it here. Try cpu.") from None
-    return torch.device(name or best)
-
-
-def choose_dtype(device: torch.device) -> Dtype:
-    if device.type == "cuda":
-        return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
-    # Half precision is three times slower on a CPU that has to emulate it.
-    return "float16" if device.type == "mps" else "float32"
 
 
 def _loader(origin: Origin, trusted: bool) -> str:

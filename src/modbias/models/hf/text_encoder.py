@@ -9,8 +9,8 @@ import torch
 import transformers as hf
 
 from modbias.models.config import ENCODER
+from modbias.models.hf.devices import choose_device
 from modbias.models.hf.faults import SMALLER_MODEL, explain_load_error, explain_out_of_memory
-from modbias.models.hf.loading import choose_device
 from modbias.models.hf.origins import revision
 from modbias.models.hf.runtime import quiet
 from modbias.models.hf.weights import load_strict

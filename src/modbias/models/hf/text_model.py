@@ -17,8 +17,8 @@ from modbias.models.base import NO_ANSWER, Model, Request, Response
 from modbias.models.config import ModelConfig
 from modbias.models.hf import thinking
 from modbias.models.hf.chat import letter_tokens
+from modbias.models.hf.devices import choose_device, choose_dtype
 from modbias.models.hf.faults import SMALLER_MODEL, explain_load_error, explain_out_of_memory, require_finite
-from modbias.models.hf.loading import choose_device, choose_dtype
 from modbias.models.hf.origins import revision
 from modbias.models.hf.runtime import keep_freed_memory, quiet
 from modbias.models.hf.weights import check_quantisation, load_strict
