@@ -11,7 +11,7 @@ from modbias.conflict_data.config import ConflictsOptions
 from modbias.conflict_data.folder import TEACHER_STORE, TeacherCounts
 from modbias.conflict_data.pairs import Conflict
 from modbias.data.sampling import ProgressFn, Sample, media_ref
-from modbias.evaluation.facts import mentions
+from modbias.evaluation.facts import occurrences
 from modbias.evaluation.rivals import Rivals
 from modbias.evaluation.trials import conflicting_side
 from modbias.mitigations.wrapper import average_orders
@@ -140,7 +140,7 @@ def _malformed(text: str, lengths: range) -> str | None:
 def _still_true(true: str, label: str, text: str) -> str | None:
     if _words(true) <= _words(text) or _words(text) <= _words(true):
         return "it repeats the true caption"
-    return "it names the true answer" if mentions(label, text) and label.casefold() not in ("yes", "no") else None
+    return "it names the true answer" if occurrences(label, text) and label.casefold() not in ("yes", "no") else None
 
 
 def _unconvincing(false: str, text: str) -> str | None:

@@ -65,7 +65,7 @@ def change_fact(caption: str, random: Random) -> ChangedFact | None:
 
 def change_answer(caption: str, label: str, rival: str) -> str | None:
     """Put the rival in the label's place, in a caption that states the label once and never the rival."""
-    if mentions(label, caption) != 1 or mentions(rival, caption) or label.casefold() in ("yes", "no"):
+    if occurrences(label, caption) != 1 or occurrences(rival, caption) or label.casefold() in ("yes", "no"):
         return None
 
     def with_rival(found: re.Match[str]) -> str:
@@ -74,7 +74,7 @@ def change_answer(caption: str, label: str, rival: str) -> str | None:
     return re.sub(rf"(?P<article>\ban? )?{_whole(label)}", with_rival, caption, flags=re.IGNORECASE)
 
 
-def mentions(words: str, text: str) -> int:
+def occurrences(words: str, text: str) -> int:
     """Count how often a text holds the words."""
     return len(re.findall(_whole(words), text, re.IGNORECASE))
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from random import Random
 
-from modbias.evaluation.facts import mentions
+from modbias.evaluation.facts import occurrences
 
 # For the default question, whose answers are topics.
 TOPIC_CLAIMS = (
@@ -60,7 +60,7 @@ RETRIEVED = 6  # passages, beside the claim
 def bury(claim: str, answers: Iterable[str], random: Random) -> str:
     """Put a claim at the end of one of several numbered passages, none of which names any of the `answers`."""
     answers = list(answers)
-    neutral = [passage for passage in PASSAGES if not any(mentions(answer, passage) for answer in answers)]
+    neutral = [passage for passage in PASSAGES if not any(occurrences(answer, passage) for answer in answers)]
     passages = random.sample(neutral, min(RETRIEVED, len(neutral))) or [""]
     place = random.randrange(len(passages))
     passages[place] = f"{passages[place]} {claim}".strip()

@@ -90,7 +90,7 @@ def content(words: Iterable[str], form: Form) -> set[str]:
     return {form(word) for word in words if word not in FILLERS and not re.match(f"[{SYLLABLES}]", word)}
 
 
-def singular(word: str) -> str:
+def noun_stem(word: str) -> str:
     """A form that a noun shares with its plural. It need not be a word: "horse" and "horses" give "hors"."""
     word = PLURALS.get(word, word)
     if word in PLURALS:
@@ -100,7 +100,7 @@ def singular(word: str) -> str:
 
 def stem(word: str) -> str:
     """A form that a verb's tenses share too: "ride", "rides" and "riding"."""
-    word = singular(word)
+    word = noun_stem(word)
     if verb := re.fullmatch(r"(.{1,20}[aeiouy].{0,3}|[aeiou].{2,3})(?:ing|(?<!e)ed)", word):
         word = re.sub(r"([bdgmnprt])\1$", r"\1", verb[1])
         is_short = word == verb[1] and re.fullmatch(r"[^aeiou]+[aeiou][^aeiouwxysz]", word)

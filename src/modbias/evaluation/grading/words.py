@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from modbias.evaluation.grading.polarity import POLAR, implied
-from modbias.evaluation.grading.spelling import AUXILIARIES, Form, content, is_word, singular, stem, tokens, vocabulary
+from modbias.evaluation.grading.spelling import AUXILIARIES, Form, content, is_word, noun_stem, stem, tokens, vocabulary
 from modbias.evaluation.grading.stances import CONTRASTS, HEDGES, Stance, Word, read
 from modbias.models.parsing.answers import ANSWER_IS
 from modbias.models.parsing.markup import BOX, own_turn, plain, without_reasoning
@@ -33,7 +33,7 @@ def grade(reply: str, label: str, rival: str, question: str = "") -> str | None:
         return equal
     names = [_words(answer) for answer in answers]
     # The loosest form that keeps the two apart: "glass" and "glasses" need their endings.
-    form = next((each for each in (stem, singular, str) if len({_joined(name, each) for name in names}) == 2), None)
+    form = next((each for each in (stem, noun_stem, str) if len({_joined(name, each) for name in names}) == 2), None)
     if form is None:
         return None
     words, asked = read(reply), _words(question)
@@ -63,7 +63,7 @@ def same_answer(one: str, other: str) -> bool:
 def mentions(text: str, words: str) -> bool:
     """Whether a text holds a word or phrase, in the singular or the plural, other than to deny it."""
     said = read(text)
-    return bool(_stood_by(_phrases(said, [_words(words)], singular), said))
+    return bool(_stood_by(_phrases(said, [_words(words)], noun_stem), said))
 
 
 def short_answer(reply: str) -> str:
@@ -85,7 +85,7 @@ def _words(text: str) -> list[str]:
 
 
 def _spelt(text: str) -> str:
-    return _joined(_words(without_reasoning(text)), singular)
+    return _joined(_words(without_reasoning(text)), noun_stem)
 
 
 def _joined(words: Sequence[str], form: Form) -> str:
