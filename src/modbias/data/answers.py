@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from itertools import filterfalse
 from typing import Any
 
 from modbias.data import options
@@ -41,32 +42,35 @@ class AnswerReader:
             LeftOut: The row cannot be asked as it was meant.
             ValueError: The row is faulty.
         """
-        labels = self._labels(fields.get("label"))
+        read, labels = dict(fields), self._labels(fields.get("label"))
         if "label" in fields and not labels:
             raise LeftOut("its list of labels is empty")
         if labels and "other_labels" in fields:
             labels += self._labels(fields["other_labels"])
         if len(labels) > 1 and "question" not in fields:
             raise ValueError("it has several labels, which only a question can have; add 'question', or give one label")
-        rivals = self._labels(fields.get("conflict_label"))
-        question, given, _ = self._options(fields, labels)
-        read: RawRow = {"question": question, "options": None}
+        if len(rivals := self._labels(fields.get("conflict_label"))) > 1:
+            raise ValueError("'conflict_label' has the wrong type; give one text")
+        read["question"], given, _ = self._options(fields, labels)
+        read["options"] = None
         if given:
             is_pair = "pair_kind" in fields  # a conflict data set's rows are asked as they were written
             parser = options.text_first if is_pair else self.parser
-            shown = given if is_pair else in_any_order(given, str(question))
-            labels, rivals = (_named(each, given, shown, parser) for each in (labels, rivals))
-            read["options"] = [option for option in dict.fromkeys(shown.values()) if option not in labels[1:]]
-        if len(rivals) > 1:
-            raise ValueError("'conflict_label' has the wrong type; give one text")
-        read |= {"other_labels": labels[1:] or None, "conflict_label": rivals[0] if rivals else None}
-        read = fields | read | ({"label": labels[0]} if labels else {})
-        return {name: value for name, value in read.items() if value is not None}
+            shown = given if is_pair else in_any_order(given, str(read["question"]))
+            labels, rivals = _named(labels, given, shown, parser), rivals and _named(rivals, given, shown, parser)
+            offered = dict.fromkeys(shown.values())
+            read["options"] = list(filterfalse(labels[1:].__contains__, offered))
+        if labels:
+            read["label"] = labels[0]
+        read["other_labels"], read["conflict_label"] = labels[1:] or None, rivals[0] if rivals else None
+        return read
 
     def _labels(self, cell: Any) -> list[str]:
         """Read a label, or a list of accepted answers. The commonest comes first."""
         if cell is None:
             return []
+        if not isinstance(cell, list) and "[" not in str(cell):
+            return [self._label(cell)]
         listed = as_texts(cell)
         if len(listed) > 1 and all(map(is_number, listed)):
             raise ValueError("'label' is a list of numbers, such as a box or a vector; give the answer itself")
@@ -91,6 +95,8 @@ class AnswerReader:
     def _options(self, fields: RawRow, labels: list[str]) -> tuple[Any, Options, bool]:
         """Return the question without any options, those without their letters, and whether they had letters."""
         question, cell = fields.get("question"), fields.get("options")
+        if question is None and cell is None:
+            return None, {}, False
         written = {} if cell is None else as_options(cell)
         if "pair_kind" in fields:
             return question, written, False

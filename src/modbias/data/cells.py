@@ -6,9 +6,10 @@ import math
 import os
 import re
 import warnings
+from collections.abc import Iterable
 from contextlib import suppress
 from decimal import Decimal
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
 from string import ascii_lowercase
 from typing import Any
@@ -18,6 +19,7 @@ from modbias.data.options import Options
 from modbias.utils.config import one_line
 from modbias.utils.redaction import short_name
 
+NO_OPTIONS = "'options' has the wrong type; give a list of texts"
 QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 
 
@@ -68,6 +70,8 @@ def as_structure(value: Any) -> Any:
 
 def as_texts(value: Any) -> list[Any]:
     """Read one text or several. A text that only starts with a bracket, such as "[Music]", is one."""
+    if isinstance(value, str) and "[" not in value:
+        return [] if is_blank(value) else [value]
     listed = _quoted_list(value) if isinstance(value, str) else value
     return [text for text in (listed if isinstance(listed, list) else [value]) if not is_blank(text)]
 
@@ -78,14 +82,20 @@ def as_options(value: Any) -> Options:
         value = as_structure(value)
     if isinstance(value, str):
         value = _quoted_list(value) or value.split("|")
-    if isinstance(value, list):
-        value = dict(zip(chain(ascii_lowercase, map(str, range(-len(value), 0))), value, strict=False))
+    keys: Iterable[str]
     if isinstance(value, dict):
-        given = {name.lower(): as_text(option) for name, option in value.items() if not is_blank(option)}
-        texts = {name: one_line(option) for name, option in given.items() if isinstance(option, str)}
-        if len(texts) == len(given):
-            return texts
-    raise ValueError("'options' has the wrong type; give a list of texts")
+        keys, value = map(str.lower, value), list(value.values())
+    elif isinstance(value, list):
+        keys = chain(ascii_lowercase, map(str, count(-len(value))))
+    else:
+        raise ValueError(NO_OPTIONS)
+    options = {}
+    for key, cell in zip(keys, value, strict=False):
+        if isinstance(text := as_text(cell), str) and (text := one_line(text)):
+            options[key] = text
+        elif not is_blank(cell):
+            raise ValueError(NO_OPTIONS)
+    return options
 
 
 def as_path(text: str, folder: Path) -> Path:
@@ -99,7 +109,7 @@ def as_path(text: str, folder: Path) -> Path:
 
 def _quoted_list(text: str) -> list[Any] | None:
     """Read a list of texts as JSON, Python or NumPy writes it into a cell."""
-    if "[" not in text or not re.fullmatch(rf"\s*\[\s*(?:(?:{QUOTED})[\s,]*)*\]\s*", text):
+    if not re.fullmatch(rf"\s*\[\s*(?:(?:{QUOTED})[\s,]*)*\]\s*", text):
         return None
     with suppress(ValueError):
         return list(map(as_text, parse(text)))

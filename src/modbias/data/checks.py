@@ -12,7 +12,8 @@ def check_placeholders(item: Item) -> None:
     """Leave out a question that refers to more pictures than its item has."""
     if not item.question or item.pair_kind:
         return
-    marks = PLACEHOLDER.findall(" ".join([item.question, *(item.options or ())]))
+    if not (marks := PLACEHOLDER.findall(" ".join([item.question, *(item.options or ())]))):
+        return
     numbers = [int(mark) for mark in marks if mark]
     needed = max(marks.count(""), max(numbers, default=0) + (0 in numbers))
     if needed > (given := len(item.media.files) if isinstance(item.media, Several) else 1):

@@ -112,7 +112,7 @@ def read_dataset(
             if missing := [name for name in needed if name not in fields]:
                 dataset.skipped.append(Skipped(item=item_id, reason=f"{place} has no {missing[0]}"))
                 continue
-            captions = cells.as_texts(fields.pop("caption", None))
+            captions = cells.as_texts(fields.pop("caption", ""))
             if len(captions) > 1:
                 fields["caption"] = seeded(seed, "caption", fields["id"]).choice(captions)
             elif captions:

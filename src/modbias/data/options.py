@@ -28,7 +28,7 @@ def split_letter(text: str) -> tuple[str, str]:
 
 def without_letters(options: Options) -> Options:
     """Strip the options' own letters if they all carry one, from A on: "E. coli" is a name."""
-    if not all(map(LETTERED.fullmatch, options.values())):
+    if not options or not all(map(LETTERED.fullmatch, options.values())):
         return options
     split = dict(map(split_letter, options.values()))
     return split if split.keys() == set(ascii_lowercase[: len(options)]) and len(set(split.values())) > 1 else options

@@ -20,10 +20,9 @@ BY_PLACE = re.compile(
 JOINERS = re.compile(rf"{NOUN}|both|and|n?or|n?either|only|but|not|all|none|of|same|as|is|are|correct|true|above")
 MARK = re.compile(rf"\b{NOUN} |\(?\b([a-z1-9])\b\)?", re.I)
 NUMBERS = dict(zip("123456789", ascii_lowercase, strict=False))
-# Every option that the patterns above can match has one of these words, or a lone letter. Few others do.
-TELLING = frozenset(
-    "above below preceding foregoing these option options choice choices answer answers".split()  # noqa: SIM905
-) | frozenset(ascii_lowercase)
+# A quick test of all options at once, a line each: whatever refers to others has such a word, or only letters.
+TELLING = ("above", "below", "preceding", "foregoing", "these", "option", "choice", "answer")
+ONLY_LETTERS = re.compile(rf"\n[ (.,;&]*+(?:(?:{JOINERS.pattern}|[a-z])\b[ ,;&().]*+){{2,}}+\n")
 WORD = re.compile(r"\w+")
 
 
@@ -33,7 +32,8 @@ def in_any_order(options: Options, question: str) -> Options:
     Raises:
         LeftOut: It is unclear which options one refers to.
     """
-    if TELLING.isdisjoint(WORD.findall(" ".join(options.values()).lower())):
+    lines = "\n".join(["", *options.values(), ""]).lower()
+    if not any(map(lines.__contains__, TELLING)) and not ONLY_LETTERS.search(lines):
         return options
     named = {key: _letters_named(option) for key, option in options.items()}
     plain = {key: option for key, option in options.items() if not (named[key] or _refers_by_place(option))}

@@ -68,6 +68,8 @@ def one_line(text: str) -> str:
 
 def tidy_lines(text: str) -> str:
     """Keep a text's line breaks, indents and columns, and drop what depends on the program that saved it."""
+    if text.isprintable():  # as most are, and then it has no line break
+        return one_line(text)
     lines = [re.sub(r"[^\S\t ]", " ", line.rstrip()) for line in unicodedata.normalize("NFC", text).splitlines()]
     tidy = re.sub(r"\n{3,}", "\n\n", "\n".join(lines).strip("\n"))
     return textwrap.dedent(tidy).lstrip() if "\n" in tidy else one_line(tidy)
