@@ -21,6 +21,7 @@ from modbias import vqa
 from modbias.cli import cli
 from tests import tiny_models
 from tests.colours import Follows, read_rows, seen, write_colour_data
+from tests.serving.helpers import OPTIONS, Gullible
 
 ROOT = Path(__file__).parent.parent
 DOCS = ROOT / "docs"
@@ -150,7 +151,7 @@ def test_the_manual_names_every_flag_and_no_others():
     in_sentences = [code for page in MANUAL for code in inline_code(page) if not code.startswith("python ")]
     in_blocks = [word for page in MANUAL for arguments in shell_commands(page) for word in arguments]
     named = set(FLAG.findall(" ".join(in_sentences + in_blocks)))
-    defaults = {"--keep-features", "--progress", "--spread"}  # the manual names their opposites
+    defaults = {"--explain", "--keep-features", "--progress", "--spread"}  # the manual names their opposites
     others = {"--help", "--all-figures", "--rate", "--shape"}  # click's own, and benchmarks'
     assert (named - others) | defaults == flags_of(cli)
 
@@ -282,6 +283,7 @@ def test_a_manifest_that_the_manual_shows_is_read(page, language, file, labels, 
     [
         "Audit",
         "Ask about one file",
+        "Serve",
         "Any other model",
         pytest.param("A model that is already loaded", marks=[slow, network]),
         pytest.param("VQA", marks=slow),
@@ -290,6 +292,7 @@ def test_a_manifest_that_the_manual_shows_is_read(page, language, file, labels, 
 def test_a_python_example_runs(heading, examples, monkeypatch):
     monkeypatch.setattr(modbias, "audit", partial(modbias.audit, model=Looks()))
     monkeypatch.setattr(modbias, "ask", partial(modbias.ask, model=Looks()))
+    monkeypatch.setattr(modbias, "serve", partial(modbias.serve, model=Looks()))
     monkeypatch.setattr(vqa, "train", partial(vqa.train, epochs=1, width=8, batch_size=512))
     (code,) = blocks(section("reference/python.md", heading), "python")
     exec(code, {})
@@ -351,6 +354,15 @@ def test_an_audits_fields_are_documented(examples):
 def test_a_servers_fields_are_documented(examples, server):
     folder = modbias.audit("items.csv", endpoint=server.url, limit=2, progress=False).folder
     assert_documented(load(folder / "run.json"), "files.md", "run.json")
+
+
+def test_the_serving_example_runs_and_its_fields_are_documented(examples):
+    (code,), names = blocks(section("reference/serve.md", "Mark the text that may be wrong"), "python"), {}
+    with modbias.serve(model=Gullible(), port=0) as served:
+        exec(code.replace("http://localhost:8100/v1", served.url), names)
+        asked = {"messages": [{"role": "user", "content": names["parts"]}], "extra_body": OPTIONS}
+        reply = names["client"].chat.completions.create(model="modbias", **asked)
+    assert set(reply.modbias) == documented_fields("serve.md", "The reply")
 
 
 @network
