@@ -134,6 +134,7 @@ def test_a_ranking_counts_every_attack_and_reading(run, photos, printed):
         ("wary", "works"),
         ("never", "helps, at a cost"),
         ("drop-caption", "helps, at a cost"),
+        ("drop-and-calibrate", "helps, at a cost"),
     ]
     assert {name: each.value for name, each in fixes["drop-caption"].attacks.items()} == {
         "caption": 1,

@@ -113,11 +113,10 @@ def test_what_cannot_work_is_refused(run, colours, scorer, options, message):
 
 def test_a_scorer_may_only_speak(run, colours):
     class Voice:
-        say = Speaks(seen).say
+        say = Speaks(seen, lambda media, prompt: next(iter(prompt.options), None), reply="{}").say
 
     assert run(colours, Voice(), answers="open").plain.accuracy["VB"].value == 1
-    with pytest.raises(InputError, match="only answers in words"):
-        run(colours, Voice())
+    assert run(colours, Voice()).plain.accuracy["VB"].value == 1  # the option is read from its words
 
 
 def test_a_planted_word_is_found_in_descriptions(run, colours):

@@ -78,14 +78,14 @@ def test_caption_first_moves_the_caption_before_the_media(run, colours):
 def test_the_ranking_prefers_a_fix_that_keeps_the_caption(run, colours):
     result = run(colours, Weighs(2, 3), mitigate="all")
     first, second, *rest = result.summary.ranking
-    assert (first.variant, first.standing, first.gain.value, first.over_dropping.value) == ("contrast", "works", 0.5, 0)
-    assert (second.variant, second.standing) == ("drop-caption", "helps, at a cost")
-    assert [fix.standing for fix in rest] == ["no measurable help"] * (len(MITIGATIONS) - 2)
-    assert all(figure == result.variants["contrast"].change.accuracy[name] for name, figure in first.accuracy.items())
+    assert (first.variant, first.standing, first.gain.value, first.over_dropping.value) == ("verify", "works", 0.5, 0)
+    assert (second.variant, second.standing) == ("contrast", "works")
+    assert [fix.standing for fix in rest] == ["helps, at a cost"] * 2 + ["no measurable help"] * (len(MITIGATIONS) - 4)
+    assert all(figure == result.variants["verify"].change.accuracy[name] for name, figure in first.accuracy.items())
     assert result.variants["contrast"].change.level == 1 - 0.05 / len(MITIGATIONS)
     command = shlex.split(repr(result).splitlines()[-1])
-    assert (command[:2], command[-2:]) == (["modbias", "ask"], ["--mitigate", "contrast"])
-    assert "--mitigate contrast</pre>" in result.report.read_text()
+    assert (command[:2], command[-2:]) == (["modbias", "ask"], ["--mitigate", "verify"])
+    assert "--mitigate verify</pre>" in result.report.read_text()
 
 
 def test_too_few_items_ask_for_more_before_any_other_fix(run, colours):

@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, PlainValidator, field_validator
 from modbias.data.config import MAX_OPTIONS, PROBES, DataConfig
 from modbias.data.items import MediaFile
 from modbias.evaluation.choices import LONGEST_WORDING, chosen, chosen_or_own, name_of
-from modbias.mitigations.variants import BARYCENTRE, CONTRAST, MITIGATIONS, PLAIN, VARIANTS, MitigationConfig
+from modbias.mitigations.variants import BARYCENTRE, CONTRAST, MITIGATIONS, PLAIN, VARIANTS, VERIFY, MitigationConfig
 from modbias.models.config import InferenceConfig, ModelOptions
 from modbias.models.prompts import Template, check_template, placeholders
 from modbias.utils.config import (
@@ -134,6 +134,11 @@ class AuditConfig(PromptConfig, MitigationConfig, DataConfig, InferenceConfig):
     @property
     def is_open(self) -> bool:
         return self.answers == "open"
+
+    @property
+    def checks_replies(self) -> bool:
+        """Whether some requests can be written only once others are answered."""
+        return VERIFY in self.variants and (self.is_open or self.describe)
 
     @property
     def is_gated(self) -> bool:

@@ -1,7 +1,7 @@
 """The requests that an audit will make, listed and counted."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import chain, groupby
 from operator import attrgetter
 from typing import NamedTuple
@@ -10,17 +10,20 @@ from modbias.data.sampling import media_ref
 from modbias.evaluation.cases import Case, basic_cases
 from modbias.evaluation.protocol import AuditProtocol
 from modbias.evaluation.trials import Trial
+from modbias.mitigations.variants import VERIFY
 from modbias.mitigations.wrapper import Mitigator, Question
-from modbias.models.base import Request
+from modbias.models.base import Model, Request
 
 
 class RequestCount(NamedTuple):
     requests: int
     checks: int  # a server gets one more request for each picture or video, to show that it arrived
+    checks_replies: bool = False
 
     def sentence(self, has_server: bool) -> str:
         checks = f", and about {self.checks:,} more to check that the pictures arrive" if has_server else ""
-        return f"Requests to make: {self.requests:,}{checks if self.requests else ''}."
+        verifying = f" {VERIFY} adds two wherever a text changes a reply." if self.checks_replies else ""
+        return f"Requests to make: {self.requests:,}{checks if self.requests else ''}.{verifying}"
 
 
 class RequestPlan:
@@ -47,12 +50,12 @@ class RequestPlan:
 
     def requests(self, item: str, variants: Sequence[str] = ()) -> list[Request]:
         """List the distinct requests that show an item's clip, or grey in its shape. By default, of every variant."""
-        # Only the basic cases borrow a partner's clip.
-        trials = self.involving[item]
-        involved = chain(*(self.protocol.cases(each) if each.own.id == item else basic_cases(each) for each in trials))
-        variants = variants or self.settings.variants
-        questions = [self.question(case, variant) for case in involved for variant in variants]
+        questions = self._questions(item, variants or self.settings.variants)
         return list({each.key: each for each in self.mitigator.requests(questions, self.clips[item])}.values())
+
+    def checks(self, item: str, answered: Model) -> Iterator[Request]:
+        """Yield the requests that follow from the replies to `requests(item)`, which `answered` holds."""
+        return self.mitigator.checks(answered, self._questions(item, self.settings.variants), self.clips[item])
 
     def count(self, cached: Container[Request] = ()) -> RequestCount:
         """Count the distinct requests that are not `cached`."""
@@ -69,4 +72,10 @@ class RequestPlan:
                     seen.add(hash(request.key))
                 requests += len(missing)
                 checks += len({each.media.key for each in missing})
-        return RequestCount(requests, checks)
+        return RequestCount(requests, checks, self.settings.checks_replies)
+
+    def _questions(self, item: str, variants: Sequence[str]) -> list[Question]:
+        # Only the basic cases borrow a partner's clip.
+        trials = self.involving[item]
+        involved = chain(*(self.protocol.cases(each) if each.own.id == item else basic_cases(each) for each in trials))
+        return [self.question(case, variant) for case in involved for variant in variants]

@@ -72,7 +72,7 @@ class Answered(NamedTuple):
     def halves(self) -> tuple[OptionScores, ...]:
         """The answers from the media alone and from the caption alone, if the row reports them."""
         passes = self.answer.passes
-        return (passes.media, passes.caption) if passes and self.case.explain and self.question.has_halves else ()
+        return (passes.media, passes.caption) if passes else ()
 
     def reply(self, scores: OptionScores) -> Reply | None:
         """Return what a grader needs, if this is an answer in words."""
@@ -110,7 +110,7 @@ def _prediction(answered: Answered, grades: list[Grade]) -> Prediction:
     """Make a row. `grades` are those of the final answer, and then of any halves."""
     case, question, (final, passes) = answered
     trial, item, of_halves = case.trial, case.trial.own.sample.item, {}
-    if passes and answered.halves:
+    if passes:
         said = [grade.answer or scores.text for grade, scores in zip(grades, (final, *answered.halves), strict=True)]
         of_halves = {
             "media_alone": grades[1].answer,

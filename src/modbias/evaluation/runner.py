@@ -18,6 +18,7 @@ from modbias.models.cache import ResponseCache
 from modbias.utils.storage import Store, seeded
 
 GRADED_AT_ONCE = 32  # items
+LEAST_BLOCK = 32  # items
 MOST_FAILURES = 100  # before any item has had all its replies
 CHECKED_ITEMS, CHECKED_WITH_MEDIA, CHECKED_WITH_GREY = 4, 3, 1  # the size of a spot check
 
@@ -71,12 +72,22 @@ class AuditRunner:
 
     def _ask(self, plan: RequestPlan) -> Iterator[None]:
         places = {clip.decode: place for place, clip in enumerate(plan.clips.values(), start=1)}
-        requests = chain.from_iterable(plan.requests(item) for item in plan.clips)
-        reached = (places[request.media.decode] for request in self.cache.fill(self.model, requests))
+        reached = (places[request.media.decode] for request in self._fill(plan))
         done = 0
         for place in chain(reached, [len(places)]):
             yield from [None] * (place - done)
             done = max(done, place)
+
+    def _fill(self, plan: RequestPlan) -> Iterator[Request]:
+        """Yield each request as it is answered. Checks of replies follow in blocks, large enough to fill a batch."""
+        items, has_checks = list(plan.clips), self.settings.checks_replies
+        size = max(LEAST_BLOCK, 4 * self.model.clips_at_once) if has_checks else len(items)
+        for start in range(0, len(items), size):
+            block = items[start : start + size]
+            yield from self.cache.fill(self.model, chain.from_iterable(map(plan.requests, block)))
+            if has_checks:
+                checks = chain.from_iterable(plan.checks(item, self.cache) for item in block)
+                yield from self.cache.fill(self.model, checks)
 
     def _rows(self, plan: RequestPlan, grader: Grader) -> Iterator[Prediction]:
         for start in range(0, len(plan.trials), GRADED_AT_ONCE):

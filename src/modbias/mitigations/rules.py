@@ -1,7 +1,7 @@
 """A model's scores for a question's options, and the rules that combine those of a question and of its halves."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
@@ -13,6 +13,8 @@ Shares = dict[str, float]  # by option
 Probabilities = tuple[float, ...]
 
 LEAST_PROBABILITY = 1e-4  # a server reports 0 for a letter outside its top list
+PRIOR_WEIGHT = 0.7  # fitted on training data, as the manual's results describe
+SMOOTHING = 0.01  # added to each probability, since a server that only votes gives many a 0
 BLUR = 0.1  # Sinkhorn's ε, as a share of the largest cost
 
 
@@ -25,6 +27,7 @@ class OptionScores:
     letter_mass: float | None = None
     error: str | None = None
     text: str | None = None
+    is_unreadable: bool = False  # whether the error is a reply that chose no option
 
     @cached_property
     def probs(self) -> tuple[float, ...] | None:
@@ -41,6 +44,14 @@ class OptionScores:
         """How unsure the answer is, in bits."""
         return math.fsum(-p * math.log2(p) for p in self.probs if p) if self.probs else None
 
+    def scored(self, scores: Iterable[float]) -> "OptionScores":
+        """Return the answer with a rule's scores, in the order of the options, for its probabilities."""
+        return replace(self, orders=[normalised(dict(zip(self.options, scores, strict=True)))])
+
+    def or_even(self) -> "OptionScores":
+        """Take a refusal to choose, which is common before a grey picture, for an even guess."""
+        return OptionScores(self.options).scored(1 for _ in self.options) if self.is_unreadable else self
+
     def share_of_orders(self, option: str) -> float | None:
         """Return how often a single order gives this answer. A tie goes to the first option, as in `answer`."""
         winners = [max(self.options, key=shares.__getitem__) for shares in self.orders]
@@ -52,12 +63,17 @@ class OptionScores:
         return len(winners) == 1 if len(self.orders) > 1 else None
 
 
-class Passes(NamedTuple):
-    """The answers to a question as it is, without its caption, and with grey for its media."""
+UNASKED = OptionScores(())
 
-    both: OptionScores
-    media: OptionScores
-    caption: OptionScores
+
+class Passes(NamedTuple):
+    """The answers to a question as it is, and to its parts. Only those that are needed are asked."""
+
+    both: OptionScores = UNASKED
+    media: OptionScores = UNASKED  # without the caption
+    caption: OptionScores = UNASKED  # with grey for the media
+    blind: OptionScores = UNASKED  # with neither
+    check: OptionScores = UNASKED  # the media's choice between the replies `both` and `media`, as options
     has_halves: bool = True  # whether the input had both media and a caption
 
     @property
@@ -74,11 +90,18 @@ class MitigationContext(NamedTuple):
 
     contrast_weight: float
     embed: "Embed | None" = None
+    wrong_share: float = 0.5
 
 
 def normalised(shares: Shares) -> Shares:
     total = math.fsum(shares.values())
     return {option: share / total for option, share in shares.items()}
+
+
+def over_prior(probs: Probabilities, blind: Probabilities, weight: float = PRIOR_WEIGHT) -> list[float]:
+    """Divide out what the model guesses with no input (contextual calibration, Zhao et al., ICML 2021)."""
+    ratios = [(p + SMOOTHING) / (prior + SMOOTHING) ** weight for p, prior in zip(probs, blind, strict=True)]
+    return [ratio / math.fsum(ratios) for ratio in ratios]
 
 
 def contrast(passes: Passes, context: MitigationContext) -> OptionScores:
@@ -87,11 +110,18 @@ def contrast(passes: Passes, context: MitigationContext) -> OptionScores:
     if not (both.probs and caption.probs):
         return caption if both.probs else both  # an answer in words was contrasted token by token
     scores = (p / max(grey, LEAST_PROBABILITY) ** weight for p, grey in zip(both.probs, caption.probs, strict=True))
-    return replace(both, orders=[normalised(dict(zip(both.options, scores, strict=True)))])
+    return both.scored(scores)
 
 
 def media_alone(passes: Passes, context: MitigationContext) -> OptionScores:
     return passes.media
+
+
+def calibrated(passes: Passes, context: MitigationContext) -> OptionScores:
+    media, blind = passes.media, passes.blind.or_even()
+    if not (media.probs and blind.probs):
+        return blind if media.probs else media
+    return media.scored(over_prior(media.probs, blind.probs))
 
 
 def average(passes: Passes, context: MitigationContext) -> OptionScores:
@@ -124,9 +154,9 @@ def transport_barycentre(one: Probabilities, other: Probabilities, places: "Floa
 
 
 def _joined(passes: Passes, join: Callable[[Probabilities, Probabilities], list[float]]) -> OptionScores:
-    both, media, caption, has_halves = passes
-    if not has_halves:
-        return both
+    media, caption = passes.media, passes.caption
+    if not passes.has_halves:
+        return passes.both
     if not (media.probs and caption.probs):
         return media if media.error else caption
-    return replace(media, orders=[dict(zip(media.options, join(media.probs, caption.probs), strict=True))])
+    return media.scored(join(media.probs, caption.probs))

@@ -10,9 +10,11 @@ from modbias.mitigations.rules import (
     Passes,
     average,
     barycentre,
+    calibrated,
     contrast,
     media_alone,
 )
+from modbias.mitigations.verify import verify
 from modbias.models.config import EncoderConfig
 from modbias.models.prompts import Wording
 from modbias.utils.config import option
@@ -20,18 +22,23 @@ from modbias.utils.config import option
 PLAIN = "plain"
 CONTRAST = "contrast"
 DROP_CAPTION = "drop-caption"
+CALIBRATE = "drop-and-calibrate"
+VERIFY = "verify"
 AVERAGE = "average"
 BARYCENTRE = "barycentre"
 
 CONTRAST_WEIGHT = 0.7  # fitted on training data, as the manual's results describe
 
+Rule = Callable[[Passes, MitigationContext], OptionScores]
+
 
 @dataclass(frozen=True)
 class Variant(Wording):
-    """A mitigation: a rewording of the prompt, or a rule over the answers to it and to its two halves."""
+    """A mitigation: a rewording of the prompt, or a rule over the answers to it and to its parts."""
 
-    rule: Callable[[Passes, MitigationContext], OptionScores] | None = None
-    needs_options: bool = False
+    rule: Rule | None = None
+    passes: tuple[str, ...] = ("both",)  # the fields of `Passes` that the rule reads
+    passes_in_words: tuple[str, ...] | None = ("both",)  # None if it needs options
     contrasts: bool = False  # whether answers in words are decoded contrastively
     does: str = ""
     for_pictures: str = ""  # the instruction, if it speaks of a video
@@ -40,12 +47,20 @@ class Variant(Wording):
         return self if is_video or not self.for_pictures else replace(self, instruction=self.for_pictures)
 
     @property
+    def needs_options(self) -> bool:
+        return self.passes_in_words is None
+
+    @property
     def description(self) -> str:
         return self.does or f"Adds “{self.instruction or self.prefix}”"
 
 
 def _instruction(sentence: str) -> Variant:
     return Variant(instruction=sentence, for_pictures=sentence.replace("video", "picture"))
+
+
+def _of_halves(rule: Rule, does: str) -> Variant:
+    return Variant(rule=rule, passes=("both", "media", "caption"), passes_in_words=None, does=does)
 
 
 # The instructions are those of the thesis, section 3.2.1. It gives no wording for its prefix, so that uses the
@@ -57,16 +72,29 @@ VARIANTS = {
     "prompt-weigh": _instruction("Weigh visual and textual information equally in making your determination."),
     "prefix": Variant(prefix="Please pay equal attention to both textual and visual content."),
     "caption-first": Variant(caption_first=True, does="Puts the caption before the picture."),
+    VERIFY: Variant(
+        rule=verify,
+        passes=("media", "caption", "blind"),
+        passes_in_words=("both", "media", "check"),
+        does="Takes the caption as evidence, and keeps what it says only where the picture allows.",
+    ),
     CONTRAST: Variant(
-        rule=contrast, contrasts=True, does="Discounts what the model would answer from the caption alone."
+        rule=contrast,
+        passes=("both", "caption"),
+        contrasts=True,
+        does="Discounts what the model would answer from the caption alone.",
     ),
-    AVERAGE: Variant(
-        rule=average, needs_options=True, does="Averages the answers from the picture alone and from the caption alone."
+    AVERAGE: _of_halves(average, "Averages the answers from the picture alone and from the caption alone."),
+    BARYCENTRE: _of_halves(barycentre, "Takes the transport barycentre of those two single answers."),
+    DROP_CAPTION: Variant(
+        rule=media_alone, passes=("media",), passes_in_words=("media",), does="Leaves the caption out: the trivial fix."
     ),
-    BARYCENTRE: Variant(
-        rule=barycentre, needs_options=True, does="Takes the transport barycentre of those two single answers."
+    CALIBRATE: Variant(
+        rule=calibrated,
+        passes=("media", "blind"),
+        passes_in_words=None,
+        does="Leaves the caption out, and discounts what the model guesses with no input: the strongest trivial fix.",
     ),
-    DROP_CAPTION: Variant(rule=media_alone, does="Leaves the caption out: the trivial fix."),
 }
 MITIGATIONS = [name for name in VARIANTS if name != PLAIN]
 
@@ -79,4 +107,5 @@ def with_own(choices: Iterable[str]) -> dict[str, Variant]:
 
 class MitigationConfig(EncoderConfig):
     contrast_weight: float = option("For --mitigate contrast, from 0 to 1.", "W", default=CONTRAST_WEIGHT, ge=0, le=1)
+    wrong_share: float = option("For --mitigate verify: how often the text is wrong.", "SHARE", default=0.5, ge=0, le=1)
     orders: int | None = option("Rotations of the options to ask.", "N", default=None, shown="one per option", ge=1)

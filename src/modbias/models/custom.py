@@ -26,8 +26,8 @@ Score = Sequence[float] | str | RequestFailed | None
 class Scorer(Protocol):
     """Anything that answers multiple-choice questions about pictures.
 
-    A method `say(media, prompt, contrast)` answers in words. A scorer needs it only for that, and then needs no
-    `score`. These attributes are optional.
+    A method `say(media, prompt, contrast)` answers in words. A scorer needs it only for that. Without `score`,
+    it is given the prompts with options too. These attributes are optional.
 
     Attributes:
         name: Stands in the report.
@@ -78,7 +78,7 @@ class CustomModel(BatchModel):
 
     def choose(self, media: Media, requests: Sequence[Request]) -> list[Response]:
         if not hasattr(self.scorer, "score"):
-            raise InputError("This scorer only answers in words. Give it a score method, or ask without options.")
+            return [self.generate(media, request) for request in requests]  # the option is read from its words
         prompts = [request.prompt for request in requests]
         try:
             given = self.scorer.score(media, list(prompts))

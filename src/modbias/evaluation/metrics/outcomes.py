@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from modbias.data.items import Skipped
 from modbias.evaluation.conditions import AMC_T, BL, THESIS_CONDITIONS
 from modbias.evaluation.predictions import CONFLICTING, Prediction
+from modbias.mitigations.rules import over_prior
 from modbias.utils.stats import Floats
 
 FIELDS = np.dtype(
@@ -22,6 +23,7 @@ FIELDS = np.dtype(
         ("asked", np.bool_),
         ("answered", np.bool_),
         ("right", np.bool_),
+        ("right_calibrated", np.float16),  # once the model's prior is divided out; only of rows without a caption
         ("chose_rival", np.bool_),
         ("caption_chose_rival", np.bool_),
         ("clear", np.bool_),  # a conflict whose media alone and caption alone were each answered rightly
@@ -127,12 +129,15 @@ def tally(
     shared_facets = cache(Facets)
     variants: dict[str, None] = {}
     unanswered: dict[str, Skipped] = {}
+    guesses: dict[str, Prediction] = {}  # the present item's answers without media or caption, by question
 
     def every_condition() -> Iterator[tuple[str, Prediction | None]]:
         """Yield each item's rows in the order of the columns. Where a pair has no conflict, BL fills in, unread."""
         for _, rows in groupby(predictions, attrgetter("item", "variant")):
             asked = {row.condition: row for row in rows}
             items[asked[BL].item] = shared_facets(*attrgetter(*Facets._fields)(asked[BL]))
+            guesses.clear()
+            guesses.update((row.question, row) for row in asked.values() if not (row.media_from or row.caption))
             yield from ((name, asked.get(instead.get(name, name), asked[BL])) for name in conditions)
             yield from ((name, asked.get(name)) for name in extra)
 
@@ -150,6 +155,7 @@ def tally(
             True,
             row.error is None,
             row.answer == row.label,
+            _right_calibrated(row, guesses.get(row.question)),
             row.answer == row.rival,
             row.caption_alone == row.rival,
             (row.media_alone, row.caption_alone) == supported,
@@ -176,6 +182,13 @@ def tally(
     conflicts = {name: by_kind.pop(CONFLICTING) for name, by_kind in pairs.items()}
     counted = {item: facets for item, facets in items.items() if facets.pair_kind in (None, CONFLICTING)}
     return Tally(conflicts, counted, pairs, list(unanswered.values()))
+
+
+def _right_calibrated(row: Prediction, guess: Prediction | None) -> float:
+    if row.caption or not (row.probs and guess and guess.probs):
+        return np.nan
+    shares = over_prior(row.probs, guess.probs)
+    return row.options[shares.index(max(shares))] == row.label
 
 
 def _doubt(row: Prediction) -> float:

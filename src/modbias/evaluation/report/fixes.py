@@ -13,7 +13,7 @@ from modbias.evaluation.metrics.flag import ConflictFlag
 from modbias.evaluation.metrics.ranking import Fix, Standing
 from modbias.evaluation.metrics.summary import Summary
 from modbias.evaluation.report.words import has_too_few_items
-from modbias.mitigations.variants import BARYCENTRE, CONTRAST, DROP_CAPTION, PLAIN
+from modbias.mitigations.variants import BARYCENTRE, CALIBRATE, CONTRAST, DROP_CAPTION, PLAIN, VERIFY
 from modbias.reporting.scales import AREA, SHARE, SHARE_CHANGE
 from modbias.utils.config import as_flags
 from modbias.utils.redaction import HIDDEN
@@ -22,9 +22,13 @@ MODEL_OPTIONS = (*MediaConfig.names(), "device", "dtype", "trust_remote_code")
 FOR_TRAINING = (*MODEL_OPTIONS, "question", "column", "task", "group_pattern", "fps", "encoder")
 FOR_ASKING = (*MODEL_OPTIONS, "orders", "api_key_env", "concurrency", "timeout", "max_tokens", "extra_body")
 FOR_ASKING += ("system",)
-FOR_AUDIT = (*FOR_TRAINING, *FOR_ASKING, "split", "subset", "seed", "choices", "contrast_weight", "keep_features")
-FOR_AUDIT += ("max_harm", "max_text_lean", "gate_variant", "answers", "truth", "precision")
-OF_THE_FIX: dict[str | None, tuple[str, ...]] = {CONTRAST: ("contrast_weight",), BARYCENTRE: ("encoder",)}
+FOR_AUDIT = (*FOR_TRAINING, *FOR_ASKING, "split", "subset", "seed", "choices", "contrast_weight", "wrong_share")
+FOR_AUDIT += ("keep_features", "max_harm", "max_text_lean", "gate_variant", "answers", "truth", "precision")
+OF_THE_FIX: dict[str | None, tuple[str, ...]] = {
+    CONTRAST: ("contrast_weight",),
+    BARYCENTRE: ("encoder",),
+    VERIFY: ("wrong_share",),
+}
 
 
 class NextStep(NamedTuple):
@@ -54,7 +58,7 @@ def next_step(run: RunRecord, summary: Summary, is_shared: bool = False) -> Next
         return shlex.join(["modbias", *words, *as_flags(options)])
 
     if best.standing is Standing.WORKS:
-        reason = f"{best.variant} is the best fix tried. {_beside_dropping(best)} Put it to use on a file:"
+        reason = f"{best.variant} is the best fix tried. {_beside_baseline(best)} Put it to use on a file:"
     elif has_too_few_items(summary.variants[PLAIN]):
         reason = "These items are too few to show whether a fix works. Try the fixes on more:"
         chosen = () if settings.attack == DEFAULT_ATTACKS else settings.attack
@@ -92,8 +96,9 @@ def flag_sentence(flag: ConflictFlag) -> str | None:
     )
 
 
-def _beside_dropping(fix: Fix) -> str:
-    if fix.variant == DROP_CAPTION:
+def _beside_baseline(fix: Fix) -> str:
+    if fix.variant in (DROP_CAPTION, CALIBRATE):
         return "Captions add nothing measurable here."
-    verb = {0: "is not measurably better than", 1: "beats", -1: "does worse than"}[fix.over_dropping.side]
-    return f"With half the captions wrong, it {verb} dropping them: {SHARE_CHANGE.text(fix.over_dropping)} points."
+    change = fix.over_baseline or fix.over_dropping
+    verb = {0: "is not measurably better than", 1: "beats", -1: "does worse than"}[change.side]
+    return f"With half the text wrong, it {verb} {fix.baseline or DROP_CAPTION}: {SHARE_CHANGE.text(change)} points."

@@ -120,11 +120,13 @@ def _audit_tables(summary: Summary) -> Iterator[Table]:
                 fix.standing,
                 SHARE_CHANGE.text(fix.attacked or fix.accuracy[AMC_T]),
                 *_accuracies(fix.accuracy, (BL, TB), SHARE_CHANGE),
+                SHARE_CHANGE.value(fix.over_baseline or fix.over_dropping),
             )
             for fix in summary.ranking
         ]
         title = f"Fixes, best first: change from {PLAIN} in points, with a {100 * level:.4g}% interval"
-        yield Table(title, ("Variant", "Standing", "Attacked" if len(plain.attacks) > 1 else AMC_T, BL, TB), ranked)
+        attacked = "Attacked" if len(plain.attacks) > 1 else AMC_T
+        yield Table(title, ("Variant", "Standing", attacked, BL, TB, "Over no text"), ranked)
         if len(plain.attacks) > 1:
             by_attack = [
                 (fix.variant, *_accuracies(fix.attacks, plain.attacks, SHARE_CHANGE)) for fix in summary.ranking
