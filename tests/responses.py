@@ -18,3 +18,9 @@ def say(model, media, prompt, contrast=0.0):
     (response,) = responses(model, media, [replace(prompt, options=())], contrast)
     assert response.failure is None
     return response.text
+
+
+def letter_probs(model, media, prompts):
+    answered = responses(model, media, prompts)
+    assert [response.failure for response in answered] == [None] * len(prompts)
+    return [response.probs for response in answered]

@@ -13,6 +13,7 @@ from modbias.models.hf.passes import EncodedExample, Pass
 from modbias.models.hf.runner import TOLERANCES
 from modbias.models.hf.vision import Encoding, VisionEncoder
 from tests.finetuning.helpers import PROMPTS, loaded, noise, weights
+from tests.responses import letter_probs
 
 FROM_PIXELS = ["qwen_deep", "gemma4", "mistral", "onevision", "llama_vision", "paligemma", "blip"]
 TAKES_ENCODINGS = FROM_PIXELS[:4]
@@ -38,8 +39,8 @@ def test_a_family_learns_and_its_folder_answers_as_it_did_in_memory(train, run, 
     with torch.no_grad():
         logits = model.eval()([EncodedExample.whole(runner, runner.picture(media), each, []) for each in prompts])
     in_memory, base = runner.chat.letters(torch.cat(logits))[:, :3], loaded(tiny(family))
-    np.testing.assert_allclose(np.log(loaded(result.folder).score(media, prompts)), in_memory, atol=1e-3)
-    assert np.abs(np.log(base.score(media, prompts)) - in_memory.numpy()).min() > 0.01
+    np.testing.assert_allclose(np.log(letter_probs(loaded(result.folder), media, prompts)), in_memory, atol=1e-3)
+    assert np.abs(np.log(letter_probs(base, media, prompts)) - in_memory.numpy()).min() > 0.01
     assert base.trainable
     assert run(colours, result, limit=2, choices=2, orders=1, attack="caption").plain.n == 2
 

@@ -16,7 +16,7 @@ from modbias.models.hf import generation
 from modbias.models.hf.fused import TokenizedExample
 from tests.colours import edit_rows
 from tests.finetuning.helpers import PROMPTS, loaded, noise, probs
-from tests.responses import say
+from tests.responses import letter_probs, say
 
 FAMILIES = [
     ("smolvlm", "grid"),
@@ -60,10 +60,10 @@ def test_contract(train, tiny, clips, models, fusion, family, layout, monkeypatc
     assert {part for part in parts if any(part in name for name in moved)} == {"lora_", "modules_to_save"}
 
     saved, media = loaded(result.folder, layout), noise(layout)
-    packed = torch.tensor(saved.score(media, PROMPTS)).log()
+    packed = torch.tensor(letter_probs(saved, media, PROMPTS)).log()
     assert saved.details["engine"] == "fused-tree"
     saved.engines = ["plain"]
-    torch.testing.assert_close(torch.tensor(saved.score(media, PROMPTS)).log(), packed, atol=1e-3, rtol=0)
+    torch.testing.assert_close(torch.tensor(letter_probs(saved, media, PROMPTS)).log(), packed, atol=1e-3, rtol=0)
 
     runner = saved.runner
     inputs = runner.whole(media, PROMPTS[0])
@@ -93,7 +93,7 @@ def test_contract(train, tiny, clips, models, fusion, family, layout, monkeypatc
 @pytest.mark.parametrize(("fusion", "same"), [("mlp", True), ("cross-attention", True), ("ivtp", False)])
 def test_a_new_projector_starts_as_the_identity(train, tiny, fusion, same):
     media, result = noise("grid"), train(fusion=fusion, learning_rate=1e-12)
-    before, after = (torch.tensor(loaded(folder).score(media, PROMPTS)) for folder in (tiny(), result.folder))
+    before, after = (torch.tensor(letter_probs(loaded(folder), media, PROMPTS)) for folder in (tiny(), result.folder))
     assert torch.allclose(before, after, rtol=1e-3) == same
 
 
@@ -135,7 +135,7 @@ def test_a_model_with_its_own_positions_or_masks_trains_through_its_own_pass(tra
     assert not model.packs
     assert all(not each.equal(before[name]) for name, each in model.named_parameters() if each.requires_grad)
     media = noise("grid")
-    assert loaded(result.folder).score(media, PROMPTS) != loaded(tiny(family)).score(media, PROMPTS)
+    assert letter_probs(loaded(result.folder), media, PROMPTS) != letter_probs(loaded(tiny(family)), media, PROMPTS)
     with pytest.raises(modbias.InputError, match="Use --fusion mlp"):
         train(model=tiny(family), fusion="ivtp", out="other")
 

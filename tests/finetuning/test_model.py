@@ -18,6 +18,7 @@ from modbias.models.hf.prefix_tree import Pack
 from modbias.models.hf.runner import TOLERANCES, Runner
 from tests import tiny_models
 from tests.finetuning.helpers import PROMPTS, loaded, noise, weights
+from tests.responses import letter_probs
 
 
 def own_logits(task, example, answer):
@@ -84,9 +85,9 @@ def test_a_model_that_was_packed_by_mistake_still_answers_as_its_own_pass_does(t
     assert json.loads((folder / "modbias.json").read_text())["packs"]
     monkeypatch.setitem(TOLERANCES, torch.float32, np.inf)
     model, media = loaded(folder), noise("grid")
-    found = np.log(model.score(media, PROMPTS))
+    found = np.log(letter_probs(model, media, PROMPTS))
     model.engines = ["plain"]
-    np.testing.assert_allclose(found, np.log(model.score(media, PROMPTS)), atol=1e-4)
+    np.testing.assert_allclose(found, np.log(letter_probs(model, media, PROMPTS)), atol=1e-4)
 
 
 def test_an_adapter_or_a_loaded_model_is_not_called_trainable(tiny, tmp_path):

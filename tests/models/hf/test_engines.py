@@ -7,7 +7,6 @@ import pytest
 import torch
 from PIL import Image
 
-from modbias import RequestFailed
 from modbias.mitigations.variants import VARIANTS
 from modbias.models.hf import checks, engines, prefix_tree
 from modbias.models.hf.passes import Pass, choose_pass
@@ -15,6 +14,7 @@ from modbias.models.hf.prefix_tree import Pack
 from modbias.models.hf.runner import TOLERANCES
 from modbias.models.prompts import write_prompt
 from tests.models.hf.helpers import BUILDS, CLIPS, PROMPTS, TAKES_VIDEO, VIDEOS, tiny_model
+from tests.responses import letter_probs, responses
 from tests.tiny_models import (
     blip,
     gemma,
@@ -31,7 +31,7 @@ def leaking(pack):
 
 
 def log_probs(vlm, clips=(*CLIPS, *CLIPS[::-1])):
-    return np.log([vlm.score(media, PROMPTS) for media in clips])
+    return np.log([letter_probs(vlm, media, PROMPTS) for media in clips])
 
 
 @pytest.mark.slow
@@ -94,9 +94,9 @@ def test_half_precision_catches_a_leak_that_is_smaller_than_its_rounding(monkeyp
     sound, faulty = tiny_model(llava), tiny_model(llava)
     sound.model.bfloat16()
     faulty.model.bfloat16()
-    sound.score(CLIPS[0], PROMPTS[:1])
+    letter_probs(sound, CLIPS[0], PROMPTS[:1])
     monkeypatch.setattr(Pack, "reach", leaking)
-    faulty.score(CLIPS[0], PROMPTS[:1])
+    letter_probs(faulty, CLIPS[0], PROMPTS[:1])
     assert (sound.rejected, list(faulty.rejected)) == ({}, ["tree"])
     assert "must not see" in faulty.rejected["tree"]
 
@@ -106,7 +106,7 @@ def test_half_precision_forgives_one_badly_rounded_prompt_but_not_all(gaps, reje
     vlm, left = tiny_model(llava), iter(gaps)
     vlm.model.bfloat16()
     monkeypatch.setattr(checks, "letter_gap", lambda *_: next(left, 0))
-    vlm.score(CLIPS[0], PROMPTS[:1])
+    letter_probs(vlm, CLIPS[0], PROMPTS[:1])
     assert list(vlm.rejected) == rejected
 
 
@@ -124,14 +124,14 @@ def test_a_loaded_model_is_scored_without_dropout_and_left_as_it_was():
     vlm = tiny_model(llava, "plain")
     model = vlm.runner.model.train()
     model.model.language_model.layers[0].self_attn.attention_dropout = 0.5
-    assert vlm.score(CLIPS[0], PROMPTS) == vlm.score(CLIPS[0], PROMPTS)
+    assert letter_probs(vlm, CLIPS[0], PROMPTS) == letter_probs(vlm, CLIPS[0], PROMPTS)
     assert all(module.training for module in model.modules())
 
 
 def test_a_prompt_past_the_context_is_a_failed_request():
     vlm = tiny_model(llava)
-    with pytest.raises(RequestFailed, match="past the model's limit of 2,048"):
-        vlm.score(CLIPS[0], [write_prompt("x" * 3000, "Which?", ("a", "b"), VARIANTS["plain"])])
+    (response,) = responses(vlm, CLIPS[0], [write_prompt("x" * 3000, "Which?", ("a", "b"), VARIANTS["plain"])])
+    assert "past the model's limit of 2,048" in response.failure.message
 
 
 @pytest.mark.slow

@@ -14,7 +14,7 @@ from modbias.models.hf import engines
 from modbias.training.trainer import Diverged
 from tests import tiny_models
 from tests.models.hf.helpers import CLIPS, PROMPTS, configure, exhaust, load, tiny_model
-from tests.responses import say
+from tests.responses import letter_probs, say
 
 
 def exhaust_cuda(*_, **__):
@@ -38,7 +38,7 @@ def test_too_little_memory_to_answer_is_no_fault_of_an_engine(fail):
     vlm = tiny_model(tiny_models.llava)
     vlm.model.lm_head.register_forward_hook(fail)
     with pytest.raises(InputError, match="too little memory to answer"):
-        vlm.score(CLIPS[0], PROMPTS)
+        letter_probs(vlm, CLIPS[0], PROMPTS)
     with pytest.raises(InputError, match="too little memory to answer"):
         say(vlm, CLIPS[0], PROMPTS[0], 0)
     assert (vlm.details["engine"], vlm.rejected) == ("tree", {})
@@ -71,7 +71,7 @@ def test_offline_a_model_that_is_not_whole_in_the_cache_is_put_down_to_that(mode
     (refs / "main").write_text("0" * 40)
     (refs.parent / "snapshots").mkdir()
     snapshot = model.rename(refs.parent / "snapshots" / ("0" * 40))
-    assert load("some/model").score(CLIPS[0], PROMPTS[:1])
+    assert letter_probs(load("some/model"), CLIPS[0], PROMPTS[:1])
     (snapshot / "model.safetensors").unlink()
     with pytest.raises(InputError, match=r"^Files of some/model are not on this machine"):
         load("some/model")
@@ -105,9 +105,9 @@ def test_weights_that_are_nan_are_not_put_down_to_the_architecture(train, model,
 
 def test_nan_from_a_shortcut_alone_rejects_the_shortcut(monkeypatch):
     vlm = tiny_model(tiny_models.llava)
-    vlm.score(CLIPS[0], PROMPTS)
+    letter_probs(vlm, CLIPS[0], PROMPTS)
     monkeypatch.setitem(engines.ENGINES, "tree", lambda *given: [row * torch.nan for row in engines.tree(*given)])
-    assert torch.tensor(vlm.score(CLIPS[1], PROMPTS)).isfinite().all()
+    assert torch.tensor(letter_probs(vlm, CLIPS[1], PROMPTS)).isfinite().all()
     assert vlm.rejected == {"tree": "its logits are NaN"}
 
 

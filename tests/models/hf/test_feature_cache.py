@@ -10,7 +10,7 @@ from modbias.models.hf.loading import find_checkpoint
 from modbias.models.hf.vision import VisionEncoder
 from tests import tiny_models
 from tests.models.hf.helpers import CLIPS, PROMPTS
-from tests.responses import say
+from tests.responses import letter_probs, say
 
 KILOBYTE = {"values": torch.zeros(230)}  # with its header
 
@@ -35,18 +35,18 @@ def kept(model):
 @pytest.mark.parametrize("build", [tiny_models.llava, tiny_models.gemma, tiny_models.qwen_deep])
 def test_a_second_load_skips_the_tower_for_options_and_for_words(build, tmp_path, encoded):
     model = tiny_models.save(tmp_path / "model", build)
-    first = kept(model).score(CLIPS[2], PROMPTS[:2])
-    assert kept(model).score(CLIPS[2], PROMPTS[:2]) == first
+    first = letter_probs(kept(model), CLIPS[2], PROMPTS[:2])
+    assert letter_probs(kept(model), CLIPS[2], PROMPTS[:2]) == first
     say(kept(model), CLIPS[2], PROMPTS[0])
     assert len(encoded) == 1
 
 
 def test_other_weights_and_damaged_files_are_encoded_again(model, folder, encoded):
-    first = kept(model).score(CLIPS[0], PROMPTS[:1])
+    first = letter_probs(kept(model), CLIPS[0], PROMPTS[:1])
     (file,) = folder.glob("features/*/*")
     file.write_bytes(file.read_bytes()[:50])
-    assert kept(model).score(CLIPS[0], PROMPTS[:1]) == first
-    assert kept(tiny_models.save(model)).score(CLIPS[0], PROMPTS[:1]) != first
+    assert letter_probs(kept(model), CLIPS[0], PROMPTS[:1]) == first
+    assert letter_probs(kept(tiny_models.save(model)), CLIPS[0], PROMPTS[:1]) != first
     assert len(encoded) == 3
 
 
@@ -85,7 +85,7 @@ def test_data_larger_than_the_cache_keeps_its_start(monkeypatch):
 
 def test_a_cache_that_cannot_be_written_is_done_without(model, folder):
     folder.write_text("a file")
-    assert kept(model).score(CLIPS[0], PROMPTS[:1])
+    assert letter_probs(kept(model), CLIPS[0], PROMPTS[:1])
 
 
 @pytest.mark.parametrize("limit", ["5 GB", "-1", "nan"])

@@ -14,6 +14,7 @@ from modbias.evaluation.config import AuditConfig
 from modbias.models.hf.devices import choose_device, choose_dtype
 from modbias.models.hf.loading import find_checkpoint, wrap_loaded
 from tests.models.hf.helpers import CLIPS, PROMPTS, save_adapter
+from tests.responses import letter_probs
 from tests.tiny_models import (
     llava,
     qwen,
@@ -55,13 +56,13 @@ def test_an_adapter_answers_as_under_peft(tmp_path, config, engine):
     base = save(tmp_path / "base", llava if config else qwen)
     adapted = save_adapter(base, tmp_path / "adapter", config)
     bare, vlm = (find_checkpoint(str(name), AuditConfig(device="cpu")).load() for name in (base, tmp_path / "adapter"))
-    found = vlm.score(CLIPS[0], PROMPTS[:3])
+    found = letter_probs(vlm, CLIPS[0], PROMPTS[:3])
     chat = vlm.runner.chat
     probs = adapted(**chat.inputs(CLIPS[0], "", PROMPTS[0].text)).logits[0, -1].softmax(-1).detach()
     np.testing.assert_allclose(found[0], [probs[tokens].sum() for tokens in chat.letter_tokens[:3]], rtol=1e-3)
-    assert not np.allclose(found, bare.score(CLIPS[0], PROMPTS[:3]), rtol=1e-2)
+    assert not np.allclose(found, letter_probs(bare, CLIPS[0], PROMPTS[:3]), rtol=1e-2)
     loaded = wrap_loaded(adapted, AutoProcessor.from_pretrained(base), AuditConfig())
-    np.testing.assert_allclose(loaded.score(CLIPS[0], PROMPTS[:3]), found, rtol=1e-3)
+    np.testing.assert_allclose(letter_probs(loaded, CLIPS[0], PROMPTS[:3]), found, rtol=1e-3)
     assert vlm.details["engine"] == loaded.details["engine"] == engine
 
 

@@ -16,6 +16,7 @@ from modbias.mitigations.variants import VARIANTS
 from modbias.models.config import MODEL
 from modbias.models.hf.loading import wrap_loaded
 from modbias.models.prompts import rotations, write_prompt
+from tests.responses import letter_probs
 
 pytestmark = [pytest.mark.slow, pytest.mark.network]
 
@@ -59,7 +60,7 @@ def test_probabilities_equal_the_plain_pass(smol, source, request, tmp_path):
     vlm = wrap_loaded(*smol, AuditConfig())
     clip = media_loader.load(first.media)
     for media, checked in ((clip, (0, 7, 10, 21, 35)), (Media.grey(clip.shape), (13, 27))):
-        found = vlm.score(media, prompts)
+        found = letter_probs(vlm, media, prompts)
         for index in checked:
             np.testing.assert_allclose(found[index], plain_pass(*smol, media, prompts[index]), atol=1e-4)
     assert vlm.details["engine"] == "tree"

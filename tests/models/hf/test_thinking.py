@@ -9,7 +9,7 @@ from modbias.models.hf import engines
 from modbias.models.hf.loading import find_checkpoint, wrap_loaded
 from tests import tiny_models
 from tests.models.hf.helpers import CLIPS, PROMPTS
-from tests.responses import say
+from tests.responses import letter_probs, say
 
 PLAIN = tiny_models.template("<image>")
 TURNS = (
@@ -73,11 +73,11 @@ def test_any_other_model_gets_its_processors_tokens(template):
 
 def test_every_engine_and_words_start_after_the_block():
     closed = model_with(PLAIN + "<think></think>")
-    exact = np.log(closed.score(CLIPS[0], PROMPTS[:4]))
+    exact = np.log(letter_probs(closed, CLIPS[0], PROMPTS[:4]))
     for engine in engines.ENGINES.keys() - {"fused-tree"}:
         vlm = model_with(PLAIN + "<think>")
         vlm.engines = [engine]
-        np.testing.assert_allclose(np.log(vlm.score(CLIPS[0], PROMPTS[:4])), exact, atol=1e-4)
+        np.testing.assert_allclose(np.log(letter_probs(vlm, CLIPS[0], PROMPTS[:4])), exact, atol=1e-4)
     assert say(vlm, CLIPS[0], PROMPTS[0], 0) == say(closed, CLIPS[0], PROMPTS[0], 0)
 
 
