@@ -61,6 +61,7 @@ def normalised(answer: str) -> str:
     return " ".join(SPELLINGS.get(word, word) for word in text.lower().split() if word not in ("a", "an", "the"))
 
 
+@lru_cache(2**18)
 def _trimmed(answer: str) -> str:
     return answer.replace("\n", " ").replace("\t", " ").strip()
 

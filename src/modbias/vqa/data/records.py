@@ -17,7 +17,9 @@ T = TypeVar("T")
 ANSWER_TYPES = ("yes/no", "number", "other")
 OOD_SETS = ("QT", "KW", "KWP", "QT+KW", "KO", "KOP", "QT+KO", "KW+KO", "QT+KW+KO")
 OOD_FIELDS = {name.replace("+", "") + "_qid": name for name in OOD_SETS}
-VOTE_FIELDS = {"answer", "answer_confidence", "answer_id"}
+VOTE_FIELDS = ({"answer", "answer_confidence", "answer_id"}, {"answer", "answer_id"})  # VQA's, and those of `split`
+AS_FLOAT = re.compile(r"[0-9]+\.0")  # a data frame writes 9 as 9.0
+NUMBERED = re.compile(r"(?:COCO_[a-z-]+\d{4}_)?0*([0-9]+)")
 VOTES, FEWEST_VOTES, MOST_VOTES = 10, 4, 100
 
 
@@ -46,12 +48,13 @@ def words(text: str) -> list[str]:
 
 def image_id(name: str) -> str:
     """Return one spelling for 9, 000000000009 and COCO_train2014_000000000009."""
-    number = re.fullmatch(r"(?:COCO_[a-z-]+\d{4}_)?0*([0-9]+)", name)
+    number = NUMBERED.fullmatch(name)
     return number[1] if number else name
 
 
 def as_id(value: object) -> str:
-    return re.sub(r"^([0-9]+)\.0$", r"\1", _text(value).strip())  # a data frame writes 9 as 9.0
+    name = _text(value).strip()
+    return name[:-2] if AS_FLOAT.fullmatch(name) else name
 
 
 def read_questions(questions: Path, annotations: Path, known_types: Collection[str] = ()) -> list[VqaQuestion]:
@@ -130,7 +133,7 @@ def _load(path: Path) -> Any:
     if not path.is_file():
         raise InputError(f"{path} is not a file. Check the path.")
     # A vote is kept as its text alone, which spares gigabytes on the full sets.
-    return load(path, lambda fields: _vote(fields) if fields.keys() == VOTE_FIELDS else fields)
+    return load(path, lambda fields: _vote(fields) if fields.keys() in VOTE_FIELDS else fields)
 
 
 def _by_id(path: Path, document: Any, wrapper: str, read: Callable[[Any], T]) -> dict[str, T]:
