@@ -16,7 +16,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import chdir
+from contextlib import ExitStack, chdir
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -207,7 +207,8 @@ def processor_time() -> float:
 @click.option("--small", default=100, help="Items.")
 @click.option("--large", default=5000, help="Items. VQA's files get 20 times as many questions.")
 @click.option("--cpu", is_flag=True, help="Count processor time, which is steadier on a busy machine.")
-def main(parts: tuple[str, ...], small: int, large: int, cpu: bool) -> None:
+@click.option("--busy", is_flag=True, help="Keep one core busy with another process.")
+def main(parts: tuple[str, ...], small: int, large: int, cpu: bool, busy: bool) -> None:
     def seconds(work: Callable[[], object]) -> float:
         clock = processor_time if cpu else time.perf_counter
         started, _ = clock(), work()
@@ -218,7 +219,9 @@ def main(parts: tuple[str, ...], small: int, large: int, cpu: bool) -> None:
         for name in package.__all__:
             getattr(package, name)
     print("| Command | Input | Seconds | Times the floor | The floor |\n" + "| --- " * 5 + "|")
-    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+    with tempfile.TemporaryDirectory() as folder, chdir(folder), ExitStack() as stack:
+        if busy:
+            stack.callback(stack.enter_context(subprocess.Popen([sys.executable, "-c", "while True: pass"])).kill)
         os.environ["MODBIAS_CACHE"] = str(Path(folder, "cache"))
         for each in (each for part in parts for each in PARTS[part](small, large)):
             spent, floor = seconds(each.work), seconds(each.floor)
