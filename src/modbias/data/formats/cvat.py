@@ -19,7 +19,7 @@ def cvat_table(path: Path) -> RawTable:
     rows, skipped = [], []
     for image in images:
         name, tags = image.get("name", ""), image.findall("tag")
-        if len(labels := {tag.get("label") for tag in tags}) > 1:
+        if len(labels := {tag.get("label", "") for tag in tags}) > 1:
             skipped.append(Skipped(item=name, reason=f"it has {len(labels)} tags, and an item has one label"))
             continue
         row = {column_name(each.get("name", "")): each.text for tag in tags for each in tag.findall("attribute")}
