@@ -91,6 +91,11 @@ def test_subsets_are_named_and_then_chosen_or_joined(tmp_path):
         taken(tmp_path, subset="Music")
 
 
+def test_tables_of_different_data_sets_are_not_taken_for_splits(tmp_path):
+    with pytest.raises(InputError, match="several manifests"):
+        taken(lay_out(tmp_path, {"birds/train.csv": table("x"), "cars/val.csv": table("y")}))
+
+
 def test_a_split_column_is_read_on_request(tmp_path):
     lay_out(tmp_path, {"items.csv": "media,label,split\na.png,x,train\nb.png,y,Val\n"})
     assert taken(tmp_path) == (["x", "y"], "Took the rows of every split. --split takes one.")

@@ -81,7 +81,9 @@ def _default_split(source: str, names: list[str], parts: Parts, wanted: Wanted) 
     """Take train for training. Otherwise take held-out data, unless only a later split has the answers."""
     splits = group_by(names, split_word)
     present = [word for word in SPLIT_WORDS if word in splits]
-    if len(present) < 2:
+    # A table in a folder that has none of the other splits may belong to another data set.
+    places = [{_place(name) for name in each} for each in splits.values()]
+    if len(present) < 2 or (wanted.subset != ALL and not set.intersection(*places)):
         return names, ""
     if wanted.to_train:
         if present[-1] not in TRAIN:
@@ -132,6 +134,10 @@ def _named(names: Sequence[str], words: Iterable[str]) -> list[str]:
     whole = [name for name in names if {name.lower(), _stem(name), *name.lower().split("/")}.intersection(lowered)]
     within = re.compile(rf"(?<![a-z])(?:{'|'.join(map(re.escape, lowered))})(?![a-z])")
     return whole or [name for name in names if within.search(name.lower())]
+
+
+def _place(name: str) -> str:
+    return "/".join(part for part in name.split("/")[:-1] if not split_word(part))
 
 
 def _synonyms(split: str) -> Sequence[str]:

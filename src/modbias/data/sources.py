@@ -21,6 +21,7 @@ from modbias.data.formats.label_folders import FOLDER, label_folders_table, plai
 from modbias.data.items import Skipped
 from modbias.data.media_cells import names_media
 from modbias.data.parts import Parts, Wanted, choose, first_rows, split_word
+from modbias.data.splits import group_by
 from modbias.data.table import RawRow, RawTable, benchmark_table
 from modbias.utils.config import user_path
 from modbias.utils.errors import InputError
@@ -92,9 +93,7 @@ class _Opener:
 
     def folder(self, top: Path) -> RawTable:
         """Read the manifests in a folder; failing those, the ones below it; failing those, its media."""
-        files = downloads.manifests_in(top)
-        known = {path for pattern in PUBLISHED_FILES for path in top.glob(pattern)}
-        if files := sorted(known.union(filter(coco.vqa_answers_file, files))) or files:
+        if files := _published_first(top, downloads.manifests_in(top)):
             return self._manifest(top, self._tables(top, files))
         if panda.is_download(top):
             return benchmark_table(top, panda.clips(top))
@@ -102,7 +101,8 @@ class _Opener:
         is_described = self.wanted.subset or self.config.column.keys() - {"label"}
         if not is_media_alone and (is_described or not downloads.could_be_labels(top)):
             files = downloads.manifests_in(top, downloads.SELDOM_MANIFESTS) + downloads.manifests_below(top)
-            tables = self._tables(top, files)
+            places = group_by(files, lambda path: path.parent)
+            tables = self._tables(top, [path for place in places.items() for path in _published_first(*place)])
             if any(self._lists_media(*part) for part in tables.items()):
                 return self._manifest(top, tables)
         if is_media_alone and not self.wanted.split:
@@ -179,6 +179,12 @@ class _Opener:
 
                 return files_table(files)
         raise InputError(f"{path} is not a manifest. Save it as .csv, .tsv, .jsonl, .json, .parquet or .xlsx.")
+
+
+def _published_first(folder: Path, files: list[Path]) -> list[Path]:
+    """Return the folder's files of known sets, which read the files beside them. If it has none, return `files`."""
+    known = {path for pattern in PUBLISHED_FILES for path in folder.glob(pattern)}
+    return sorted(known.union(filter(coco.vqa_answers_file, files))) or files
 
 
 def _name_below(top: Path, path: Path) -> str:
