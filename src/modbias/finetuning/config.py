@@ -53,6 +53,7 @@ class RecipeConfig(DataConfig, EncoderConfig, ModelConfig):
         gt=0,
         allow_inf_nan=False,
     )
+    gradient_checkpointing: bool = option("Save memory by running each layer twice.", default=False)
     rank: int = option("Of LoRA.", "N", default=16, ge=1, le=1024)
     choices: int = option("The most options in a training question, up to 26.", "N", default=8, ge=2, le=MAX_OPTIONS)
     validation: float = option("Held out, by group.", "SHARE", default=0.1, ge=0, le=0.5)

@@ -1,14 +1,20 @@
 """Loading a model to train: the pass that suits it, its encoded media, and the weights to train."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import torch
+from accelerate.utils import parse_flag_from_env
 
 from modbias.data.sampling import ProgressFn
 from modbias.finetuning.config import TrainConfig
 from modbias.finetuning.encoding import EncodingCache, MediaSource, PixelEncodings
 from modbias.finetuning.model import TrainableModel
 from modbias.models.hf.loading import Checkpoint
+from modbias.models.hf.onednn import fast_products
 from modbias.models.hf.passes import Pass, choose_pass
 from modbias.models.hf.runner import Runner
 from modbias.models.hf.runtime import quiet
@@ -25,7 +31,7 @@ def load_for_training(
     track: ProgressFn,
 ) -> tuple[TrainableModel, EncodingCache]:
     """Load the model, encode the sources from the `first` on, and add the weights to train."""
-    runner, origin = Runner(checkpoint.base_model(), checkpoint.chat), checkpoint.origin
+    runner, origin = Runner(_base_model(checkpoint, distributed), checkpoint.chat), checkpoint.origin
     encodings = EncodingCache(runner, checkpoint.feature_cache(), config.media_loader)
     with quiet(), torch.no_grad():
         way = choose_pass(runner, encodings.load_media(sources[0]))
@@ -35,7 +41,28 @@ def load_for_training(
             if runner.encoder:
                 runner.encoder.disk = checkpoint.encoding_cache(origin.base_revision)
         encodings.fill(sources, first, track)
-    return TrainableModel(runner, config, way, origin.trained), encodings
+    model = TrainableModel(runner, config, way, origin.trained)
+    if config.gradient_checkpointing or parse_flag_from_env("FSDP_ACTIVATION_CHECKPOINTING"):
+        _checkpoint_layers(runner.model)
+    return model, encodings
+
+
+def _base_model(checkpoint: Checkpoint, distributed: DistributedContext) -> Any:
+    if not (shards := distributed.shards):
+        return checkpoint.base_model()
+    # The whole of it may not fit on a GPU. No process may run it before all have their shards.
+    model = distributed.on_each(replace(checkpoint, device=torch.device("cpu")).base_model)
+    distributed.on_each(partial(shards.divide, model))
+    return model
+
+
+def _checkpoint_layers(model: Any) -> None:
+    """Keep only each layer's input for the backward pass, and run the layer again there, with the same kernels."""
+    if not model.supports_gradient_checkpointing:
+        raise InputError(f"A {model.config.model_type} model has no gradient checkpointing. Leave the option out.")
+    options = {"use_reentrant": False, "context_fn": lambda: (nullcontext(), fast_products(model.device))}
+    model.activation_checkpointing_enable(options)
+    model.disable_input_require_grads()  # only the reentrant kind needs that
 
 
 def _require_suited(way: Pass, config: TrainConfig, name: str) -> None:

@@ -14,6 +14,7 @@ CARD = "README.md"
 CURVES = "curves.svg"
 # These say where things run or lie, and the fingerprints stand for what they name.
 MAY_DIFFER = {"device", "dtype", "media_dir", "preset", "trust_remote_code", "model", "vision", "llm", "objective"}
+MAY_DIFFER |= {"gradient_checkpointing"}  # it changes no gradient
 
 
 class TrainingData(BaseModel, frozen=True):
@@ -36,6 +37,8 @@ class TrainingRecord(BaseTrainingRecord, frozen=True):
     data: TrainingData
     steps: int
     trained_weights: int = 0
+    forward_pass: str | None = None  # packed, unpacked or pixels
+    sharded: bool = False
     losses: list[float] = Field(default_factory=list)  # of each step
     alignment: list[Point] = Field(default_factory=list)  # before and after it; the score is minus OTDD
     last_target: float | None = None  # the media's share, if it was steered

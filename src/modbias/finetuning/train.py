@@ -139,7 +139,7 @@ def make_trainer(task: SFTTask | OTDDTask, file: Path) -> Trainer:
     return Trainer(task, task.model.optimizer(), task.schedule, task.distributed, file)
 
 
-@explain_out_of_memory("train", SMALLER_BATCH)
+@explain_out_of_memory("train", f"{SMALLER_BATCH} With --gradient-checkpointing, this run may fit as it is.")
 def _fit(
     folder: TrainingFolder, run: TrainingRecord, data: PreparedData, distributed: DistributedContext, track: ProgressFn
 ) -> None:
@@ -157,6 +157,8 @@ def _fit(
     def save() -> None:
         outcome = {
             "finished": datetime.now(UTC),
+            "forward_pass": task.model.way.name.lower(),
+            "sharded": bool(distributed.shards),
             "trained_weights": sum(each.numel() for each in trainer.parameters),
             "seconds": alignment.seconds + trainer.progress.seconds,
             "losses": trainer.progress.losses,

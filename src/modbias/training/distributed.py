@@ -10,11 +10,12 @@ from typing import Any, NamedTuple, TypeVar, cast
 import torch
 import torch.distributed.nn  # imported once connected, it would hold the connection and keep its threads alive at exit
 from accelerate import PartialState
-from accelerate.utils import broadcast_object_list, gather_object, reduce
+from accelerate.utils import broadcast_object_list, gather_object, parse_flag_from_env, reduce
 
 from modbias.models.config import Dtype
 from modbias.models.hf.devices import choose_device, choose_dtype
 from modbias.models.hf.runtime import quiet, without_cudnn_attention
+from modbias.training.sharding import Shards
 from modbias.utils.environment import process_count
 from modbias.utils.errors import InputError, ModelError
 
@@ -46,10 +47,13 @@ class DistributedContext:
         self.dtype: Dtype = dtype or (choose_dtype(self.device) if is_cuda else "float32")
         if self.dtype == "float16" and not is_cuda:
             raise InputError("--dtype float16 needs a CUDA device to train on. Use bfloat16 or float32.")
+        self.shards: Shards | None = None
         if self.size > 1:
             state = connect(cpu=self.device.type == "cpu")
             self.rank = state.process_index
             self.device = state.device if is_cuda else self.device
+            if parse_flag_from_env("ACCELERATE_USE_FSDP"):  # from `accelerate launch`
+                self.shards = Shards(self.device, self.size)
 
     @contextmanager
     def autocast(self) -> Iterator[None]:
@@ -69,8 +73,10 @@ class DistributedContext:
         try:
             result = work()
         except Exception as error:
+            self._meet()
             gather_object([picklable(error)])
             raise
+        self._meet()
         for failure in filter(None, gather_object([None])):
             raise failure
         return result
@@ -84,18 +90,25 @@ class DistributedContext:
 
     def average(self, value: torch.Tensor) -> float:
         value = value.detach().float()
+        self._meet()
         return float(reduce(value, "mean") if self.size > 1 else value)
 
     def average_gradients(self, parameters: Sequence[torch.nn.Parameter]) -> None:
         """Average over the processes. DistributedDataParallel takes neither second derivatives nor unused layers."""
         if self.size == 1:
             return
+        self._meet()
         pieces = [torch.zeros_like(each) if each.grad is None else each.grad for each in parameters]
         used = pieces[0].new_tensor([each.grad is not None for each in parameters])
         whole = reduce(torch.cat([*(piece.flatten() for piece in pieces), used]), "mean")
         *pieces, used = whole.split([*(each.numel() for each in parameters), len(parameters)])
         for each, piece, is_used in zip(parameters, pieces, used.tolist(), strict=True):
             each.grad = piece.view_as(each) if is_used else None
+
+    def _meet(self) -> None:
+        """Before an exchange, let the others finish with a sharded model, which they cannot run alone."""
+        if self.shards:
+            self.shards.lend()
 
 
 class _End(NamedTuple):
