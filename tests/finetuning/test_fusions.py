@@ -67,7 +67,7 @@ def test_contract(train, tiny, clips, models, fusion, family, layout, monkeypatc
 
     runner = saved.runner
     inputs = runner.whole(media, PROMPTS[0])
-    features, prompt = runner.features(runner.picture(media), inputs), inputs["input_ids"][0].tolist()
+    features, prompt = runner.features([runner.picture(media)], [inputs])[0], inputs["input_ids"][0].tolist()
     with torch.no_grad():
         (as_trained,) = model.fused.logits([TokenizedExample(features, prompt)])
         torch.testing.assert_close(runner.chat.letters(as_trained)[0, :3], packed[0], atol=1e-3, rtol=0)
@@ -119,7 +119,7 @@ def test_ivtp_reads_its_prefix_first_and_leaves_the_templates_end_alone(train):
     runner = saved.runner
     inputs = runner.whole(media, PROMPTS[0])
     (tokens,), _ = runner.fused._numbered(
-        [TokenizedExample(runner.features(runner.picture(media), inputs), inputs["input_ids"][0].tolist())]
+        [TokenizedExample(runner.features([runner.picture(media)], [inputs])[0], inputs["input_ids"][0].tolist())]
     )
     text = "".join("#" if token < 0 else runner.chat.processor.decode([token]) for token in tokens)
     assert text.startswith("<s>User: Please pay equal attention to both textual and visual content.#Cap")

@@ -13,16 +13,32 @@ import modbias
 from modbias import InputError
 from modbias.models.hf import onednn
 from tests.finetuning.helpers import weights
-from tests.processes import WATCHED_CLI
 
-# Logs the share of each sharded layer that a process holds after a step.
-SHARDED_CLI = WATCHED_CLI.replace(
-    "    step(self, batch)\n",
-    """    step(self, batch)
+SHORT = {"limit": 8, "mix": "conflict", "progress": False}
+# Stops a run and resumes it, then trains with packed prompts. It notes how much of the layers is held after each step.
+SHARDED = f"""
+import contextlib, os, sys
+import modbias
+from modbias.training import trainer
+
+data, from_pixels, packed = sys.argv[1:]
+trainer.SECONDS_BETWEEN_SAVES, step, stops = 0, trainer.Trainer.step, [3]
+
+def watched_step(self, batch):
+    if self.progress.step in stops:
+        raise InterruptedError(stops.pop())
+    number = self.progress.step
+    step(self, batch)
     frozen = [x for layer in self.distributed.shards.layers for x in layer.parameters() if not x.requires_grad]
-    log(self, "held", sum(x.to_local().numel() for x in frozen) / sum(x.numel() for x in frozen))
-""",
-)
+    with open("log-" + os.environ["RANK"], "a") as log:
+        print(number, sum(x.to_local().numel() for x in frozen) / sum(x.numel() for x in frozen), file=log)
+
+trainer.Trainer.step = watched_step
+with contextlib.suppress(InterruptedError):
+    modbias.train(data, out="resumed", model=from_pixels, steps=4, **{SHORT})
+modbias.train(data, out="resumed", model=from_pixels, steps=4, gradient_checkpointing=True, **{SHORT})
+modbias.train(data, out="packed", model=packed, steps=2, **{SHORT})
+"""
 
 
 def gradients(task):
@@ -56,32 +72,21 @@ def test_a_model_without_checkpointing_is_named(train, monkeypatch):
         train(gradient_checkpointing=True, limit=8, mix="conflict")
 
 
-@pytest.fixture
-def sharded(tmp_path, colours):
-    """Trains in two processes under `accelerate launch --use_fsdp`."""
-
-    def sharded(*options, die_at=None):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
-        (tmp_path / "script.py").write_text(SHARDED_CLI)
-        launch = ["--use_fsdp", "--num_processes=2", "--main_process_ip=127.0.0.1", f"--main_process_port={port}"]
-        command = [sys.executable, "-m", "accelerate.commands.launch", *launch, "script.py", "train", colours, *options]
-        environment = os.environ | {"DIE_AT": str(die_at), "OMP_NUM_THREADS": "1"}
-        return subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=600)
-
-    return sharded
-
-
 @pytest.mark.slow
-def test_a_sharded_run_resumes_and_trains_the_model_that_one_process_does(train, tiny, sharded, tmp_path):
-    options = f"--model={tiny('llama_vision')}", "--steps=4", "--limit=8", "--mix=conflict", "--out=run"
-    killed = sharded(*options, die_at=3)
-    assert (tmp_path / "run" / "state.safetensors").exists(), killed.stderr
-    done = sharded(*options, "--gradient-checkpointing")
-    assert done.returncode == 0, done.stderr
-    assert (tmp_path / "steps-0").read_text().split() == list("01223")
-    np.testing.assert_allclose([np.loadtxt(tmp_path / f"held-{rank}")[-1] for rank in "01"], 0.5, atol=0.01)
-    alone = train(model=tiny("llama_vision"), steps=4, limit=8, mix="conflict")
-    record = modbias.TrainedModel.open(tmp_path / "run").record
-    assert (record.sharded, record.losses) == (True, pytest.approx(alone.record.losses, abs=1e-4))
-    torch.testing.assert_close(weights(tmp_path / "run"), weights(alone.folder), atol=1e-4, rtol=0)
+def test_sharded_runs_resume_and_train_the_models_that_one_process_does(train, tiny, colours, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = "--main_process_ip=127.0.0.1", f"--main_process_port={free.getsockname()[1]}"
+    (tmp_path / "script.py").write_text(SHARDED)
+    launch = [sys.executable, "-m", "accelerate.commands.launch", "--use_fsdp", "--num_processes=2", *address]
+    command = [*launch, "script.py", colours, tiny("llama_vision"), tiny()]
+    done = subprocess.run(command, cwd=tmp_path, env=os.environ | {"OMP_NUM_THREADS": "1"}, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
+    for rank in range(2):
+        steps, held = np.loadtxt(tmp_path / f"log-{rank}").T
+        assert steps.tolist() == [0, 1, 2, 2, 3, 0, 1]
+        np.testing.assert_allclose(held, 0.5, atol=0.01)
+    for name, family, steps in ("resumed", "llama_vision", 4), ("packed", "llava", 2):
+        alone = train(model=tiny(family), steps=steps, out=f"{name} alone", **SHORT)
+        record = modbias.TrainedModel.open(tmp_path / name).record
+        assert (record.sharded, record.losses) == (True, pytest.approx(alone.record.losses, abs=1e-4))
+        torch.testing.assert_close(weights(tmp_path / name), weights(alone.folder), atol=1e-4, rtol=0)

@@ -2,9 +2,9 @@
 
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import lru_cache
-from typing import NamedTuple
+from contextlib import contextmanager, nullcontext
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 from modbias.data.media.decoding import UnreadableMedia
 from modbias.data.media.frames import Media, MediaLoader, Shape
@@ -12,16 +12,19 @@ from modbias.data.media.printing import Printed
 from modbias.data.sampling import ProgressFn, Sample, reload_media
 from modbias.models.hf.chat import Inputs, without_pixels
 from modbias.models.hf.faults import SMALLER_INPUT, explain_out_of_memory
-from modbias.models.hf.feature_cache import FeatureCache
-from modbias.models.hf.features import VisionFeatures, extract_features
+from modbias.models.hf.feature_cache import BoundedCache, FeatureCache
+from modbias.models.hf.features import VisionFeatures
 from modbias.models.hf.fused import TokenizedExample
 from modbias.models.hf.groups import Picture
+from modbias.models.hf.model import TOKENS_PER_CLIP
 from modbias.models.hf.onednn import fast_products
 from modbias.models.hf.passes import EncodedExample
 from modbias.models.hf.runner import Runner
+from modbias.models.hf.runtime import one_thread_each
 from modbias.models.prompts import Prompt
 from modbias.utils.errors import InputError, RequestFailed
 from modbias.utils.storage import key
+from modbias.utils.threads import map_ahead, worker_count
 
 
 class Overprinted(NamedTuple):
@@ -52,16 +55,14 @@ class EncodingCache:
 
     def __init__(self, runner: Runner, cache: FeatureCache, media_loader: MediaLoader) -> None:
         self.runner, self.cache, self.media_loader = runner, cache, media_loader
+        self.of_audits = BoundedCache(*cache.source)
 
     def fill(self, sources: Sequence[MediaSource], first: int, track: ProgressFn) -> None:
         """Encode what is missing. Processes that share a disk each begin at another `first`, and so share the work."""
         distinct = list({media_digest(source): source for source in sources}.values())
         missing = [each for each in distinct[first:] + distinct[:first] if not self._is_stored(each)]
-        for done, source in enumerate(track(missing, len(missing), "Encoding")):
-            if not self._is_stored(source):
-                self._encode(source)
-            if not done:
-                self._require_space(source, missing)
+        for _ in track(self._filled(missing), len(missing), "Encoding"):
+            pass
 
     def encode(self, questions: Iterable[Question]) -> list[EncodedExample]:
         """Tokenize examples. Those of equal media get the same features object, so that they share a prefix."""
@@ -92,16 +93,37 @@ class EncodingCache:
         except UnreadableMedia:
             raise InputError(f"The media of {_name(source)} changed during the run. Run the command again.") from None
 
+    def _filled(self, missing: list[MediaSource]) -> Iterator[None]:
+        """Encode in batches, and yield for each source. For an accelerator, threads process the next batch."""
+        size = max(1, self.runner.budget // TOKENS_PER_CLIP)
+        each: Any = partial(map_ahead, ahead=size, workers=worker_count()) if size > 1 else map
+        with one_thread_each() if size > 1 else nullcontext():
+            prefixes = each(self._prefix, missing)
+            for start in range(0, len(missing), size):
+                batch = missing[start : start + size]
+                self._store([(source, inputs) for source, inputs in zip(batch, prefixes, strict=False) if inputs])
+                if not start:
+                    self._require_space(batch[0], missing)
+                yield from [None] * len(batch)
+
+    def _prefix(self, source: MediaSource) -> Inputs | None:
+        """What the processor makes of the media, or None if another process has stored that by now."""
+        if self._is_stored(source):
+            return None
+        with _naming(source, REMOVE), explain_out_of_memory("encode the media", SMALLER_INPUT):
+            return self.runner.shared_prefix(self.load_media(source), [ANY_PROMPT]).inputs
+
     @explain_out_of_memory("encode the media", SMALLER_INPUT)
-    def _encode(self, source: MediaSource) -> None:
-        features_key, prefix_key = self._keys(source)
-        with _naming(source, REMOVE):
-            prefix = self.runner.shared_prefix(self.load_media(source), [ANY_PROMPT])
-        if not self.cache.path(features_key).exists():
-            with fast_products(self.runner.model.device):
-                (features,) = extract_features(self.runner.model, self.runner.placed(prefix.inputs))
-            self.cache[features_key] = vars(features)
-        self.cache[prefix_key] = without_pixels(prefix.inputs)
+    def _store(self, batch: list[tuple[MediaSource, Inputs]]) -> None:
+        new = {name: inputs for source, inputs in batch if not self.cache.path(name := media_digest(source)).exists()}
+        # An audit's files are copied, since its cache may drop them.
+        audited = {name: found for name in new if (found := self.of_audits.get(name))}
+        with fast_products(self.runner.model.device):
+            extracted = self.runner.extract({name: inputs for name, inputs in new.items() if name not in audited})
+        for name in new:
+            self.cache[name] = audited.get(name) or vars(extracted[name])
+        for source, inputs in batch:
+            self.cache[self._keys(source)[1]] = without_pixels(inputs)
 
     def _keys(self, source: MediaSource) -> tuple[str, str]:
         return media_digest(source), key(media_digest(source), self.runner.chat.lead, self.runner.chat.template)

@@ -45,9 +45,10 @@ class Shards:
             self._gather(2 * len(self.layers))
 
     def _after_forward(self, place: int, layer: object, arguments: object, output: object) -> None:
+        gather = partial(self._gather, 2 * len(self.layers) - 1 - place)
         for each in tree_leaves(output):
             if isinstance(each, torch.Tensor) and each.requires_grad:
-                each.register_hook(partial(self._gather, 2 * len(self.layers) - 1 - place))
+                each.register_hook(gather)  # type: ignore[no-untyped-call]
 
     def _gather(self, wanted: int, *_: object) -> None:
         """Wait for a turn. Turns count up through the layers and back down, and the earliest that is wanted is next."""

@@ -21,13 +21,13 @@ Logits = dict[tuple[PromptGroup, int], torch.Tensor]  # of each group's prompts
 def fused_tree(runner: Runner, groups: Sequence[PromptGroup]) -> list[torch.Tensor]:
     """Run the pass that training uses, from the vision tower's output on."""
     assert runner.fused
+    if any(group.shared.has_token_types for group in groups):
+        raise ValueError("the model places or masks visual tokens in a way of its own")
+    features = runner.features([group.picture for group in groups], [group.shared.inputs for group in groups])
     examples = []
-    for group in groups:
-        shared = group.shared
-        if shared.has_token_types:
-            raise ValueError("the model places or masks visual tokens in a way of its own")
-        features, start = runner.features(group.picture, shared.inputs), shared.inputs["input_ids"][0].tolist()
-        examples += [TokenizedExample(features, start + suffix) for suffix in shared.suffixes]
+    for group, shown in zip(groups, features, strict=True):
+        start = group.shared.inputs["input_ids"][0].tolist()
+        examples += [TokenizedExample(shown, start + suffix) for suffix in group.shared.suffixes]
     return [rows[0] for rows in runner.fused.logits(examples, runner.budget)]
 
 

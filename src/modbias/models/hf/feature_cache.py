@@ -27,7 +27,7 @@ class FeatureCache:
     root = "sights"
 
     def __init__(self, *source: object) -> None:
-        self.folder = cache_folder() / self.root / key(*source)
+        self.source, self.folder = source, cache_folder() / self.root / key(*source)
 
     def path(self, name: str) -> Path:
         return self.folder / f"{name}.safetensors"

@@ -1,7 +1,7 @@
 """A model with its processor: preparing prompts for it, and running it on a batch."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from functools import lru_cache
 from typing import Any
@@ -18,7 +18,7 @@ from modbias.models.hf.fused import FusedModel
 from modbias.models.hf.groups import Picture, PromptGroup
 from modbias.models.hf.prefix_tree import batch_size
 from modbias.models.hf.runtime import contiguous_patches
-from modbias.models.hf.vision import Encoding, VisionEncoder
+from modbias.models.hf.vision import Encoding, VisionEncoder, picture_batches
 from modbias.models.prompts import Prompt
 from modbias.utils.errors import RequestFailed, first_line
 from modbias.utils.storage import key
@@ -40,6 +40,7 @@ class Runner:
         self.feature_cache: FeatureCache | None = None
         self.grey_prefixes: LRUCache[object, Any] = LRUCache(GREYS)  # their keys and values
         self._features: LRUCache[str, VisionFeatures] = LRUCache(GREYS)
+        self._divides = True  # whether a batch's features can be divided among its pictures
         self.grey = lru_cache(GREYS)(self._grey)
         self._grey_inputs = lru_cache(GREYS)(lambda shape, *words: chat.prefix_inputs(Media.grey(shape), *words))
 
@@ -104,16 +105,35 @@ class Runner:
             inputs | Encoding.joined([encoded[each.processed] for each in pictures]).as_input() if encoded else inputs
         )
 
-    def features(self, picture: Picture, inputs: Inputs) -> VisionFeatures:
-        if picture.processed not in self._features:
-            if stored := self.feature_cache and self.feature_cache.get(picture.digest):
-                self._features[picture.processed] = VisionFeatures(**stored)
-            else:
-                (found,) = extract_features(self.model, self.placed(inputs))
-                self._features[picture.processed] = found
-                if self.feature_cache:
-                    self.feature_cache[picture.digest] = vars(found)
-        return self._features[picture.processed]
+    def features(self, pictures: Sequence[Picture], rows: Sequence[Inputs]) -> list[VisionFeatures]:
+        """The projector's input for some pictures: from memory, from disk, or else computed in batches."""
+        found = {each.processed: known for each in pictures if (known := self._known_features(each))}
+        missing = {x.processed: (x, row) for x, row in zip(pictures, rows, strict=True) if x.processed not in found}
+        found |= self.extract({name: row for name, (_, row) in missing.items()})
+        if self.feature_cache:
+            for name, (picture, _) in missing.items():
+                self.feature_cache[picture.digest] = vars(found[name])
+        self._features.update(found)
+        return [found[each.processed] for each in pictures]
+
+    def extract(self, rows: Mapping[str, Inputs]) -> dict[str, VisionFeatures]:
+        """Run the vision tower on named outputs of the processor, in batches if its output can be divided again."""
+        found: dict[str, VisionFeatures] = {}
+        for batch in picture_batches(rows, self.budget if self._divides else 0):
+            stacked = {name: torch.cat([rows[each][name] for each in batch]) for name in rows[batch[0]]}
+            try:
+                found.update(zip(batch, extract_features(self.model, self.placed(stacked)), strict=True))
+            except Exception:  # too little memory, or an architecture that refuses in any way it likes
+                if len(batch) == 1:
+                    raise
+                self._divides = False
+                break
+        return found if len(found) == len(rows) else found | self.extract({x: rows[x] for x in rows if x not in found})
+
+    def _known_features(self, picture: Picture) -> VisionFeatures | None:
+        if picture.processed in self._features or not self.feature_cache:
+            return self._features.get(picture.processed)
+        return VisionFeatures(**stored) if (stored := self.feature_cache.get(picture.digest)) else None
 
     def require_fit(self, tokens: int) -> None:
         if tokens > (limit := getattr(self.config, "max_position_embeddings", None) or tokens):

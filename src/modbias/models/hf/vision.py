@@ -2,7 +2,7 @@
 
 import inspect
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
 from typing import Any, NamedTuple
@@ -72,10 +72,9 @@ class VisionEncoder:
         """Return the encoding of each named output of the processor."""
         found = {name: known for name in pictures if (known := self._find(name))}
         missing = {name: of_media(inputs) for name, inputs in pictures.items() if name not in found}
-        for alike in group_by(missing, lambda name: shapes(missing[name])).values():
-            for batch in padded_batches(alike, lambda name: _tokens(missing[name]), budget):
-                encoded = self._run([self.placed(missing[name]) for name in batch])
-                found |= {name: encoded.part(place, len(batch)) for place, name in enumerate(batch)}
+        for batch in picture_batches(missing, budget):
+            encoded = self._run([self.placed(missing[name]) for name in batch])
+            found |= {name: encoded.part(place, len(batch)) for place, name in enumerate(batch)}
         for name in missing if self.disk else ():
             tensors = {part: each.cpu() for part, each in found[name].tensors().items()}
             if self.disk and all(each.isfinite().all() for each in tensors.values()):
@@ -102,6 +101,12 @@ class VisionEncoder:
 
 def _joined(tensors: list[torch.Tensor]) -> torch.Tensor:
     return torch.cat(tensors) if tensors[1:] else tensors[0].contiguous()  # pixels are too large to copy for nothing
+
+
+def picture_batches(pictures: Mapping[str, Inputs], budget: int) -> Iterator[list[str]]:
+    """Batch the names of outputs of the processor that can be stacked."""
+    for alike in group_by(pictures, lambda name: shapes(pictures[name])).values():
+        yield from padded_batches(alike, lambda name: _tokens(pictures[name]), budget)
 
 
 def _tokens(inputs: Inputs) -> int:
