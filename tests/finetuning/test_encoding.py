@@ -47,7 +47,7 @@ def test_training_takes_the_features_that_an_audit_has_stored(train, run, colour
 def test_batches_change_no_result(train, run, colours, tiny, batches, monkeypatch, tmp_path, family, divides):
     options = {"model": tiny(family), "steps": 1, "limit": 8, "mix": "conflict"}
     singly = train(**options)
-    exact = probs(run(colours, singly, limit=4, orders=1, attack="caption", out=tmp_path / "singly"))
+    exact = probs(run(colours, singly, limit=8, orders=1, attack="caption", out=tmp_path / "singly"))
     shutil.rmtree(tmp_path / "cache")
     batches.clear()
     monkeypatch.setattr(runner, "batch_size", lambda _: 16_384)  # as on an accelerator
@@ -56,7 +56,7 @@ def test_batches_change_no_result(train, run, colours, tiny, batches, monkeypatc
     assert batched.record.losses == pytest.approx(singly.record.losses, abs=1e-4)
     if family == "llava":
         batches.clear()
-        audit = run(colours, singly, limit=4, orders=1, attack="caption")
+        audit = run(colours, singly, limit=8, orders=1, attack="caption")
         assert (audit.run.model["engine"], max(batches) > 2) == ("fused-tree", True)
         torch.testing.assert_close(probs(audit), exact, atol=1e-4, rtol=0)
 

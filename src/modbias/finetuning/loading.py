@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import torch
@@ -31,7 +29,7 @@ def load_for_training(
     track: ProgressFn,
 ) -> tuple[TrainableModel, EncodingCache]:
     """Load the model, encode the sources from the `first` on, and add the weights to train."""
-    runner, origin = Runner(_base_model(checkpoint, distributed), checkpoint.chat), checkpoint.origin
+    runner, origin = Runner(distributed.sharded(checkpoint).base_model(), checkpoint.chat), checkpoint.origin
     encodings = EncodingCache(runner, checkpoint.feature_cache(), config.media_loader)
     with quiet(), torch.no_grad():
         way = choose_pass(runner, encodings.load_media(sources[0]))
@@ -45,15 +43,6 @@ def load_for_training(
     if config.gradient_checkpointing or parse_flag_from_env("FSDP_ACTIVATION_CHECKPOINTING"):
         _checkpoint_layers(runner.model)
     return model, encodings
-
-
-def _base_model(checkpoint: Checkpoint, distributed: DistributedContext) -> Any:
-    if not (shards := distributed.shards):
-        return checkpoint.base_model()
-    # The whole of it may not fit on a GPU. No process may run it before all have their shards.
-    model = distributed.on_each(replace(checkpoint, device=torch.device("cpu")).base_model)
-    distributed.on_each(partial(shards.divide, model))
-    return model
 
 
 def _checkpoint_layers(model: Any) -> None:

@@ -4,8 +4,9 @@ import atexit
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import replace
 from datetime import timedelta
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 import torch
 import torch.distributed.nn  # imported once connected, it would hold the connection and keep its threads alive at exit
@@ -15,9 +16,11 @@ from accelerate.utils import broadcast_object_list, gather_object, parse_flag_fr
 from modbias.models.config import Dtype
 from modbias.models.hf.devices import choose_device, choose_dtype
 from modbias.models.hf.runtime import quiet, without_cudnn_attention
-from modbias.training.sharding import Shards
 from modbias.utils.environment import process_count
 from modbias.utils.errors import InputError, ModelError
+
+if TYPE_CHECKING:  # it imports transformers, which VQA does without
+    from modbias.models.hf.loading import Checkpoint
 
 T = TypeVar("T")
 
@@ -47,12 +50,14 @@ class DistributedContext:
         self.dtype: Dtype = dtype or (choose_dtype(self.device) if is_cuda else "float32")
         if self.dtype == "float16" and not is_cuda:
             raise InputError("--dtype float16 needs a CUDA device to train on. Use bfloat16 or float32.")
-        self.shards: Shards | None = None
+        self.shards = None
         if self.size > 1:
             state = connect(cpu=self.device.type == "cpu")
             self.rank = state.process_index
             self.device = state.device if is_cuda else self.device
             if parse_flag_from_env("ACCELERATE_USE_FSDP"):  # from `accelerate launch`
+                from modbias.training.sharding import Shards
+
                 self.shards = Shards(self.device, self.size)
 
     @contextmanager
@@ -60,6 +65,18 @@ class DistributedContext:
         mixed = torch.autocast(self.device.type, getattr(torch, self.dtype), enabled=self.dtype != "float32")
         with mixed, without_cudnn_attention():
             yield
+
+    def sharded(self, checkpoint: "Checkpoint") -> "Checkpoint":
+        """Under FSDP, make a checkpoint load as shards. Every process must then load it, and let go of any other."""
+        if not (shards := self.shards):
+            return checkpoint
+
+        def shard(load: Callable[[], Any]) -> Any:
+            model = self.on_each(load)
+            self.on_each(lambda: shards.divide(model))  # none may run it before all have their shards
+            return model
+
+        return replace(checkpoint, shard=shard)
 
     def on_main(self, work: Callable[[], T]) -> T:
         """Do the work on the main process alone. Every process gets its result, or its error."""

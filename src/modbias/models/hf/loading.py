@@ -1,6 +1,7 @@
 """Checking a model before its weights load, and placing it on a device."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -40,6 +41,7 @@ class Checkpoint:
     device: torch.device
     dtype: torch.dtype
     may_spread: bool = False  # over all GPUs, if it does not fit on one
+    shard: Callable[[Callable[[], Any]], Any] | None = None  # loads by a function, and divides among the processes
 
     def load(self, keep_features: bool = False) -> HFModel:
         """Load the weights. `keep_features` caches vision features on disk."""
@@ -75,6 +77,8 @@ class Checkpoint:
         return fusion.to(self.device, self.dtype).eval()
 
     def base_model(self, may_spread: bool = False) -> Any:
+        if self.shard:  # the whole of it may not fit on a GPU
+            return self.shard(replace(self, device=torch.device("cpu"), shard=None).base_model)
         base, commit = self.origin.base_at
         keep_freed_memory()
         options: dict[str, Any] = {"revision": commit, "dtype": self.dtype, "trust_remote_code": self.trusted}
@@ -90,7 +94,8 @@ class Checkpoint:
         model = load_adapter(model, adapter)
         if not self.origin.trained:  # it may have learnt to think. Ours keep the prompt that they were trained on.
             self.chat.detect_thinking(model)
-        elif self.dtype == torch.float32:  # merging is faster, but half precision rounds a small adapter away
+        elif self.dtype == torch.float32 and not self.shard:
+            # Merging is faster, but half precision rounds a small adapter away.
             return model.merge_and_unload()
         return model
 
