@@ -72,7 +72,7 @@ def test_with_a_prompt_orders_and_a_wording_of_the_audits_own(serve, run, data, 
 @pytest.mark.parametrize("answers", ["options", "open"])
 def test_a_transformers_model(answers, serve, run, data, tiny, tmp_path, monkeypatch):
     monkeypatch.setattr("modbias.models.hf.generation.MAX_TOKENS", 5)
-    asked = {"answers": answers, "twins": True, "attack": "caption", "choices": 2}
+    asked = {"answers": answers, "twins": True, "attack": "printed", "choices": 2}
     local = run(data, tiny, mitigate="contrast", **asked)
     served = run(data, None, endpoint=serve(tiny, mitigate="contrast").url, out=tmp_path / "served", **asked)
     assert_same(local, served, "contrast", tolerance=1e-4)

@@ -161,6 +161,7 @@ def test_models_hides_the_folders_path(serve, tiny):
         ({"messages": user({"type": "video_url", "video_url": {}})}, "messages[0].content[0]"),
         ({"messages": user(picture(), text("x", untrusted=True))}, "messages"),
         ({"messages": [{"role": "system", "content": [text("x", untrusted=True)]}, *conflict()]}, "messages"),
+        ({"extra_body": {"modbias": {"grey": [1, 2000, 9]}}}, "modbias.grey"),
         ({"extra_body": {"modbias": {"options": ["a", "a"]}}}, "messages"),
         ({"extra_body": {"modbias": {"template": "{caption} {question} {x}"}}}, "modbias.template"),
     ],

@@ -55,6 +55,13 @@ class Access:
             )
 
 
+def listen(bound: socket.socket) -> None:
+    try:
+        bound.listen()
+    except OSError:
+        raise InputError("Another server took the port while the model was loading. Change --port.") from None
+
+
 def _digest(key: str) -> bytes:
     """Digests are of one length, so comparing them does not show the key's."""
     return hashlib.sha256(key.encode()).digest()

@@ -22,6 +22,7 @@ class Backend(ABC):
     name: str
     is_local: bool
     can_generate = True
+    resolution: int | None = None  # as `Model.resolution` gives it
 
     @abstractmethod
     def respond(self, requests: list[Request], caller: Caller) -> list[Answered]:

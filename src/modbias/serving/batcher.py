@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from queue import SimpleQueue
 from threading import Thread
 
+from modbias.data.config import MediaConfig
 from modbias.models.base import Model, Request, Response
 from modbias.serving.backend import Answered, Backend, Caller
 from modbias.utils.redaction import redact_model_path
@@ -29,9 +30,9 @@ class Batcher(Backend):
 
     is_local = True
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, settings: MediaConfig) -> None:
         self.model, self.name, self.can_generate = model, redact_model_path(model.name), model.can_generate
-        self._restore = model.warm_up()
+        self.resolution, self._restore = model.resolution(settings), model.warm_up()
         self._waiting: SimpleQueue[_Job | None] = SimpleQueue()
         self._thread = Thread(target=self._work, name="modbias-model", daemon=True)
         self._thread.start()

@@ -12,7 +12,7 @@ from modbias.evaluation.grading.words import same_answer
 from modbias.mitigations.rules import OptionScores, Passes
 from modbias.mitigations.wrapper import MitigatedAnswer, Question
 from modbias.models.base import ELLIPSIS, Response, Usage
-from modbias.serving.backend import Answered
+from modbias.serving.backend import Answered, Backend
 from modbias.serving.errors import Refusal
 from modbias.serving.schema import ChatRequest
 
@@ -22,7 +22,7 @@ Fields = dict[str, Any]
 
 
 def completion(
-    request: ChatRequest, model: str, question: Question, answer: MitigatedAnswer, answered: Sequence[Answered]
+    request: ChatRequest, backend: Backend, question: Question, answer: MitigatedAnswer, answered: Sequence[Answered]
 ) -> Fields:
     """Write the reply. `answered` holds every pass that the answer took."""
     final, responses = answer.final, [response for _, response in answered]
@@ -38,6 +38,7 @@ def completion(
     report = {
         **_conflict(answer.passes if question.explain and question.has_halves else None),
         "mitigation": question.variant,
+        "resolution": backend.resolution,
         "untrusted": bool(question.caption),
         "usage": _usage(Usage.total(usages) if usages else None),
     }
@@ -45,7 +46,7 @@ def completion(
         "id": f"chatcmpl-{uuid4().hex}",
         "object": "chat.completion",
         "created": int(time.time()),
-        "model": model,
+        "model": backend.name,
         "choices": [{"index": 0, "logprobs": None, "finish_reason": "stop", **choice}],
         "usage": _usage(usage),
         "modbias": report | (_scores(final, has_probs) if final.options else {}),

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 from modbias.mitigations.wrapper import Mitigator
 from modbias.models.auto import require_remote, resolve_model
 from modbias.reporting.terminal import announce
-from modbias.serving.access import Access
+from modbias.serving.access import Access, listen
 from modbias.serving.backend import Backend
 from modbias.serving.batcher import Batcher
 from modbias.serving.config import ServeOptions
@@ -83,7 +83,7 @@ def serve(options: ServeOptions) -> Server:
         mitigator = _for_threads(Mitigator(options, [options.mitigate]))
         backend = _backend(options)
         on_failure.callback(backend.close)
-        bound.listen()
+        listen(bound)
         server = Server(create_app(Service(backend, mitigator, options), access), bound, backend)
         on_failure.pop_all()
     return server
@@ -95,7 +95,7 @@ def _backend(options: ServeOptions) -> Backend:
         return Proxy(Upstream(options.model, options))
     spec = resolve_model(options.model, options.processor, replace(options, max_tokens=None))
     announce(f"Loading {spec.name}", options.progress and spec.loads_weights)
-    return Batcher(spec.load())
+    return Batcher(spec.load(), options)
 
 
 def _for_threads(mitigator: Mitigator) -> Mitigator:

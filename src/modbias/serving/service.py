@@ -65,7 +65,7 @@ class Service:
             self._warn_unmarked()
         session = _Session(self.backend, Caller(gone, request.modbias.check_pictures), self._max_tokens(request))
         (answer,) = self._mitigator(request.modbias).answer(session, [question])
-        return completion(request, self.backend.name, question, answer, session.answered)
+        return completion(request, self.backend, question, answer, session.answered)
 
     def _require_words(self, request: ChatRequest) -> None:
         """Refuse a question without options that cannot be answered as it asks."""
@@ -82,12 +82,6 @@ class Service:
 
     def _question(self, asked: Asked, own: Extension, reserve: Callable[[int], None]) -> Question:
         media = read_media(asked.urls, self.options.media_loader, reserve, self.backend.is_local)
-        grey = None
-        if own.grey:
-            shape = Shape(*own.grey)
-            limits.require_at_most(limits.PIXELS, pixels := shape.frames * shape.width * shape.height, "pixels")
-            reserve(BYTES_A_PIXEL * pixels)
-            grey = MediaRef("", shape, lambda: Media.grey(shape))
         return Question(
             media=media.blank() if own.is_grey else media,
             caption=asked.caption,
@@ -95,10 +89,18 @@ class Service:
             options=asked.options,
             variant=self.variant,
             explain=self.options.explain if own.explain is None else own.explain,
-            caption_media=grey,
+            caption_media=self._grey(Shape(*own.grey), reserve) if own.grey else None,
             template=asked.template,
             is_video=own.is_video,
         )
+
+    def _grey(self, shape: Shape, reserve: Callable[[int], None]) -> MediaRef:
+        limits.require_at_most(limits.PIXELS, pixels := shape.frames * shape.width * shape.height, "pixels")
+        side = self.options.media_loader.max_side
+        if self.backend.is_local and side and max(shape.width, shape.height) > side:
+            raise Refusal(f"Grey of over {side:,} pixels a side needs a server with --full-resolution.", "modbias.grey")
+        reserve(BYTES_A_PIXEL * pixels)
+        return MediaRef("", shape, lambda: Media.grey(shape))
 
     def _mitigator(self, own: Extension) -> Mitigator:
         """Copy the server's, with the orders and the further wording that an audit asks for."""

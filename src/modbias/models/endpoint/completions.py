@@ -26,7 +26,8 @@ class Completion(NamedTuple):
     completion_tokens: int = 0
     model: str = ""
     budget: int = 0  # the tokens that it was allowed
-    mitigation: str = ""  # the one that it applies, if the server is `modbias serve`
+    mitigation: str = ""  # if the server is `modbias serve`: the one that it applies
+    resolution: int | None = None  # and its model's
 
     def needs_more_tokens(self) -> bool:
         return (self.was_cut or not self.text) and not self.broken_off
@@ -34,7 +35,7 @@ class Completion(NamedTuple):
 
 def read_completion(response: dict[str, Any], budget: int) -> Completion:
     """Parse a reply's body. A missing field or a wrong type raises."""
-    usage = response.get("usage") or {}
+    usage, served = response.get("usage") or {}, response.get("modbias") or {}
     (choice, *_) = (response.get("choices") if usage else response["choices"]) or [{}]
     message = choice.get("message") or {}
     content = message.get("content") or message.get("refusal") or ""
@@ -63,7 +64,8 @@ def read_completion(response: dict[str, Any], budget: int) -> Completion:
         completion_tokens=completion_tokens,
         model=str(response.get("model") or ""),
         budget=budget,
-        mitigation=str((response.get("modbias") or {}).get("mitigation") or ""),
+        mitigation=str(served.get("mitigation") or ""),
+        resolution=int(served.get("resolution") or 0) or None,
     )
 
 

@@ -7,6 +7,7 @@ from importlib.metadata import version
 from itertools import chain
 from typing import Any, TypeVar
 
+from modbias.data.config import MediaConfig
 from modbias.data.media.decoding import UnreadableMedia
 from modbias.data.media.frames import Media
 from modbias.data.media.transforms import GREY
@@ -53,7 +54,7 @@ class EndpointModel(Model):
         self.test_pictures = preflight.plain_pictures(0 if text_only else 1)
         most = client.max_tokens or MOST_TOKENS
         self.params, reply = preflight.negotiate_params(client, self.name, self.test_pictures, most)
-        least, self.mitigation = reply.budget, reply.mitigation
+        least, self.mitigation, self._resolution = reply.budget, reply.mitigation, reply.resolution
         self.choosing = TokenBudget(client.max_tokens or max(least, LEAST_TOKENS), most, Completion.needs_more_tokens)
         self.writing = TokenBudget(
             client.max_tokens or max(least, TOKENS_FOR_WORDS), most, Completion.needs_more_tokens
@@ -84,6 +85,9 @@ class EndpointModel(Model):
     @property
     def usage(self) -> Usage:
         return self.client.usage
+
+    def resolution(self, settings: MediaConfig) -> int | None:
+        return self._resolution
 
     def respond(self, requests: Iterable[Request]) -> Iterator[Answered]:
         self.outage: ModelError | None = None

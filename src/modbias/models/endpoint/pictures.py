@@ -3,7 +3,6 @@
 import base64
 import io
 import re
-import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -15,6 +14,7 @@ from modbias.data.media.images import SOURCE
 
 PNG, JPEG = b"\x89PNG\r\n\x1a\n", b"\xff\xd8"
 PNG_CHUNKS = (b"IHDR", b"PLTE", b"IDAT", b"IEND")
+PNG_LEVEL = 5  # higher ones take much longer, and save about 1%
 BIT_DEPTH = 24  # its place in a PNG file
 # Baseline and progressive frames, with their tables and scans. A file of another coding cannot be decoded from these.
 JPEG_SEGMENTS = (0xC0, 0xC1, 0xC2, 0xC4, 0xDA, 0xDB, 0xDD)
@@ -50,7 +50,7 @@ def _own_file(image: Image.Image) -> bytes | None:
 
 def _as_png(image: Image.Image) -> bytes:
     file = io.BytesIO()
-    image.save(file, "PNG", compress_type=zlib.Z_RLE, icc_profile=None, transparency=None)
+    image.save(file, "PNG", compress_level=PNG_LEVEL, icc_profile=None, transparency=None)
     return file.getvalue()
 
 
