@@ -390,6 +390,15 @@ def test_a_studys_and_a_trained_models_fields_are_documented(examples):
         assert_documented(load(folder / "audits" / model / "seed-0/run.json"), "files.md", "run.json")
 
 
+def test_an_exports_commands_run_and_its_files_are_documented(examples):
+    modbias.train("train.csv", out="fixed", model=tiny_models.save(Path("tiny")), steps=1, mix="conflict")
+    for arguments in shell_commands(DOCS / "reference/export.md"):
+        limit = ["--limit", "4"] if arguments[0] == "audit" else []
+        assert CliRunner().invoke(cli, arguments + limit, catch_exceptions=False).exit_code == 0
+    assert_documented(load(Path("shipped/modbias-export.json")), "export.md", "modbias-export.json")
+    assert all(f"`{file.name}`" in section("reference/export.md", "The folder") for file in Path("shipped").iterdir())
+
+
 def test_vqa_fields_are_documented(tmp_path):
     data = vqa.generate(out=tmp_path / "shapes", questions=30).folder
     options = {"epochs": 1, "width": 8, "seed": 0, "method": "plain", "progress": False}

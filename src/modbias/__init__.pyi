@@ -10,6 +10,8 @@ from .evaluation.compare import compare as compare
 from .evaluation.dry_run import DryRun as DryRun
 from .evaluation.metrics.core import Verdict as Verdict
 from .evaluation.result import AuditResult as AuditResult
+from .finetuning.exporting.export import export as export
+from .finetuning.exporting.result import ExportedModel as ExportedModel
 from .finetuning.result import TrainedModel as TrainedModel
 from .finetuning.study.report import StudyResult as StudyResult
 from .finetuning.study.runner import study as study

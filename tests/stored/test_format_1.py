@@ -10,6 +10,7 @@ import modbias
 from modbias import vqa
 from modbias.evaluation.comparing import Comparison
 from modbias.finetuning.study.metrics import Study
+from modbias.models.hf.origins import find_origin
 from tests.colours import Follows, Weighs, read_rows, seen
 from tests.stored.write import ASKED, FUSIONS, QUIET
 
@@ -73,6 +74,21 @@ def test_a_trained_model_opens_and_answers_as_it_did(fusion):
     assert_whole(modbias.TrainedModel.open(fusion).record, saved(f"{fusion}/training.json"))
     answer = modbias.ask("data/0.png", model=fusion, device="cpu", **ASKED, **QUIET)
     assert answer.probs == pytest.approx(saved("answers.json")[fusion], abs=1e-4)
+
+
+def test_a_trained_model_is_exported_and_answers_as_it_did():
+    exported = modbias.export("mlp", out="exported", **QUIET)
+    answer = modbias.ask("data/0.png", model=exported, device="cpu", **ASKED, **QUIET)
+    assert answer.probs == pytest.approx(saved("answers.json")["mlp"], abs=1e-4)
+
+
+def test_an_audit_goes_on_the_card_of_an_export():
+    model, run = "study/models/mlp-conflict", Path("study/audits/mlp-conflict/seed-0")
+    record = saved(run / "run.json")
+    record["model"]["revision"] = find_origin(model).revision  # write.py edited the adapter's config after the audit
+    (run / "run.json").write_text(json.dumps(record))
+    exported = modbias.export(model, out="exported", audit=run, **QUIET)
+    assert "\n| caption | 4 |" in (exported.folder / "README.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.network

@@ -14,6 +14,7 @@ from modbias.cli.vqa import vqa
 from modbias.conflict_data.config import ConflictsOptions
 from modbias.evaluation.config import COMPARISON, AskOptions, AuditOptions
 from modbias.finetuning.config import TrainOptions
+from modbias.finetuning.exporting.config import ExportOptions
 from modbias.finetuning.study.config import StudyOptions
 from modbias.serving.config import ServeOptions
 
@@ -88,6 +89,17 @@ def train(**options: Any) -> None:
     run.
     """
     click.echo(main_process_only(lambda: modbias.train(**options)))
+
+
+@cli.command()
+@options_of(ExportOptions)
+def export(**options: Any) -> None:
+    """Write a trained model as a whole one that runs without modbias.
+
+    MODEL is a folder from train. The new folder has merged weights, the processor as it was in training and a model
+    card. It is kept only if it answers as MODEL does.
+    """
+    click.echo(modbias.export(**options))
 
 
 @cli.command()

@@ -2,9 +2,6 @@
 
 import math
 import signal
-import socket
-import subprocess
-import sys
 import time
 from contextlib import closing
 from dataclasses import replace
@@ -28,6 +25,7 @@ from modbias.utils.storage import Store
 from tests.colours import COLOURS
 from tests.models.endpoint.helpers import IN_WORDS, PROMPT, RED, budgets, error, is_query, looks, one, outcomes, says
 from tests.responses import responses, say
+from tests.servers import transformers_serve
 
 
 def test_requests_go_out_together(audit, server):
@@ -97,24 +95,9 @@ def test_ask_behind_a_server(server, colours):
 
 @pytest.fixture
 def real_server(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
     one_tile = '{"processor_kwargs": {"do_image_splitting": false, "size": {"longest_edge": 512}}}'
-    command = [sys.executable, "-m", "transformers.cli.transformers", "serve", MODEL, "--host", "127.0.0.1"]
-    command += ["--port", str(port), "--device", "cpu", "--dtype", "float32", "--chat-template-kwargs", one_tile]
-    with (tmp_path / "server.log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as process:
-        try:
-            while not is_listening(port):
-                assert process.poll() is None, (tmp_path / "server.log").read_text()
-                time.sleep(0.5)
-            yield f"http://127.0.0.1:{port}/v1"
-        finally:
-            process.kill()
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+    with transformers_serve(MODEL, tmp_path, "--dtype", "float32", "--chat-template-kwargs", one_tile) as url:
+        yield url
 
 
 @pytest.mark.slow

@@ -1,0 +1,1 @@
+"""A trained model as a whole one, which runs without modbias."""
