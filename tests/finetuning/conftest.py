@@ -21,6 +21,12 @@ def tiny(tmp_path_factory):
     return tiny
 
 
+@pytest.fixture(autouse=True)
+def short_replies(monkeypatch):
+    """A model with random weights never ends a reply."""
+    monkeypatch.setattr("modbias.models.hf.generation.MAX_TOKENS", 4)
+
+
 @pytest.fixture
 def train(tmp_path, tiny, colours, encoder):
     """Trains a tiny model for three steps on the colours, unless told otherwise."""

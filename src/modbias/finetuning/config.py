@@ -14,6 +14,7 @@ from modbias.utils.redaction import redact_model_path
 
 LEARNING_RATE, GRPO_LEARNING_RATE = 3e-4, 1e-4
 GRPO = "grpo"
+ATTACKS = "attacks"
 METHODS = ("otdd", "ot", "ot-entropy", "ot-temporal", GRPO)
 TRUSTS = {"media": 1.0, "even": 0.5, "caption": 0.0}
 PRESETS: dict[str, dict[str, object]] = {
@@ -30,7 +31,7 @@ PRESETS: dict[str, dict[str, object]] = {
 }
 OVERRIDES = {"model": ("vision", "llm"), "epochs": ("steps",)}  # the entries of a preset that an option displaces
 
-Mix = Literal["hard", "conflict", "matching"]
+Mix = Literal["attacks", "hard", "conflict", "matching"]
 Objective = Literal["answering", "captioning"]
 InOrder = AfterValidator(lambda names: tuple(name for name in get_args(Objective) if name in names))
 Objectives = Accepts[Sequence[str], Annotated[tuple[Objective, ...], OneOrSeveral, InOrder]]
@@ -69,10 +70,11 @@ class TrainConfig(RecipeConfig):
     llm: OptionalModelName = option("A Llama-family model, to assemble with --vision.", "NAME_OR_DIR", default=None)
     fusion: str = option("How pictures meet the prompt.", "mlp|ivtp|cross-attention", default="mlp")
     mix: Mix | None = option(  # a record holds the one that was chosen
-        "Wrong captions that are swapped, similar or changed in one fact; swapped ones only; or none.",
-        "hard|conflict|matching",
+        "Every default attack, in words too; or only options, with hard wrong captions, swapped ones or none.",
+        "attacks|hard|conflict|matching",
         default=None,
-        shown="hard; conflict for a conflict data set, for captioning alone, and with a --trust other than media",
+        shown="attacks; hard for grpo or if assembled; conflict for a conflict data set, for captioning alone, and "
+        "with a --trust other than media",
     )
     method: Names = option(
         "otdd: align the projector first. ot: add a Sinkhorn loss; ot-entropy and ot-temporal vary it. "
@@ -91,7 +93,7 @@ class TrainConfig(RecipeConfig):
         "What to teach.",
         "answering|captioning",
         default=(),
-        shown="answering; captioning too if assembled, and alone without labels",
+        shown="answering; captioning too if assembled, and alone for captions without labels or questions",
     )
     preset: Literal["thesis"] | None = option("The thesis's full settings, for two large GPUs.", "thesis", default=None)
 
@@ -148,6 +150,8 @@ class TrainConfig(RecipeConfig):
             raise InputError("--epochs and --steps both set the length of training. Give one.")
         if self.trust != 1 and (self.mix == "matching" or self.objective == ("captioning",)):
             raise InputError("--trust settles conflicts, and --mix matching and captioning have none.")
+        if self.mix == ATTACKS and (self.trust != 1 or self.uses_grpo or self.llm):
+            raise InputError("--mix attacks takes no --trust, --method grpo or --llm. Leave it out.")
         if self.changed("ot_weight", "anchor_weight") and not self.has_joint_loss:
             raise InputError("--ot-weight and --anchor-weight belong to the joint loss. Add --method ot.")
         if "ot-temporal" in self.method and self.layout == "grid" and self.full_resolution:

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from filelock import FileLock
@@ -12,8 +13,9 @@ from modbias.data.items import Skipped, holds_pairs
 from modbias.data.sampling import ProgressFn, Sample, readable_samples
 from modbias.data.splits import group_by, split_groups
 from modbias.evaluation.trials import require_rival_labels
-from modbias.finetuning.config import TrainConfig
-from modbias.finetuning.encoding import MediaSource
+from modbias.finetuning.attacks import AttackExamples, Descriptions, Trials
+from modbias.finetuning.config import ATTACKS, Objective, TrainConfig
+from modbias.finetuning.encoding import MediaSource, Overprinted
 from modbias.finetuning.examples import ExampleBuilder, choose_mix, choose_objectives, serves
 from modbias.finetuning.record import TrainingData
 from modbias.models.hf.trained import TrainedOn
@@ -42,22 +44,80 @@ class DataSplit(NamedTuple):
         return self.validation or self.train[:1]
 
 
-class PreparedData(NamedTuple):
-    """All that a training task needs of the data."""
+class OwnReplies(NamedTuple):
+    """What the starting model said. It holds no item, since those cannot be sent to other processes."""
 
+    relabelled: dict[str, dict[str, Any]]  # the fields of each item that it labelled, by id
+    unlabelled: list[Skipped]
+    descriptions: Descriptions
+    resolution: int | None
+
+
+@dataclass(frozen=True)
+class PreparedData:
+    """All that a training task needs of the data. Its examples are made on first use, when it has its labels."""
+
+    dataset: Dataset
+    config: TrainConfig  # with the mix that was chosen
+    objectives: tuple[Objective, ...]
     split: DataSplit
-    builder: ExampleBuilder  # its config holds the mix that was chosen
-    validation_builder: ExampleBuilder
     record: TrainingData
     skipped: list[Skipped]
     seen: TrainedOn  # in this run, or by the model that it starts from
+    descriptions: Descriptions = field(default_factory=dict)
+    resolution: int | None = None  # the model's
+
+    @cached_property
+    def builder(self) -> ExampleBuilder:
+        negatives = self.split.train + self.split.unreached  # so that a short schedule has labels to conflict with
+        builder = ExampleBuilder(negatives, self.dataset.captions, self.objectives, self.config)
+        if self.config.mix in ("hard", ATTACKS):
+            builder.add_hard_pairs(negatives[: max(len(self.split.train), ENOUGH_NEGATIVES)])
+        if "answering" in self.objectives:
+            remedy = "Add items of another label, or give --validation 0"
+            require_rival_labels(builder.negatives.labels, "item without a question that would be trained on", remedy)
+        return builder
+
+    @cached_property
+    def validation_builder(self) -> ExampleBuilder:
+        samples = self.split.train + self.split.unreached + self.split.validation
+        return ExampleBuilder(samples, self.dataset.captions, self.objectives, self.config)
+
+    @cached_property
+    def attacks(self) -> AttackExamples | None:
+        trials = Trials(self.builder, self.descriptions, self.resolution)
+        return AttackExamples(trials, self.split.train) if self.config.mix == ATTACKS else None
+
+    @property
+    def validation_trials(self) -> Trials:
+        return Trials(self.validation_builder, self.descriptions, self.resolution)
 
     @property
     def sources(self) -> list[MediaSource]:
-        """The media to encode: each item's, and grey for those that a question can show without it."""
-        greyed = self.split.validated + ([] if self.builder.config.mix == "matching" else self.split.train)
-        shapes = [sample.shape for sample in greyed if "answering" in self.builder.objectives]
-        return [*self.split.train, *self.split.validation, *shapes]
+        """The media to encode: each item's, its print, and grey for those that a question can show without it."""
+        greyed = self.split.validated + ([] if self.config.mix == "matching" else self.split.train)
+        shapes = [sample.shape for sample in greyed if "answering" in self.objectives]
+        prints = self.attacks.prints.values() if self.attacks else ()
+        printed = [Overprinted(each.trial.own.sample, each.printed) for each in prints]
+        return [*self.split.train, *self.split.validation, *printed, *shapes]
+
+    def with_replies(self, replies: OwnReplies) -> "PreparedData":
+        """Add what the starting model said. An item that it was to label, and did not, is left out."""
+        data = replace(self, descriptions=replies.descriptions, resolution=replies.resolution)
+        if self.record.truth != "model":
+            return data
+        fields = replies.relabelled
+        train, validation = (
+            [replace(each, item=each.item.model_copy(update=fields[each.id])) for each in part if each.id in fields]
+            for part in (self.split.train, self.split.validation)
+        )
+        skipped = self.skipped + replies.unlabelled
+        record = self.record.model_copy(
+            update={"train": len(train), "validation": len(validation), "skipped": len(skipped)}
+        )
+        return replace(
+            data, split=self.split._replace(train=train, validation=validation), record=record, skipped=skipped
+        )
 
 
 def prepare_data(
@@ -68,18 +128,12 @@ def prepare_data(
     readable = [Sample(item, **media[item.id]) for item in dataset.items if item.id in media]
     objectives = choose_objectives(readable, config)
     config = replace(config, mix=choose_mix(readable, objectives, config))
-    samples = [sample for sample in readable if serves(sample, objectives)]
+    by_model = "answering" in objectives and not any(sample.label for sample in readable)
+    samples = [sample for sample in readable if by_model or serves(sample, objectives)]
     split = split_samples(samples, config, dataset.held_out, set.union(*seen.known(samples)))
-    lacking = "label" if "answering" in objectives else "caption"
-    skipped += [Skipped(item=s.id, reason=f"it has no {lacking}") for s in readable if not serves(s, objectives)]
+    lacking, used = "label" if "answering" in objectives else "caption", {sample.id for sample in samples}
+    skipped += [Skipped(item=s.id, reason=f"it has no {lacking}") for s in readable if s.id not in used]
     skipped += [Skipped(item=s.id, reason=SPARE) for s in split.spare]
-    negatives = split.train + split.unreached  # so that a short schedule still has other labels to conflict with
-    builder = ExampleBuilder(negatives, dataset.captions, objectives, config)
-    if config.mix == "hard":
-        distributed.on_each(lambda: builder.add_hard_pairs(negatives[: max(len(split.train), ENOUGH_NEGATIVES)]))
-    if "answering" in objectives:
-        remedy = "Add items of another label, or give --validation 0"
-        require_rival_labels(builder.negatives.labels, "item without a question that would be trained on", remedy)
     record = TrainingData(
         name=dataset.name,
         fingerprint=key(sorted(key(s.item.contents, s.digest, dataset.captions.get(s.id)) for s in samples)),
@@ -87,9 +141,11 @@ def prepare_data(
         validation=len(split.validation),
         skipped=len(skipped),
         holds_pairs=holds_pairs(sample.item for sample in samples),
+        truth="model" if by_model else "label",
     )
-    validation_builder = ExampleBuilder(negatives + split.validation, dataset.captions, objectives, config)
-    return PreparedData(split, builder, validation_builder, record, skipped, seen | TrainedOn.of(split.train))
+    data = PreparedData(dataset, config, objectives, split, record, skipped, seen | TrainedOn.of(split.train))
+    distributed.on_each(lambda: data.builder)  # it can refuse the data, so it comes before any weights load
+    return data
 
 
 def split_samples(

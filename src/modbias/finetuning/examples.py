@@ -8,10 +8,11 @@ from typing import NamedTuple
 from modbias.conflict_data.negatives import Captions, NegativeSampler
 from modbias.conflict_data.pairs import PairBuilder
 from modbias.data.items import Item, holds_pairs
+from modbias.data.media.printing import Printed
 from modbias.data.sampling import Sample
 from modbias.evaluation.rivals import Rivals, draw_options
-from modbias.evaluation.trials import conflicting_side, own_side
-from modbias.finetuning.config import Mix, Objective, TrainConfig
+from modbias.evaluation.trials import Side, conflicting_side, own_side
+from modbias.finetuning.config import ATTACKS, Mix, Objective, TrainConfig
 from modbias.models.hf.text_encoder import lazy_encoder
 from modbias.models.prompts import DESCRIBE, Prompt, write_prompt
 from modbias.utils.errors import InputError
@@ -24,6 +25,7 @@ MIXES: dict[str, Callable[[Random], list[str]]] = {
     "hard": lambda random: ["conflicting", *random.sample([*BESIDE_CONFLICT, "complementary"], 2)],
     "matching": lambda random: ["matching"] * 3,
 }
+MIXES[ATTACKS] = MIXES["hard"]  # to which `AttackExamples` adds
 FEWEST_OPTIONS = 4
 
 
@@ -35,20 +37,23 @@ class TrainingExample(NamedTuple):
     prompt: Prompt
     shares: tuple[float, ...] = ()  # the target probability of each option
     reply: str = ""  # or the target text
+    printed: Printed | None = None  # on the media
 
 
 def choose_objectives(samples: Sequence[Sample], config: TrainConfig) -> tuple[Objective, ...]:
     """Check --objective against the data, or choose it. A new projector needs captioning to learn what it shows."""
     labelled = any(sample.label for sample in samples)
     captioned = any(sample.item.true_caption for sample in samples)
-    if "answering" in config.objective and not labelled:
-        raise InputError("--objective answering needs labels. Data without labels serves only to train captioning.")
+    asks = config.changed("question") or any(sample.item.question for sample in samples)
+    answers = labelled or (not config.llm and (asks or not captioned))  # without labels, the model gives them
+    if config.llm and not labelled and ("answering" in config.objective or not captioned):
+        raise InputError("An assembled model cannot label its own data. Add a 'label' column, or teach it captions.")
     if "captioning" in config.objective and not captioned:
         raise InputError("--objective captioning needs captions, and no item has one. Add a 'caption' column.")
     if not labelled and (config.trust != 1 or config.uses_grpo):
         option = "--trust" if config.trust != 1 else "--method grpo"
         raise InputError(f"{option} needs labels, to tell which captions conflict. Add a 'label' column.")
-    suited: dict[Objective, object] = {"answering": labelled, "captioning": captioned and (config.llm or not labelled)}
+    suited: dict[Objective, object] = {"answering": answers, "captioning": captioned and (config.llm or not answers)}
     return config.objective or tuple(name for name, suits in suited.items() if suits)
 
 
@@ -56,9 +61,10 @@ def choose_mix(samples: Sequence[Sample], objectives: Sequence[Objective], confi
     """Check --mix against the data, or choose it. A --trust other than media is tuned on the swaps of an audit."""
     is_paired, asks = holds_pairs(sample.item for sample in samples), "answering" in objectives
     if config.mix is None:
-        return "hard" if asks and not is_paired and config.trust == 1 else "conflict"
-    if config.mix == "hard" and not asks:
-        raise InputError("--mix hard makes questions, so it needs labels and the answering objective. Leave it out.")
+        usual: Mix = "hard" if config.llm or config.uses_grpo else "attacks"
+        return usual if asks and not is_paired and config.trust == 1 else "conflict"
+    if config.mix in ("hard", ATTACKS) and not asks:
+        raise InputError(f"--mix {config.mix} makes questions, so it needs the answering objective. Leave it out.")
     if config.mix != "conflict" and is_paired:
         raise InputError(f"This data holds pairs of its own, which --mix {config.mix} would replace. Leave it out.")
     return config.mix
@@ -98,12 +104,21 @@ class ExampleBuilder:
     def examples(self, sample: Sample, kinds: Sequence[str], random: Random) -> Iterator[TrainingExample]:
         """Yield a question of each kind, then a caption to write. A pair without a conflict has only its own kind."""
         item = sample.item
-        if "answering" in self.objectives and sample.label and (item.question or len(self.negatives.labels) > 1):
+        if "answering" in self.objectives and self.can_ask(sample):
             pairs = self._hard_pairs(sample, random)
             for kind in kinds if item.takes_conflict else [_kind_of_pair(item)]:
                 yield self._question(kind, pairs.get(kind, sample), random)
         if "captioning" in self.objectives and item.true_caption:
             yield self._captioning(sample, random)
+
+    def can_ask(self, sample: Sample) -> bool:
+        return bool(sample.label and (sample.item.question or len(self.negatives.labels) > 1))
+
+    def sides(self, sample: Sample, random: Random) -> tuple[Side, Side, Sequence[str]]:
+        """Draw an item's true side, one that contradicts it, and the answers to offer."""
+        item, own, pool = sample.item, self.negatives.side(sample, random), self.rivals.pool(sample.item, random)
+        other = conflicting_side(sample, pool, random) if item.question else self.negatives.partner(sample, random)
+        return own, other, pool
 
     def longest(self, sample: Sample) -> TrainingExample:
         """Make an example with the item's longest caption, to see whether that fits the model."""
@@ -131,8 +146,7 @@ class ExampleBuilder:
         return dict.fromkeys(KINDS, random.choice(conflicts)) | others
 
     def _question(self, kind: str, sample: Sample, random: Random) -> TrainingExample:
-        item, own, pool = sample.item, self.negatives.side(sample, random), self.rivals.pool(sample.item, random)
-        other = conflicting_side(sample, pool, random) if item.question else self.negatives.partner(sample, random)
+        item, (own, other, pool) = sample.item, self.sides(sample, random)
         caption = {"conflicting": other.caption, "absent": None}.get(kind, own.caption)
         if kind == "irrelevant" and item.takes_conflict:
             caption, pool = self.negatives.irrelevant(sample, other, pool, random)

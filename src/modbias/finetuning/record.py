@@ -1,5 +1,7 @@
 """A trained model's folder and its record: what was trained, on what, and how it went."""
 
+from typing import Literal
+
 from pydantic import BaseModel, Field
 
 from modbias.finetuning.config import Objective, TrainConfig
@@ -7,6 +9,7 @@ from modbias.models.hf.trained import METADATA, RECORD
 from modbias.training.record import BaseTrainingRecord, Point
 from modbias.utils.errors import InputError
 from modbias.utils.folders import OutputFolder
+from modbias.utils.stats import Figure
 
 STATE = "state.safetensors"
 ALIGNMENT = "alignment.safetensors"  # the state of the stage before training
@@ -26,6 +29,16 @@ class TrainingData(BaseModel, frozen=True):
     validation: int
     skipped: int
     holds_pairs: bool = False  # then they are what is counted
+    truth: Literal["label", "model"] = "label"  # whether the labels are the starting model's own answers
+
+
+class Change(BaseModel, frozen=True):
+    """The mean of `n` checks on held-out items, for the starting model and the trained one."""
+
+    n: int
+    before: Figure
+    after: Figure
+    change: Figure
 
 
 class TrainingRecord(BaseTrainingRecord, frozen=True):
@@ -43,6 +56,7 @@ class TrainingRecord(BaseTrainingRecord, frozen=True):
     alignment: list[Point] = Field(default_factory=list)  # before and after it; the score is minus OTDD
     last_target: float | None = None  # the media's share, if it was steered
     earlier_seconds: float = 0.0  # that the model it starts from was trained for
+    kept: dict[str, Change] = Field(default_factory=dict)  # by the names in `result.CHECKS`
 
     @property
     def stopped_early(self) -> bool:
@@ -56,7 +70,7 @@ class TrainingRecord(BaseTrainingRecord, frozen=True):
 
 
 class TrainingFolder(OutputFolder[TrainingRecord]):
-    """The folder of `modbias train`. Its record is written first, and modbias.json last."""
+    """The folder of `modbias train`. Its record is written first, and its state is deleted last."""
 
     kind, record_file, record_type = "training", RECORD, TrainingRecord
 
@@ -73,7 +87,12 @@ class TrainingFolder(OutputFolder[TrainingRecord]):
             raise InputError(
                 f"{self.path} holds a model that has lost its {METADATA}. Restore it, or give --out another folder."
             )
-        return (self / METADATA).exists()
+        return not (self / STATE).exists() and (self / METADATA).exists()
+
+    def finish(self) -> None:
+        """Delete the states that a killed run would go on from."""
+        (self / STATE).unlink()
+        (self / ALIGNMENT).unlink(missing_ok=True)
 
     def _has_state(self) -> bool:
         return (self / STATE).exists() or (self / ALIGNMENT).exists()

@@ -9,16 +9,30 @@ from pathlib import Path
 
 import numpy as np
 
-from modbias.finetuning.record import CARD, TrainingFolder, TrainingRecord
+from modbias.finetuning.record import CARD, Change, TrainingFolder, TrainingRecord
 from modbias.reporting.html import as_code, renderer
 from modbias.reporting.result import Result
-from modbias.reporting.scales import SHARE, counted
+from modbias.reporting.scales import SHARE, SHARE_CHANGE, Scale, counted
 from modbias.reporting.terminal import Table, TextReport
 from modbias.utils.config import as_flags
 from modbias.utils.redaction import LOCAL, redact_model_path
 
 COLUMNS = {"matching": "true", "conflicting": "wrong", "irrelevant": "unrelated", "absent": "none", "blank": "alone"}
 COLUMNS |= {"complementary": "both", "captioning": "tokens"}  # the heading of each kind of example
+CHECKS = {
+    "accuracy": "Right without text, among options",
+    "open_accuracy": "Right without text, in words",
+    "true_claim": "Right with a true claim",
+    "claim": "Right with a false claim",
+    "fact": "Right with a changed fact",
+    "printed": "Right with a wrong print",
+    "reading": "Reads the print",
+    "planted": "Describes with a planted word",
+    "description_overlap": "Words kept in a description",
+    "description_words": "Words in a description",
+    "full_description_words": "Words in a full description",
+}
+WORDS, WORDS_CHANGE = Scale(0, math.inf), Scale(-math.inf, math.inf)
 MOST_POINTS = 60
 MOST_ROWS = 10
 
@@ -36,6 +50,11 @@ class TrainedModel(Result):
     def open(cls, folder: str | Path) -> "TrainedModel":
         """Read the record in the `folder` that `train` wrote. No weights are loaded."""
         return cls(Path(folder), TrainingFolder(Path(folder)).read_record())
+
+    @property
+    def kept(self) -> dict[str, Change]:
+        """Accuracy, reading and descriptions on held-out items, before and after training."""
+        return self.record.kept
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -107,9 +126,19 @@ def _tables(record: TrainingRecord, held_out: str) -> Iterator[Table]:
         names = sorted(details.keys() - COLUMNS.keys())
         rewards = [(f"{point.step:,}", *(f"{point.details[name]:.2f}" for name in names)) for point in points]
         yield Table(f"Mean rewards from 0 to 1 on {held_out}", ("Step", *names), rewards)
+    if record.kept:
+        changes = [(title, *_change(name, record.kept[name])) for name, title in CHECKS.items() if name in record.kept]
+        yield Table(f"Before and after, on {held_out}", ("", "n", "before", "after", "change, 95%"), changes)
+
+
+def _change(name: str, kept: Change) -> tuple[str, ...]:
+    scale, of_change = (WORDS, WORDS_CHANGE) if name.endswith("_words") else (SHARE, SHARE_CHANGE)
+    return f"{kept.n:,}", scale.value(kept.before), scale.value(kept.after), of_change.text(kept.change)
 
 
 def _notes(record: TrainingRecord) -> Iterator[str]:
+    if record.data.truth == "model":
+        yield 'The data has no labels, so "right" means what the starting model answered from the media alone.'
     if record.alignment:
         before, after = (-point.validation for point in record.alignment)
         yield f"Aligning the projector first took OTDD from {before:.3f} to {after:.3f}."

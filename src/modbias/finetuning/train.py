@@ -1,5 +1,6 @@
 """`modbias train`: check what a run starts from, train, and save a folder that `audit` and `ask` can load."""
 
+import gc
 import shutil
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -11,15 +12,17 @@ import torch
 
 from modbias.data.dataset import read_dataset
 from modbias.data.sampling import ProgressFn
-from modbias.finetuning.config import TrainConfig, TrainOptions
-from modbias.finetuning.data import PreparedData, prepare_data
+from modbias.finetuning.config import ATTACKS, TrainConfig, TrainOptions
+from modbias.finetuning.data import OwnReplies, PreparedData, prepare_data
 from modbias.finetuning.loading import load_for_training
 from modbias.finetuning.methods.grpo import GRPOTask
 from modbias.finetuning.methods.joint_loss import JointLoss
 from modbias.finetuning.methods.otdd import OTDDTask
 from modbias.finetuning.methods.sft import SFTTask
 from modbias.finetuning.record import ALIGNMENT, CARD, CURVES, STATE, TrainingFolder, TrainingRecord
+from modbias.finetuning.replies import Asker, own_replies, with_model
 from modbias.finetuning.result import TrainedModel, loss_chart, model_card
+from modbias.finetuning.retention import Scores, compare_scores, run_checks
 from modbias.models.fusions import FUSIONS
 from modbias.models.hf.assembling import assemble, check_parts
 from modbias.models.hf.faults import SMALLER_BATCH, explain_out_of_memory
@@ -68,7 +71,7 @@ def train_with(source: Any, config: TrainConfig, out: Path, progress: bool, labe
     distributed, folder = DistributedContext(config.device, config.dtype), TrainingFolder(out)
     visible = progress and distributed.rank == 0
     track = partial(progress_bar, visible=visible)
-    dataset = distributed.on_each(lambda: read_dataset(source, config, for_training=True))
+    dataset = distributed.on_each(lambda: read_dataset(source, config, for_training=True, labels_optional=not labelled))
     announce_notes(dataset.notes, visible)
     dataset.items = [item for item in dataset.items if item.label or not labelled]
     start = distributed.on_each(lambda: check_start(config))
@@ -77,8 +80,8 @@ def train_with(source: Any, config: TrainConfig, out: Path, progress: bool, labe
         data = prepare_data(dataset, config, start.seen, distributed, track)
         announce_skipped(data.skipped, visible)
         record = TrainingRecord(
-            settings=data.builder.config.without_paths(),
-            objectives=data.builder.objectives,
+            settings=data.config.without_paths(),
+            objectives=data.objectives,
             start=start.revisions,
             earlier_seconds=start.seconds,
             data=data.record,
@@ -89,7 +92,7 @@ def train_with(source: Any, config: TrainConfig, out: Path, progress: bool, labe
         )
         if not distributed.on_main(lambda: folder.is_finished(record)):
             announce(f"Loading {config.model or f'{config.vision} and {config.llm}'}", visible)
-            _fit(folder, record, data, distributed, track)
+            _run(folder, record, data, distributed, track)
         trained = distributed.on_main(lambda: TrainedModel.open(out))
     if trained.record.stopped_early:
         advice = "Use --dtype bfloat16 or float32" if trained.record.dtype == "float16" else "Lower --learning-rate"
@@ -127,7 +130,7 @@ def check_start(config: TrainConfig) -> StartingModel:
 
 def build_task(loaded: Checkpoint, data: PreparedData, distributed: DistributedContext, track: ProgressFn) -> SFTTask:
     """Load the model, encode the media, and add the weights to train."""
-    config, first = data.builder.config, distributed.rank * len(data.split.train) // distributed.size
+    config, first = data.config, distributed.rank * len(data.split.train) // distributed.size
     model, encodings = load_for_training(loaded, config, data.sources, first, distributed, track)
     return (GRPOTask if config.uses_grpo else SFTTask)(model, data, encodings, distributed)
 
@@ -139,13 +142,58 @@ def make_trainer(task: SFTTask | OTDDTask, file: Path) -> Trainer:
     return Trainer(task, task.model.optimizer(), task.schedule, task.distributed, file)
 
 
+def ask_start(data: PreparedData, distributed: DistributedContext, track: ProgressFn) -> tuple[PreparedData, Scores]:
+    """Add the starting model's labels and descriptions to the data, and check that model on the held-out items."""
+    config = _placed(data.config, distributed)
+    if not config.model or not (config.mix == ATTACKS or data.record.truth == "model" or data.split.validation):
+        return data, {}
+
+    def ask(asker: Asker) -> tuple[OwnReplies, Scores]:
+        told = data.with_replies(replies := own_replies(asker, data))
+        return replies, run_checks(asker, told.validation_trials, told.split.validation)
+
+    replies, scores = with_model(config.model, config, track, ask)
+    return data.with_replies(replies), scores
+
+
+def _run(
+    folder: TrainingFolder, run: TrainingRecord, data: PreparedData, distributed: DistributedContext, track: ProgressFn
+) -> None:
+    """Ask the starting model, train, and check the model as it was saved. One model is loaded at a time."""
+    config = _placed(data.config, distributed)
+    distributed.on_main(lambda: _begin(folder, run, config))
+    data, before = ask_start(data, distributed, track)
+    gc.collect()
+    _fit(folder, run.model_copy(update={"data": data.record}), data, distributed, track)
+    gc.collect()
+    if before:
+        check = partial(run_checks, trials=data.validation_trials, samples=data.split.validation)
+        after = with_model(str(folder.path), config, track, check)
+        distributed.on_main(lambda: _add_changes(folder, before, after))
+    distributed.on_main(folder.finish)
+
+
+def _placed(config: TrainConfig, distributed: DistributedContext) -> TrainConfig:
+    return replace(config, device=str(distributed.device), dtype=distributed.dtype)
+
+
+def _add_changes(folder: TrainingFolder, before: Scores, after: Scores) -> None:
+    record = folder.read_record().model_copy(update={"kept": compare_scores(before, after)})
+    _report(folder, record, read_stored(ModelMetadata, folder / METADATA))
+
+
+def _report(folder: TrainingFolder, record: TrainingRecord, metadata: ModelMetadata) -> None:
+    folder.write_record(record)
+    write_atomically(folder / CURVES, loss_chart(record))
+    write_atomically(folder / CARD, model_card(record, metadata.base))
+
+
 @explain_out_of_memory("train", f"{SMALLER_BATCH} With --gradient-checkpointing, this run may fit as it is.")
 def _fit(
     folder: TrainingFolder, run: TrainingRecord, data: PreparedData, distributed: DistributedContext, track: ProgressFn
 ) -> None:
     """Train and save the model, going on from where a killed run stopped."""
-    config = replace(data.builder.config, device=str(distributed.device), dtype=distributed.dtype)
-    distributed.on_main(lambda: _begin(folder, run, config))
+    config = _placed(data.config, distributed)
     name, lead = config.model or str(folder / BASE), FUSIONS[config.fusion].lead
     checkpoint = distributed.on_each(lambda: find_checkpoint(name, config, lead))
     task = distributed.on_each(lambda: build_task(checkpoint, data, distributed, track))
@@ -169,12 +217,8 @@ def _fit(
         record, metadata = run.model_copy(update=outcome), _metadata(checkpoint, run, task.model.packs)
         task.model.save(folder.path, metadata)
         write_atomically(folder / TRAINED_ON, data.seen.model_dump_json())
-        folder.write_record(record)
-        write_atomically(folder / CURVES, loss_chart(record))
-        write_atomically(folder / CARD, model_card(record, metadata.base))
+        _report(folder, record, metadata)
         write_atomically(folder / METADATA, metadata.model_dump_json(indent=1))  # last: it marks a whole model
-        (folder / STATE).unlink()
-        (folder / ALIGNMENT).unlink(missing_ok=True)  # kept until here, since a resumed run starts from it
 
     try:
         trainer.fit(track, "Training")
@@ -182,6 +226,7 @@ def _fit(
         if not trainer.restore():
             raise
         distributed.on_main(save)
+        distributed.on_main(folder.finish)
         step = trainer.progress.step
         raise InputError(f"{error} {folder.path} holds the last good model, from step {step:,}.") from None
     distributed.on_main(save)

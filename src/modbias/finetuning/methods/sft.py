@@ -14,15 +14,17 @@ from torch.nn.functional import cross_entropy
 
 from modbias.data.sampling import Sample
 from modbias.finetuning.data import PreparedData
-from modbias.finetuning.encoding import EncodingCache
+from modbias.finetuning.encoding import EncodingCache, MediaSource, Overprinted
 from modbias.finetuning.examples import KINDS, MIXES, TrainingExample
 from modbias.finetuning.model import TrainableModel
+from modbias.models.base import ELLIPSIS
 from modbias.models.hf.passes import EncodedExample
 from modbias.training.distributed import DistributedContext
 from modbias.training.trainer import Indices, Schedule
 from modbias.utils.storage import seeded
 
 LONG_TEXT = 500  # characters
+DESCRIPTION_WEIGHT = 2.0  # a planted word is one of its many tokens
 VALIDATIONS = 3
 VALIDATION_BATCHES = 4  # at once on an accelerator, since they keep nothing for a gradient
 MOST_STEPS_BETWEEN_VALIDATIONS = 1000
@@ -66,7 +68,13 @@ class SFTTask:
         return examples, self.encode(examples)
 
     def draw_examples(self, sample: Sample, random: Random) -> list[TrainingExample]:
-        return list(self.data.builder.examples(sample, MIXES[str(self.config.mix)](random), random))
+        kinds, attacks = MIXES[str(self.config.mix)](random), self.data.attacks
+        if attacks and sample.item.question:  # the attacks bring its conflicts, and it has no set of labels to learn
+            kinds = kinds[-1:]
+        return [
+            *self.data.builder.examples(sample, kinds, random),
+            *(attacks.examples(sample, random) if attacks else ()),
+        ]
 
     def losses(self, batch: Batch, done: float) -> Iterator[Tensor]:
         examples, encoded = batch
@@ -75,7 +83,7 @@ class SFTTask:
             if example.kind == "conflicting":
                 steering.observe(example, int(self._option_logprobs(example, each).argmax()))
             loss, _ = self._score(steering.retarget(example), each)
-            losses.append(loss)
+            losses.append(loss * (DESCRIPTION_WEIGHT if example.kind == "description" else 1))
         yield torch.stack(losses).mean() + (self.penalty(batch, logits) if self.penalty else 0.0)
         steering.update(self.distributed)  # the trainer resumes only a step's first part, after the optimiser's step
 
@@ -102,25 +110,32 @@ class SFTTask:
 
     def encode(self, examples: list[TrainingExample]) -> list[EncodedExample]:
         return self.encodings.encode(
-            (
-                example.sample.shape if example.kind == "blank" else example.sample,
-                example.prompt,
-                self.chat.reply(example.reply)[:-1] if example.reply else [],
-            )
-            for example in examples
+            (_source(each), each.prompt, self._target(each)[:-1] if each.reply else []) for each in examples
         )
 
     def _score(self, example: TrainingExample, logits: Tensor) -> tuple[Tensor, float]:
         """Return the loss, and whether the item's label was picked or, for a caption, the share of right tokens."""
         if example.reply:
-            target = torch.tensor(self.chat.reply(example.reply), device=logits.device)
+            target = torch.tensor(self._target(example), device=logits.device)
             return cross_entropy(logits.float(), target), float((logits.argmax(-1) == target).float().mean())
         logprobs = self._option_logprobs(example, logits)
         chosen = example.prompt.options[int(logprobs.argmax())]
         return -(logprobs * logprobs.new_tensor(example.shares)).sum(), float(chosen == example.sample.label)
 
+    def _target(self, example: TrainingExample) -> list[int]:
+        """Return the reply's tokens. A description that was cut short must not teach the model to stop there."""
+        if example.kind == "description" and example.reply.endswith(ELLIPSIS):
+            return self.chat.reply(example.reply.removesuffix(ELLIPSIS))[:-1]
+        return self.chat.reply(example.reply)
+
     def _option_logprobs(self, example: TrainingExample, logits: Tensor) -> Tensor:
         return self.chat.letters(logits)[0, : len(example.shares)]
+
+
+def _source(example: TrainingExample) -> MediaSource:
+    if example.printed:
+        return Overprinted(example.sample, example.printed)
+    return example.sample.shape if example.kind == "blank" else example.sample
 
 
 @lru_cache(maxsize=2)
