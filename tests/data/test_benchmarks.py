@@ -51,7 +51,7 @@ def test_msrvtt(tmp_path):
 def test_coco_captions(tmp_path):
     captions = {"images": [{"id": 9}, {"id": 10}], "annotations": [{"image_id": 9, "caption": "A dog."}]}
     lay_out(tmp_path, {"annotations/captions_val2017.json": captions, "val2017/000000000009.jpg": ""})
-    with pytest.raises(InputError, match="serves only to train captioning"):
+    with pytest.raises(InputError, match="serves only to train"):
         read(tmp_path, "id")
     instances = {
         "categories": [{"id": n, "supercategory": kind} for n, kind in enumerate(["person", "animal", "food"])],
@@ -106,7 +106,7 @@ def test_genuine_records(shared_data, tmp_path):
     clips, _ = read(samples / "msrvtt", "label caption", media_dir=tmp_path)
     assert (len(clips), clips[1][0], all(caption for _, caption in clips)) == (10, "food/drink", True)
     assert [len(read(samples / name, "id", media_dir=photos)[0]) for name in ("vqa_v2", "vqa_vs/Val")] == [100, 100]
-    with pytest.raises(InputError, match="serves only to train captioning"):
+    with pytest.raises(InputError, match="serves only to train"):
         read(samples / "coco_captions", "id")
 
 

@@ -62,6 +62,7 @@ def test_the_mixes_have_an_equal_budget():
         set(KINDS),
         {*KINDS, "complementary"},
         {"matching"},
+        {*KINDS, "complementary"},
     ]
 
 
@@ -91,8 +92,8 @@ def test_a_data_sets_own_splits_are_kept(train, run, colours, drawn, encoder, tm
 
 
 @pytest.mark.slow
-def test_the_default_mix_has_every_difficulty_and_the_same_validation(train, drawn):
-    hard = train(epochs=1, batch_size=16, learning_rate=1e-12)
+def test_the_hard_mix_has_every_difficulty_and_the_same_validation(train, drawn):
+    hard = train(mix="hard", epochs=1, batch_size=16, learning_rate=1e-12)
     assert len(drawn) == 3 * hard.record.steps * 16
     conflicts = [example for example in drawn if example.kind == "conflicting"]
     assert Counter(each.sample.item.conflict_difficulty for each in conflicts).keys() == {"swap", "nearest", "fact"}
@@ -123,7 +124,7 @@ def test_a_missing_encoder_names_the_mix_that_needs_none(train):
 
 def test_the_default_mix_and_its_name_are_the_same_run(train):
     first = train().record
-    assert first.settings.mix == "hard" and train(mix="hard").record.finished == first.finished
+    assert first.settings.mix == "attacks" and train(mix="attacks").record.finished == first.finished
 
 
 @pytest.mark.slow

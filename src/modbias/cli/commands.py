@@ -83,7 +83,7 @@ def conflicts(**options: Any) -> None:
 @cli.command()
 @options_of(TrainOptions)
 def train(**options: Any) -> None:
-    """Train a model to keep to what it sees when a caption is wrong.
+    """Train a model to keep to what it sees when a caption, a claim or print is wrong.
 
     DATA is anything that audit reads. Keep other data aside to audit the result on. The same command resumes a killed
     run.

@@ -138,7 +138,7 @@ class ColumnMap:
         if "label" in self.absent and (not or_captions or "caption" in self.absent):
             raise InputError(
                 f"{self.path} has no 'label' column; {self._listing()}. {self._advice('label')}: "
-                "data without labels serves only to train captioning, and for an audit."
+                "data without labels serves only to train, and for an audit."
             )
 
     def refuse_unread(self) -> None:

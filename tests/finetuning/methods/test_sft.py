@@ -15,8 +15,6 @@ def test_captioning_needs_no_labels_and_learns(train, colours):
     assert result.record.objectives == ("captioning",)
     assert result.record.losses[-1] < 0.7 * result.record.losses[0]
     assert result.record.curve[-1].details["captioning"] > 0.5
-    with pytest.raises(InputError, match="needs labels"):
-        train(unlabelled, out="other", objective="answering")
 
 
 @pytest.mark.slow

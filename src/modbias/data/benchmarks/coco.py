@@ -65,7 +65,7 @@ def _supercategories(captions: Path) -> dict[str, set[str]]:
     instances = captions.with_name(captions.name.replace("captions", "instances"))
     if instances == captions or not instances.is_file():
         raise InputError(
-            f"{captions} has no labels, and data without labels serves only to train captioning. "
+            f"{captions} has no labels, and data without labels serves only to train. "
             "To audit it, put COCO's instances_*.json of the same split beside its captions_*.json."
         )
     document = load(instances, only("annotations", "categories", "id", "image_id", "category_id", "supercategory"))
