@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
+from functools import partial
 from typing import TypeVar
 
 from filelock import FileLock
@@ -21,7 +22,8 @@ from modbias.models.base import Model, Request, Response
 from modbias.models.cache import ResponseCache
 from modbias.models.hf.loading import find_checkpoint
 from modbias.models.prompts import DESCRIBE, write_prompt
-from modbias.utils.environment import cache_folder, process_count
+from modbias.training.distributed import DistributedContext
+from modbias.utils.environment import cache_folder
 from modbias.utils.storage import Store, key
 
 T = TypeVar("T")
@@ -47,20 +49,23 @@ class Asker:
         return self.cache.get
 
 
-def with_model(name: str, config: TrainConfig, track: ProgressFn, work: Callable[[Asker], T]) -> T:
-    """Load a model as an audit would, for some work. Under a launcher all processes answer, and all get the result."""
+def with_model(
+    name: str, config: TrainConfig, distributed: DistributedContext, track: ProgressFn, work: Callable[[Asker], T]
+) -> T:
+    """Load a model as an audit would, for some work. Under a launcher all processes help, and all get the result."""
 
     def load() -> Model:
-        return find_checkpoint(name, config).load(keep_features=True)
+        return distributed.sharded(find_checkpoint(name, config)).load(keep_features=True)
 
-    def lead(spread: Callable[[Model], Model]) -> T:
-        model = spread(load())
+    def ask(model: Model) -> T:
         folder = cache_folder() / "replies" / key(model.fingerprint)
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / "lock"), closing(Store(folder / "replies.sqlite")) as store:
             return work(Asker(model, store, config, track))
 
-    return run_shared(lead, load) if process_count() > 1 else lead(lambda model: model)
+    if distributed.size > 1 and not distributed.shards:
+        return run_shared(lambda spread: ask(spread(load())), load)
+    return distributed.on_main(partial(ask, load()))
 
 
 def own_replies(asker: Asker, data: PreparedData) -> OwnReplies:

@@ -152,7 +152,7 @@ def ask_start(data: PreparedData, distributed: DistributedContext, track: Progre
         told = data.with_replies(replies := own_replies(asker, data))
         return replies, run_checks(asker, told.validation_trials, told.split.validation)
 
-    replies, scores = with_model(config.model, config, track, ask)
+    replies, scores = with_model(config.model, config, distributed, track, ask)
     return data.with_replies(replies), scores
 
 
@@ -168,7 +168,7 @@ def _run(
     gc.collect()
     if before:
         check = partial(run_checks, trials=data.validation_trials, samples=data.split.validation)
-        after = with_model(str(folder.path), config, track, check)
+        after = with_model(str(folder.path), config, distributed, track, check)
         distributed.on_main(lambda: _add_changes(folder, before, after))
     distributed.on_main(folder.finish)
 
