@@ -63,7 +63,11 @@ def picture(tmp_path):
         ("smolvlm", {}),
         ("smolvlm", {"full_resolution": True}),
         ("qwen", {"layout": "video"}),
-        ("gemma", {}),
+        ("gemma4", {}),
+        ("mistral", {}),
+        ("onevision", {}),
+        ("qwen_deep", {}),
+        ("llama_vision", {}),
         ("video_llava", {}),  # has no chat template
         ("qwen_hybrid", {}),  # thinks
     ],
@@ -161,6 +165,7 @@ def test_an_export_holds_no_path_and_does_not_sample(seen_data, export, run, tmp
     edit_json(base / "tokenizer_config.json", lambda config: config.update(merges_path=str(base / "merges.txt")))
     edit_json(base / "generation_config.json", lambda config: config.update(do_sample=True, temperature=0.7, top_k=9))
     adapter = modbias.train(seen_data, out=base.with_name("fixed"), model=base, media_dir=seen_data.parent, **RECIPE)
+    edit_json(adapter.folder / "training.json", lambda record: record["settings"].update(where={"file": str(base)}))
     folder = export(adapter, audit=run(seen_data, adapter, attack="caption", limit=2)).folder
     for file in folder.iterdir():
         assert tmp_path.parent.name.encode() not in file.read_bytes(), file.name

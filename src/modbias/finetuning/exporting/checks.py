@@ -63,7 +63,7 @@ def require_kept(kept: dict[str, float], dtype: Dtype) -> None:
 
 def check_export(folder: Path, source: Checkpoint, layout: Layout, wanted: Answers) -> float:
     """Open the folder with none of modbias's settings, and return how far its answers are from the `wanted` ones."""
-    trust = {"trust_remote_code": source.trusted}
+    trust: dict[str, Any] = {"trust_remote_code": source.trusted}
     plain = copy(source.chat)
     plain.options, plain.template = {}, None
     try:

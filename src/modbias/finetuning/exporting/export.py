@@ -1,7 +1,7 @@
 """`modbias export`: merge a trained model, check the result against it, and write a folder that needs no modbias."""
 
+import json
 import shlex
-import shutil
 from pathlib import Path
 
 from transformers import PreTrainedConfig
@@ -26,7 +26,7 @@ from modbias.reporting.terminal import announce
 from modbias.utils.config import command
 from modbias.utils.errors import InputError
 from modbias.utils.folders import read_stored
-from modbias.utils.redaction import redact_model_path
+from modbias.utils.redaction import redact_model_path, redact_path
 from modbias.utils.storage import write_atomically
 
 
@@ -58,7 +58,8 @@ def export(options: ExportOptions) -> ExportedModel:
             processor_options=source.chat.options,
             thinking=source.chat.thinking,
         )
-        shutil.copyfile(folder / RECORD, draft / RECORD)
+        as_written = json.loads((folder / RECORD).read_bytes(), object_hook=_redacted)  # without later defaults
+        write_atomically(draft / RECORD, json.dumps(as_written, indent=1))
         write_atomically(draft / TRAINED_ON, seen.model_dump_json())
         write_atomically(draft / CURVES, loss_chart(training))
         write_atomically(draft / CARD, export_card(record, training, metadata.base, audit))
@@ -90,6 +91,11 @@ def _audit_of(origin: Origin, run: Path) -> AuditResult:
     if not audit.plain.n:
         raise InputError(f"{run} has no figures, since no item was answered. Give --audit another run.")
     return audit
+
+
+def _redacted(fields: dict[str, object]) -> dict[str, object]:
+    """Shorten any path that a setting such as --where holds."""
+    return {name: redact_path(value) if isinstance(value, str) else value for name, value in fields.items()}
 
 
 def _merge(

@@ -13,7 +13,7 @@ from modbias.finetuning.exporting.record import ExportRecord
 from modbias.finetuning.record import CARD, TrainingRecord
 from modbias.finetuning.result import model_card, render
 from modbias.models.hf.exported import EXPORT
-from modbias.models.prompts import write_prompt
+from modbias.models.prompts import Template, write_prompt
 from modbias.reporting.html import as_code
 from modbias.reporting.result import Result
 from modbias.reporting.scales import SHARE
@@ -54,7 +54,7 @@ def export_card(record: ExportRecord, training: TrainingRecord, base: str | None
         side=None if settings.full_resolution else MAX_SIDE,
         grid=grid_size(settings.frames),
         with_options=write_prompt("CAPTION", "QUESTION", ("OPTION", "OPTION")).text,
-        in_words=write_prompt("CAPTION", "QUESTION", ()).text,
+        in_words=write_prompt("CAPTION", "QUESTION", (), template=Template(brief=True)).text,
         example=repr(write_prompt("A man chops onions.", settings.question, ("cooking", "sport")).text),
         audit=audit and _audit_section(audit),
     )
