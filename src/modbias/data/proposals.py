@@ -19,6 +19,7 @@ from modbias.data.options import LABEL_PARSERS
 from modbias.data.table import RawTable
 
 SAMPLE, SAMPLE_LENGTH = 200, 500  # cells of a column, and characters of each
+LONGEST_NAME = 100  # in a file without a header, the names are cells
 MOST_FILES = 200_000  # whose names are compared with the cells
 QUESTION = re.compile(r"[?\uff1f]\W*$|\?\s+(?:please )?(?:answer|reply|respond|choose|select|options|choices)\b", re.I)
 LABEL_LIKE = re.compile(
@@ -27,6 +28,7 @@ LABEL_LIKE = re.compile(
 )
 OPTIONS_LIKE = re.compile(r"(?:answer_)?(?:options|choices|candidates)")
 MEDIA_LIKE = re.compile(r"image|img|video|vid|clip|photo|picture|file|path")
+MEDIA_NAME = re.compile(rf"(?:{MEDIA_LIKE.pattern})(?:_?(?:id|name|path|file|url|uri))?")
 CAPTIONS = ("caption", "text", "description", "sentence", "alt_text", "caption_text", "image_caption", "video_caption")
 
 Cells = list[Any]
@@ -43,7 +45,7 @@ class Proposer:
         columns = defaultdict(list)
         for _, row in islice(self.table.rows(), SAMPLE):
             for path, cell in nested_cells(row):
-                if not is_blank(cell):
+                if len(path) <= LONGEST_NAME and not is_blank(cell):
                     columns[path].append(as_text(cell))
         return dict(columns)
 
@@ -64,7 +66,7 @@ class Proposer:
             return (path for path, cells in free.items() if 2 * sum(bool(is_like(c)) for c in cells) > len(cells))
 
         paths = holding(lambda cell: any(map(names_media, as_texts(cell))))
-        choose("media", paths, self.naming_files(free), named(MEDIA_LIKE.search))
+        choose("media", paths, self.naming_files(free), named(MEDIA_NAME.fullmatch))
         asking = holding(lambda cell: isinstance(cell, str) and QUESTION.search(cell[:SAMPLE_LENGTH]))
         choose("question", named("question".__eq__), asking)
         if "question" in found or "question" not in fields:
