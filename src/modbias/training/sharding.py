@@ -5,6 +5,7 @@ they take, and one process validates alone. So the processes agree on each layer
 that has finished its own work goes on lending its shards until all have.
 """
 
+import gc
 from functools import partial
 from typing import Any
 
@@ -33,6 +34,7 @@ class Shards:
             raise InputError(f"The layers of a {kind} model cannot be sharded. Launch without FSDP.")
         model.requires_grad_(False)
         self.layers = [block for block in blocks if block not in inner]
+        gc.collect()  # frees the shards of any earlier model
         for place, layer in enumerate(self.layers):
             layer.register_forward_hook(partial(self._after_forward, place))  # so that it is ahead of FSDP's
             fully_shard(layer, mesh=self.mesh, reshard_after_forward=True)
