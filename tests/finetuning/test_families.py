@@ -29,7 +29,7 @@ def choose(folder, media=None):
 def test_a_family_learns_and_its_folder_answers_as_it_did_in_memory(train, run, colours, tiny, monkeypatch, family):
     kept, save = [], TrainableModel.save
     monkeypatch.setattr(TrainableModel, "save", lambda model, *given: kept.append(model) or save(model, *given))
-    result = train(model=tiny(family), steps=6, limit=8, mix="conflict", learning_rate=0.01)
+    result = train(model=tiny(family), steps=6, limit=12, learning_rate=0.01)
     (model,), losses = kept, result.record.losses
     assert model.way is Pass.PIXELS
     assert np.mean(losses[-2:]) < 0.9 * losses[0]

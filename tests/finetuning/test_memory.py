@@ -14,13 +14,15 @@ from modbias import InputError
 from modbias.models.hf import onednn
 from tests.finetuning.helpers import weights
 
-SHORT = {"limit": 8, "mix": "conflict", "progress": False}
+SHORT = {"limit": 12, "progress": False}
 # Stops a run and resumes it, then trains with packed prompts. It notes how much of the layers is held after each step.
 SHARDED = f"""
 import contextlib, os, sys
 import modbias
+from modbias.models.hf import generation
 from modbias.training import trainer
 
+generation.MAX_TOKENS = 4
 data, from_pixels, packed = sys.argv[1:]
 trainer.SECONDS_BETWEEN_SAVES, step, stops = 0, trainer.Trainer.step, [3]
 
@@ -89,4 +91,5 @@ def test_sharded_runs_resume_and_train_the_models_that_one_process_does(train, t
         alone = train(model=tiny(family), steps=steps, out=f"{name} alone", **SHORT)
         record = modbias.TrainedModel.open(tmp_path / name).record
         assert (record.sharded, record.losses) == (True, pytest.approx(alone.record.losses, abs=1e-4))
+        assert record.kept == alone.record.kept
         torch.testing.assert_close(weights(tmp_path / name), weights(alone.folder), atol=1e-4, rtol=0)
