@@ -33,6 +33,7 @@ def test_a_family_learns_and_its_folder_answers_as_it_did_in_memory(train, run, 
     (model,), losses = kept, result.record.losses
     assert model.way is Pass.PIXELS
     assert np.mean(losses[-2:]) < 0.9 * losses[0]
+    assert "with the projector" not in (result.folder / "README.md").read_text()
     assert all("lora_" in name and "vis" not in name for name in weights(result.folder))
 
     runner, media, prompts = model.runner, noise("grid"), PROMPTS[::3]
