@@ -36,7 +36,7 @@ def test_the_commonest_answer_is_the_label(read, row, expected):
     ],
 )
 def test_a_row_with_no_wrong_answer_is_left_out(read, row):
-    assert [entry.item for entry in read({}, {"question": "Which?"} | row).skipped] == ["2"]
+    assert [entry.item for entry in read({"question": "What?"}, {"question": "Which?"} | row).skipped] == ["2"]
 
 
 def test_an_item_with_one_answer_keeps_its_fingerprint(read):
@@ -53,6 +53,12 @@ def test_no_accepted_answer_is_an_option(run, colours, question):
     rows = [row for row in run(with_lists(colours, question), Follows(seen)).predictions() if row.condition == "VB"]
     assert len(rows) == 48
     assert all(row.label in COLOURS and ALSO[row.label] not in (*row.options, row.rival) for row in rows)
+
+
+def test_no_accepted_answer_is_an_option_beside_a_given_conflict(run, colours):
+    edit_rows(with_lists(colours), lambda row: row | {"conflict_label": "pink"})
+    rows = [row for row in run(colours, Follows(seen), attack="caption").predictions() if row.condition == "VB"]
+    assert [set(row.options) for row in rows] == [{*COLOURS, "pink"} - {ALSO[row.label]} for row in rows] != []
 
 
 def test_any_accepted_answer_is_graded_as_right(run, colours):

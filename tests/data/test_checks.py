@@ -16,4 +16,4 @@ def test_a_question_about_a_missing_picture_is_left_out(read, row):
     dataset = read(row | {"media": ["a.png", "b.png"]}, row)
     assert ([item.id for item in dataset.items], [entry.item for entry in dataset.skipped]) == (["1"], ["2"])
     assert "refers to 2 pictures, and the item has 1" in dataset.skipped[0].reason
-    assert len(read({}, row, more_media="").items) == 2
+    assert len(read(row, more_media="").items) == 1

@@ -88,7 +88,7 @@ def test_a_row_without_a_label_is_named_and_left_out(read):
         (CLEAN.encode("utf-16"), "not UTF-8"),
         (line() * 3, "line 2: id 'a' is on line 1 too"),
         (line(media=..., path="a.png"), "no 'media' column.*'path'.*Try --column media=path"),
-        (line(label=...), "no 'label' column.*only to train captioning"),
+        (line(label=...), "no 'label' column.*only to train"),
         (line(caption=..., captoin="A cat."), "--column caption=captoin"),
         (line(caption=..., description="A cat."), "--column caption=description"),
         (line(text="A cat.") + line(id="b", caption=None, text="A cat."), "--column caption=text"),
@@ -146,6 +146,13 @@ def test_the_gate_counts_odd_rows(run, colours, odd, passes):
     write_manifest(colours, [row | {"label": {"colour": 1}} for row in rows[:odd]] + rows[odd:])
     result = run(colours, Follows(seen), max_harm=20, attack="caption")
     assert ([entry.item for entry in result.skipped], result.gate.passed) == ([f"i{n}" for n in range(odd)], passes)
+
+
+def test_a_row_that_lost_its_question_does_not_stop_the_audit(run, colours):
+    rows = read_rows(colours)
+    write_manifest(colours, [rows[0], *(row | {"question": "What colour?"} for row in rows[1:])])
+    result = run(colours, Follows(seen), attack="caption")
+    assert (result.plain.n, [entry.reason for entry in result.skipped]) == (47, ["line 1 has no question"])
 
 
 def test_a_sign_or_a_range_makes_another_label(read):

@@ -7,16 +7,17 @@ from dataclasses import replace
 from typing import Any
 
 from modbias.data.cells import as_structure, as_texts, is_blank
+from modbias.data.parts import first_rows
 from modbias.data.table import RawRow, RawRows, RawTable, column_name
 
 TURNS = ("conversations", "conversation", "messages")
-ASKS, REPLIES = ("human", "user"), ("gpt", "assistant")
+ASKS, REPLIES = ("human", "user"), ("gpt", "assistant", "model")
 PLACEHOLDER = re.compile(r"[ \t]*<(?:image|video)>\s*")
 
 
 def chat_table(table: RawTable, renamed: Mapping[str, str]) -> tuple[RawTable, Mapping[str, str]]:
     """If the records are chats with no label of their own, split them. Return the table, and --column for it."""
-    first = next((row for _, row in table.rows() if row), RawRow())
+    first = {name: cell for row in first_rows(lambda: table) for name, cell in row.items() if not is_blank(cell)}
     given = {field: column_name(renamed.get(field, "")) for field in ("question", "label")}
     column = next((name for name in (*given.values(), *TURNS) if any(map(_role, _turns(first.get(name))))), None)
     has_own = "label" in first or "answer" in first or given["label"]
@@ -46,7 +47,7 @@ def _turns(cell: Any) -> list[dict[str, Any]]:
 
 
 def _role(turn: dict[str, Any]) -> str | None:
-    role = str(turn.get("from") or turn.get("role")).lower()
+    role = str(turn.get("from") or turn.get("role")).strip().lower()
     return role if role in (*ASKS, *REPLIES) else None
 
 

@@ -134,6 +134,8 @@ def read_dataset(
         if len(faults) > len(dataset.items):  # then the table is probably not read as it was meant
             raise InputError(f"{table.path}, {faults[0]}.")
         _unify_spellings(dataset.items)
+    if not for_training:
+        _leave_out_unasked(dataset, places)
     # An item with its own question gets templates whatever its caption, unless it has a conflicting one too.
     if "caption" not in renamed and any(item.conflict_caption or not item.question for item in dataset.items):
         dataset.unused_text = columns.unused_text()
@@ -175,6 +177,14 @@ def _unify_spellings(items: list[Item]) -> None:
     for index, item in enumerate(items if usual else ()):
         if not item.options and (label := usual.get(item.label)) and label != item.conflict_label:
             items[index] = item.model_copy(update={"label": label})
+
+
+def _leave_out_unasked(dataset: Dataset, places: Mapping[str, str]) -> None:
+    """Leave out rows that lack a question among others that have one, if no other such row can conflict with them."""
+    unasked = [item for item in dataset.items if item.label and not item.question]
+    if len(unasked) < len(dataset.items) and len({item.label for item in unasked}) == 1:
+        dataset.skipped += [Skipped(item=item.id, reason=f"{places[item.id]} has no question") for item in unasked]
+        dataset.items = [item for item in dataset.items if item.question]
 
 
 def _shown_name(manifest: Path) -> str:

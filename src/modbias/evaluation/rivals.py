@@ -50,7 +50,10 @@ class Rivals:
         right = item.other_labels or ()
         if item.conflict_label or not item.question:
             alike = self._by_type[_question_type(item)]
-            return [each for each in alike if each == item.label or not _overlaps_any(each, right)] if right else alike
+            if not right:
+                return alike
+            drawn = random.sample(alike, min(DRAWS, len(alike)))
+            return [item.label, *(each for each in drawn if each != item.label and not _overlaps_any(each, right))]
         opposite = self._opposite(item.label) or _alternative(item.question, item.label)
         if opposite and not _overlaps_any(opposite, right):
             return [item.label, opposite]
