@@ -140,5 +140,5 @@ def _decode(source: Path | bytes, count: int, span: Span, cleanup: ExitStack) ->
     # Pillow recognises these videos, but cannot decode the first and takes the second for one photo.
     is_motion_jpeg = isinstance(source, Path) and source.suffix.lower() in (".mjpeg", ".mjpg")
     if image is None or image.format == "MPEG" or is_motion_jpeg:
-        return video_clip(source, count, span)
+        return video_clip(source, count, span, cleanup)
     return picture_clip(image, count)

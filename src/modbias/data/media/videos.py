@@ -4,11 +4,11 @@ import io
 import math
 from bisect import bisect_left, bisect_right
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import av
 import numpy as np
@@ -20,6 +20,7 @@ from modbias.data.media.images import Clip, Span, as_rgb, part_of, sample_indice
 RAW_STREAM_RATE = 25
 ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own drop WebM's transparency
 EXACT_TIMES = {"mov,mp4,m4a,3gp,3g2,mj2", "matroska,webm"}  # containers that store when each frame is shown
+SHORT_FILE = 2**22  # bytes
 SMALL_FRAME = 2**19  # pixels
 CUT_OFF = "the video is damaged or cut off"
 
@@ -31,13 +32,21 @@ SPACINGS = {188: 188, 192: 188, 204: 204}  # from one sync byte to the next, and
 RUN = 8  # as many sync bytes in step are no accident
 
 
-def video_clip(source: Path | bytes, count: int, span: Span) -> Clip:
-    timeline = _timeline(source)
+def video_clip(source: Path | bytes, count: int, span: Span, cleanup: ExitStack) -> Clip:
+    container, stream = cleanup.enter_context(_open_video(source))
+    # Opening decodes a frame, which is a tenth of the work on a short clip. So its packets are kept, and used twice.
+    is_short = container.format.name in EXACT_TIMES and container.size <= SHORT_FILE
+    kept = list(container.demux()) if is_short else []
+    timeline = _timeline(container, stream, kept or container.demux())
     if timeline.container == "mpegts" and (_ends_inside_a_packet(source) or _ends_inside_a_frame(source, timeline)):
         raise ValueError(CUT_OFF)
     first, last = part_of(timeline.seconds, span)
     indices = sample_indices(timeline.starts, timeline.end, count, (first, last))
-    return _frames(source, timeline, indices), (last - first) * timeline.seconds if len(timeline.starts) > 1 else 0.0
+    if not kept:
+        container, stream = cleanup.enter_context(_open_video(source))
+    packets = cast(Packets, (each for each in kept if each.stream is stream)) if kept else container.demux(stream)
+    seconds = (last - first) * timeline.seconds if len(timeline.starts) > 1 else 0.0
+    return _frames(stream, packets, timeline, indices), seconds
 
 
 def stated_length(source: Path | bytes) -> tuple[float, float]:
@@ -70,26 +79,25 @@ def _open_video(source: Path | bytes) -> Iterator[tuple[av.container.InputContai
         yield container, streams[0]
 
 
-def _timeline(source: Path | bytes) -> _Timeline:
+def _timeline(container: av.container.InputContainer, stream: av.VideoStream, packets: Iterable[Any]) -> _Timeline:
     """Read the frames' times from the packets, without decoding: a header's count can be wrong or absent."""
     stamps: list[int | None] = []
     keyframes: list[int] = []
     end, seconds = 0, 0.0
-    with _open_video(source) as (container, stream):
-        for packet in container.demux():
-            stop = (packet.pts or 0) + (packet.duration or 1)
-            seconds = max(seconds, stop * float(packet.time_base or 0))
-            if packet.stream is not stream or not packet.size:
-                continue
-            if packet.is_corrupt:
-                raise ValueError(CUT_OFF)
-            if packet.is_keyframe and packet.pts is not None:
-                keyframes.append(packet.pts)
-            if not packet.is_discard:
-                stamps.append(packet.pts)
-                end = max(end, stop)
-        kind, promised = container.format.name, (container.duration or 0) / av.time_base
-        tick, rate = float(stream.time_base or 0), float(stream.guessed_rate or RAW_STREAM_RATE)
+    for packet in packets:
+        stop = (packet.pts or 0) + (packet.duration or 1)
+        seconds = max(seconds, stop * float(packet.time_base or 0))
+        if packet.stream is not stream or not packet.size:
+            continue
+        if packet.is_corrupt:
+            raise ValueError(CUT_OFF)
+        if packet.is_keyframe and packet.pts is not None:
+            keyframes.append(packet.pts)
+        if not packet.is_discard:
+            stamps.append(packet.pts)
+            end = max(end, stop)
+    kind, promised = container.format.name, (container.duration or 0) / av.time_base
+    tick, rate = float(stream.time_base or 0), float(stream.guessed_rate or RAW_STREAM_RATE)
     if not stamps:
         raise ValueError("the video has no frames")
     starts = sorted(stamp for stamp in stamps if stamp is not None)
@@ -113,21 +121,20 @@ def _ends_inside_a_frame(source: Path | bytes, timeline: _Timeline) -> bool:
     return last in patched
 
 
-def _frames(source: Path | bytes, timeline: _Timeline, indices: list[int]) -> Iterator[Image.Image]:
+def _frames(stream: av.VideoStream, packets: Packets, timeline: _Timeline, indices: list[int]) -> Iterator[Image.Image]:
     wanted = deque(timeline.starts[index] for index in indices)
-    with _open_video(source) as (container, stream):
-        decoder = _decoder(stream)
-        decoder.thread_count = _threads(stream)
-        packets = _packets_for(container.demux(stream), wanted, timeline.keyframes)
-        if stream.name == "h264" and timeline.stamped and timeline.container in EXACT_TIMES:
-            packets = _skipping_unseen(packets, decoder, wanted, timeline.starts)
-        for position, frame in enumerate(frame for packet in packets for frame in decoder.decode(packet)):
-            stamp = frame.pts if timeline.stamped and frame.pts is not None else position
-            while wanted and stamp >= wanted[0]:
-                wanted.popleft()
-                yield _as_shown(frame, stream)
-            if not wanted:
-                return
+    decoder = _decoder(stream)
+    decoder.thread_count = _threads(stream.codec_context)
+    packets = _packets_for(packets, wanted, timeline.keyframes)
+    if stream.name == "h264" and timeline.stamped and timeline.container in EXACT_TIMES:
+        packets = _skipping_unseen(packets, decoder, wanted, timeline.starts)
+    for position, frame in enumerate(frame for packet in packets for frame in decoder.decode(packet)):
+        stamp = frame.pts if timeline.stamped and frame.pts is not None else position
+        while wanted and stamp >= wanted[0]:
+            wanted.popleft()
+            yield _as_shown(frame, stream)
+        if not wanted:
+            return
     raise ValueError(CUT_OFF)
 
 
@@ -160,14 +167,14 @@ def _decoder(stream: av.VideoStream) -> av.VideoCodecContext:
     return stream.codec_context
 
 
-def _threads(stream: av.VideoStream) -> int:
+def _threads(video: av.VideoCodecContext | av.VideoFrame) -> int:
     """A small frame is done before threads have started. 0 leaves their number to FFmpeg."""
-    return 1 if stream.width * stream.height < SMALL_FRAME else 0
+    return 1 if video.width * video.height < SMALL_FRAME else 0
 
 
 def _as_shown(frame: av.VideoFrame, stream: av.VideoStream) -> Image.Image:
     """Apply the colour space, pixel shape, mirroring and rotation that a player would."""
-    image = Image.fromarray(frame.to_ndarray(format="rgba", threads=_threads(stream)))
+    image = Image.fromarray(frame.to_ndarray(format="rgba", threads=_threads(frame)))
     if not (frame.format.has_palette or any(component.is_alpha for component in frame.format.components)):
         image = image.convert("RGB")  # laying an opaque frame on white would change nothing
     image = as_rgb(tone_map(image, frame.color_trc, frame.color_primaries))
