@@ -76,6 +76,17 @@ def test_a_wrong_frame_count_in_the_header_changes_nothing(tmp_path):
     assert numbers(read_frames(video, 4, None)) == [7, 22, 37, 52]
 
 
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+def test_a_short_clip_is_opened_once_and_shows_the_same(tmp_path, monkeypatch, name):
+    video, opened, open_video = write_video(tmp_path / name), [], av.open
+    monkeypatch.setattr(av, "open", lambda *given, **options: opened.append(given) or open_video(*given, **options))
+    short = read_frames(video, 4, None)
+    assert len(opened) == 1
+    monkeypatch.setattr(videos, "SHORT_FILE", 0)
+    assert read_frames(video, 4, None) == short
+    assert len(opened) == 3
+
+
 def test_a_long_video_is_not_decoded_whole(tmp_path, monkeypatch):
     video, decoded, choose = write_video(tmp_path / "a.mp4", 60, g="4", bf="0"), [], videos._packets_for
     monkeypatch.setattr(videos, "_packets_for", lambda *given: (decoded.append(p) or p for p in choose(*given)))

@@ -1,9 +1,9 @@
 """The back end for transformers models."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -29,7 +29,7 @@ from modbias.models.hf.prefix_tree import CPU_PACK_TOKENS
 from modbias.models.hf.resolution import resolution
 from modbias.models.hf.runner import Runner
 from modbias.models.hf.runtime import one_thread_each, quiet, without_cudnn_attention
-from modbias.models.prompts import DESCRIBE, Prompt, write_prompt
+from modbias.models.prompts import DESCRIBE, write_prompt
 from modbias.utils.errors import InputError, ModelError, RequestFailed, first_line
 
 PASSES_PER_BATCH = 2  # so that rows of like length can be found for each
@@ -106,15 +106,6 @@ class HFModel(Model):
             self.runner.budget = budget
 
         return restore
-
-    def score(self, media: Media, prompts: Sequence[Prompt]) -> list[list[float]]:
-        """Return the probability of each option's letter, for each prompt."""
-        answered = self.respond(map(partial(Request, MediaRef.of(media)), prompts))
-        responses = {request.prompt: response for request, response in answered}
-        for response in responses.values():
-            if response.failure and response is not NO_ANSWER:
-                raise RequestFailed(response.failure.message.removeprefix("request failed: "))
-        return [responses[prompt].probs or [0.0] * len(prompt.options) for prompt in prompts]
 
     @property
     def _has_small_batches(self) -> bool:

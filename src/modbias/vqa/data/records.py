@@ -186,14 +186,14 @@ def _answers(record: Any) -> tuple[str, ...]:
 
 
 def _vote(fields: dict[str, Any]) -> Any:
-    return sys.intern(answer) if isinstance(answer := fields["answer"], str) else answer
+    return sys.intern(str(answer)) if isinstance(answer := fields["answer"], str) else answer
 
 
 def _text(value: object) -> str:
     if not isinstance(value, str):
         raise ValueError(f"{json.dumps(value):.40} stands where text belongs")
     value.encode()  # half of a surrogate pair would fail much later
-    return value
+    return str(value)  # a JSON number is a subclass
 
 
 def _question_type(text: str, known: Collection[str]) -> str:
