@@ -12,7 +12,7 @@ from pydantic import BaseModel, BeforeValidator, InstanceOf, model_validator
 from modbias.utils.config import Line, Passage, Text
 
 Keyword = BeforeValidator(lambda word: unicodedata.normalize("NFKC", str(word)).strip().rstrip(".").casefold())
-_shared_set = cache(set)
+_shared_set = cache(set[str])
 
 
 @dataclass(frozen=True, slots=True)

@@ -35,7 +35,7 @@ RUN = 8  # as many sync bytes in step are no accident
 def video_clip(source: Path | bytes, count: int, span: Span, cleanup: ExitStack) -> Clip:
     container, stream = cleanup.enter_context(_open_video(source))
     # Opening decodes a frame, which is a tenth of the work on a short clip. So its packets are kept, and used twice.
-    is_short = container.format.name in EXACT_TIMES and container.size <= SHORT_FILE
+    is_short = container.format.name in EXACT_TIMES and 0 < (container.size or 0) <= SHORT_FILE
     kept = list(container.demux()) if is_short else []
     timeline = _timeline(container, stream, kept or container.demux())
     if timeline.container == "mpegts" and (_ends_inside_a_packet(source) or _ends_inside_a_frame(source, timeline)):

@@ -89,14 +89,14 @@ class Outcomes:
 
     @property
     def sets(self) -> NDArray[np.int32]:
-        return self.table["linked_set"][self._rows, 0]
+        return np.asarray(self.table["linked_set"][self._rows, 0])
 
     @property
     def _rows(self) -> NDArray[np.int64]:
         return np.arange(len(self.table)) if self.chosen is None else self.chosen
 
     def _column(self, field: str, condition: str) -> NDArray[Any]:
-        return self.table[field][self._rows, [*self.conditions, *self.extra].index(condition)]
+        return np.asarray(self.table[field][self._rows, [*self.conditions, *self.extra].index(condition)])
 
 
 class Facets(NamedTuple):
