@@ -50,13 +50,14 @@ def assert_same(local, served, fix, variant="plain", tolerance=1e-9):
     [(fix, "options") for fix in MITIGATIONS if not fix.startswith("prompt-") or fix == "prompt-equal"]
     + [(fix, "open") for fix in MITIGATIONS if VARIANTS[fix].rule and not VARIANTS[fix].needs_options],
 )
-def test_every_fix(fix, answers, serve, run, data, tmp_path, request):
+def test_every_fix(fix, answers, serve, run, data, tmp_path, request, caplog):
     shared = {"encoder": request.getfixturevalue("encoder")} if fix == BARYCENTRE else {}
     asked = {"answers": answers, "twins": True, "choices": 3, "attack": "claim"}
     local = run(data, Fussy(), mitigate=fix, **asked, **shared)
     served = run(data, None, endpoint=serve(Fussy(), mitigate=fix, **shared).url, out=tmp_path / "served", **asked)
     assert_same(local, served, fix)
     assert json.loads((served.folder / "run.json").read_text())["model"]["mitigation"] == fix
+    assert f"applies the fix {fix}," in str(served) and "on trust" not in caplog.text
 
 
 def test_with_a_prompt_orders_and_a_wording_of_the_audits_own(serve, run, data, tmp_path):

@@ -13,6 +13,7 @@ from modbias.evaluation.choices import name_of
 from modbias.mitigations.variants import PLAIN
 from modbias.mitigations.wrapper import Mitigator, Question
 from modbias.models.base import Model, Request
+from modbias.models.endpoint import preflight
 from modbias.serving import limits
 from modbias.serving.backend import Answered, Backend, Caller
 from modbias.serving.config import ServeOptions
@@ -61,7 +62,7 @@ class Service:
         if not asked.options:
             self._require_words(request)
         question = self._question(asked, request.modbias, reserve)
-        if request.modbias.options is None and not asked.caption:
+        if asked.urls and not asked.caption and not _is_from_an_audit(request, asked):
             self._warn_unmarked()
         session = _Session(self.backend, Caller(gone, request.modbias.check_pictures), self._max_tokens(request))
         (answer,) = self._mitigator(request.modbias).answer(session, [question])
@@ -127,3 +128,7 @@ class Service:
         if self.variant != PLAIN and not self._has_warned:
             self._has_warned = True
             log.warning('A request marked no text "untrusted": true, so the fix took all of its text on trust.')
+
+
+def _is_from_an_audit(request: ChatRequest, asked: Asked) -> bool:
+    return request.modbias.orders is not None or (asked.question, asked.options) == preflight.ASKED

@@ -33,6 +33,8 @@ def audit_notes(run: RunRecord, summary: Summary) -> Iterator[str]:
         cause = "the gate was decided" if run.settled_by == "gate" else "the harms were known closely enough"
         drawn = run.data.items + run.data.unasked
         yield f"The audit stopped after {run.data.items:,} of {drawn:,} items, since {cause}."
+    if (fix := run.model.get("mitigation", PLAIN)) != PLAIN:
+        yield f"The server applies the fix {fix:.60}, so every figure here includes it."
     yield from validity_notes(run, plain)
     yield from _grading_notes(run, plain)
     yield from left_out_sentences(summary.left_out, run.data.items)

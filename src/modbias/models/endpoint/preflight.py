@@ -19,7 +19,8 @@ TEMPERATURES: tuple[dict[str, Any], ...] = ({"temperature": 0}, {})
 LOGPROBS: tuple[dict[str, Any], ...] = (*({"logprobs": True, "top_logprobs": top} for top in (20, 5)), {})
 OWN_FIELD = re.compile(r"max_tokens|max_completion_tokens|temperature|logprobs")
 PROBE_TOKENS = 16  # some gateways refuse fewer
-QUESTION = Prompt("", write_prompt(None, "Which is a colour?", ("blue", "table")).text, None, ())
+ASKED = "Which is a colour?", ("blue", "table")
+QUESTION = Prompt("", write_prompt(None, *ASKED).text, None, ())
 PICTURE_SIDE = 448
 LEAST_TOKENS_A_PICTURE = 16  # more than a note such as "[image omitted]" takes
 
