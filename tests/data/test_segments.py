@@ -1,14 +1,22 @@
 """Parts of a video, and folders of frames."""
 
+import base64
+import io
+import re
+import shutil
+
+import av
 import pytest
 from PIL import Image
 
+import modbias
 from modbias import InputError
 from modbias.data.config import DataConfig
 from modbias.data.dataset import read_dataset
 from modbias.data.media.decoding import UnreadableMedia
 from modbias.data.sampling import readable_samples
-from tests.colours import write_manifest
+from tests import colours, tiny_models
+from tests.colours import COLOURS, Follows, read_rows, seen, write_manifest
 from tests.data.media.samples import STEP, numbers, read_frames, write_video
 
 
@@ -113,3 +121,49 @@ def test_seconds_in_a_folder_of_frames_need_its_rate(tmp_path):
     with pytest.raises(InputError, match="--fps"):
         read_dataset(manifest, DataConfig())
     assert shown(read_dataset(manifest, DataConfig(fps=25))) == [[15, 26]]
+
+
+@pytest.fixture(params=["video", "frames"])
+def parts(request, tmp_path):
+    """Eight videos that show each colour for a second, with an item for each second."""
+    rows = []
+    for n in range(8):
+        (folder := tmp_path / f"clip{n}").mkdir()
+        for place, (label, rgb) in enumerate(COLOURS.items()):
+            image = Image.new("RGB", (32, 24), rgb)
+            image.putpixel((31, 23), (n, 0, 7))
+            for frame in (2 * place, 2 * place + 1):
+                image.save(folder / f"{frame}.png")
+            rows.append({"video": f"clip{n}", "label": label, "caption": f"Clip {n} is {label}.", "fps": 2})
+            rows[-1] |= {"start": place, "end": place + 1}
+        if request.param == "video":
+            with av.open(folder.with_suffix(".mov"), "w") as container:
+                stream = container.add_stream("png", rate=2, width=32, height=24, pix_fmt="rgb24")
+                for file in sorted(folder.iterdir()):
+                    container.mux(stream.encode(av.VideoFrame.from_image(Image.open(file).copy())))
+                container.mux(stream.encode())
+            shutil.rmtree(folder)
+    return write_manifest(tmp_path / "items.jsonl", rows)
+
+
+def test_an_audit_and_its_gallery_show_each_part(run, parts):
+    result = run(parts, Follows(colours.read, seen), attack="caption")
+    assert (result.plain.accuracy["VB"].value, result.skipped) == (1, [])
+    pictures = re.findall(r'data:image/(?:jpeg|png|webp);base64,([^"]+)', result.report.read_text())
+    opened = [Image.open(io.BytesIO(base64.b64decode(each))).convert("RGB") for each in pictures]
+    assert opened
+    for picture in opened:  # the first and the last frame of the grid have one colour
+        first, last = picture.getpixel((8, 8)), picture.getpixel((picture.width - 16, picture.height - 16))
+        assert first == pytest.approx(last, abs=30)
+
+
+@pytest.mark.slow
+def test_parts_pass_through_a_conflict_data_set_into_training(run, parts, encoder, tmp_path):
+    shared = {"encoder": encoder, "progress": False}
+    folder = modbias.conflicts(parts, out=tmp_path / "set", **shared).folder
+    splits = [read_rows(folder / f"{split}.jsonl") for split in ("train", "validation", "test")]
+    assert sum(len({row["media"] for row in rows if row["start"] is not None}) for rows in splits) == 8
+    assert run(folder, Follows(seen), attack="caption").plain.accuracy["VB"].value == 1
+    model = tiny_models.save(tmp_path / "tiny", tiny_models.llava)
+    trained = modbias.train(folder, model=model, out=tmp_path / "model", steps=2, **shared)
+    assert (trained.record.data.skipped, len(trained.record.losses)) == (0, 2)

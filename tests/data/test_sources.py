@@ -141,6 +141,19 @@ def test_only_a_prefix_leads_to_the_hub(monkeypatch):
         taken("hf://datasets/owner/name")
 
 
+def test_a_videofolder(tmp_path):
+    for split in ("train", "test"):
+        lay_out(tmp_path / split, {"metadata.csv": f"file_name,label\nclips/1.mp4,{split}\n", "clips/1.mp4": ""})
+    assert read(tmp_path, "media label")[0] == [(tmp_path / "test/clips/1.mp4", "test")]
+
+
+def test_a_label_studio_export(tmp_path):
+    export = "annotation_id,annotator,choice,created_at,id,image,lead_time\n"
+    export += "1,1,Cat,2024-03-01T10:00:00Z,5,/data/upload/7/4e264230-tabby.jpg,2.5\n"
+    lay_out(tmp_path, {"project-7-at-2024-03-01.csv": export, "photos/tabby.jpg": ""})
+    assert read(tmp_path, "media label", column={"label": "choice"})[0] == [(tmp_path / "photos/tabby.jpg", "Cat")]
+
+
 def test_a_cvat_export(tmp_path):
     def image(name, *labels):
         tags = "".join(

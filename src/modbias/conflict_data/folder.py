@@ -88,7 +88,7 @@ class ConflictFolder(OutputFolder[ConflictRecord]):
             (self / name).mkdir()
             for number, file in enumerate(frame_files(media), start=1):
                 shutil.copyfile(file, self / name / f"{number:06}{file.suffix}")
-        return {"media": name, "fps": media.fps}
+        return {"media": name, "fps": media.fps or 1}
 
     def _copy(self, file: OneFile, digest: str) -> str:
         """Copy a file in, and return its name: a digest, which gives away neither its label nor where it was."""

@@ -121,7 +121,7 @@ class MediaCells:
         return self.locator.locate(text)
 
     def _fps(self, row: RawRow) -> float | None:
-        if self.fps or is_blank(cell := row.get(self.fps_column)):
+        if is_blank(cell := row.get(self.fps_column)):
             return self.fps
         if not re.fullmatch(r"\d{1,6}([.,]\d+)?", text := str(cell).strip()):
             raise LeftOut(f"{self.fps_column!r} is {cell!r:.40}; give the number of frames a second")

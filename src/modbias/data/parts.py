@@ -54,10 +54,10 @@ def choose(source: str, parts: Parts, wanted: Wanted, is_table: Callable[[str], 
         names, reason = _default_split(source, names, parts, wanted)
     elif wanted.split and not by_name and any(map(split_word, names)) and len(names) > 1:
         raise InputError(f"{source} has no split {wanted.split!r}. It holds {_listing(names)}.")
-    if wanted.subset != ALL:  # train.jsonl is the split, and train-400.jsonl something else
-        words = (wanted.split, wanted.subset, split_word(names[0]))
-        names = [name for name in names if _stem(name) in words or _stem(name) == _stem(names[0]) == METADATA] or names
-    if len(names) > 1 and wanted.subset != ALL and {_stem(name) for name in names} != {METADATA}:
+    if wanted.subset != ALL and (by_name or reason):  # train.jsonl is the split, and train-400.jsonl something else
+        names = [name for name in names if _stem(name) == split_word(name)] or names
+    is_one_table = len({str(PurePosixPath(name).parent) for name in names if _stem(name) == METADATA}) == len(names)
+    if len(names) > 1 and wanted.subset != ALL and not is_one_table:
         raise InputError(
             f"{source} holds several manifests ({_listing(names)}). "
             "Name one with --subset, or join them with --subset all."
@@ -70,9 +70,9 @@ def choose(source: str, parts: Parts, wanted: Wanted, is_table: Callable[[str], 
     return _rows_of_split(table, wanted.split, is_chosen=bool(by_name))
 
 
-def first_rows(table: Callable[[], RawTable], count: int = PEEK) -> list[RawRow]:
+def first_rows(table: Callable[[], RawTable]) -> list[RawRow]:
     try:
-        return [row for _, row in islice(table().rows(), count)]
+        return [row for _, row in islice(table().rows(), PEEK)]
     except InputError:  # it is named if this table is read
         return []
 
@@ -99,20 +99,25 @@ def _default_split(source: str, names: list[str], parts: Parts, wanted: Wanted) 
 
 
 def _rows_of_split(table: RawTable, split: str | None, is_chosen: bool) -> RawTable:
-    """Keep the rows whose `split` column names the split."""
-    if not any("split" in row for row in first_rows(lambda: table, 1)):
+    """Keep the rows whose `split` column names the split, and those that could not be parsed, which are counted."""
+
+    def split_of(row: RawRow) -> str:
+        return str(row.get("split")).strip().lower()
+
+    if not any("split" in row for row in first_rows(lambda: table)):
         if split and not is_chosen:
             raise InputError(f"{table.path} has no split {split!r}, by its name or in a column. Leave --split out.")
         return table
+    splits = (split_of(row) for _, row in table.rows() if row)
     if not split:
-        is_mixed = any(one != other for one, other in pairwise(row.get("split") for _, row in table.rows()))
+        is_mixed = any(one != other for one, other in pairwise(splits))
         return table.noting("Took the rows of every split. --split takes one.") if is_mixed else table
-    held = {str(row.get("split")).strip().lower() for _, row in table.rows()}
-    if not (kept := held & {split.lower()} or held.intersection(_synonyms(split))):
-        if is_chosen:
-            return table
+    held = set(splits)
+    if kept := held & {split.lower()} or held.intersection(_synonyms(split)):
+        return replace(table, rows=lambda: ((at, row) for at, row in table.rows() if not row or split_of(row) in kept))
+    if not is_chosen:
         raise InputError(f"{table.path} has no split {split!r}. Its 'split' column holds {_listing(held)}.")
-    return replace(table, rows=lambda: (x for x in table.rows() if str(x[1].get("split")).strip().lower() in kept))
+    return table
 
 
 def _joined(tables: Mapping[str, RawTable]) -> RawTable:

@@ -69,6 +69,8 @@ def readable_samples(
     skipped, wanted = list(dataset.skipped), min(limit or len(dataset.items), len(dataset.items))
     namespace = key("facts", astuple(media_loader), [version(name) for name in ("modbias", "av", "pillow")])
 
+    shuffled = sorted(dataset.items, key=lambda item: seeded(seed, "sample", item.id).random())
+
     def read(item: Item) -> Sample | None:
         if item.media not in found:
             found.update(_inspect([item.media], media_loader, seen, namespace, spool))
@@ -81,14 +83,14 @@ def readable_samples(
     # Decoders silence warnings, and threads that do so can leave them silenced.
     with closing(Store(store)) as seen, warnings.catch_warnings():
         # The items that are drawn if all can be read are checked together, and any that replace them one by one.
-        likely = dataset.items if wanted == len(dataset.items) else islice(_draw(dataset.items, seed, _same), wanted)
+        likely = dataset.items if wanted == len(dataset.items) else islice(_draw(shuffled, seed, _same), wanted)
         files, spool = list(dict.fromkeys(item.media for item in likely)), Spool()
         found = dict(track(_inspect(files, media_loader, seen, namespace, spool), len(files), "Checking media"))
-        samples = {sample.id: sample for sample in islice(_draw(dataset.items, seed, read), wanted)}
+        samples = {sample.id: sample for sample in islice(_draw(shuffled, seed, read), wanted)}
     if not samples:
         raise InputError(
             f"No item of {dataset.path} can be used (item {skipped[0].item!r}: {skipped[0].reason}). "
-            "Put that right. Paths are absolute, or relative to the manifest or to --media-dir."
+            "Put that right, or give the folder that holds the media with --media-dir."
         )
     return [samples[item.id] for item in dataset.items if item.id in samples], skipped
 
@@ -146,13 +148,12 @@ def _same(item: Item) -> Item:
     return item
 
 
-def _draw(items: Sequence[Item], seed: int, read: Callable[[Item], T | None]) -> Iterator[T]:
+def _draw(shuffled: Sequence[Item], seed: int, read: Callable[[Item], T | None]) -> Iterator[T]:
     """Yield readable items in a seeded order that takes the labels in turn, so that any first n are spread evenly.
 
     The pairs of a conflict data set take their kinds in turn instead. Other items with their own question come at
     random: their labels are answers, and evening those out would change the mix of questions.
     """
-    shuffled = sorted(items, key=lambda item: seeded(seed, "sample", item.id).random())
     evenly = _in_turn([item for item in shuffled if not _is_drawn_at_random(item)], seed, read)
     # Each of the two kinds of item keeps its share of the data.
     yield from filter(None, (read(item) if _is_drawn_at_random(item) else next(evenly, None) for item in shuffled))

@@ -140,7 +140,7 @@ class _Opener:
         """Tell a manifest from a list of classes or a program's settings. Parquet is too slow to open for this."""
         return name.endswith((".parquet", ".arrow")) or any(
             _names_media(row, self.columns) or any(map(MEDIA_COLUMN.search, row)) or any(map(names_media, row.values()))
-            for row in first_rows(table, 1)
+            for row in first_rows(table)
         )
 
     def _media(self, top: Path, folder: Path) -> RawTable:
