@@ -37,6 +37,7 @@ def find(read, tmp_path):
         ("red", "red.mp4"),
         (4010069381, "NExTVideo/1106/4010069381.mp4"),
         ("0WjR6cSMi2A.3", "clips/0WjR6cSMi2A.3.MP4"),
+        ("caf\u00e9.jpg", "cafe\u0301.jpg"),
         ("1106/77", "videos/1106/77.mp4"),
         (299207, "val2017/000000299207.jpg"),
         (9, "val2014/COCO_val2014_000000000009.jpg"),

@@ -48,6 +48,7 @@ def shown(dataset):
         ({"end_frame": 22}, [5, 16]),
         ({"start_ms": 400, "end_ms": 1280, "start_frame": 1, "end_frame": 2}, [15, 26]),
         ({"timestamp": [0.4, 1.28]}, [15, 26]),
+        ({"start": "4.0E-01", "end": "\uff11\uff0e28 sec"}, [15, 26]),
         ({"start": 0.5, "end": 0.5}, [12, 12]),
     ],
 )
@@ -68,6 +69,7 @@ def test_faulty_times_cost_their_row(read, tmp_path):
     assert [sample.id for sample in samples] == ["1"]
     for entry, cause in zip(skipped, ["before it starts", "'start' is 'soon'", "starts at 9 seconds"], strict=True):
         assert cause in entry.reason
+    assert "'start' is 'soon'" in read({}, {"start": "soon", "end": 1}).skipped[0].reason
 
 
 def test_parts_of_one_video_differ_and_are_one_group(read, tmp_path):

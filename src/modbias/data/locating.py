@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from pathlib import Path
+from unicodedata import normalize
 from urllib.parse import unquote
 
 from modbias.data.benchmarks.files import walk
@@ -94,7 +95,7 @@ class Locator:
     def _ending_in(self, tail: Parts) -> list[Parts]:
         """Narrow the files of one name down by their folders, once for all paths that share those."""
         if len(tail) == 1:
-            return self._by_name.get(tail[0], [])
+            return self._by_name.get(normalize("NFC", tail[0]), [])
         if len(wider := self._ending_in(tail[1:])) < 2:
             return [file for file in wider if file[-len(tail) : -1] == tail[:-1]]
         if tail[1:] not in self._by_folder:
@@ -114,11 +115,11 @@ class Locator:
         for path in walk(self.top, MEDIA, lambda place: place != self.top and is_output(place)):
             file, padded = path.parts[start:], PADDED_ID.fullmatch(path.stem)
             for name in (path.name, path.stem, *(padded.groups() if padded else ())):
-                index[name].append(file)
+                index[normalize("NFC", name)].append(file)  # macOS stores accents apart from their letters
             if len(file) > 1 and suffix_of(path.name) in PICTURES:
                 folders.add(file[:-1])
         for folder in sorted(folders):
-            index[folder[-1]].append(folder)
+            index[normalize("NFC", folder[-1])].append(folder)
         return index
 
 

@@ -1,6 +1,7 @@
 """The times beside a video: which columns hold them, and whether they mark a part of it that is still to be cut."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
@@ -17,10 +18,10 @@ from modbias.utils.errors import InputError
 Video = OneFile | Frames
 
 UNIT = r"(?:time|timestamp|ts|t|s|sec|secs|second|seconds|ms|frame|offset|idx|index)"
-BOUND = re.compile(rf"(?:(?:clip|segment|video|{UNIT})_?)?(?:start|begin|(?P<end>end|stop))(?:_?\(?{UNIT}\)?){{0,2}}")
+BOUND = re.compile(rf"(?:(?:clip|segment|video|{UNIT})_?)?(?:start|begin|end|stop)(?:_?\(?{UNIT}\)?){{0,2}}")
 SPAN = re.compile(r"(?:time_?)?(?:timestamp|segment|span|bound|range|window)s?")
-TIME = r"(\d+(?::\d\d){0,2}(?:[.,]\d+)?(?:e-\d+)?)"
-ONE_TIME, TWO_TIMES = re.compile(rf"\s*{TIME} ?s?\s*"), re.compile(rf"[^\w-]*{TIME}[^\w.:]+{TIME}\W*")
+TIME = r"(\d+(?::\d\d){0,2}(?:[.,]\d+)?(?:[eE][-+]?\d\d?)?)"
+ONE_TIME, TWO_TIMES = re.compile(rf"\s*{TIME} ?(?:s|secs?|seconds)?\s*"), re.compile(rf"[^\w-]*{TIME}[^\w.:]+{TIME}\W*")
 SECONDS, MILLISECONDS, FRAMES = range(3)  # in order of preference
 FILES_OPENED = 100  # enough to tell how a table was made
 
@@ -49,6 +50,8 @@ class Segments:
         self.has_duration = "end" not in found and "duration" in unused
         if self.columns and not named and not self._are_uncut(videos()):
             self.columns = {}
+        if self.columns:  # the other bound counts even if none of its cells can be read: its rows are then named
+            self.columns = {_bound(name): name for name in sorted(unused) if BOUND.fullmatch(name)} | self.columns
         for bound, names in found.items():
             if self.columns and len(names) > 1:
                 choices = " or ".join(f"--column {bound}={name}" for name in names)
@@ -62,7 +65,7 @@ class Segments:
 
     def _span(self, video: Video, row: RawRow) -> Span:
         start, end = (self._seconds(video, row, bound) for bound in ("start", "end"))
-        if self.has_duration and start is not None and (duration := ONE_TIME.fullmatch(str(row.get("duration")))):
+        if self.has_duration and start is not None and (duration := ONE_TIME.fullmatch(_text(row.get("duration")))):
             end = start + self._in_seconds(video, self.columns["start"], duration[1])
         if start and end and end < start:
             raise LeftOut(f"its part of the video ends at {end:g} seconds, before it starts at {start:g}")
@@ -70,7 +73,7 @@ class Segments:
 
     def _seconds(self, video: Video, row: RawRow, bound: str) -> float | None:
         column = self.columns.get(bound, "")
-        if is_blank(cell := row.get(column)) or str(cell).strip() in ("-1", "-1.0", "inf"):
+        if is_blank(cell := row.get(column)) or (bound == "end" and str(cell).strip() in ("-1", "-1.0", "inf")):
             return None
         if (time := _time(cell, bound)) is None:
             raise LeftOut(f"{column!r} is {cell!r:.40}; give a time, such as 75.5 or 1:15")
@@ -117,12 +120,12 @@ def _time_columns(
 ) -> dict[str, list[str]]:
     """Return the columns that could hold the start and the end. Of times in several units, take one unit."""
     likely = {(bound, name) for name in unused if SPAN.fullmatch(name) for bound in ("start", "end")}
-    likely |= {("end" if match["end"] else "start", name) for name in unused if (match := BOUND.fullmatch(name))}
+    likely |= {(_bound(name), name) for name in unused if BOUND.fullmatch(name)}
     likely = {(bound, name) for bound, name in likely if bound not in named and name not in named.values()}
     timed: set[tuple[str, str]] = set()
     for _, row in videos() if likely else ():
         for bound, name in likely - timed:
-            if (TWO_TIMES if SPAN.fullmatch(name) else ONE_TIME).fullmatch(str(row.get(name))):
+            if (TWO_TIMES if SPAN.fullmatch(name) else ONE_TIME).fullmatch(_text(row.get(name))):
                 timed.add((bound, name))
         if timed == likely:
             break
@@ -136,6 +139,14 @@ def _time_columns(
     return dict(found)
 
 
+def _text(cell: object) -> str:
+    return unicodedata.normalize("NFKC", str(cell))
+
+
+def _bound(column: str) -> str:
+    return "end" if re.search("end|stop", column) else "start"
+
+
 def _unit(column: str) -> int:
     if re.search("frame|idx|index", column):
         return FRAMES
@@ -143,12 +154,12 @@ def _unit(column: str) -> int:
 
 
 def _is_pair(cell: object) -> bool:
-    return not ONE_TIME.fullmatch(str(cell)) and bool(TWO_TIMES.fullmatch(str(cell)))
+    return not ONE_TIME.fullmatch(_text(cell)) and bool(TWO_TIMES.fullmatch(_text(cell)))
 
 
 def _time(cell: object, bound: str) -> str | None:
     """Read a time, or one of the two that a cell holds."""
-    if one := ONE_TIME.fullmatch(str(cell)):
+    if one := ONE_TIME.fullmatch(_text(cell)):
         return one[1]
-    both = TWO_TIMES.fullmatch(str(cell))
+    both = TWO_TIMES.fullmatch(_text(cell))
     return both and both[1 if bound == "start" else 2]
