@@ -84,7 +84,9 @@ class SFTTask:
                 steering.observe(example, int(self._option_logprobs(example, each).argmax()))
             loss, _ = self._score(steering.retarget(example), each)
             losses.append(loss * (DESCRIPTION_WEIGHT if example.kind == "description" else 1))
-        yield torch.stack(losses).mean() + (self.penalty(batch, logits) if self.penalty else 0.0)
+        # Items give different numbers of examples, and each must weigh as it would in a lone process.
+        share = len(losses) / self.distributed.average(torch.tensor(len(losses), device=self.distributed.device))
+        yield share * torch.stack(losses).mean() + (self.penalty(batch, logits) if self.penalty else 0.0)
         steering.update(self.distributed)  # the trainer resumes only a step's first part, after the optimiser's step
 
     def rate_limit(self, done: float) -> float:
