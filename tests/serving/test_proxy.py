@@ -7,6 +7,7 @@ import openai
 import pytest
 from PIL import Image
 
+from modbias.serving.forwarder import _pool
 from tests.models.endpoint.helpers import KEY, error, says
 from tests.serving.helpers import OPTIONS, conflict, file_of, part, text, user
 
@@ -59,6 +60,37 @@ def test_an_endpoints_error_holds_no_key_and_does_not_last(upstream, status, pro
     assert KEY not in caught.value.response.text and server.url not in caught.value.response.text
     server.fault, server.edit = lambda request: None, says(f"It is {KEY}")
     assert client.ask(conflict()).choices[0].message.content == "It is [key]"
+
+
+def test_a_redirect_is_not_followed(proxy, server, start):
+    client, other = proxy(), start()
+    server.fault = lambda request: (307, {}, {"location": f"{other.url}/chat/completions"})
+    with pytest.raises(openai.InternalServerError):
+        client.ask(conflict())
+    assert not other.requests
+
+
+def test_the_clients_key_and_the_default_one_stay_here(serve, server, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("OPENAI_ORG_ID", KEY)
+    serve(endpoint=server.url).ask(conflict())
+    assert not any("authorization" in each.headers or KEY in str(each.headers) for each in server.requests)
+
+
+@pytest.mark.parametrize(("fault", "said"), [("silence", "no reply within"), ([1], "OpenAI format")])
+def test_an_endpoint_that_misbehaves_is_a_bad_gateway(fault, said, proxy, server):
+    client = proxy(timeout=2)
+    server.fault = lambda request: (200, server.closing.wait() if fault == "silence" else fault)
+    with pytest.raises(openai.InternalServerError, match=said):
+        client.ask(conflict())
+
+
+def test_the_environments_proxy_serves_other_machines_only(monkeypatch):
+    monkeypatch.setenv("https_proxy", "http://me:p%40ss@proxy.test:3128")
+    monkeypatch.setenv("no_proxy", "near.test")
+    far, *near = (_pool(f"https://{host}/v1") for host in ("far.test", "near.test", "localhost"))  # none connects
+    assert (far.proxy.host, far.proxy_headers) == ("proxy.test", {"proxy-authorization": "Basic bWU6cEBzcw=="})
+    assert [each.proxy for each in near] == [None, None]
 
 
 def test_a_rate_limit_is_passed_on(proxy, server):

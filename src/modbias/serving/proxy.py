@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from modbias.data.splits import group_by
 from modbias.models.base import Request, Response, Usage
+from modbias.models.config import InferenceConfig
 from modbias.models.endpoint import arrival
 from modbias.models.endpoint.budget import TokenBudget
 from modbias.models.endpoint.client import BAD_REQUEST, RATE_LIMITED, RequestParams, ServerError
@@ -15,10 +16,10 @@ from modbias.models.endpoint.completions import Completion
 from modbias.models.endpoint.model import EndpointModel, Reply
 from modbias.models.endpoint.pictures import data_url, grey_url
 from modbias.models.endpoint.pool import Task, abandoned_with
-from modbias.models.endpoint.throttle import Impatient
 from modbias.models.prompts import Prompt
 from modbias.serving.backend import Answered, Backend, Caller
 from modbias.serving.errors import Refusal
+from modbias.serving.forwarder import Forwarder
 from modbias.serving.pictures import Pictures
 
 T = TypeVar("T")
@@ -70,10 +71,10 @@ class Upstream(EndpointModel):
 class Proxy(Backend):
     is_local = False
 
-    def __init__(self, upstream: Upstream) -> None:
-        self.upstream, self.name = upstream, upstream.name
-        upstream.client.throttle = Impatient(upstream.concurrency)
-        self._pool = ThreadPool(upstream.concurrency)
+    def __init__(self, model: str | None, settings: InferenceConfig) -> None:
+        self.upstream = Upstream(model, settings)  # this tests the endpoint, as an audit does
+        self.upstream.client = self._forwarder = Forwarder(settings)
+        self.name, self._pool = self.upstream.name, ThreadPool(settings.concurrency)
 
     def respond(self, requests: list[Request], caller: Caller) -> list[Answered]:
         def run(task: Task[Any, Answered], index: int) -> list[Answered]:
@@ -87,6 +88,7 @@ class Proxy(Backend):
 
     def close(self) -> None:
         self._pool.terminate()
+        self._forwarder.close()
 
 
 def _urls(request: Request) -> list[str]:

@@ -14,7 +14,6 @@ from modbias.serving.access import Access, listen
 from modbias.serving.backend import Backend
 from modbias.serving.batcher import Batcher
 from modbias.serving.config import ServeOptions
-from modbias.serving.proxy import Proxy, Upstream
 from modbias.serving.service import Service
 from modbias.utils.config import command
 from modbias.utils.errors import InputError
@@ -73,8 +72,8 @@ def serve(options: ServeOptions) -> Server:
 
     `model` is as for `audit`. Wrong input raises `InputError`.
     """
-    if not (find_spec("fastapi") and find_spec("uvicorn")):
-        raise InputError("modbias serve needs FastAPI and uvicorn. Install them with: pip install 'modbias[serve]'")
+    if missing := [name for name in ("fastapi", "urllib3", "uvicorn") if not find_spec(name)]:
+        raise InputError(f"modbias serve needs {', '.join(missing)}. Run: pip install 'modbias[serve]'")
     from modbias.serving.app import create_app
 
     access = Access()
@@ -92,7 +91,9 @@ def serve(options: ServeOptions) -> Server:
 def _backend(options: ServeOptions) -> Backend:
     if options.endpoint is not None:
         require_remote(options.model, options)
-        return Proxy(Upstream(options.model, options))
+        from modbias.serving.proxy import Proxy
+
+        return Proxy(options.model, options)
     spec = resolve_model(options.model, options.processor, replace(options, max_tokens=None))
     announce(f"Loading {spec.name}", options.progress and spec.loads_weights)
     return Batcher(spec.load(), options)

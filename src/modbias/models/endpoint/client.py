@@ -26,6 +26,7 @@ RETRIES = 3  # the SDK retries timeouts, 408, 409 and 5xx, and waits as long as 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 TOKEN_LIKE = re.compile(r"<(?=[^\s<>]{1,60}>)|\[(?=/?[A-Z_]{3,}\]|img-\d)")
 MALFORMED = (ValueError, AttributeError, TypeError, LookupError, OverflowError, RecursionError)
+UNFORMED = "its reply does not follow the OpenAI format"
 # Errors that some servers send in place of a reply that ended before its first word.
 NO_WORDS = re.compile(r"(?P<cut>output limit was reached)|empty (?:response|reply|completion)", re.IGNORECASE)
 BAD_REQUEST = (400, 413, 422)
@@ -57,7 +58,7 @@ class Client:
 
     def __init__(self, settings: InferenceConfig, text_only: bool = False) -> None:
         self.text_only = text_only
-        self._credentials, self.throttle = Credentials(settings), Throttle(settings.concurrency)
+        self._credentials, self._throttle = Credentials(settings), Throttle(settings.concurrency)
         self.usage, self._usage_lock = Usage(0, 0), Lock()
         url = self._credentials.url
         self.address, self.fingerprint = redact_url(url), key(url)
@@ -84,9 +85,8 @@ class Client:
         messages = [{"role": "system", "content": _defused(prompt.system)}] if prompt.system else []
         messages.append({"role": "user", "content": self._content(prompt, pictures)})
         body = {**params.fields, params.budget_field: budget, "model": model, "messages": messages}
-        post = partial(self._client.post, "/chat/completions", body=body)
         try:
-            reply = self._send(post, partial(read_completion, budget=budget))
+            reply = self._post(body, partial(read_completion, budget=budget))
         except ServerError as refusal:
             if no_words := NO_WORDS.search(str(refusal)):
                 return Completion(was_cut=bool(no_words["cut"]), budget=budget)
@@ -96,7 +96,7 @@ class Client:
         return reply._replace(text=redact(reply.text), reasoning=redact(reply.reasoning))
 
     def ask_served(self, body: dict[str, Any]) -> ServedAnswer:
-        answer = self._send(partial(self._client.post, "/chat/completions", body=body), ServedAnswer.read)
+        answer = self._post(body, ServedAnswer.read)
         self._count(answer.usage)
         return answer._replace(text=self._credentials.redact(answer.text))
 
@@ -111,20 +111,23 @@ class Client:
         parts += [{"type": "image_url", "image_url": {"url": picture}} for picture in pictures]
         return [*parts, {"type": "text", "text": _defused(prompt.text)}]
 
+    def _post(self, body: dict[str, Any], parse: Callable[[Any], T]) -> T:
+        return self._send(partial(self._client.post, "/chat/completions", body=body), parse)
+
     def _send(self, request: Callable[..., Any], parse: Callable[[Any], T]) -> T:
         while True:
-            with self.throttle.turn() as started:
+            with self._throttle.turn() as started:
                 stop_if_abandoned()
                 try:
                     body = self._send_once(request)
-                    self.throttle.accepted(started)
+                    self._throttle.accepted(started)
                     return parse(body)
                 except ServerError as refusal:
                     stop_if_abandoned()  # it is then no failure of the server's
-                    if refusal.status != RATE_LIMITED or not self.throttle.refused(started, refusal.retry_after):
+                    if refusal.status != RATE_LIMITED or not self._throttle.refused(started, refusal.retry_after):
                         raise
                 except MALFORMED:
-                    raise ServerError("its reply does not follow the OpenAI format") from None
+                    raise ServerError(UNFORMED) from None
 
     def _send_once(self, request: Callable[..., Any]) -> Any:
         try:
@@ -135,6 +138,9 @@ class Client:
             raise self._refusal(error.status_code, error.body, _retry_after(error.response.headers)) from None
         except openai.APIError:
             raise ServerError("no connection") from None
+        return self._without_error(response)
+
+    def _without_error(self, response: Any) -> Any:
         if (problem := response.get("error")) and not response.get("choices"):  # a gateway's error, with status 200
             code = problem.get("code") if isinstance(problem, dict) else None
             raise self._refusal(code if isinstance(code, int) else 200, problem, None)

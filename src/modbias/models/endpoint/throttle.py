@@ -66,10 +66,3 @@ class Throttle:
                 if 2 <= self.window < self.most:  # a burst can break a limit that the same rate would keep
                     self._next_start = now + SPREAD * self._latency / self.window
             return delay
-
-
-class Impatient(Throttle):
-    """Keeps to `most` requests at once, and leaves a rate limit to the caller."""
-
-    def refused(self, started: float, retry_after: float | None) -> bool:
-        return False
