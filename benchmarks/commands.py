@@ -6,6 +6,7 @@ python benchmarks/commands.py
 """
 
 import compileall
+import gc
 import json
 import os
 import random
@@ -210,6 +211,7 @@ def processor_time() -> float:
 @click.option("--busy", is_flag=True, help="Keep one core busy with another process.")
 def main(parts: tuple[str, ...], small: int, large: int, cpu: bool, busy: bool) -> None:
     def seconds(work: Callable[[], object]) -> float:
+        gc.freeze()  # or a collection would walk all of torch, at the cost of whichever side it fell in
         clock = processor_time if cpu else time.perf_counter
         started, _ = clock(), work()
         return clock() - started
