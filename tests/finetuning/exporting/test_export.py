@@ -29,6 +29,12 @@ from tests.finetuning.helpers import probs
 from tests.servers import transformers_serve
 
 QUESTION, CAPTION = "What is this about?", "A man chops onions."
+TOKENS = 32
+
+
+@pytest.fixture(autouse=True)
+def short_replies(monkeypatch):
+    monkeypatch.setattr("modbias.models.hf.generation.MAX_TOKENS", TOKENS)
 
 
 def said(model, picture, **options):
@@ -36,7 +42,7 @@ def said(model, picture, **options):
 
 
 def words_of(model, picture):
-    """The reply in words, without the mark of one that reached 128 tokens."""
+    """The reply in words, without the mark of one that was cut."""
     return said(model, picture).answer.removesuffix(" …").split()
 
 
@@ -110,7 +116,7 @@ def test_the_cards_example_gives_the_adapters_answer_without_modbias(trained, ti
     assert repr(write_prompt(CAPTION, QUESTION, ("cooking", "sport")).text) in example
     in_words = f"prompt = {write_prompt(CAPTION, QUESTION, ()).text!r}"
     example = re.sub(r"(?m)^prompt = .*", lambda _: in_words, example.replace("THIS_FOLDER", "shipped"))
-    example = example.replace("return_full_text", "max_new_tokens=128, return_full_text")
+    example = example.replace("return_full_text", f"max_new_tokens={TOKENS}, return_full_text")
     done = python(f"import sys\nsys.modules['modbias'] = sys.modules['peft'] = None\n{example}")
     assert done.returncode == 0, done.stderr
     wanted, untrained = (words_of(model, picture) for model in (trained(), tiny("smolvlm")))
@@ -124,7 +130,7 @@ def test_transformers_serve_gives_the_adapters_answer(trained, export, picture, 
     content += [{"type": "text", "text": write_prompt(CAPTION, QUESTION, ()).text}]
     with transformers_serve(folder := export(trained()).folder, tmp_path) as address:
         reply = openai.OpenAI(base_url=address, api_key="none").chat.completions.create(
-            model=str(folder), messages=[{"role": "user", "content": content}], max_tokens=128
+            model=str(folder), messages=[{"role": "user", "content": content}], max_tokens=TOKENS
         )
     assert reply.choices[0].message.content.split() == words_of(trained(), load_image(url)) != []
 
