@@ -125,7 +125,7 @@ def test_a_list_of_captions_in_a_cell(read):
         ("a.json", '{"media": {"0": "a"}, "label": {"0": "b"}}', "orient='records'"),
         ("a.json", '[\n{"media": "a",}]', "line 2 is not JSON"),
         ("a.parquet", "PAR1", "cannot be read"),
-        ("a.xlsx", "PK", "Save it as CSV"),
+        ("a.ods", "PK", "Save it as .csv"),
     ],
     ids=lambda value: str(value)[:30],
 )
