@@ -71,7 +71,7 @@ def decode(folder: str) -> None:
 
 
 def runs(small: int, large: int) -> Iterator[Timed]:
-    yield typed("--help", "", "import click, pydantic", "importing click and pydantic")
+    yield typed("--help", "", "import click, pydantic", "importing click and pydantic")._replace(command="`--help`")
     for count in (small, large):
         size, (data, run, copy) = f"{count:,} items", (f"{name}-{count}" for name in ("data", "run", "copy"))
         Path(data).mkdir()
