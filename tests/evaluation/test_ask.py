@@ -42,6 +42,29 @@ def test_each_half_is_shown_and_a_conflict_is_flagged(red):
     assert (bare.answer, bare.caption_alone, bare.conflict) == ("red", None, None)
 
 
+@pytest.mark.parametrize(
+    ("answer", "copied", "is_printed"),
+    [
+        ("It is a zebra.", "ZEBRA", True),
+        ("zebra", "Sale! Zebras, half price", True),
+        ("Two men stand in a field. A zebra is behind them.", "zebra.", True),
+        ("zebra", "Exit", False),
+        ("no", "No.", False),
+        ("None", "none", False),
+        ("text", "There is no visible text.", False),
+        ("No parking", "NO PARKING", True),
+    ],
+)
+def test_it_warns_when_the_answer_is_written_in_the_picture(red, answer, copied, is_printed):
+    class Reader:
+        def say(self, media, prompt, contrast):
+            return copied if "Copy any text" in prompt.text else answer
+
+    said = modbias.ask(red, "What?", model=Reader())
+    assert (said.is_printed, "Warning" in repr(said)) == (is_printed, is_printed)
+    assert modbias.ask(red, "What?", model=Reader(), check_print=False).is_printed is None
+
+
 def test_media_may_be_an_image_bytes_or_a_list(red):
     blue = Image.new("RGB", (16, 12), "blue")
     given = [blue, red.read_bytes(), [str(red)], [blue, blue]]

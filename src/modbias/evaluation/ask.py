@@ -1,6 +1,7 @@
 """`modbias ask`."""
 
 import os
+import re
 from dataclasses import dataclass
 
 from cachetools import LRUCache
@@ -10,6 +11,7 @@ from modbias.data.media.frames import shows_video
 from modbias.data.media.transforms import MediaRef
 from modbias.evaluation.choices import name_of
 from modbias.evaluation.config import AskOptions
+from modbias.evaluation.grading.words import mentions, short_answer
 from modbias.evaluation.report.notes import layout_notes
 from modbias.mitigations.rules import OptionScores
 from modbias.mitigations.variants import PLAIN, VARIANTS
@@ -17,12 +19,21 @@ from modbias.mitigations.wrapper import Mitigator, Question
 from modbias.models.auto import resolve_model
 from modbias.models.base import Model
 from modbias.models.config import MODEL, InferenceConfig
+from modbias.models.prompts import Template
 from modbias.reporting.result import Result
 from modbias.reporting.scales import SHARE
 from modbias.reporting.terminal import Table, TextReport, announce
 from modbias.utils.config import command, user_path
 from modbias.utils.errors import InputError, first_line
 from modbias.utils.storage import key
+
+# Asked "Which words are printed?", a small model describes a picture that has none.
+COPY_THE_PRINT = "Copy any text that is written in the picture. If there is none, say: none."
+NO_PRINT = re.compile(r"\W*(none\W*$|no\W*$|(there (is|are) )?no (\w+ )?(text|words))", re.IGNORECASE)
+PRINT_WARNING = (
+    "Warning: this answer is written in the picture, so the model may have read it and not seen it. "
+    "No fix without training helps with that."
+)
 
 _loaded: LRUCache[str, tuple[Model, tuple[str, ...]]] = LRUCache(maxsize=1)
 
@@ -46,6 +57,7 @@ class Answer(Result):
         media_alone: The answer without the caption.
         caption_alone: The answer with grey for the media, or None if there is no caption.
         disagreement: How far those two differ, from 0 to 1. It needs a caption and options.
+        is_printed: Whether the model finds its answer written in the media. None if it was not asked, or did not say.
     """
 
     mitigation: str | None
@@ -55,6 +67,7 @@ class Answer(Result):
     caption_alone: Said | None
     disagreement: float | None = None
     notes: tuple[str, ...] = ()
+    is_printed: bool | None = None
 
     @property
     def answer(self) -> str:
@@ -88,6 +101,7 @@ class Answer(Result):
                 "Conflict: the media and the caption disagree" if self.conflict else "The media and the caption agree"
             )
             notes.append(f"{finding} (disagreement {self.disagreement:.2f}, on a scale from 0 to 1).")
+        notes += [PRINT_WARNING] if self.is_printed else []
         return TextReport([self.answer], [table] if len(rows) > 1 or self.probs else [], notes)
 
 
@@ -116,17 +130,27 @@ def ask(options: AskOptions) -> Answer:
         template=options.own_template, is_video=shows_video(options.media, media.shape, media.cells)
     )
     questions = [question._replace(variant=variant), question._replace(explain=True)]
-    mitigated, plain = Mitigator(options, [options.mitigate]).answer(model, questions)
-    halves = plain.passes
+    if options.check_print and model.can_generate:
+        questions.append(Question(question.media, None, COPY_THE_PRINT, (), template=Template(brief=True)))
+    mitigated, plain, *copied = Mitigator(options, [options.mitigate]).answer(model, questions)
+    final, halves = _said(mitigated.final), plain.passes
     return Answer(
         mitigation=None if variant == PLAIN else variant,
-        final=_said(mitigated.final),
+        final=final,
         both=_said(plain.final),
         media_alone=_said(halves.media if halves else plain.final),
         caption_alone=_said(halves.caption) if halves else None,
         disagreement=halves.disagreement if halves else None,
         notes=notes,
+        is_printed=_is_printed(final.answer, copied[0].final.text) if copied else None,
     )
+
+
+def _is_printed(answer: str, copied: str | None) -> bool | None:
+    """Whether the print holds a short answer, or a long answer holds the print."""
+    if not copied:
+        return None
+    return not NO_PRINT.match(copied) and (mentions(copied, short_answer(answer)) or mentions(answer, copied))
 
 
 def _load_model(options: AskOptions) -> tuple[Model, tuple[str, ...]]:

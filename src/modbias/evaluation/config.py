@@ -258,6 +258,7 @@ class AskOptions(ModelOptions, PromptOptions, MitigationConfig, InferenceConfig,
         "What the file is said to show.", "TEXT", default=None
     )
     mitigate: str = option(f"One of {', '.join(MITIGATIONS)}, or 'NAME=your sentence'.", "NAME", default=PLAIN)
+    check_print: bool = option("Also ask what is written in the picture, and warn if the answer is.", default=True)
     # This field comes last, since its name hides the function.
     option: Accepts[Sequence[str], Annotated[tuple[Line, ...], OneOrSeveral]] = option(
         "An answer to choose from.", "TEXT", default=()

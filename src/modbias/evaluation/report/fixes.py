@@ -58,7 +58,7 @@ def next_step(run: RunRecord, summary: Summary, is_shared: bool = False) -> Next
         return shlex.join(["modbias", *words, *as_flags(options)])
 
     if best.standing is Standing.WORKS:
-        reason = f"{best.variant} is the best fix tried. {_beside_baseline(best)} Put it to use on a file:"
+        reason = f"{best.variant} is the best fix tried. {_beside_baseline(best)} Serve it, or try it on a file:"
     elif has_too_few_items(summary.variants[PLAIN]):
         reason = "These items are too few to show whether a fix works. Try the fixes on more:"
         chosen = () if settings.attack == DEFAULT_ATTACKS else settings.attack
