@@ -153,6 +153,10 @@ def test_memory_is_reserved_and_given_back(shared, monkeypatch):
             shared.ask(user(picture(size=(200, 200)), text("x")))
 
 
+def test_a_byte_order_mark_and_wrapped_base64_are_taken(shared):
+    assert post(shared, BODY.replace("base64,iVBO", "base64,iVBO\\r\\n").encode("utf-8-sig"))[0] == 200
+
+
 @pytest.mark.parametrize("body", ["", "{", "[]", "[" * 5000, '{"messages": "\\ud800"}', b"\xff", '{"messages": [1]}'])
 def test_a_malformed_body_is_a_bad_request(body, shared):
     assert post(shared, body)[0] == 400

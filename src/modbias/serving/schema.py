@@ -1,5 +1,6 @@
 """The body of a request. A field that the server could not honour is refused."""
 
+from codecs import BOM_UTF8
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
@@ -114,7 +115,7 @@ class ChatRequest(BaseModel):
 def parse(body: bytes | bytearray) -> ChatRequest:
     limits.require_at_most(limits.JSON_VALUES, sum(map(body.count, b",[{")), "commas and brackets")
     try:
-        request = ChatRequest.model_validate_json(body)
+        request = ChatRequest.model_validate_json(body.removeprefix(BOM_UTF8))  # as Windows tools save a file
     except ValidationError as error:
         raise _explained(error.errors(include_url=False, include_input=False)[0]) from None
     for name, value in (request.model_extra or {}).items():
