@@ -23,7 +23,8 @@ from modbias.models.hf import generation
 from modbias.training import trainer
 
 generation.MAX_TOKENS = 4
-data, from_pixels, packed = sys.argv[1:]
+data, encoder, from_pixels, packed = sys.argv[1:]
+options = dict({SHORT}, encoder=encoder)
 trainer.SECONDS_BETWEEN_SAVES, step, stops = 0, trainer.Trainer.step, [3]
 
 def watched_step(self, batch):
@@ -37,9 +38,9 @@ def watched_step(self, batch):
 
 trainer.Trainer.step = watched_step
 with contextlib.suppress(InterruptedError):
-    modbias.train(data, out="resumed", model=from_pixels, steps=4, **{SHORT})
-modbias.train(data, out="resumed", model=from_pixels, steps=4, gradient_checkpointing=True, **{SHORT})
-modbias.train(data, out="packed", model=packed, steps=2, **{SHORT})
+    modbias.train(data, out="resumed", model=from_pixels, steps=4, **options)
+modbias.train(data, out="resumed", model=from_pixels, steps=4, gradient_checkpointing=True, **options)
+modbias.train(data, out="packed", model=packed, steps=2, **options)
 """
 
 
@@ -75,12 +76,12 @@ def test_a_model_without_checkpointing_is_named(train, monkeypatch):
 
 
 @pytest.mark.slow
-def test_sharded_runs_resume_and_train_the_models_that_one_process_does(train, tiny, colours, tmp_path):
+def test_sharded_runs_resume_and_train_the_models_that_one_process_does(train, tiny, colours, encoder, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = "--main_process_ip=127.0.0.1", f"--main_process_port={free.getsockname()[1]}"
     (tmp_path / "script.py").write_text(SHARDED)
     launch = [sys.executable, "-m", "accelerate.commands.launch", "--use_fsdp", "--num_processes=2", *address]
-    command = [*launch, "script.py", colours, tiny("llama_vision"), tiny()]
+    command = [*launch, "script.py", colours, encoder, tiny("llama_vision"), tiny()]
     done = subprocess.run(command, cwd=tmp_path, env=os.environ | {"OMP_NUM_THREADS": "1"}, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
     for rank in range(2):
