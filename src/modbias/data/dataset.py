@@ -1,9 +1,10 @@
 """Reading a data set: each row of its raw table becomes an item."""
 
+import gc
 import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -68,7 +69,7 @@ def read_dataset(
         labels_optional: Read data that has no label column, or whose labels `--column label=` waives, with none.
         to_train: Take the train split by default, as `for_training` does.
     """
-    seed, renamed, media_dir, task = config.seed, config.column, config.media_dir, config.task
+    renamed, media_dir, task = config.column, config.media_dir, config.task
     if conflict_sets.is_conflict_set(data):
         files = conflict_sets.manifests(data, for_training, config.split)
         dataset, *others = (
@@ -90,13 +91,37 @@ def read_dataset(
     if not is_unlabelled:
         columns.require_labels(or_captions=for_training)
     columns.refuse_unread()
-    answers = _answer_reader(table, columns, config.label_name)
 
     path = table.path.absolute()
     is_manifest = isinstance(data, str | os.PathLike) and path.is_file()
     dataset = Dataset(table.path, table.name or (_shown_name(path) if is_manifest else path.name), notes=table.notes)
     dataset.skipped = [Skipped(item=entry.item, reason=entry.reason) for entry in table.skipped]
     dataset.out_of_scope = sum(isinstance(entry, OutOfScope) for entry in table.skipped)
+    _read_items(dataset, table, columns, config, is_unlabelled=is_unlabelled, for_training=for_training)
+    # An item with its own question gets templates whatever its caption, unless it has a conflicting one too.
+    if "caption" not in renamed and any(item.conflict_caption or not item.question for item in dataset.items):
+        dataset.unused_text = columns.unused_text()
+    return dataset
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Pause the garbage collector, which would go through all items again and again while their list grows."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_collection()
+def _read_items(
+    dataset: Dataset, table: RawTable, columns: ColumnMap, config: DataConfig, is_unlabelled: bool, for_training: bool
+) -> None:
+    """Add each row to the data set, as an item or among those left out."""
+    answers = _answer_reader(table, columns, config.label_name)
     media = MediaCells(table, columns.candidates["media"], columns.media_columns, columns.unused, config)
     places: dict[str, str] = {}
     faults: list[str] = []
@@ -114,12 +139,12 @@ def read_dataset(
                 continue
             captions = cells.as_texts(fields.pop("caption", ""))
             if len(captions) > 1:
-                fields["caption"] = seeded(seed, "caption", fields["id"]).choice(captions)
+                fields["caption"] = seeded(config.seed, "caption", fields["id"]).choice(captions)
             elif captions:
                 fields["caption"] = captions[0]
             fields |= media.fields(fields["media"], row)
             item = Item(**answers.fields(fields))
-            if "more_media" not in renamed:
+            if "more_media" not in columns.renamed:
                 check_placeholders(item)
             if for_training and len(captions) > 1:
                 dataset.captions[item.id] = CAPTIONS.validate_python(captions)
@@ -136,10 +161,6 @@ def read_dataset(
         _unify_spellings(dataset.items)
     if not for_training:
         _leave_out_unasked(dataset, places)
-    # An item with its own question gets templates whatever its caption, unless it has a conflicting one too.
-    if "caption" not in renamed and any(item.conflict_caption or not item.question for item in dataset.items):
-        dataset.unused_text = columns.unused_text()
-    return dataset
 
 
 def _answer_reader(table: RawTable, columns: ColumnMap, label_names: Mapping[str, str]) -> AnswerReader:

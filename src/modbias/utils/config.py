@@ -63,6 +63,8 @@ def user_path(path: PathLike) -> Path:
 
 def one_line(text: str) -> str:
     """Join a text's lines, since a line break in a label could pass for another option of the prompt."""
+    if text.isascii() and text.isprintable() and "  " not in text:  # as most are, which then need no copy
+        return text.strip()
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 

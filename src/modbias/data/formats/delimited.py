@@ -35,12 +35,14 @@ def delimited_table(path: Path, known: Collection[str]) -> RawTable:
             if column_name(cells[0]) == header[0] and list(map(column_name, cells[: len(header)])) == header:
                 continue  # files that were joined repeat their header
             width = width or max(len(header), len(cells))
-            if len(cells) > width or any(cell.strip() for cell in cells[len(header) :]):
+            if len(cells) > width or "".join(cells[len(header) :]).strip():
                 yield f"line {line}", FaultyRow(f"it has more cells than the header; {advice}")
             elif (is_ragged or len(cells) < len(header)) and (start := _cut_text(text, cells, delimiter)):
                 yield f"line {line}", FaultyRow(f"it seems to have a text cut in two, after {start[-30:]!r}; {advice}")
             else:
-                yield f"line {line}", {name: cell for name, cell in zip(header, cells, strict=False) if name}
+                row = dict(zip(header, cells, strict=False))
+                row.pop("", None)
+                yield f"line {line}", row
 
     return RawTable(path, rows)
 
@@ -72,7 +74,7 @@ def _cells(path: Path, skip: int, delimiter: str) -> Iterator[tuple[int, list[st
         for cells in csv.reader(remembered(), delimiter=delimiter, skipinitialspace=True, strict=True):
             if len(raw) > 1 and _swallows_rows(raw, cells, delimiter):
                 raise InputError(f"{path}, line {line} has a quote that swallows the rows after it. {QUOTING}.")
-            if any(cell.strip() for cell in cells):
+            if any(map(str.strip, cells)):
                 yield line, cells, raw[0]
             line += len(raw)
             raw.clear()
