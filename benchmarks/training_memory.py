@@ -53,6 +53,7 @@ def measure_steps(folder: Path, batch_size: int, checkpointing: bool) -> tuple[i
         out=folder / f"checkpointing-{checkpointing}",
         vision=folder / "vision",
         llm=LLM,
+        mix="hard",
         steps=2,
         batch_size=batch_size,
         validation=0,
