@@ -151,7 +151,7 @@ def test_the_manual_names_every_flag_and_no_others():
     in_sentences = [code for page in MANUAL for code in inline_code(page) if not code.startswith("python ")]
     in_blocks = [word for page in MANUAL for arguments in shell_commands(page) for word in arguments]
     named = set(FLAG.findall(" ".join(in_sentences + in_blocks)))
-    defaults = {"--explain", "--keep-features", "--progress", "--spread"}  # the manual names their opposites
+    defaults = {"--check-print", "--explain", "--keep-features", "--progress", "--spread"}  # the manual names their opposites
     others = {"--help", "--all-figures", "--rate", "--shape"}  # click's own, and benchmarks'
     assert (named - others) | defaults == flags_of(cli)
 

@@ -188,7 +188,7 @@ def _right_calibrated(row: Prediction, guess: Prediction | None) -> float:
     if row.caption or not (row.probs and guess and guess.probs):
         return np.nan
     shares = over_prior(row.probs, guess.probs)
-    return row.options[shares.index(max(shares))] == row.label
+    return float(row.options[shares.index(max(shares))] == row.label)
 
 
 def _doubt(row: Prediction) -> float:
