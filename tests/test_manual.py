@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 import textwrap
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from string import Template
@@ -151,7 +152,13 @@ def test_the_manual_names_every_flag_and_no_others():
     in_sentences = [code for page in MANUAL for code in inline_code(page) if not code.startswith("python ")]
     in_blocks = [word for page in MANUAL for arguments in shell_commands(page) for word in arguments]
     named = set(FLAG.findall(" ".join(in_sentences + in_blocks)))
-    defaults = {"--check-print", "--explain", "--keep-features", "--progress", "--spread"}  # the manual names their opposites
+    defaults = {
+        "--check-print",
+        "--explain",
+        "--keep-features",
+        "--progress",
+        "--spread",
+    }  # the manual names their opposites
     others = {"--help", "--all-figures", "--rate", "--shape"}  # click's own, and benchmarks'
     assert (named - others) | defaults == flags_of(cli)
 
@@ -260,6 +267,30 @@ def test_a_pages_examples_run_in_order(page, examples, server):
         assert done.exit_code == 0, f"modbias {shlex.join(arguments)}\n{done.output}"
     for code in blocks((ROOT / page).read_text(encoding="utf-8"), "python"):
         exec(code, {})
+
+
+@slow
+@network
+def test_the_guide_to_shipping_runs_in_order(examples):
+    """Its tiny model has random weights, so every gate fails. What is served must still answer as the adapter did."""
+    url, codes = "", []
+    with ExitStack() as stack:
+        for words in shell_commands(DOCS / "guides/ship.md"):
+            if words[0] == "serve":
+                url = stack.enter_context(modbias.serve(model=words[2], mitigate=words[4], port=0)).url
+                continue
+            words = [word.replace("http://localhost:8100/v1", url) for word in made_cheap(words, url)]
+            codes.append(CliRunner().invoke(cli, words + ["--limit", "4"] * (words[0] == "audit")).exit_code)
+    assert codes == [3, 3, 0, 0, 0, 3]
+    local, served = (
+        {
+            (row.item, row.condition): row.reply
+            for row in modbias.AuditResult.open(run).predictions()
+            if row.variant == variant
+        }
+        for run, variant in (("runs/fixed", "verify"), ("runs/served", "plain"))
+    )
+    assert all(local[key] == served[key] for key in served if key[1] in ("BL", "VB", "AMC-T")) and served
 
 
 @pytest.mark.parametrize(
