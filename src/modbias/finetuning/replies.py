@@ -50,15 +50,16 @@ class Asker:
 
 
 def with_model(
-    name: str, config: TrainConfig, distributed: DistributedContext, track: ProgressFn, work: Callable[[Asker], T]
+    name: str, data: PreparedData, distributed: DistributedContext, track: ProgressFn, work: Callable[[Asker], T]
 ) -> T:
     """Load a model as an audit would, for some work. Under a launcher all processes help, and all get the result."""
+    config = data.config
 
     def load() -> Model:
         return distributed.sharded(find_checkpoint(name, config)).load(keep_features=True)
 
     def ask(model: Model) -> T:
-        folder = cache_folder() / "replies" / key(model.fingerprint)
+        folder = cache_folder() / "replies" / key(model.fingerprint, str(data.dataset.path.absolute()))
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / "lock"), closing(Store(folder / "replies.sqlite")) as store:
             return work(Asker(model, store, config, track))

@@ -144,7 +144,7 @@ def make_trainer(task: SFTTask | OTDDTask, file: Path) -> Trainer:
 
 def ask_start(data: PreparedData, distributed: DistributedContext, track: ProgressFn) -> tuple[PreparedData, Scores]:
     """Add the starting model's labels and descriptions to the data, and check that model on the held-out items."""
-    config = _placed(data.config, distributed)
+    config = data.config
     if not config.model or not (config.mix == ATTACKS or data.record.truth == "model" or data.split.validation):
         return data, {}
 
@@ -152,7 +152,7 @@ def ask_start(data: PreparedData, distributed: DistributedContext, track: Progre
         told = data.with_replies(replies := own_replies(asker, data))
         return replies, run_checks(asker, told.validation_trials, told.split.validation)
 
-    replies, scores = with_model(config.model, config, distributed, track, ask)
+    replies, scores = with_model(config.model, data, distributed, track, ask)
     return data.with_replies(replies), scores
 
 
@@ -160,21 +160,17 @@ def _run(
     folder: TrainingFolder, run: TrainingRecord, data: PreparedData, distributed: DistributedContext, track: ProgressFn
 ) -> None:
     """Ask the starting model, train, and check the model as it was saved. One model is loaded at a time."""
-    config = _placed(data.config, distributed)
-    distributed.on_main(lambda: _begin(folder, run, config))
+    data = replace(data, config=replace(data.config, device=str(distributed.device), dtype=distributed.dtype))
+    distributed.on_main(lambda: _begin(folder, run, data.config))
     data, before = ask_start(data, distributed, track)
     gc.collect()
     _fit(folder, run.model_copy(update={"data": data.record}), data, distributed, track)
     gc.collect()
     if before:
         check = partial(run_checks, trials=data.validation_trials, samples=data.split.validation)
-        after = with_model(str(folder.path), config, distributed, track, check)
+        after = with_model(str(folder.path), data, distributed, track, check)
         distributed.on_main(lambda: _add_changes(folder, before, after))
     distributed.on_main(folder.finish)
-
-
-def _placed(config: TrainConfig, distributed: DistributedContext) -> TrainConfig:
-    return replace(config, device=str(distributed.device), dtype=distributed.dtype)
 
 
 def _add_changes(folder: TrainingFolder, before: Scores, after: Scores) -> None:
@@ -193,7 +189,7 @@ def _fit(
     folder: TrainingFolder, run: TrainingRecord, data: PreparedData, distributed: DistributedContext, track: ProgressFn
 ) -> None:
     """Train and save the model, going on from where a killed run stopped."""
-    config = _placed(data.config, distributed)
+    config = data.config
     name, lead = config.model or str(folder / BASE), FUSIONS[config.fusion].lead
     checkpoint = distributed.on_each(lambda: find_checkpoint(name, config, lead))
     task = distributed.on_each(lambda: build_task(checkpoint, data, distributed, track))
