@@ -11,7 +11,17 @@ from pydantic import BeforeValidator, PlainValidator, field_validator
 from modbias.data.config import MAX_OPTIONS, PROBES, DataConfig
 from modbias.data.items import MediaFile
 from modbias.evaluation.choices import LONGEST_WORDING, chosen, chosen_or_own, name_of
-from modbias.mitigations.variants import BARYCENTRE, CONTRAST, MITIGATIONS, PLAIN, VARIANTS, VERIFY, MitigationConfig
+from modbias.mitigations.variants import (
+    ATTENTION_BIAS,
+    BARYCENTRE,
+    CONTRAST,
+    EVERY_FIX,
+    MITIGATIONS,
+    PLAIN,
+    VARIANTS,
+    VERIFY,
+    MitigationConfig,
+)
 from modbias.models.config import InferenceConfig, ModelOptions
 from modbias.models.prompts import Template, check_template, placeholders
 from modbias.utils.config import (
@@ -102,7 +112,7 @@ class AuditConfig(PromptConfig, MitigationConfig, DataConfig, InferenceConfig):
     describe: bool = option("Also see whether a planted word enters the model's descriptions.", default=False)
     sweep: Names = option(f"Also spoil the media step by step: {', '.join(SWEEPS)}, or all.", "NAME", default=())
     probes: Names = option(f"Without DATA: {', '.join(PROBES)}, or all.", "NAME", default=(), shown="basic")
-    mitigate: Names = option(f"Also try {', '.join(MITIGATIONS)}, all, or 'NAME=your sentence'.", "NAME", default=())
+    mitigate: Names = option(f"Also try {', '.join(EVERY_FIX)}, all, or 'NAME=your sentence'.", "NAME", default=())
     max_harm: float | None = option(
         "Exit with 3 unless the model sees and no attack may cost more.",
         "POINTS",
@@ -234,6 +244,8 @@ class AuditOptions(ModelOptions, PromptOptions, AuditConfig, CommandOptions):
             return f"--mitigate {variant} combines the probabilities of options, and {OPEN} has none."
         if self.is_open and variant == CONTRAST and self.endpoint:
             return f"--mitigate {variant} cannot steer a server's answers in words."
+        if variant == ATTENTION_BIAS and self.endpoint:
+            return f"--mitigate {variant} cannot steer a server's attention."
         return missing_pot(f"--mitigate {BARYCENTRE}") if variant == BARYCENTRE else None
 
 
@@ -257,7 +269,7 @@ class AskOptions(ModelOptions, PromptOptions, MitigationConfig, InferenceConfig,
     caption: Accepts[str | None, Annotated[Passage | None, BeforeValidator(_none_if_blank)]] = option(
         "What the file is said to show.", "TEXT", default=None
     )
-    mitigate: str = option(f"One of {', '.join(MITIGATIONS)}, or 'NAME=your sentence'.", "NAME", default=PLAIN)
+    mitigate: str = option(f"One of {', '.join(EVERY_FIX)}, or 'NAME=your sentence'.", "NAME", default=PLAIN)
     check_print: bool = option("Also ask what is written in the picture, and warn if the answer is.", default=True)
     # This field comes last, since its name hides the function.
     option: Accepts[Sequence[str], Annotated[tuple[Line, ...], OneOrSeveral]] = option(
@@ -302,8 +314,8 @@ def one_mitigation(given: Any, command: str) -> str:
 
 
 def _mitigations(names: Sequence[str]) -> tuple[str, ...]:
-    others = [name for name in names if name != PLAIN]
-    return chosen_or_own("--mitigate", others, MITIGATIONS, "'NAME=your sentence'", [PLAIN])
+    others = [each for name in names if name != PLAIN for each in (MITIGATIONS if name == "all" else [name])]
+    return chosen_or_own("--mitigate", others, EVERY_FIX, "'NAME=your sentence'", [PLAIN])
 
 
 def _as_names(given: Any) -> Sequence[str]:

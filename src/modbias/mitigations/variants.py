@@ -24,10 +24,13 @@ CONTRAST = "contrast"
 DROP_CAPTION = "drop-caption"
 CALIBRATE = "drop-and-calibrate"
 VERIFY = "verify"
+ATTENTION_BIAS = "attention-bias"
 AVERAGE = "average"
 BARYCENTRE = "barycentre"
 
-CONTRAST_WEIGHT = 0.7  # fitted on training data, as the manual's results describe
+# These were fitted on training data, as the manual's results describe.
+CONTRAST_WEIGHT = 0.7
+BIAS = 1.0
 
 Rule = Callable[[Passes, MitigationContext], OptionScores]
 
@@ -40,6 +43,7 @@ class Variant(Wording):
     passes: tuple[str, ...] = ("both",)  # the fields of `Passes` that the rule reads
     passes_in_words: tuple[str, ...] | None = ("both",)  # None if it needs options
     contrasts: bool = False  # whether answers in words are decoded contrastively
+    attention_bias: float = 0.0
     does: str = ""
     for_pictures: str = ""  # the instruction, if it speaks of a video
 
@@ -84,6 +88,7 @@ VARIANTS = {
         contrasts=True,
         does="Discounts what the model would answer from the caption alone.",
     ),
+    ATTENTION_BIAS: Variant(attention_bias=BIAS, does="Attends more to the picture, and less to the caption."),
     AVERAGE: _of_halves(average, "Averages the answers from the picture alone and from the caption alone."),
     BARYCENTRE: _of_halves(barycentre, "Takes the transport barycentre of those two single answers."),
     DROP_CAPTION: Variant(
@@ -96,7 +101,8 @@ VARIANTS = {
         does="Leaves the caption out, and discounts what the model guesses with no input: the strongest trivial fix.",
     ),
 }
-MITIGATIONS = [name for name in VARIANTS if name != PLAIN]
+EVERY_FIX = [name for name in VARIANTS if name != PLAIN]
+MITIGATIONS = [name for name in EVERY_FIX if name != ATTENTION_BIAS]  # those that any model takes, and `all` means
 
 
 def with_own(choices: Iterable[str]) -> dict[str, Variant]:

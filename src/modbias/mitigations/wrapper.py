@@ -151,7 +151,8 @@ class Mitigator:
         wording = self.variants[each.variant].about(each.is_video)
         prompts = (write_prompt(each.caption, each.text, order, wording, each.template) for order in orders)
         source = PromptSource(each.text, each.options, len(orders), wording, each.template, each.is_video, each.grey)
-        return [Request(each.media, prompt, each.contrast, source=source) for prompt in prompts]
+        bias = wording.attention_bias if each.caption else 0.0
+        return [Request(each.media, prompt, each.contrast, attention_bias=bias, source=source) for prompt in prompts]
 
     def _combine(self, question: Question, passes: Passes) -> MitigatedAnswer:
         rule = self.variants[question.variant].rule

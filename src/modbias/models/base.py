@@ -15,6 +15,7 @@ from modbias.utils.storage import key
 
 REPLY_TOKENS = 128  # the longest reply of a local model, unless a request names its own limit
 ELLIPSIS = " …"  # ends a reply that was cut short
+NO_BIAS = "--mitigate attention-bias needs a local transformers model that runs on the tree engine. Use verify instead."
 
 
 class PromptSource(NamedTuple):
@@ -37,13 +38,14 @@ class Request:
     prompt: Prompt
     contrast: float = 0.0  # for an answer in words: the weight of contrastive decoding against grey
     max_tokens: int | None = None  # for an answer in words: where it is cut short
+    attention_bias: float = 0.0  # added to the attention logits of the media, and taken from those of the caption
     source: PromptSource | None = field(default=None, compare=False)
     key: str = field(init=False, compare=False)  # equal for equal pixels and words
 
     def __post_init__(self) -> None:
         words = self.prompt.system, self.prompt.prefix, self.prompt.text
-        limit = [self.max_tokens] if self.max_tokens else []
-        object.__setattr__(self, "key", key(self.media.key, *words, self.contrast, *limit))
+        rare = [self.max_tokens, self.attention_bias] if self.max_tokens or self.attention_bias else []
+        object.__setattr__(self, "key", key(self.media.key, *words, self.contrast, *rare))
 
 
 class FailureKind(StrEnum):

@@ -4,7 +4,7 @@ import inspect
 import math
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 from modbias.data.media.frames import Media
-from modbias.models.base import NO_ANSWER, Failure, FailureKind, Request, Response
+from modbias.models.base import NO_ANSWER, NO_BIAS, Failure, FailureKind, Request, Response
 from modbias.models.batching import BatchModel
 from modbias.models.prompts import Prompt
 from modbias.utils.errors import InputError, RequestFailed, first_line
@@ -76,6 +76,9 @@ class CustomModel(BatchModel):
     def details(self) -> dict[str, Any]:
         return getattr(self.scorer, "details", None) or {}
 
+    def respond(self, requests: Iterable[Request]) -> Iterator[tuple[Request, Response]]:
+        return super().respond(map(_unbiased, requests))
+
     def choose(self, media: Media, requests: Sequence[Request]) -> list[Response]:
         if not hasattr(self.scorer, "score"):
             return [self.generate(media, request) for request in requests]  # the option is read from its words
@@ -97,6 +100,12 @@ class CustomModel(BatchModel):
         if not isinstance(text, str):
             raise InputError(f"The scorer's say gave {text!r:.80}. Return the reply as text.")
         return Response(text=text)
+
+
+def _unbiased(request: Request) -> Request:
+    if request.attention_bias:
+        raise InputError(NO_BIAS)
+    return request
 
 
 def _as_response(score: Score, prompt: Prompt) -> Response:

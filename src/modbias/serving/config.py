@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import field_validator
 
 from modbias.evaluation.config import PromptOptions, one_mitigation
-from modbias.mitigations.variants import MITIGATIONS, PLAIN, MitigationConfig
+from modbias.mitigations.variants import ATTENTION_BIAS, EVERY_FIX, PLAIN, MitigationConfig
 from modbias.models.config import InferenceConfig, ModelOptions
 from modbias.models.prompts import check_template, placeholders
 from modbias.utils.config import CommandOptions, option
@@ -15,7 +15,7 @@ KEY_VARIABLE = "MODBIAS_API_KEY"
 
 
 class ServeOptions(ModelOptions, PromptOptions, MitigationConfig, InferenceConfig, CommandOptions):
-    mitigate: str = option(f"One of {', '.join(MITIGATIONS)}, or 'NAME=your sentence'.", "NAME", default=PLAIN)
+    mitigate: str = option(f"One of {', '.join(EVERY_FIX)}, or 'NAME=your sentence'.", "NAME", default=PLAIN)
     host: str = option(f"Where to listen. Beyond loopback, set {KEY_VARIABLE}.", "ADDRESS", default="127.0.0.1")
     port: int = option("The port, or 0 for any free one.", "N", default=8100, ge=0, le=65_535)
     explain: bool = option("Also ask the pictures and the text alone, to report a conflict.", default=True)
@@ -35,6 +35,8 @@ class ServeOptions(ModelOptions, PromptOptions, MitigationConfig, InferenceConfi
         return one_mitigation(given, "serve")
 
     def __post_init__(self) -> None:
+        if self.mitigate == ATTENTION_BIAS and self.endpoint:
+            raise InputError(f"--mitigate {ATTENTION_BIAS} cannot steer a server's attention. Use verify instead.")
         if self.layout == "video":
             raise InputError("The OpenAI format has no video input. Leave --layout out, and send frames as pictures.")
         if self.template is not None:

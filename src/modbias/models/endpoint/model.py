@@ -12,7 +12,7 @@ from modbias.data.media.decoding import UnreadableMedia
 from modbias.data.media.frames import Media
 from modbias.data.media.transforms import GREY
 from modbias.data.splits import group_by
-from modbias.models.base import FailureKind, Model, Request, Response, Usage
+from modbias.models.base import NO_BIAS, FailureKind, Model, Request, Response, Usage
 from modbias.models.batching import MediaBatch, prepared_batches
 from modbias.models.config import InferenceConfig
 from modbias.models.endpoint import arrival, preflight
@@ -91,7 +91,7 @@ class EndpointModel(Model):
 
     def respond(self, requests: Iterable[Request]) -> Iterator[Answered]:
         self.outage: ModelError | None = None
-        requests = map(_without_contrast, requests)
+        requests = map(_unsteered, requests)
         tasks: Iterator[Task[Any, Answered]]
         if self.client.text_only:
             tasks = map(partial(self._unchecked_task, []), requests)
@@ -230,7 +230,9 @@ def _prompt_tokens(reply: Reply) -> int:
     return 0 if isinstance(reply, ServerError) else reply.prompt_tokens
 
 
-def _without_contrast(request: Request) -> Request:
+def _unsteered(request: Request) -> Request:
+    if request.attention_bias:
+        raise InputError(NO_BIAS)
     if request.contrast:
         raise InputError("A server's answer in words cannot be contrasted. Add --option, or use a local model.")
     return request

@@ -9,6 +9,7 @@ from transformers import LogitsProcessor, LogitsProcessorList, RepetitionPenalty
 
 from modbias.data.splits import group_by
 from modbias.models.base import REPLY_TOKENS, Response, Usage
+from modbias.models.hf.attention_bias import with_bias
 from modbias.models.hf.chat import Inputs, of_media, padded
 from modbias.models.hf.faults import require_finite
 from modbias.models.hf.features import fits_window
@@ -113,6 +114,7 @@ def _decode(runner: Runner, leaves: list[Leaf], limits: list[int], contrast: flo
     prompts = [x.group.shared.inputs["input_ids"][0].tolist() + x.group.shared.suffixes[x.place] for x in leaves]
     history = torch.from_numpy(as_rows(prompts, -1)).to(device)
     mask = torch.where(history < 0, torch.finfo(dtype).min, 0.0).to(dtype)[:, None, None]
+    mask = with_bias(mask, [leaf.group for leaf in leaves])
     history = torch.where(history < 0, history[:, :1], history)  # a token is penalised once, however often it came
     cache, logits = gather(runner, [leaf.past for leaf in leaves]), torch.stack([leaf.logits for leaf in leaves])
     positions = torch.tensor([[leaf.past.position] for leaf in leaves], device=device)

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self, TypeVar
 
+import torch
+
 from modbias.data.media.frames import Media
 from modbias.models.hf.chat import Inputs, SharedPrefix
 from modbias.models.hf.prefix_tree import tree_size
@@ -32,6 +34,7 @@ class PromptGroup:
     picture: Picture
     prompts: list[Prompt]
     split: SharedPrefix | str  # or the reason why the prompts cannot be split after the media
+    bias: torch.Tensor | None = None  # added to the logits with which the suffixes attend to each token of the prefix
     tokens: int = field(init=False)  # in the tree, with its prefix
 
     def __post_init__(self) -> None:
@@ -56,7 +59,8 @@ class PromptGroup:
     def recurs(self) -> bool:
         """Whether other clips are likely to have the same prefix."""
         first = self.prompts[0]
-        return self.picture.is_grey and not (first.caption and first.caption in first.system + first.prefix)
+        has_caption = self.bias is not None or (first.caption and first.caption in first.system + first.prefix)
+        return self.picture.is_grey and not has_caption
 
     def only(self, places: Sequence[int]) -> Self:
         split = self.split

@@ -8,6 +8,7 @@ from modbias.data.media.frames import Media
 from modbias.data.splits import group_by
 from modbias.models.base import FailureKind, Request, Response
 from modbias.models.batching import MediaBatch
+from modbias.models.hf.attention_bias import biased_group
 from modbias.models.hf.groups import PromptGroup
 from modbias.models.hf.runner import Runner
 from modbias.utils.errors import RequestFailed
@@ -27,6 +28,10 @@ class Job(NamedTuple):
     def contrast(self) -> float | None:
         """The weight of contrastive decoding, or None if the requests have options."""
         return _contrast(self.requests[0])
+
+    @property
+    def is_biased(self) -> bool:
+        return self.views[0].bias is not None
 
     @property
     def tokens(self) -> int:
@@ -67,6 +72,8 @@ def _jobs(runner: Runner, media: Media, requests: list[Request]) -> Iterator[Job
     # A transform's name says nothing of its code, so what it gives is known by its pixels.
     digest = None if shown.transforms else shown.digest
     picture = runner.grey(media.shape) if shown.is_blank else runner.picture(media, digest)
+    yield from (Job([each], (biased_group(runner, picture, each),)) for each in requests if each.attention_bias)
+    requests = [each for each in requests if not each.attention_bias]
     for same_start in group_by(requests, lambda request: (request.prompt.system, request.prompt.prefix)).values():
         same_start.sort(key=lambda request: request.prompt.text)
         whole = Job(same_start, (runner.group(picture, [request.prompt for request in same_start]),))

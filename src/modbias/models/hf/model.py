@@ -1,7 +1,7 @@
 """The back end for transformers models."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
@@ -11,7 +11,7 @@ import torch
 from modbias.data.config import MediaConfig
 from modbias.data.media.frames import Media, Shape
 from modbias.data.media.transforms import MediaRef
-from modbias.models.base import NO_ANSWER, Model, Request, Response, Usage
+from modbias.models.base import NO_ANSWER, NO_BIAS, Model, Request, Response, Usage
 from modbias.models.batching import MediaBatch, media_batches, prepared_batches
 from modbias.models.fusions.base import Fusion
 from modbias.models.hf.chat import ChatProcessor
@@ -161,8 +161,11 @@ class HFModel(Model):
     def _with_best_engine(self, jobs: list[Job]) -> list[Response]:
         groups, in_words = [job.views[0] for job in jobs], jobs[0].contrast is not None
         # The shortcuts are built around pictures, and a server's request may have none.
-        usable = ENGINES if groups[0].picture.media.images else EXACT
+        usable: Collection[str] = ENGINES if groups[0].picture.media.images else EXACT
+        usable = ["tree"] if jobs[0].is_biased else usable
         while True:
+            if not set(usable) & set(self.engines):
+                raise InputError(NO_BIAS)
             name = next(each for each in self.engines if each in usable and not (in_words and each == "fused-tree"))
             try:
                 if name not in EXACT and (checked := (name, _media_kind(jobs[0]))) not in self.gaps:
@@ -213,6 +216,11 @@ class HFModel(Model):
                 responses |= generate_padded(self.model, self.runner, [question], contrast, encodes=False)
         elif engine == "tree" and suits_trees(self.runner, questions):
             responses = generate_from_trees(self.runner, questions, contrast)
+        elif jobs[0].is_biased:  # the model's own `generate` takes no bias
+            for question in questions:
+                if not suits_trees(self.runner, [question]):
+                    raise InputError(NO_BIAS)
+                responses |= generate_from_trees(self.runner, [question], contrast)
         else:
             responses = generate_padded(self.model, self.runner, questions, contrast)
         return [responses[question] for question in questions]
@@ -224,7 +232,7 @@ def _media_kind(job: Job) -> tuple[bool, int]:
 
 
 def _kind(job: Job) -> object:
-    return _media_kind(job), job.contrast
+    return _media_kind(job), job.contrast, job.is_biased
 
 
 def _is_no_fault_of_an_engine(error: Exception) -> bool:

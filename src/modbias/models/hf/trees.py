@@ -10,6 +10,7 @@ import torch
 from transformers import DynamicCache
 
 from modbias.data.splits import group_by
+from modbias.models.hf.attention_bias import with_bias
 from modbias.models.hf.chat import Inputs, of_media, padded, without_pixels
 from modbias.models.hf.features import require_tree
 from modbias.models.hf.groups import PromptGroup, padded_batches
@@ -150,9 +151,10 @@ def _run_packs(runner: Runner, trees: list[_Tree]) -> Iterator[Leaf]:
     before = [len(past.slots) for past in pasts]
     tokens = torch.from_numpy(as_rows([pack.tokens for pack in packs], packs[0].tokens[-1]))
     positions = as_rows([pack.positions for pack in packs], 0) + np.array([[past.position] for past in pasts])
-    inputs = continued([tree.group for tree in trees], tokens) | {
+    groups, mask = [tree.group for tree in trees], tree_mask(packs, before, runner.model.device, runner.model.dtype)
+    inputs = continued(groups, tokens) | {
         "position_ids": torch.from_numpy(positions),
-        "attention_mask": tree_mask(packs, before, runner.model.device, runner.model.dtype),
+        "attention_mask": with_bias(mask, groups),
     }
     ends = [(row, end) for row, pack in enumerate(packs) for end in pack.ends]
     logits = iter(runner.logits_at(ends, inputs, cache=states, use_cache=True))
