@@ -96,11 +96,11 @@ def test_tables_of_different_data_sets_are_not_taken_for_splits(tmp_path):
         taken(lay_out(tmp_path, {"birds/train.csv": table("x"), "cars/val.csv": table("y")}))
 
 
-def test_a_split_column_is_read_on_request(tmp_path):
+def test_a_split_column_is_read_in_any_case(tmp_path):
     lay_out(tmp_path, {"items.csv": "media,label,split\na.png,x,train\nb.png,y,Val\n"})
-    assert taken(tmp_path) == (["x", "y"], "Took the rows of every split. --split takes one.")
+    assert taken(tmp_path) == (["y"], "Took the rows of val, as held-out data. --split takes another, or all: train.")
     assert taken(tmp_path, split="validation") == (["y"], "")
-    with pytest.raises(InputError, match="column holds train, val"):
+    with pytest.raises(InputError, match="It holds train, val"):
         taken(tmp_path, split="test")
 
 
@@ -218,3 +218,42 @@ def test_reading_a_manifest_imports_no_other_formats_library(tmp_path):
         "print({'datasets', 'openpyxl', 'pandas', 'pyarrow'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "header", "row"),
+    [("items.csv", "media,label,split", "a.png,{1},{0}"), ("metadata.csv", "file_name,label", "{0}/a.png,{1}")],
+)
+def test_one_table_of_all_splits_gives_each_command_its_own(tmp_path, name, header, row):
+    rows = [row.format(*each) for each in [("train", "x"), ("val", "y"), ("test", "")]]
+    lay_out(tmp_path, {name: "\n".join([header, *rows])})
+    labels, note = taken(tmp_path)
+    assert labels == ["y"]
+    assert note.startswith("Took the rows of val, since test has no labels.")
+    assert taken(tmp_path, for_training=True)[0] == taken(tmp_path, split="train")[0] == ["x"]
+    assert taken(tmp_path, split="all")[0] == ["x", "y"]
+
+
+def test_a_file_that_is_a_split_keeps_rows_that_came_from_others(tmp_path):
+    lay_out(tmp_path, {"test.csv": "media,label,split\na.png,x,train\nb.png,y,val\n"})
+    assert taken(tmp_path) == (["x", "y"], "Took the rows of every split. --split takes one.")
+
+
+@pytest.mark.parametrize("splits", [("",), ("train/", "test/")])
+@pytest.mark.parametrize(
+    "beside",
+    [
+        {"classes.csv": "id,name\n0,cat\n1,dog\n"},
+        {"class_indices.json": {"0": "cat", "1": "dog"}},
+        {"sample_submission.csv": "file,label\na.png,0\n"},
+    ],
+)
+def test_a_table_beside_label_folders_that_is_no_manifest_is_passed_over(tmp_path, splits, beside):
+    lay_out(tmp_path, {f"{split}{label}/a.png": "" for split in splits for label in ("cat", "dog")} | beside)
+    assert taken(tmp_path)[0] == ["cat", "dog"]
+
+
+def test_a_table_of_ids_is_not_passed_over_for_its_folders(tmp_path):
+    lay_out(tmp_path, {"batch1/7.png": "", "batch2/8.png": "", "labels.csv": "id,label\n7,cat\n8,dog\n"})
+    with pytest.raises(InputError, match="--column media=id"):
+        taken(tmp_path)

@@ -51,7 +51,10 @@ class DataConfig(MediaConfig):
     label_name: Mapping[str, str] = option("Give words to a label that is a code.", "CODE=WORDS", default_factory=dict)
     media_dir: OptionalPath = option("Where the media is.", "DIR", default=None, shown="beside the manifest")
     split: str | None = option(
-        "The split to read.", "NAME", default=None, shown="held-out data for an audit, and train otherwise"
+        "The split to read, or all of a table's.",
+        "NAME",
+        default=None,
+        shown="held-out data for an audit, and train otherwise",
     )
     subset: str | None = option("One of several files or sheets, or all; or a Hub config.", "NAME", default=None)
     group_pattern: str | None = option(

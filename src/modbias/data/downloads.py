@@ -15,6 +15,8 @@ from modbias.utils.errors import InputError
 SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", ".arrow")
 SELDOM_MANIFESTS = (".xlsx", ".xml")
 NOT_MANIFESTS = ("dataset_info.json", "dataset_infos.json", "dataset_dict.json", "state.json")  # from `datasets`
+SUBMISSIONS = ("sample_submission.csv", "sampleSubmission.csv")  # from Kaggle, with made-up labels
+LONGEST_CLASS_LIST = 1_000_000  # characters
 SHARD = re.compile(r"(-\d+-of-(?P<total>\d+)(-\w+)?|^\d+|^part[-.]\d.*)\.(parquet|arrow)$")
 DEPTH = 3
 
@@ -23,7 +25,7 @@ def manifests_in(folder: Path, suffixes: tuple[str, ...] = SUFFIXES) -> list[Pat
     files = sorted(folder / name for name in _names(folder) if suffix_of(name) in suffixes)
     if files and panda.is_download(folder):
         files = [path for path in files if not panda.SHARD_FILE.fullmatch(path.name)]
-    return [path for path in files if path.name not in NOT_MANIFESTS]
+    return [path for path in files if path.name not in NOT_MANIFESTS + SUBMISSIONS]
 
 
 def manifests_below(folder: Path, depth: int = DEPTH) -> list[Path]:
@@ -60,6 +62,18 @@ def media_folders(folder: Path) -> list[Path]:
 def could_be_labels(folder: Path) -> bool:
     names = [place.name.lower() for place in media_folders(folder)]
     return len(names) > 1 and CONTAINERS.isdisjoint(names) and not split_folders(folder)
+
+
+def lists_classes(path: Path, top: Path) -> bool:
+    """Whether a file names all the label folders below `top`, and no media."""
+    with path.open(errors="replace") as file:
+        text = file.read(LONGEST_CLASS_LIST)
+    words = set(re.findall(r"[\w.]+", text))
+    if any(suffix_of(word) in MEDIA for word in words):
+        return False
+    places = map(unwrapped, split_folders(unwrapped(top)) or [top])
+    labels = [label.name for place in places if could_be_labels(place) for label in media_folders(place)]
+    return bool(labels) and all(words.issuperset(re.findall(r"[\w.]+", label)) for label in labels)
 
 
 def unwrapped(folder: Path) -> Path:

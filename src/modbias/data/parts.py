@@ -3,7 +3,8 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice, pairwise
+from functools import partial
+from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from modbias.data.cells import is_blank
@@ -67,7 +68,7 @@ def choose(source: str, parts: Parts, wanted: Wanted, is_table: Callable[[str], 
         others = [name for name in parts if name not in names]
         rest = f" --split or --subset takes another: {_listing(others)}." if others else ""
         table = table.noting(f"Took {_listing(names)} from {source}{reason}.{rest}")
-    return _rows_of_split(table, wanted.split, is_chosen=bool(by_name))
+    return _rows_of_split(table, wanted, is_chosen=bool(by_name or reason))
 
 
 def first_rows(table: Callable[[], RawTable]) -> list[RawRow]:
@@ -98,25 +99,39 @@ def _default_split(source: str, names: list[str], parts: Parts, wanted: Wanted) 
     return splits[chosen], ", as held-out data" if chosen == present[0] else f", since {present[0]} has no labels"
 
 
-def _rows_of_split(table: RawTable, split: str | None, is_chosen: bool) -> RawTable:
-    """Keep the rows whose `split` column names the split, and those that could not be parsed, which are counted."""
+def _rows_of_split(table: RawTable, wanted: Wanted, is_chosen: bool) -> RawTable:
+    """Keep the rows of the wanted split, and those that could not be parsed, which are counted."""
+    split, first = wanted.split, list(filter(None, first_rows(lambda: table)))
+    has_column = any("split" in row for row in first)
 
     def split_of(row: RawRow) -> str:
-        return str(row.get("split")).strip().lower()
+        cell = row.get("split") if has_column else str(row.get("file_name")).replace("\\", "/").partition("/")[0]
+        return str(cell).strip().lower()
 
-    if not any("split" in row for row in first_rows(lambda: table)):
+    def only(*kept: str) -> RawTable:
+        return replace(table, rows=lambda: ((at, row) for at, row in table.rows() if not row or split_of(row) in kept))
+
+    # imagefolder may have one metadata file above the folders of its splits.
+    is_above = _stem(table.path.name) == METADATA and all(split_of(row) in SPLIT_WORDS for row in first)
+    held = {split_of(row) for _, row in table.rows() if row} if has_column or is_above else set()
+    if split == ALL and ALL not in held:
+        return table
+    if not has_column and not (held and held.issubset(SPLIT_WORDS)):
         if split and not is_chosen:
             raise InputError(f"{table.path} has no split {split!r}, by its name or in a column. Leave --split out.")
         return table
-    splits = (split_of(row) for _, row in table.rows() if row)
     if not split:
-        is_mixed = any(one != other for one, other in pairwise(splits))
-        return table.noting("Took the rows of every split. --split takes one.") if is_mixed else table
-    held = set(splits)
+        # In a file that is a split itself, the column says where each row came from.
+        if len(held.intersection(SPLIT_WORDS)) < 2 or is_chosen or _stem(table.path.name) in SPLIT_WORDS:
+            return table.noting("Took the rows of every split. --split takes one.") if len(held) > 1 else table
+        parts = {name: partial(only, name) for name in held.intersection(SPLIT_WORDS)}
+        (name,), reason = _default_split(str(table.path), list(parts), parts, wanted)
+        others = _listing(held - {name})
+        return only(name).noting(f"Took the rows of {name}{reason}. --split takes another, or all: {others}.")
     if kept := held & {split.lower()} or held.intersection(_synonyms(split)):
-        return replace(table, rows=lambda: ((at, row) for at, row in table.rows() if not row or split_of(row) in kept))
+        return only(*kept)
     if not is_chosen:
-        raise InputError(f"{table.path} has no split {split!r}. Its 'split' column holds {_listing(held)}.")
+        raise InputError(f"{table.path} has no split {split!r}. It holds {_listing(held)}.")
     return table
 
 

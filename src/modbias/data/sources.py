@@ -93,12 +93,14 @@ class _Opener:
 
     def folder(self, top: Path) -> RawTable:
         """Read the manifests in a folder; failing those, the ones below it; failing those, its media."""
+        is_described = self.wanted.subset or self.config.column.keys() - {"label"}
         if files := _published_first(top, downloads.manifests_in(top)):
-            return self._manifest(top, self._tables(top, files))
+            tables = self._tables(top, files)
+            if is_described or not self._are_class_lists(top, files, tables):
+                return self._manifest(top, tables)
         if panda.is_download(top):
             return benchmark_table(top, panda.clips(top))
         is_media_alone = FOLDER in self.columns["label"] or not (self.wanted.labels or self.wanted.split)
-        is_described = self.wanted.subset or self.config.column.keys() - {"label"}
         if not is_media_alone and (is_described or not downloads.could_be_labels(top)):
             files = downloads.manifests_in(top, downloads.SELDOM_MANIFESTS) + downloads.manifests_below(top)
             places = group_by(files, lambda path: path.parent)
@@ -135,6 +137,11 @@ class _Opener:
     def _manifest(self, top: Path, tables: Parts) -> RawTable:
         table = choose(str(top), tables, self.wanted, lambda name: self._lists_media(name, tables[name]))
         return table if table.notes or table.path.parent == top else table.noting(f"Took {table.path}.")
+
+    def _are_class_lists(self, top: Path, files: list[Path], tables: Parts) -> bool:
+        if any(self._lists_media(*part) for part in tables.items()):
+            return False
+        return all(downloads.lists_classes(path, top) for path in files)
 
     def _lists_media(self, name: str, table: Callable[[], RawTable]) -> bool:
         """Tell a manifest from a list of classes or a program's settings. Parquet is too slow to open for this."""
