@@ -5,6 +5,10 @@ import re
 import pytest
 
 from modbias import InputError
+from modbias.data.config import DataConfig
+from modbias.data.dataset import read_dataset
+from tests.data.folders import lay_out
+from tests.data.folders import read as read_folder
 
 
 @pytest.mark.parametrize(("column", "renamed"), [("text", {}), ("prompt", {}), ("text", {"caption": "text"})])
@@ -30,7 +34,7 @@ def test_unused_columns_of_words_are_named_likeliest_first(read):
             "original": f"my old photos/{product} at home.jpg",
             "taken": f"2020-01-0{n} 10:00",
             "licence": "All rights reserved",
-            "split": ("train", "test")[n],
+            "batch": ("old", "new")[n],
             "review": f"I have had this {product} for a year, and it still works.",
             "seller_title": f"Blue {product}, 30 cm",
             "alt": product,
@@ -95,3 +99,72 @@ def test_the_mapping_that_is_proposed_works(read, tmp_path, row, expected):
 def test_a_misspelt_column_is_answered_with_the_nearest(read):
     with pytest.raises(InputError, match=r"no column 'meta\.titel'.*Try --column caption=meta\.title"):
         read({"meta": {"title": "A cat."}}, caption="meta.titel")
+
+
+@pytest.mark.parametrize(
+    ("options", "label", "cells"),
+    [
+        ("answers", "correct", (0, 1, 2)),
+        ("answers", "answer_idx", (0, 1, 2)),
+        ("answers", "gt", ("red", "green", "blue")),
+        ("answers", "correct_answer", "ABC"),
+        ("possible_answers", "answer", "ABC"),
+        ("answer_choices", "answer", (1, 2, 3)),
+    ],
+)
+def test_options_under_another_name_are_offered_as_options(tmp_path, options, label, cells):
+    colours = ["red", "green", "blue"]
+    rows = [{"image": "a.png", "question": "Which colour?", options: colours, label: cell} for cell in cells]
+    lay_out(tmp_path, {"items.json": rows})
+    with pytest.raises(InputError, match=f"--column options={options} --column label={label} "):
+        read_folder(tmp_path, "label")
+    found, _ = read_folder(tmp_path, "label", column={"options": options, "label": label})
+    assert found == [(colour,) for colour in colours]
+
+
+@pytest.mark.parametrize("label", ["answer", "multiple_choice_answer"])
+def test_accepted_answers_beside_the_label_are_no_options(tmp_path, label):
+    rows = [{"image": "a.png", "question": "How many?", "answers": [n, n, "many"], label: n} for n in "12"]
+    assert read_folder(lay_out(tmp_path, {"items.json": rows}), "label options")[0] == [("1", None), ("2", None)]
+
+
+@pytest.mark.parametrize("column", ["choice", "correct", "answerKey", "solution"])
+def test_labels_under_another_name_do_not_pass_for_no_labels(tmp_path, column):
+    lay_out(tmp_path, {"items.csv": f"image,{column}\na.png,cat\n"})
+    with pytest.raises(InputError, match=f"--column label={column.lower()} "):
+        read_dataset(tmp_path, DataConfig(), labels_optional=True)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        {"options": "A. red\nB. green", "answer": "B"},
+        {"option_a": "red", "option_b": "green", "answer": "Option B"},
+        {"opa": "red", "opb": "green", "answer": "B"},
+        {"question": "Which?\n[A] red\n[B] green", "answer": "B"},
+        {"question": "Which?\nA - red\nB - green", "answer": "B"},
+    ],
+)
+def test_options_as_people_type_them(tmp_path, cells):
+    lay_out(tmp_path, {"items.json": [{"image": "a.png", "question": "Which?"} | cells]})
+    ((question, options, label),), _ = read_folder(tmp_path, "question options label")
+    assert (question, list(options), label) == ("Which?", ["red", "green"], "green")
+
+
+def test_options_with_commas_between_them_get_the_separator_named(read):
+    with pytest.raises(InputError, match=r"holds one option; put \| or a line break"):
+        read({"question": "Which?", "options": "cat, dog"})
+
+
+@pytest.mark.parametrize("cells", [{"image_id": "a.mp4"}, {"videos": ["a.mp4"]}])
+def test_media_under_the_names_of_kaggle_and_llama_factory(tmp_path, cells):
+    lay_out(tmp_path, {"items.json": [cells | {"label": "cat"}], "a.mp4": ""})
+    assert read_folder(tmp_path, "media")[0] == [(tmp_path / "a.mp4",)]
+
+
+def test_the_letters_of_options_are_not_proposed_as_the_label(tmp_path):
+    choices = {"text": ["red", "green"], "label": ["A", "B"]}
+    lay_out(tmp_path, {"items.json": [{"image": "a.png", "question": "Which?", "choices": choices, "answerKey": "B"}]})
+    with pytest.raises(InputError, match="--column label=answerkey"):
+        read_folder(tmp_path, "label")
+    assert read_folder(tmp_path, "label", column={"label": "answerkey", "options": "choices.text"})[0] == [("green",)]

@@ -53,6 +53,8 @@ class AnswerReader:
             raise ValueError("'conflict_label' has the wrong type; give one text")
         read["question"], given, _ = self._options(fields, labels)
         read["options"] = None
+        if len(given) == 1 and isinstance(fields.get("options"), str):
+            raise ValueError("'options' holds one option; put | or a line break between them, as in red|green")
         if given:
             is_pair = "pair_kind" in fields  # a conflict data set's rows are asked as they were written
             parser = options.text_first if is_pair else self.parser

@@ -78,11 +78,11 @@ def as_texts(value: Any) -> list[Any]:
 
 
 def as_options(value: Any) -> Options:
-    """Read a list, a mapping from letters, or a text that spells either or has | between the options."""
+    """Read a list, a mapping from letters, or a text that spells either or has | or line breaks between them."""
     if isinstance(value, str):
         value = as_structure(value)
     if isinstance(value, str):
-        value = _quoted_list(value) or value.split("|")
+        value = _quoted_list(value) or value.split("|" if "|" in value else "\n")
     keys: Iterable[str]
     if isinstance(value, dict):
         keys, value = map(str.lower, value), list(value.values())

@@ -145,6 +145,8 @@ class ColumnMap:
         """Refuse a column that no field reads, if passing over it would change the results."""
         if "question" in self.absent and "question" not in self.renamed:
             self._refuse_unasked_questions()
+        if "question" not in self.absent and "options" not in self.renamed and not self.option_columns:
+            self._refuse_unread_options()
         self._refuse_lookalikes()
 
     def fields(self, row: RawRow) -> RawRow:
@@ -212,6 +214,16 @@ class ColumnMap:
                 f"question={column}{instead} to ask them, or --column question= if the labels do not answer them."
             )
 
+    def _refuse_unread_options(self) -> None:
+        """Refuse options under another name. Letters would be offered, or the first option taken for the label."""
+        if "options" not in self.absent or "label" in self.absent:
+            return
+        if found := self.proposer.unread_options(self.candidates["label"][0], self.unused):
+            raise InputError(
+                f"{self.path}: {found['options']!r} seems to hold options, and {found['label']!r} to name the right "
+                f"one. Add {column_flags(found)} to ask them, or --column options= to go without."
+            )
+
     def _refuse_lookalikes(self) -> None:
         """Refuse an unused column that seems meant for a field, and fills more rows than the field's own."""
         for name, synonyms in LOOKALIKES.items():
@@ -232,7 +244,7 @@ class ColumnMap:
 
 def _option_columns(names: Collection[str]) -> list[str]:
     """Find columns such as A, B, C or option_1, option_2, in order."""
-    lettered = [name for name in names if re.fullmatch(r"((option|choice|answer)_?|opt_)?[a-z]", name)]
+    lettered = [name for name in names if re.fullmatch(r"((option|choice|answer)_?|opt_)?[a-z]|opt?[a-h]", name)]
     numbered = [name for name in names if re.fullmatch(r"(option|opt|choice|a)_?\d{1,2}", name)]
     in_turn = zip(sorted(lettered, key=lambda name: name[-1]), ascii_lowercase, strict=False)
     found = sorted(numbered, key=lambda name: (len(name), name)) or [name for name, x in in_turn if name[-1] == x]

@@ -8,8 +8,8 @@ from string import ascii_lowercase
 from modbias.data.options import Options, bare_letter
 from modbias.utils.config import one_line
 
-MARK = re.compile(r"(?<![^\s,;:?])(?:\(([a-z])\)|([a-z])[.):](?=\s|\w\w))", re.I)
-SECOND = re.compile(r"[Bb][.):]")  # quick to look for, and no list is without it
+MARK = re.compile(r"(?<![^\s,;:?])(?:\([a-z]\)|\[[a-z]\]|[a-z][.):](?=\s|\w\w))|(?<=\n)[a-z] -(?= )", re.I)
+SECOND = re.compile(r"[Bb](?:[.):\]]| -)")  # quick to look for, and no list is without it
 MOST_MARKS = 200
 HEADING = re.compile(r"(?:there are several )?\b(?:options|choices)\s?:\s*\Z", re.I)
 STARTS_LIST = re.compile(r"(?:[?\uff1f:.]|\n)\s*\Z")
@@ -64,7 +64,7 @@ def _lists(question: str) -> list[Marks]:
     def starts_line(mark: re.Match[str]) -> bool:
         return question[max(0, mark.start() - 20) : mark.start()].rstrip(" \t").endswith("\n")
 
-    for first in (mark for mark in marks if mark[0].strip("().:") in "aA"):
+    for first in (mark for mark in marks if mark[0].strip("()[].: -") in "aA"):
         run = [first]
         for letter in ascii_lowercase[1:]:
             wanted = first[0].replace("a", letter).replace("A", letter.upper())

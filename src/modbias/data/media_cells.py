@@ -19,7 +19,7 @@ from modbias.data.table import RawRow, RawTable, column_name
 from modbias.utils.errors import InputError
 
 MAX_PICTURES = 32
-LISTS = ("images", "pictures", "photos", "files", "file_names")
+LISTS = ("images", "pictures", "photos", "files", "file_names", "videos")
 
 KIND = r"(?:image|img|picture|photo|video|clip|frame|media|file)"
 TURN = r"\d+|[a-d]|left|right|before|after"

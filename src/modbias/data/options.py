@@ -36,7 +36,7 @@ def without_letters(options: Options) -> Options:
 
 def bare_letter(label: str) -> str:
     """Reduce "(B)" or "The answer is B." to b."""
-    return label.lower().removeprefix("the answer is").removeprefix("answer:").strip("()[].: ")
+    return label.lower().removeprefix("the answer is").removeprefix("answer:").removeprefix("option ").strip("()[].: ")
 
 
 def by_text(label: str, options: Options) -> str | None:

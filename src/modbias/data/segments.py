@@ -20,7 +20,8 @@ Video = OneFile | Frames
 UNIT = r"(?:time|timestamp|ts|t|s|sec|secs|second|seconds|ms|frame|offset|idx|index)"
 BOUND = re.compile(rf"(?:(?:clip|segment|video|{UNIT})_?)?(?:start|begin|end|stop)(?:_?\(?{UNIT}\)?){{0,2}}")
 SPAN = re.compile(r"(?:time_?)?(?:timestamp|segment|span|bound|range|window)s?")
-TIME = r"(\d+(?::\d\d){0,2}(?:[.,]\d+)?(?:[eE][-+]?\d\d?)?)"
+TIMECODE = re.compile(r"(\d+:\d\d:\d\d)[:;](\d\d)")  # as video editors write times: the last number counts frames
+TIME = r"(?:0 days )?(\d+:\d\d:\d\d[:;]\d\d|\d+(?::\d\d){0,2}(?:[.,]\d+)?(?:[eE][-+]?\d\d?)?)"  # pandas writes the days
 ONE_TIME, TWO_TIMES = re.compile(rf"\s*{TIME} ?(?:s|secs?|seconds)?\s*"), re.compile(rf"[^\w-]*{TIME}[^\w.:]+{TIME}\W*")
 SECONDS, MILLISECONDS, FRAMES = range(3)  # in order of preference
 FILES_OPENED = 100  # enough to tell how a table was made
@@ -80,6 +81,8 @@ class Segments:
         return self._in_seconds(video, column, time)
 
     def _in_seconds(self, video: Video, column: str, time: str) -> float:
+        if code := TIMECODE.fullmatch(time):
+            return self._in_seconds(video, column, code[1]) + int(code[2]) / self.length(video)[1]
         number = reduce(lambda larger, part: 60 * larger + float(part), time.replace(",", ".").split(":"), 0.0)
         if (unit := _unit(column)) == FRAMES:
             return number / self.length(video)[1]
