@@ -168,3 +168,23 @@ def test_the_letters_of_options_are_not_proposed_as_the_label(tmp_path):
     with pytest.raises(InputError, match="--column label=answerkey"):
         read_folder(tmp_path, "label")
     assert read_folder(tmp_path, "label", column={"label": "answerkey", "options": "choices.text"})[0] == [("green",)]
+
+
+def test_numbered_answers_are_options_if_the_label_picks_one(read):
+    row = {"label": None, "question": "Which?", "answer_1": "oak", "answer_2": "elm", "answer_3": "ash"}
+    dataset = read(*(row | {"correct_answer": label} for label in (1, 2, 3, 2, "?")))
+    assert [(item.label, len(item.options)) for item in dataset.items] == [(x, 3) for x in ("oak", "elm", "ash", "elm")]
+    with pytest.raises(InputError, match="--column label_from_1=correct_answer"):
+        read(row | {"correct_answer": 2})
+    assert read(row | {"correct_answer": "elm"}).items[0].options == ("oak", "elm", "ash")
+    (item,) = read({"question": "How many?", "label": "2", "answer_1": "2", "answer_2": "3"}).items
+    assert (item.label, item.options) == ("2", None)
+
+
+@pytest.mark.parametrize(
+    ("cell", "expected"),
+    [("red | dark red", ("red", ("dark red",))), ("P(A|B)", ("P(A|B)", None)), ("|x|", ("|x|", None))],
+)
+def test_bars_between_accepted_answers(read, cell, expected):
+    (item,) = read({"label": None, "question": "What?", "answers": cell}).items
+    assert (item.label, item.other_labels) == expected

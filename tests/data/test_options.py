@@ -247,3 +247,39 @@ def test_an_inline_list_that_cannot_be_taken_out_is_refused(read, question, opti
 )
 def test_letters_in_a_question_that_are_no_options(read, question, options, label):
     assert labels(read((options, label, {"question": question}))) == [label]
+
+
+@pytest.mark.parametrize(
+    ("listed", "options", "label"),
+    [
+        ("\n1. oak\n2. elm", None, 1),
+        ("\n0. oak\n1. elm", None, 0),
+        ("\n1. oak\n2. elm", None, 0),
+        (" (1) oak (2) elm", None, "oak"),
+        (" Options: 1) oak, 2) elm", "1|2", "1.0"),
+        ("\n1. oak\n2. elm", "oak|elm", "A"),
+    ],
+)
+def test_numbered_options_inside_the_question_are_taken_out(read, listed, options, label):
+    (item,) = read((options, label, {"question": f"Which tree?{listed}"})).items
+    assert (item.question, item.options, item.label) == ("Which tree?", ("oak", "elm"), "oak")
+
+
+@pytest.mark.parametrize(
+    ("question", "options"),
+    [
+        ("How many of these are there?\n1. oak\n2. elm", None),
+        ("Do this:\n1. Look\n2. Read\nWhich digit is it?", None),
+        ("Which is true?\n1. It is an oak\n2. It is tall", "1|2|both"),
+    ],
+)
+def test_numbered_lists_that_are_no_options_stay(read, question, options):
+    (item,) = read((options, "2", {"question": question})).items
+    assert (item.question, item.label) == (question, "2")
+
+
+def test_numbered_options_in_doubt_are_refused(read):
+    with pytest.raises(InputError, match="label_text=label or --column label_from_1=label"):
+        read((None, "2", {"question": "How many?\n1. 2\n2. 3"}))
+    with pytest.raises(InputError, match="--column inline_options="):
+        read((None, "3", {"question": "Which?\n1. oak\n2. elm\n3. Both 1 and 2"}))

@@ -52,6 +52,9 @@ def shown(dataset):
         ({"timestamp": [0.4, 1.28]}, [15, 26]),
         ({"start": "4.0E-01", "end": "\uff11\uff0e28 sec"}, [15, 26]),
         ({"start": 0.5, "end": 0.5}, [12, 12]),
+        ({"from": 0.4, "to": 1.28}, [15, 26]),
+        ({"onset_ms": 400, "offset_ms": 1280}, [15, 26]),
+        ({"timestamp": [0.4, 1.28], "from": 0, "to": 1}, [15, 26]),
     ],
 )
 def test_a_video_is_cut_to_its_times(read, times, expected):
@@ -97,6 +100,8 @@ def test_times_that_could_mean_two_things_are_refused(read, tmp_path):
         {"start": 0.2, "end": 2.5},
         {"start_frame": 0, "end_frame": 59},
         {"start": 0, "end": -1},
+        {"offset": 1},
+        {"from": "Paris", "to": "Rome"},
         {"media": "a.mkv", "start": 0, "end": 1},
         {"media": "a.jpg", "start": 3, "end": 9},
         {"start": "2020-01-02", "end": "a goal", "timestamp": "2020-01-02 10:00:00"},

@@ -257,3 +257,12 @@ def test_a_table_of_ids_is_not_passed_over_for_its_folders(tmp_path):
     lay_out(tmp_path, {"batch1/7.png": "", "batch2/8.png": "", "labels.csv": "id,label\n7,cat\n8,dog\n"})
     with pytest.raises(InputError, match="--column media=id"):
         taken(tmp_path)
+
+
+def test_label_folders_over_split_folders(tmp_path):
+    lay_out(tmp_path, {f"{label}/{split}/1.png": "" for label in ("green", "red") for split in ("train", "test")})
+    for options, split in [({}, "test"), ({"split": "test"}, "test"), ({"split": "train"}, "train")]:
+        assert read(tmp_path, "id label", **options)[0] == [(f"{x}/{split}/1.png", x) for x in ("green", "red")]
+    assert "Took train" in taken(tmp_path, for_training=True)[1]
+    assert len(taken(tmp_path, column={"label": "folder"})[0]) == 4
+    assert taken(tmp_path, column={"label": "folder"}, split="test")[0] == ["green", "red"]

@@ -77,3 +77,12 @@ def test_folders_are_labels_until_they_are_waived(tmp_path):
     assert [item.label for item in read(tmp_path / "train").items] == ["cat", "dog"]
     assert [item.label for item in read(tmp_path).items] == ["cat", "dog"]
     assert [item.label for item in read(tmp_path, label="").items] == ["", ""]
+
+
+@pytest.mark.parametrize("mark", ["?", "Hidden", -1, ["?"]])
+def test_withheld_answers_are_no_labels(manifest, mark):
+    row = {"question": "What is it?", "answer": mark}
+    with pytest.raises(InputError, match=r"'answer' are withheld.*--column label= to"):
+        read(manifest(row, row))
+    assert [item.label for item in read(manifest(row, row), label="").items] == ["", ""]
+    assert len(read(manifest(row, row | {"answer": "cat"})).items) == 2

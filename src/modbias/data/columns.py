@@ -12,6 +12,7 @@ from modbias.data.cells import as_text, as_texts, is_blank
 from modbias.data.items import Item
 from modbias.data.media_cells import LISTS, numbered_columns
 from modbias.data.options import LABEL_PARSERS
+from modbias.data.parts import is_withheld
 from modbias.data.proposals import CAPTIONS, LABEL_LIKE, QUESTION, SAMPLE, SAMPLE_LENGTH, Proposer, column_flags
 from modbias.data.table import FaultyRow, RawRow, RawTable, check_row_count, column_name
 from modbias.utils.errors import InputError
@@ -42,6 +43,9 @@ LOOKALIKES = {
     "group": ("group_id",),
     "conflict_caption": (),
 }
+
+SEVERAL_LABELS = re.compile(r"(?:answer|label)s$")
+BARRED = re.compile(r"[^|(\[]+(?:\|[^|(\[]+)+")  # not |x| or P(A|B)
 
 MOST_NAMED = 3
 WORD = re.compile(r"[^\W\d_]{2,}(?:['\u2019-][^\W\d_]+)*")
@@ -92,11 +96,17 @@ class ColumnMap:
             is_named = name in renamed or (name == "label" and not renamed.keys().isdisjoint(LABEL_PARSERS))
             if not is_named and not self._has(name) and (other := next(self._other_names(name), None)):
                 self.candidates[name] = (other,)
+        if is_asked and not self.option_columns and not self._has("options") and self._has("label"):
+            answers = _numbered(self.names.difference(*self.candidates.values()), "answer|ans")
+            if answers and self.proposer.are_options(answers, self.candidates["label"][0]):
+                self.option_columns = answers
         self.absent = {name for name in self.candidates if not self._has(name)}
         self.unused = set(self.filled).difference(*self.candidates.values(), self.option_columns)
         media = {*self.unused, *self.candidates["media"]}
         self.media_columns = [] if "more_media" in renamed else numbered_columns(media)
         self._read = [(name, each) for name in self.candidates for each in self.candidates[name] if each in self.filled]
+        labels = (*self.candidates["label"], *self.candidates["other_labels"]) if self._has("question") else ()
+        self._barred = set(filter(SEVERAL_LABELS.search, labels))  # where | is between accepted answers
         self._require_columns()
 
     def _survey(self, table: RawTable) -> None:
@@ -142,11 +152,13 @@ class ColumnMap:
             )
 
     def refuse_unread(self) -> None:
-        """Refuse a column that no field reads, if passing over it would change the results."""
+        """Refuse a column that no field reads, or labels that are none, if that would change the results."""
         if "question" in self.absent and "question" not in self.renamed:
             self._refuse_unasked_questions()
         if "question" not in self.absent and "options" not in self.renamed and not self.option_columns:
             self._refuse_unread_options()
+        if "label" not in self.absent and "options" in self.absent and not self.option_columns:
+            self._refuse_withheld_labels()
         self._refuse_lookalikes()
 
     def fields(self, row: RawRow) -> RawRow:
@@ -157,6 +169,8 @@ class ColumnMap:
         for name, column in self._read:
             if is_blank(cell := row.get(column)):
                 continue
+            if column in self._barred and isinstance(cell, str) and BARRED.fullmatch(cell):
+                cell = cell.split("|")
             if name not in fields:
                 fields[name] = cell if name in TYPED else as_text(cell)
             elif name == "media" and as_text(cell) != fields[name]:
@@ -224,6 +238,14 @@ class ColumnMap:
                 f"one. Add {column_flags(found)} to ask them, or --column options= to go without."
             )
 
+    def _refuse_withheld_labels(self) -> None:
+        column = self.candidates["label"][0]
+        if all(is_withheld(row.get(column)) for _, row in self.proposer.table.rows()):
+            raise InputError(
+                f"{self.path}: the answers in {column!r} are withheld, since each is a mark such as '?' or 'hidden'. "
+                "Take a split that has answers, or add --column label= to go without."
+            )
+
     def _refuse_lookalikes(self) -> None:
         """Refuse an unused column that seems meant for a field, and fills more rows than the field's own."""
         for name, synonyms in LOOKALIKES.items():
@@ -245,10 +267,14 @@ class ColumnMap:
 def _option_columns(names: Collection[str]) -> list[str]:
     """Find columns such as A, B, C or option_1, option_2, in order."""
     lettered = [name for name in names if re.fullmatch(r"((option|choice|answer)_?|opt_)?[a-z]|opt?[a-h]", name)]
-    numbered = [name for name in names if re.fullmatch(r"(option|opt|choice|a)_?\d{1,2}", name)]
     in_turn = zip(sorted(lettered, key=lambda name: name[-1]), ascii_lowercase, strict=False)
-    found = sorted(numbered, key=lambda name: (len(name), name)) or [name for name, x in in_turn if name[-1] == x]
+    found = _numbered(names, "option|opt|choice|a") or [name for name, x in in_turn if name[-1] == x]
     return found if len(found) > 1 else []
+
+
+def _numbered(names: Collection[str], words: str) -> list[str]:
+    found = (name for name in names if re.fullmatch(rf"({words})_?\d{{1,2}}", name))
+    return sorted(found, key=lambda name: (len(name), name))
 
 
 def _count_words(text: str) -> int:

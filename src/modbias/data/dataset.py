@@ -16,6 +16,7 @@ from modbias.data.answers import AnswerReader
 from modbias.data.benchmarks.files import check_media_dir
 from modbias.data.chats import chat_table
 from modbias.data.checks import check_placeholders
+from modbias.data.coded_labels import one_hot_table, spell_out_yes_and_no
 from modbias.data.columns import ColumnMap, candidate_columns
 from modbias.data.config import DataConfig
 from modbias.data.derived import with_derived
@@ -85,7 +86,7 @@ def read_dataset(
     if task not in table.tasks:
         raise InputError(f"--task applies to MMWorld, and {table.path} is not its JSON file. Leave the option out.")
     table, renamed = chat_table(table, renamed)
-    table = with_derived(table, renamed, config.where)
+    table = with_derived(one_hot_table(table, renamed), renamed, config.where)
     columns = ColumnMap(table, candidate_columns(renamed), renamed, media_dir or table.top or table.path.parent)
     is_unlabelled = labels_optional and columns.is_unlabelled()
     if not is_unlabelled:
@@ -158,6 +159,8 @@ def _read_items(
     if not table.published:
         if len(faults) > len(dataset.items):  # then the table is probably not read as it was meant
             raise InputError(f"{table.path}, {faults[0]}.")
+        if spell_out_yes_and_no(dataset.items):
+            dataset.notes += ("Took 0 as no and 1 as yes, where a question asks for those. --label-name gives others.",)
         _unify_spellings(dataset.items)
     if not for_training:
         _leave_out_unasked(dataset, places)

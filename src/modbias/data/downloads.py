@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from pathlib import Path
 
 from modbias.data.benchmarks import panda
@@ -95,6 +96,17 @@ def split_folders(folder: Path) -> list[Path]:
     if len(named) > 1:  # "train" alone can be a vehicle
         return named
     return [folder / split.relative_to(folder.absolute()) for split in recurring_splits(places)]
+
+
+def splits_in_labels(folder: Path) -> Counter[str]:
+    """Count the labels that have each split, if all media lies as in cat/train/1.jpg and dog/test/2.jpg."""
+    splits: Counter[str] = Counter()
+    for label in (labels := media_folders(folder)):
+        places = {path.parent for path in walk(label, MEDIA, is_output)}
+        if label.name.lower() in {*SPLIT_WORDS, *CONTAINERS} or any(place.parent != label for place in places):
+            return Counter()
+        splits.update(place.name.lower() for place in places)
+    return splits if len(labels) > 1 and len(splits) > 1 and set(splits) <= set(SPLIT_WORDS) else Counter()
 
 
 def _folders(folder: Path) -> list[Path]:

@@ -20,6 +20,14 @@ ENOUGH = 10_000  # labels, after which one way to read them that fits best is ta
 ODD_SHARE = 0.05  # of the labels: a lead this small could come from odd rows
 
 
+class Numbered(Options):
+    """Options that a question lists with numbers, from `first` on."""
+
+    def __init__(self, options: Options, first: int) -> None:
+        super().__init__(options)
+        self.first = first
+
+
 def split_letter(text: str) -> tuple[str, str]:
     """Split "(B) green" into b and green. Without a letter, the first is empty."""
     match = LETTERED.fullmatch(text)
@@ -109,10 +117,12 @@ def infer_parser(path: Path, answers: Iterable[Answer], column: str, chosen: str
     """Find the parser that fits most of a table's labels, or check the `chosen` one. Refuse if two are as likely."""
     fits: Counter[str] = Counter()
     doubts: dict[str, Answer] = {}  # for each parser, the first label that it reads otherwise than as a text
+    firsts: set[int | None] = set()
     count = either = keys = 0
     for count, answer in enumerate(answers, start=1):
         found = _readings(answer)
         fits.update(found.keys())
+        firsts.add(answer.options.first if isinstance(answer.options, Numbered) else None)
         either, keys = either + (TEXT in found or LETTER in found), keys + answer.is_key
         doubts = {name: answer for name in found if found[name] != found.get(TEXT)} | doubts
         if count % ENOUGH == 0 and len(_leaders(fits, count)) == 1:
@@ -128,6 +138,8 @@ def infer_parser(path: Path, answers: Iterable[Answer], column: str, chosen: str
         return LABEL_PARSERS[chosen]
     if not fits or either > max(fits.values()):
         return by_text_or_letter
+    if firsts in ({0}, {1}) and {FROM_0, FROM_1}.issubset(leaders):  # the options' own numbers settle it
+        leaders.remove(FROM_1 if 0 in firsts else FROM_0)
     # Where the options are their own letters or numbers in order, a second parser confirms the first.
     if TEXT in leaders and (leaders == [TEXT] or not set(leaders) - {TEXT} <= doubts.keys()):
         return text_first

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import islice
 from pathlib import Path, PurePosixPath
 
-from modbias.data.cells import is_blank
+from modbias.data.cells import as_texts
 from modbias.data.splits import group_by
 from modbias.data.table import RawRow, RawRows, RawTable
 from modbias.utils.errors import InputError
@@ -38,6 +38,11 @@ def split_word(name: str) -> str | None:
     """Return the split that a path names. The file's name counts before its folders'."""
     words = (word for part in reversed(name.split("/")) for word in re.findall("[a-z]+", part.lower()))
     return next((word for word in words if word in SPLIT_WORDS), None)
+
+
+def is_withheld(cell: object) -> bool:
+    """Whether a cell gives no answer: it is blank, or has only a mark in place of one."""
+    return all(str(each).strip().lower().removesuffix(".0") in WITHHELD for each in as_texts(cell))
 
 
 def choose(source: str, parts: Parts, wanted: Wanted, is_table: Callable[[str], bool] = lambda _: True) -> RawTable:
@@ -93,7 +98,7 @@ def _default_split(source: str, names: list[str], parts: Parts, wanted: Wanted) 
 
     def has_answers(word: str) -> bool:
         cells = (cell for row in first_rows(parts[splits[word][0]]) for cell in row.items() if ANSWERS.search(cell[0]))
-        return any(not is_blank(value) and str(value) not in WITHHELD for _, value in cells)
+        return any(not is_withheld(value) for _, value in cells)
 
     chosen = next(filter(has_answers, present), present[0]) if wanted.labels else present[0]
     return splits[chosen], ", as held-out data" if chosen == present[0] else f", since {present[0]} has no labels"

@@ -2,8 +2,8 @@
 
 import re
 import shlex
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import chain, islice
@@ -96,6 +96,13 @@ class Proposer:
                     return {"options": options, "label": answer}
         return {}
 
+    def are_options(self, names: Sequence[str], label: str) -> bool:
+        """Tell columns of options from columns of accepted answers, by how the label names one of them."""
+        rows = [row for _, row in islice(self.table.rows(), SAMPLE) if not is_blank(row.get(label))]
+        cells, offered = [as_text(row[label]) for row in rows], [list(map(row.get, names)) for row in rows]
+        ways = _ways_to_name(cells, offered, share=0.75)
+        return bool(ways) and (TEXT not in ways or "correct" in label)
+
     def naming_files(self, paths: Collection[str]) -> Iterator[str]:
         """Yield those of the columns whose cells are the ids of media files, the likeliest first."""
         files = islice(walk(self.folder, MEDIA), MOST_FILES if paths else 0)
@@ -112,12 +119,12 @@ def _number(name: str) -> str:
     return re.sub(r"^COCO_\w+_", "", name).lstrip("0")
 
 
-def _ways_to_name(cells: Cells, offered: Cells) -> list[str]:
-    """Name the parsers by which every cell is one of its row's several options."""
+def _ways_to_name(cells: Cells, offered: Cells, share: float = 1) -> list[str]:
+    """Name the parsers by which that share of the cells is one of its row's several options."""
     with suppress(ValueError):
         rows = [(str(cell), as_options(each)) for cell, each in zip(cells, offered, strict=True)]
-        if all(len(options) > 1 for _, options in rows):
-            return [name for name, parse in LABEL_PARSERS.items() if all(parse(*row) for row in rows)]
+        fits = Counter(name for row in rows for name, parse in LABEL_PARSERS.items() if len(row[1]) > 1 and parse(*row))
+        return [name for name in fits if fits[name] >= share * len(rows)]
     return []
 
 

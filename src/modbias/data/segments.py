@@ -18,7 +18,10 @@ from modbias.utils.errors import InputError
 Video = OneFile | Frames
 
 UNIT = r"(?:time|timestamp|ts|t|s|sec|secs|second|seconds|ms|frame|offset|idx|index)"
-BOUND = re.compile(rf"(?:(?:clip|segment|video|{UNIT})_?)?(?:start|begin|end|stop)(?:_?\(?{UNIT}\)?){{0,2}}")
+BEFORE, AFTER = rf"(?:(?:clip|segment|video|{UNIT})_?)?", rf"(?:_?\(?{UNIT}\)?){{0,2}}"
+BOUND = re.compile(rf"{BEFORE}(?:start|begin|end|stop){AFTER}")
+PAIRS = {"from": "to", "onset": "offset", "in": "out"}  # alone, each of these can mean something else
+PAIRED = re.compile(rf"({BEFORE})({'|'.join(PAIRS)})({AFTER})")
 SPAN = re.compile(r"(?:time_?)?(?:timestamp|segment|span|bound|range|window)s?")
 TIMECODE = re.compile(r"(\d+:\d\d:\d\d)[:;](\d\d)")  # as video editors write times: the last number counts frames
 TIME = r"(?:0 days )?(\d+:\d\d:\d\d[:;]\d\d|\d+(?::\d\d){0,2}(?:[.,]\d+)?(?:[eE][-+]?\d\d?)?)"  # pandas writes the days
@@ -52,7 +55,7 @@ class Segments:
         if self.columns and not named and not self._are_uncut(videos()):
             self.columns = {}
         if self.columns:  # the other bound counts even if none of its cells can be read: its rows are then named
-            self.columns = {_bound(name): name for name in sorted(unused) if BOUND.fullmatch(name)} | self.columns
+            self.columns = dict(_bounds(unused)) | self.columns
         for bound, names in found.items():
             if self.columns and len(names) > 1:
                 choices = " or ".join(f"--column {bound}={name}" for name in names)
@@ -123,7 +126,7 @@ def _time_columns(
 ) -> dict[str, list[str]]:
     """Return the columns that could hold the start and the end. Of times in several units, take one unit."""
     likely = {(bound, name) for name in unused if SPAN.fullmatch(name) for bound in ("start", "end")}
-    likely |= {(_bound(name), name) for name in unused if BOUND.fullmatch(name)}
+    likely |= set(_bounds(unused))
     likely = {(bound, name) for bound, name in likely if bound not in named and name not in named.values()}
     timed: set[tuple[str, str]] = set()
     for _, row in videos() if likely else ():
@@ -132,6 +135,7 @@ def _time_columns(
                 timed.add((bound, name))
         if timed == likely:
             break
+    timed = {each for each in timed if BOUND.fullmatch(each[1]) or SPAN.fullmatch(each[1])} or timed
     found = defaultdict(list, {bound: [name] for bound, name in named.items()})
     for bound, name in sorted(timed):
         if _unit(name) == min(_unit(other) for each, other in timed if each == bound):
@@ -146,8 +150,13 @@ def _text(cell: object) -> str:
     return unicodedata.normalize("NFKC", str(cell))
 
 
-def _bound(column: str) -> str:
-    return "end" if re.search("end|stop", column) else "start"
+def _bounds(columns: Collection[str]) -> list[tuple[str, str]]:
+    """Return the columns that are named as a start or an end, each after its bound."""
+    if plain := sorted(filter(BOUND.fullmatch, columns)):
+        return [("end" if re.search("end|stop", name) else "start", name) for name in plain]
+    starts = filter(None, map(PAIRED.fullmatch, sorted(columns)))
+    pairs = ((start[0], start[1] + PAIRS[start[2]] + start[3]) for start in starts)
+    return [each for start, end in pairs if end in columns for each in (("start", start), ("end", end))]
 
 
 def _unit(column: str) -> int:

@@ -109,7 +109,12 @@ class _Opener:
                 return self._manifest(top, tables)
         if is_media_alone and not self.wanted.split:
             return self._media(top, top)
-        splits = downloads.split_folders(inner := downloads.unwrapped(top))
+        within = downloads.splits_in_labels(inner := downloads.unwrapped(top))
+        if within and not self.wanted.subset and (self.wanted.split or max(within.values()) > 1):
+            return choose(
+                str(top), {name: cache(partial(self._split, top, inner, name)) for name in within}, self.wanted
+            )
+        splits = downloads.split_folders(inner)
         parts = {split.relative_to(top).as_posix(): cache(partial(self._media, top, split)) for split in splits}
         if self.wanted.split or self.wanted.subset or len(set(map(split_word, parts)) - {None}) > 1:
             return choose(str(top), parts or {inner.name: partial(self._media, top, inner)}, self.wanted)
@@ -157,6 +162,10 @@ class _Opener:
         plain = plain_folder_table(folder, confirmed=waived) if self.labels_optional and not confirmed else None
         table = plain or label_folders_table(folder, confirmed=confirmed)
         return table if folder == top else replace(table, name=_name_below(top, folder))
+
+    def _split(self, top: Path, folder: Path, split: str) -> RawTable:
+        table = label_folders_table(folder, confirmed=FOLDER in self.columns["label"], split=split)
+        return replace(table, name=_name_below(top, top / split))
 
     def _file(self, name: str, files: list[Path], top: Path | None) -> RawTable:
         if top:

@@ -16,7 +16,7 @@ from tests.data.formats.samples import ROWS
 
 def test_deep_nesting_in_a_cell_or_a_parquet_file(read, tmp_path):
     deep = "[" * 900 + "]" * 900
-    with pytest.raises(InputError, match="line 2: 'cat' is not among the options"):
+    with pytest.raises(InputError, match="line 2: 'options' holds one option"):
         read("a.csv", f"media,label,question,options\na.png,cat,What?,{deep}\n")
     parquet.write_table(
         pa.Table.from_pylist(ROWS).replace_schema_metadata({"huggingface": deep}), tmp_path / "a.parquet"

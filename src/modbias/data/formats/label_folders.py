@@ -18,12 +18,17 @@ NO_LABEL = "no_label"  # where CVAT exports the pictures that have no tag
 OUTPUT_MARKS = (".modbias-*", "modbias.json", "modbias-*.json", "answers.sqlite")
 
 
-def label_folders_table(folder: Path, *, confirmed: bool) -> RawTable:
-    """Read a folder per label. Refuse folders that look like splits, unless they are `confirmed`."""
+def label_folders_table(folder: Path, *, confirmed: bool, split: str | None = None) -> RawTable:
+    """Read a folder per label, or one `split` in each. Refuse folders that look like splits, unless `confirmed`."""
     places = sorted(path for path in folder.absolute().iterdir() if path.is_dir() and not is_hidden(path.name))
-    files = {place: found for place in places if (found := list(walk(place, MEDIA, is_output)))}
+    media = {place: walk(place, MEDIA, is_output) for place in places}
+    files = {
+        place: found
+        for place, paths in media.items()
+        if (found := [path for path in paths if split in (None, path.parent.name.lower())])
+    }
     go_on = f"If these folders are the labels, add --column label={FOLDER}."
-    if not confirmed and (splits := _splits(files)):
+    if not (confirmed or split) and (splits := _splits(files)):
         names = " or ".join(str(folder / split.relative_to(folder.absolute())) for split in splits[:10])
         raise InputError(f"{folder} seems to hold splits, since the same folders recur in them. Give {names}. {go_on}")
     # "train" alone can be a vehicle.
