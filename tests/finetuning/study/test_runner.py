@@ -20,7 +20,7 @@ def test_a_study_is_the_mean_of_its_audits_and_resumes(colours, tiny, parts, enc
     options["encoder"] = encoder
     result = modbias.study(write_manifest(colours, rows[:40]), test_data, out=tmp_path / "study", **options)
     found = {row.name: row for row in result.study.rows}
-    assert len(found) == 1 + 9 + 13
+    assert len(found) == 1 + 11 + 13
     assert list(result.study.ranking) == ["matching", "conflict"]
     audits = [modbias.AuditResult.open(tmp_path / f"study/audits/ivtp-matching/seed-{seed}") for seed in (0, 1)]
     row, control = found["ivtp-matching"], found["mlp-conflict"]
