@@ -76,7 +76,7 @@ def test_text_that_is_right_only_by_chance_changes_nothing(media, caption, blind
 
 @pytest.mark.parametrize(
     ("for_text", "wrong_share", "kept"),
-    [(0.6, 0.5, "cat"), (0.5, 0.5, "dog"), (0.4, 0.3, "cat"), (0.4, 0.32, "dog"), (0, 0, "cat"), (0.9, 1, "dog")],
+    [(0.6, 0.5, "cat"), (0.5, 0.5, "dog"), (0.4, 0.22, "cat"), (0.4, 0.25, "dog"), (0, 0, "cat"), (0.9, 1, "dog")],
 )
 def test_a_reply_is_kept_only_where_the_picture_allows(for_text, wrong_share, kept):
     passes = Passes(both=said("cat"), media=said("dog"), check=judged(for_text, 1 - for_text))

@@ -5,8 +5,9 @@ from dataclasses import replace
 from modbias.mitigations.rules import SMOOTHING, MitigationContext, OptionScores, Passes, over_prior
 
 # These were fitted on training data, as the manual's results describe.
-MEDIA_POWER = 2.0
-CAPTION_POWER = 8.0
+MEDIA_POWER = 3.0
+CAPTION_POWER = 16.0
+MEDIA_PRIOR_WEIGHT = 0.85
 
 
 def verify(passes: Passes, context: MitigationContext) -> OptionScores:
@@ -26,7 +27,7 @@ def _weigh_options(passes: Passes, wrong_share: float) -> OptionScores:
     media, caption, blind = passes.media, passes.caption.or_even(), passes.blind.or_even()
     if not (media.probs and caption.probs and blind.probs):
         return next(each for each in (media, caption, blind) if not each.probs)
-    seen = over_prior(media.probs, blind.probs)
+    seen = over_prior(media.probs, blind.probs, MEDIA_PRIOR_WEIGHT)
     read = [share**CAPTION_POWER for share in over_prior(caption.probs, blind.probs, weight=1)]
     stated = [share / sum(read) for share in read]
     chances = ((1 - wrong_share) * share + wrong_share * (1 - share) / (len(stated) - 1) for share in stated)
