@@ -167,7 +167,7 @@ def test_variants_are_compared_with_plain_at_a_shared_level(run, colours):
         -200,
         0,
         1,
-        1 - 0.05 / 9,
+        1 - 0.05 / len(MITIGATIONS),
     )
     assert (helped.lean.side, unmoved.lean.side, unmoved.lean.value) == (-1, 0, 0)
     alone = run(colours, scorer, mitigate=["prefix"]).variants["prefix"].change

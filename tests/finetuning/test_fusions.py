@@ -43,7 +43,7 @@ def models(monkeypatch):
         made.append((model, {name: each.detach().clone() for name, each in model.named_parameters()}))
         return model
 
-    monkeypatch.setattr("modbias.finetuning.train.TrainableModel", recorded)
+    monkeypatch.setattr("modbias.finetuning.loading.TrainableModel", recorded)
     return made
 
 
