@@ -98,7 +98,8 @@ def test_a_study_opens_and_goes_on_without_training_again():
     changed = weights.stat().st_mtime_ns
     recipe = {"model": "base", "steps": 3, "rank": 2, "learning_rate": 0.01, "device": "cpu"} | QUIET
     again = modbias.study("data", "data", out="study", arm="mlp-conflict", audit_seed=0, audit_limit=4, **recipe)
-    assert [row.name for row in again.study.rows] == [row["name"] for row in written["rows"]]
+    newer = ("verify", "drop-and-calibrate")  # fixes that its audit of the untrained model now tries too
+    assert [row.name for row in again.study.rows if row.name not in newer] == [row["name"] for row in written["rows"]]
     assert weights.stat().st_mtime_ns == changed
 
 
