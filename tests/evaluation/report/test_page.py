@@ -32,7 +32,7 @@ def test_every_cell_of_the_ranking_is_in_view(browser, run, colours, width):
     page = open_report(browser, run(colours, Weighs(2, 3), mitigate=["contrast", "caption-first"]), width)
     column = page.locator("main").bounding_box()
     cells = [cell.bounding_box() for cell in page.locator(".ranking td").all()]
-    assert len(cells) == 3 * 5
+    assert len(cells) == 4 * 5
     assert all(cell["width"] > 50 and cell["x"] + cell["width"] <= column["x"] + column["width"] for cell in cells)
 
 
