@@ -19,6 +19,7 @@ from modbias.data.options import Options
 from modbias.utils.config import one_line
 from modbias.utils.redaction import short_name
 
+WEB = re.compile(r"\w{2,}://")
 ON_WINDOWS = re.compile(r"[A-Za-z]:[\\/]|\\\\")
 NO_OPTIONS = "'options' has the wrong type; give a list of texts"
 QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -101,7 +102,7 @@ def as_options(value: Any) -> Options:
 
 def as_path(text: str, folder: Path) -> Path:
     text = text.strip()
-    if "://" in text and re.match(r"\w{2,}://", text):
+    if "://" in text and WEB.match(text):
         raise Unreachable("its media is a web address; download the file and give its folder with --media-dir")
     if os.name != "nt" and ON_WINDOWS.match(text):
         raise Unreachable(f"{short_name(text)} is on a Windows machine; give its folder on this one with --media-dir")

@@ -10,7 +10,7 @@ from unicodedata import normalize
 from urllib.parse import unquote
 
 from modbias.data.benchmarks.files import walk
-from modbias.data.cells import LeftOut, Unreachable, as_path
+from modbias.data.cells import WEB, LeftOut, Unreachable, as_path
 from modbias.data.formats.label_folders import is_output
 from modbias.data.media.decoding import MEDIA, PICTURES, suffix_of
 from modbias.data.splits import group_by
@@ -18,7 +18,6 @@ from modbias.utils.redaction import short_name
 
 Parts = tuple[str, ...]
 
-WEB = re.compile(r"\w{2,}://")
 ROOTED = re.compile(r"[/\\~]|\w+:[/\\]")
 PADDED_ID = re.compile(r"(?:COCO_[a-z]+\d{4}_)?0+(\d+)")
 # Label Studio serves a folder's files under the first address, and puts a random prefix on those that it is sent.

@@ -36,7 +36,7 @@ def completion(
     usages = [each.usage for each in responses if each.usage]
     usage = source.usage and source.usage._replace(completion_tokens=1) if final.options else source.usage
     report = {
-        **_conflict(answer.passes if question.explain and question.has_halves else None),
+        **_conflict(answer.passes),
         "mitigation": question.variant,
         "resolution": backend.resolution,
         "untrusted": bool(question.caption),

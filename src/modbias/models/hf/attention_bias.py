@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import torch
 
 from modbias.models.base import NO_BIAS, Request
-from modbias.models.hf.chat import SharedPrefix, is_per_token
+from modbias.models.hf.chat import SharedPrefix, up_to
+from modbias.models.hf.features import visual_tokens
 from modbias.models.hf.groups import Picture, PromptGroup
 from modbias.models.hf.prefix_tree import shared_length
 from modbias.models.hf.runner import Runner
@@ -17,12 +18,12 @@ OTHER_CAPTION = "§"
 
 def biased_group(runner: Runner, picture: Picture, request: Request) -> PromptGroup:
     """Split a prompt after its media and its caption. What follows attends to that prefix with the bias."""
-    prompt, source, config = request.prompt, request.source, runner.model.config
+    prompt, source = request.prompt, request.source
     assert source
     other = write_prompt(OTHER_CAPTION, source.question, prompt.options, source.wording, source.template)
     inputs = runner.whole(picture.media, prompt)
     tokens, others = inputs["input_ids"][0].tolist(), runner.whole(picture.media, other)["input_ids"][0].tolist()
-    visual = {getattr(config, f"{kind}_token_id", None) for kind in ("image", "video")}
+    visual = visual_tokens(runner.model)
     shown = [place for place, token in enumerate(tokens) if token in visual]
     if not shown:
         raise InputError(NO_BIAS)
@@ -30,8 +31,7 @@ def biased_group(runner: Runner, picture: Picture, request: Request) -> PromptGr
     start, end = shared_length(tokens, others), len(tokens) - shared_length(tokens[::-1], others[::-1])
     bias = torch.zeros(split := max(end, shown[-1] + 1))
     bias[start:end], bias[shown] = -request.attention_bias, request.attention_bias
-    prefix = {name: value[:, :split] if is_per_token(name, inputs) else value for name, value in inputs.items()}
-    return PromptGroup(picture, [prompt], SharedPrefix(prefix, [tokens[split:]]), bias)
+    return PromptGroup(picture, [prompt], SharedPrefix(up_to(inputs, split), [tokens[split:]]), bias)
 
 
 def with_bias(mask: torch.Tensor, groups: Sequence[PromptGroup]) -> torch.Tensor:

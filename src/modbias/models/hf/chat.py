@@ -119,7 +119,7 @@ class ChatProcessor:
         end = inputs["input_ids"].shape[1] - len(first)
         if inputs["input_ids"][0, end:].tolist() != first:
             raise ValueError(UNSPLITTABLE)
-        return {name: value[:, :end] if is_per_token(name, inputs) else value for name, value in inputs.items()}
+        return up_to(inputs, end)
 
     def suffixes(self, media: Media, prefix: str, texts: list[str], system: str = "") -> list[list[int]]:
         """The tokens of each prompt that come after the media."""
@@ -205,6 +205,11 @@ class ChatProcessor:
 
 def is_per_token(name: str, inputs: Inputs) -> bool:
     return inputs[name].shape[:2] == inputs["input_ids"].shape and not name.startswith("pixel_")
+
+
+def up_to(inputs: Inputs, end: int) -> Inputs:
+    """The inputs of a prompt's first `end` tokens."""
+    return {name: value[:, :end] if is_per_token(name, inputs) else value for name, value in inputs.items()}
 
 
 def of_media(inputs: Inputs) -> Inputs:
